@@ -1,0 +1,167 @@
+"""What a model is made of, as numpy views and plain values.
+
+A source, the builder's result and an open .fts file are all a `Contents`, so one set of kernels
+reads them all. Arrays are little-endian, may be unaligned, and are usually views of a mapping.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Words(NamedTuple):
+    """Byte strings packed end to end: word i is `data[offsets[i]:offsets[i + 1]]`."""
+
+    data: np.ndarray  # uint8
+    offsets: np.ndarray  # uint32 (n + 1,)
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets) - 1
+
+    def at(self, index: int) -> bytes:
+        return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()
+
+    def each(self) -> Iterator[bytes]:
+        return map(self.at, range(self.size))
+
+
+class Vocabulary(NamedTuple):
+    """Distinct words, a hash table over them, and their counts as runs of equal values."""
+
+    words: Words
+    slots: np.ndarray  # uint32
+    count_ends: np.ndarray | None = None  # uint32: the index after each run's last word
+    count_values: np.ndarray | None = None  # uint32 or uint64
+
+    def counts(self) -> np.ndarray | None:
+        """One count per word. This grows with the model, so only the builder asks."""
+        if self.count_ends is None or self.count_values is None:
+            return None
+        return np.repeat(self.count_values, np.diff(self.count_ends, prepend=0))
+
+
+class Part(NamedTuple):
+    """One additive piece of each row of a tier: plain values, or product-quantizer codes."""
+
+    # (rows, n) with any row stride: float32, float16 or int8 values; with a codebook, uint8 or uint16.
+    codes: np.ndarray
+    # Flat float32, float16 or int8: subspace after subspace, each as (centroids, its width).
+    # There are exactly 256 centroids under uint8 codes.
+    codebook: np.ndarray | None = None
+    subspaces: tuple[tuple[int, int], ...] = ()  # runs of (how many, width)
+    gain: np.ndarray | None = None  # float32, multiplies each decoded column
+    in_basis: bool = False  # the values are coefficients of the table's basis
+
+    @property
+    def width(self) -> int:
+        return sum(n * width for n, width in self.subspaces) if self.subspaces else self.codes.shape[1]
+
+
+class Bounds(NamedTuple):
+    """Lengths of each row before scaling, rounded outward, that let a search skip rows unread."""
+
+    codes: np.ndarray  # uint8 (rows, 2): indexes into the two rows of `levels`
+    levels: np.ndarray  # float32 (2, 256): at most the row's length; at least its quantized part's
+
+
+class Tier(NamedTuple):
+    """A run of rows under one codec. A row is its scale times the sum of its parts."""
+
+    rows: int
+    parts: tuple[Part, ...]
+    # (n, 1): uint16 holding bits 15 to 30 of a float32, or uint8 indexes into `scale_levels`.
+    scales: np.ndarray | None = None
+    scale_levels: np.ndarray | None = None  # float32 (256,)
+    bounds: Bounds | None = None
+    # int64 (rows,): row i is at index order[i] of the parts and scales. Never in a file: it lets a
+    # source skip, repeat or permute rows without copying them.
+    order: np.ndarray | None = None
+
+    @property
+    def codec(self) -> str:
+        if any(part.codebook is not None for part in self.parts):
+            return "pq"
+        if all(part.in_basis for part in self.parts):
+            return "basis" if self.parts else "zero"
+        return self.parts[-1].codes.dtype.name
+
+    @property
+    def columns(self) -> list[np.ndarray]:
+        """The arrays that make up a row's record, in file order."""
+        return ([] if self.scales is None else [self.scales]) + [part.codes for part in self.parts]
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(column.shape[1] * column.itemsize for column in self.columns)
+
+
+class Table(NamedTuple):
+    """Rows, numbered through its tiers in order."""
+
+    tiers: tuple[Tier, ...]
+    basis: np.ndarray | None = None  # float32 (rank, dim), C order
+
+    @property
+    def rows(self) -> int:
+        return sum(tier.rows for tier in self.tiers)
+
+
+class BucketMap(NamedTuple):
+    """Which buckets have a row, by blocks of 256. Within a tier, rows are in bucket order."""
+
+    starts: np.ndarray  # uint32 (blocks + 1, tiers): rows of each tier before each block
+    lows: np.ndarray  # uint8: each block's low bucket bytes, tier after tier
+
+
+class Ngrams(NamedTuple):
+    """fastText's hashed rows, for character n-grams and a classifier's word n-grams."""
+
+    minn: int
+    maxn: int  # 0: no character n-grams
+    buckets: int  # the hash's modulus; above 0
+    table: Table
+    map: BucketMap | None = None  # None: bucket b is row b
+    count_missing: bool = True  # a bucket with no row stays in the divisor; .ftz drops it
+    fold: int = 0  # if not 0, a second modulus, applied after `buckets`
+
+    @property
+    def slots(self) -> int:
+        return self.fold or self.buckets
+
+
+class Classifier(NamedTuple):
+    labels: Vocabulary
+    output: Table  # one row per label
+    loss: str  # "softmax", "hs", "ova" or "ns"
+    word_ngrams: int
+    tree: np.ndarray | None = None  # int32 (labels - 1, 2): children of each inner node, for "hs"
+
+
+class SearchIndex(NamedTuple):
+    """Words grouped by their nearest centroid, for approximate search."""
+
+    centroids: Table
+    ends: np.ndarray  # uint32: where each cell ends in `members`
+    members: np.ndarray  # uint32 word indexes, ascending within a cell
+    probes: int  # cells that a query reads
+
+
+class Contents(NamedTuple):
+    dim: int
+    vocabulary: Vocabulary
+    words: Table
+    ngrams: Ngrams | None = None
+    raw: bool = False  # word rows still have to be averaged with their n-grams' rows
+    classifier: Classifier | None = None
+    search_index: SearchIndex | None = None
+    projection: np.ndarray | None = None  # float32 (dim, original dim): the basis of a truncated SVD
+    tokenizer: str | None = None  # how `embed` splits text by default; None is fastText's rule
+    lower: bool = False  # whether `embed` lower-cases text by default
+    notes: dict[str, Any] | None = None  # shown by `ftstore info`; never affects a vector
+
+    @property
+    def composes(self) -> bool:
+        """Whether unseen words get a vector."""
+        return self.ngrams is not None and self.ngrams.maxn >= max(self.ngrams.minn, 1)

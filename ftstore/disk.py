@@ -1,0 +1,111 @@
+"""Writing files so that a failure, a full disk or a kill leaves nothing behind."""
+
+import mmap
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+import numpy as np
+
+from ftstore.errors import WriteError
+
+StrPath = str | os.PathLike[str]
+_IN_MEMORY_BYTES = 16_000_000
+
+
+@contextmanager
+def _writing(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"{os.fspath(path)}: cannot write: {error.strerror or error}") from error
+
+
+@contextmanager
+def replacing(target: StrPath, *, read_only: bool = False) -> Iterator[IO[bytes]]:
+    """Yield a new file that takes `target`'s place, synced, only if the block succeeds.
+
+    An OSError inside the block becomes a WriteError that names the target.
+    """
+    # A link is followed, as by any program that writes to it.
+    path = os.path.realpath(target)
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise WriteError(f"{os.fspath(target)}: cannot write: it exists and is not a regular file")
+    folder = os.path.dirname(path)
+    staged = os.path.join(folder, f".ftstore-{os.urandom(8).hex()}.tmp")
+    mode = 0o444 if read_only else 0o666
+    with _writing(target):
+        try:
+            descriptor, nameless = _create(folder, staged, mode)
+            with open(descriptor, "w+b") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+                if nameless:
+                    # A directory descriptor makes Python call linkat, which can follow this link.
+                    os.link(f"/proc/self/fd/{descriptor}", staged, src_dir_fd=descriptor)
+            os.replace(staged, path)
+            sync_folder(folder)
+        finally:
+            with suppress(OSError):
+                os.unlink(staged)
+
+
+def _create(folder: str, staged: str, mode: int) -> tuple[int, bool]:
+    """Open a file with no name where the system can, so that even SIGKILL leaves no litter."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), True
+    return os.open(staged, os.O_CREAT | os.O_EXCL | os.O_RDWR | getattr(os, "O_BINARY", 0), mode), False
+
+
+def sync_folder(folder: StrPath) -> None:
+    """Make a rename in `folder` survive a power cut, where the file system allows it."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class Scratch:
+    """Arrays on disk in `folder`. Their files have no names, and vanish with their last view."""
+
+    def __init__(self, folder: StrPath | None = None) -> None:
+        self.folder = os.fspath(tempfile.gettempdir() if folder is None else folder)
+
+    def spool(self, blocks: Iterable[Any]) -> np.ndarray:
+        """Write buffers end to end and map them, read-only, as uint8."""
+        with _writing(self.folder):
+            file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+        try:
+            # The loop stays outside `_writing`: an error in reading the blocks is not a write error.
+            for block in blocks:
+                with _writing(self.folder):
+                    file.write(block)
+            with _writing(self.folder):
+                file.flush()
+                if not file.tell():
+                    return np.zeros(0, np.uint8)
+                return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        finally:
+            with suppress(OSError):
+                file.close()
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        """A writable array that does not count as private memory when it is large."""
+        size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
+        if size <= _IN_MEMORY_BYTES:
+            return np.zeros(shape, dtype)
+        with _writing(self.folder), tempfile.TemporaryFile(dir=self.folder) as file:
+            # Reserve the blocks now: a full disk under a mapping is a SIGBUS, not an error.
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, size)
+            else:
+                for start in range(0, size, _IN_MEMORY_BYTES):
+                    file.write(bytes(min(_IN_MEMORY_BYTES, size - start)))
+                file.flush()
+            return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)

@@ -1,0 +1,41 @@
+"""Every error that ftstore raises on purpose. Messages are one line: the file, the place, the cause."""
+
+
+class FtstoreError(Exception):
+    """Base of all ftstore's errors."""
+
+
+class FormatError(FtstoreError):
+    """An .fts file is missing, foreign, cut short, damaged or too new."""
+
+
+class SourceError(FtstoreError):
+    """A source model, corpus, vocabulary or word-pair file cannot be read."""
+
+
+class OptionError(FtstoreError, ValueError):
+    """Options are out of range, contradict each other, or ask for what the model cannot do."""
+
+
+class WriteError(FtstoreError):
+    """Output or scratch space cannot be written, as on a full disk."""
+
+
+class ClosedError(FtstoreError, ValueError):
+    """A model or store was used after `close`."""
+
+
+class ModelChangedError(FtstoreError):
+    """A pickled model names a version that is no longer where it was."""
+
+
+class StoreError(FtstoreError):
+    """A store cannot be opened or changed as asked."""
+
+
+class MissingExtraError(FtstoreError, ImportError):
+    """A feature needs an optional dependency."""
+
+    @classmethod
+    def naming(cls, feature: str, extra: str) -> "MissingExtraError":
+        return cls(f"{feature} needs the '{extra}' extra: run pip install '.[{extra}]' in ftstore's checkout")

@@ -1,0 +1,8 @@
+"""Sizes past which input is refused. Each is well above any published model."""
+
+MAX_DIM = 65_536
+MAX_ROWS = 500_000_000  # words, buckets or labels
+MAX_WORD_BYTES = 65_536  # of a stored word; a query may be any length
+MAX_VOCABULARY_BYTES = 2**32 - 1  # all words together
+MAX_NGRAM = 255  # characters in an n-gram, and words in a word n-gram
+MAX_HEADER_BYTES = 1_000_000

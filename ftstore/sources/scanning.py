@@ -1,0 +1,1 @@
+"""Compiled scanners for the foreign formats."""
