@@ -1,1 +1,289 @@
-"""Compiled scanners for the foreign formats."""
+"""Compiled loops over foreign files. Each takes contiguous uint8 arrays and stays inside them."""
+
+import re
+
+import cython
+import numpy as np
+from cython.cimports.libc.string import memchr, memcpy
+
+# What a person would take for a number, which is more than `_number` accepts.
+NUMBER_LIKE = re.compile(rb"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+
+_TENS = cython.declare(cython.double[129])
+for _power in range(129):
+    _TENS[_power] = float(f"1e{_power - 64}")
+
+
+@cython.cfunc
+def _address(array: object) -> cython.p_uchar:
+    address: cython.size_t = array.ctypes.data  # type: ignore[attr-defined]
+    return cython.cast(cython.p_uchar, address)
+
+
+def fasttext_entries(data: np.ndarray, at: cython.Py_ssize_t, count: cython.Py_ssize_t) -> tuple:
+    """Walk up to `count` dictionary entries. Returns (start, length, count, type) rows, and their end."""
+    entries = np.empty((count, 4), np.int64)
+    out = cython.cast(cython.p_longlong, _address(entries))
+    base = _address(data)
+    size: cython.Py_ssize_t = len(data)
+    found: cython.Py_ssize_t = 0
+    while found < count and size - at >= 10:
+        nul = cython.cast(cython.p_uchar, memchr(base + at, 0, size - at - 9))
+        if not nul:
+            break
+        out[0], out[1], out[3] = at, nul - base - at, nul[9]
+        memcpy(out + 2, nul + 1, 8)
+        at = nul - base + 10
+        out += 4
+        found += 1
+    return entries[:found], at
+
+
+def binary_rows(
+    data: np.ndarray, at: cython.Py_ssize_t, count: cython.Py_ssize_t, row_bytes: cython.Py_ssize_t
+) -> tuple:
+    """Walk word2vec rows. Returns (start, length) of the first `count` words, all rows' number and end."""
+    words = np.empty((count, 2), np.int64)
+    out = cython.cast(cython.p_longlong, _address(words))
+    base = _address(data)
+    size: cython.Py_ssize_t = len(data)
+    found: cython.Py_ssize_t = 0
+    while True:
+        while at < size and base[at] == 10:
+            at += 1
+        if size - at <= row_bytes:
+            break
+        space = cython.cast(cython.p_uchar, memchr(base + at, 32, size - at - row_bytes))
+        if not space:
+            break
+        if found < count:
+            out[2 * found], out[2 * found + 1] = at, space - base - at
+        at = space - base + 1 + row_bytes
+        found += 1
+    return words[:found], found, at
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _is_blank(byte: cython.uchar) -> cython.bint:
+    return byte == 32 or byte == 9 or byte == 11 or byte == 12
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _is_space(byte: cython.uchar) -> cython.bint:
+    return byte == 32 or 9 <= byte <= 13
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(-1, check=False)
+def _number(start: cython.p_uchar, out: cython.p_float) -> cython.Py_ssize_t:
+    """Read one field as float32(float(field)). Returns its length, or 0 unless it is a finite number."""
+    at = start + (start[0] == 45 or start[0] == 43)
+    digits: cython.ulonglong = 0
+    power: cython.longlong = 0
+    first = at
+    while 48 <= at[0] <= 57:
+        digits = digits * 10 + (at[0] - 48)
+        at += 1
+    length: cython.Py_ssize_t = at - first
+    if at[0] == 46:
+        at += 1
+        first = at
+        while 48 <= at[0] <= 57:
+            if digits < 100_000_000_000_000_000:  # later digits are below a double's precision
+                digits = digits * 10 + (at[0] - 48)
+                power -= 1
+            at += 1
+        if at == first and not length:
+            return 0
+    elif not length:
+        return 0
+    if at[0] | 32 == 101:
+        negative: cython.bint = at[1] == 45
+        at += 1 + (negative or at[1] == 43)
+        if not 48 <= at[0] <= 57:
+            return 0
+        exponent: cython.longlong = 0
+        while 48 <= at[0] <= 57:
+            exponent = min(exponent * 10 + (at[0] - 48), 1_000_000_000)
+            at += 1
+        power += -exponent if negative else exponent
+    if not _is_space(at[0]):
+        return 0
+
+    # The product is within a few ulps of the true double, so both round to the same float32 unless
+    # they lie next to a tie. Ties, subnormals and extremes go to Python's exact parser.
+    value: cython.double = 0
+    bits: cython.ulonglong = 0
+    settled: cython.bint = False
+    if length <= 18 and -64 <= power <= 64:
+        value = cython.cast(cython.longlong, digits) * _TENS[power + 64]
+        memcpy(cython.address(bits), cython.address(value), 8)
+        settled = not digits or (1e-37 < value < 1e38 and not 0x0FFFFFF0 < bits & 0x1FFFFFFF < 0x10000010)
+    if not settled:
+        value = abs(float(start[: at - start]))
+        if value >= 3.4028235677973366e38:
+            return 0
+    out[0] = cython.cast(cython.float, value * (1 - 2 * (start[0] == 45)))
+    return at - start
+
+
+def text_rows(data: np.ndarray, dim: cython.Py_ssize_t) -> tuple:
+    """Parse whole lines, each a word and `dim` numbers, up to the first line that is neither that nor blank.
+
+    Returns the rows, each word's (start, length), and the number of lines and of bytes that were read.
+    """
+    size: cython.Py_ssize_t = len(data)
+    base = _address(data)
+    if not size or (base[size - 1] != 10 and base[size - 1] != 13):
+        raise ValueError("the loops below rely on a final line end")
+    rows = np.empty((size // (2 * dim) + 1, dim), np.float32)
+    words = np.empty((len(rows), 2), np.int64)
+    row = cython.cast(cython.p_float, _address(rows))
+    out = cython.cast(cython.p_longlong, _address(words))
+    found: cython.Py_ssize_t = 0
+    lines: cython.Py_ssize_t = 0
+    line = base
+    while line < base + size:
+        at = line
+        while _is_blank(at[0]):
+            at += 1
+        if not _is_space(at[0]):
+            word = last_field = at
+            while not _is_space(at[0]):
+                at += 1
+            word_end = at
+            values: cython.Py_ssize_t = 0
+            while True:
+                while _is_blank(at[0]):
+                    at += 1
+                if _is_space(at[0]):
+                    if values != dim - 1 or word == line or last_field != word:
+                        break
+                    # An indented row that lacks one field is gensim's way to write an empty word.
+                    at = word_end = word - 1
+                    word = last_field = line
+                    values = 0
+                    continue
+                length: cython.Py_ssize_t = _number(at, row + min(values, dim - 1))
+                values += 1
+                if not length:  # so far, this has all been the word
+                    last_field = at
+                    while not _is_space(at[0]):
+                        at += 1
+                    word_end = at
+                    values = 0
+                at += length
+            if values != dim:
+                break
+            if last_field != word and NUMBER_LIKE.fullmatch(last_field[: word_end - last_field]):
+                break
+            out[2 * found], out[2 * found + 1] = word - base, word_end - word
+            row += dim
+            found += 1
+        line = at + 1 + (at[0] == 13 and at + 1 < base + size and at[1] == 10)
+        lines += 1
+    return rows[:found], words[:found], lines, line - base
+
+
+def murmur_hashes(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """spaCy's key of each packed word: MurmurHash64A with seed 1."""
+    hashes = np.empty(len(offsets) - 1, np.uint64)
+    out = cython.cast(cython.p_ulonglong, _address(hashes))
+    edges = cython.cast(cython.p_uint, _address(offsets))
+    base = _address(data)
+    factor: cython.ulonglong = 0xC6A4A7935BD1E995
+    piece: cython.ulonglong = 0
+    index: cython.Py_ssize_t
+    for index in range(len(hashes)):
+        at = base + edges[index]
+        left: cython.ulonglong = edges[index + 1] - edges[index]
+        state: cython.ulonglong = 1 ^ (left * factor)
+        while left >= 8:
+            memcpy(cython.address(piece), at, 8)
+            piece *= factor
+            state = (state ^ ((piece ^ (piece >> 47)) * factor)) * factor
+            at += 8
+            left -= 8
+        if left:
+            piece = 0
+            memcpy(cython.address(piece), at, left)
+            state = (state ^ piece) * factor
+        state = (state ^ (state >> 47)) * factor
+        out[index] = state ^ (state >> 47)
+    return hashes
+
+
+@cython.boundscheck(True)
+@cython.wraparound(True)
+def pickle_fault(data: np.ndarray, opcodes: list, max_tuple: cython.Py_ssize_t) -> tuple:
+    """Find what would make Python's unpickler take huge memory or time, or overflow the C stack.
+
+    It trusts lengths and memo indexes, and hashes nested tuples with no limit. `opcodes` gives each
+    byte's (role, argument size as in pickletools, values popped or -1 for a mark, values pushed).
+    Returns (position, cause), with no cause for a sound pickle.
+    """
+    base = _address(data)
+    size: cython.Py_ssize_t = len(data)
+    at: cython.Py_ssize_t = 0
+    stack: list = []  # for each value, how many items hashing it would visit
+    marks: list = []
+    memo: list = []
+    width: cython.Py_ssize_t
+    popped: cython.Py_ssize_t
+    argument: cython.ulonglong
+    while at < size:
+        start: cython.Py_ssize_t = at
+        if opcodes[base[at]] is None:
+            return start, "an instruction that no model uses"
+        role, width, popped, pushed = opcodes[base[at]]
+        at += 1
+        if role == "lines":
+            while width and at < size:
+                width -= base[at] == 10
+                at += 1
+        counted: cython.bint = width < 0
+        width = abs(width)
+        if width > size - at:
+            break
+        argument = 0
+        memcpy(cython.address(argument), base + at, width)
+        at += width
+        if (counted or role == "frame") and argument > cython.cast(cython.ulonglong, size - at):
+            break
+        if counted:
+            at += argument
+        depth: cython.Py_ssize_t = len(stack) - popped
+        if popped < 0:
+            depth = marks.pop() if marks else -1
+        if depth < 0 or (role == "put" and not stack):
+            return start, "an instruction with nothing to work on"
+        weight = 1
+        if role == "stop":
+            return at, None
+        if role == "mark":
+            marks.append(depth)
+        elif role == "tuple":
+            weight += sum(stack[depth:])
+            if weight > max_tuple:
+                return start, f"a tuple of more than {max_tuple:,} items"
+        elif role == "get" or role == "put":
+            index: cython.Py_ssize_t = argument if width else len(memo)
+            # Python 2 numbers its memo from 1.
+            if index > len(memo) + (1 if role == "put" else -1):
+                return start, "a reference to nothing"
+            if role == "get":
+                weight = memo[index]
+            else:
+                while len(memo) <= index:
+                    memo.append(1)
+                memo[index] = stack[-1]
+        while len(stack) > depth:
+            stack.pop()
+        if pushed:
+            stack.append(weight)
+    return size, "its end, too early; the download may be cut short"

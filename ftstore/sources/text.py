@@ -1,0 +1,90 @@
+"""Users' text files: corpora, word lists and word pairs."""
+
+import codecs
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import IO, Any
+
+from ftstore.disk import StrPath
+from ftstore.errors import SourceError
+from ftstore.sources import archives, streams
+from ftstore.sources.base import naming
+
+MAX_LINE_CHARACTERS = 10**9  # the text8 and fil9 corpora are each one line
+_ASCII_SPACE = " \t\v\f"
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+
+
+def read_lines(path: StrPath) -> Iterator[str]:
+    """Stream the lines of a UTF-8 file, compressed or not, without their ends. "-" is standard input.
+
+    Bytes that are not UTF-8 pass through as surrogates. Raises SourceError if the file is missing,
+    damaged, UTF-16 or binary.
+    """
+    path = os.fspath(path)
+    with naming("standard input" if path == "-" else path), streams.reading(), ExitStack() as stack:
+        file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        text = io.TextIOWrapper(_unpacked(file, stack), "utf-8-sig", "surrogateescape")
+        number = 0
+        while line := text.readline(MAX_LINE_CHARACTERS + 1):
+            number += 1
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise SourceError(f"line {number:,} is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+            yield line.removesuffix("\n")
+
+
+def read_word_list(path: StrPath) -> list[str]:
+    """The words of a file with one on each line, in order, without blank lines and repeats."""
+    words = (line.strip(_ASCII_SPACE) for line in read_lines(path))
+    return list(dict.fromkeys(filter(None, words)))
+
+
+def check_not_wide(head: bytes) -> None:
+    if head.startswith(_WIDE_BOMS):
+        raise SourceError("it is UTF-16 or UTF-32 text; save it as UTF-8")
+
+
+def is_binary(head: bytes) -> bool:
+    """Web text has a stray control byte here and there; in binary data a tenth of the bytes are such."""
+    return len(_CONTROL.findall(head)) > 1 + len(head) // 32
+
+
+class _Peeked(io.RawIOBase):
+    """Shows a stream's first bytes without seeking, and without waiting for a pipe to fill a buffer."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.head: bytes = stream.read1(streams.HEAD_BYTES)
+        self._unread = io.BytesIO(self.head)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        # At a terminal, reading again after the end of input would wait for a second one.
+        piece = self.head and (self._unread.read(len(buffer)) or self._stream.read1(len(buffer)))
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+
+def _unpacked(file: IO[bytes], stack: ExitStack, layers: int = 0) -> IO[bytes]:
+    peeked = _Peeked(file)
+    stream = io.BufferedReader(peeked)
+    if compression := streams.compression_of(peeked.head):
+        inner = streams.decompressing(stream, compression)
+    elif peeked.head.startswith(streams.ZIP_MAGIC):
+        if layers or not file.seekable():
+            raise SourceError("a zip cannot be read from a pipe or from inside another file; unpack it first")
+        inner = archives.only_text_member(file)
+    else:
+        check_not_wide(peeked.head)
+        if is_binary(peeked.head):
+            raise SourceError("it is binary data or UTF-16, not UTF-8 text")
+        return stream
+    streams.check_layers(layers)
+    return _unpacked(stack.enter_context(inner), stack, layers + 1)

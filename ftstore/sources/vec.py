@@ -1,0 +1,135 @@
+"""Vectors as text, one word and its numbers on each line: fastText's .vec, word2vec text and GloVe."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+
+import numpy as np
+
+from ftstore import assemble
+from ftstore.errors import SourceError
+from ftstore.limits import MAX_ROWS
+from ftstore.sources import scanning
+from ftstore.sources.base import (
+    Source,
+    check_lengths,
+    check_range,
+    check_row_count,
+    check_shape,
+    naming,
+    quoted,
+    source_of,
+)
+from ftstore.sources.streams import HEAD_BYTES, Blob
+
+MAX_LINE_BYTES = 8_000_000
+_LINE = re.compile(rb"([^\r\n]*)(\r\n?|\n|)")
+_HEADER = re.compile(rb"\s*(\d{1,30})\s+(\d{1,30})\s*")
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
+
+
+def matches(head: bytes) -> bool:
+    """Whether the first line is a header or ends in a number."""
+    line = _line_at(head.removeprefix(codecs.BOM_UTF8).lstrip(), 0)[0]
+    fields = line.split()
+    if len(head) == HEAD_BYTES and head.endswith(line):
+        del fields[-1:]  # the head may end inside a number
+    return len(fields) > 1 and bool(scanning.NUMBER_LIKE.fullmatch(fields[-1]))
+
+
+def read(blob: Blob) -> Source:
+    parser = _Parser()
+    rows = blob.scratch.spool(parser.rows(blob.blocks("parsing")))
+    if parser.declared is not None:
+        check_row_count(parser.declared, parser.found)
+    if not parser.found:
+        raise SourceError("it holds no vectors")
+    lengths = np.concatenate(parser.lengths)
+    words = assemble.gather(np.concatenate(parser.words), np.cumsum(lengths) - lengths, lengths)
+    table = assemble.dense_table(rows.view("<f4").reshape(-1, parser.dim))
+    return source_of("text", parser.dim, words, table, size=parser.size)
+
+
+class _Parser:
+    """Turns blocks of text into blocks of rows, and keeps the words."""
+
+    def __init__(self) -> None:
+        self.dim = self.found = self.size = self.lines = 0
+        self.declared: int | None = None
+        self.words: list[np.ndarray] = []
+        self.lengths: list[np.ndarray] = []
+
+    def rows(self, blocks: Iterator[bytes]) -> Iterator[np.ndarray]:
+        for text in self._whole_lines(blocks):
+            at = 0 if self.dim else self._start(text)
+            if at == len(text):
+                continue
+            data = np.frombuffer(text, np.uint8, offset=at)
+            rows, spans, lines, end = scanning.text_rows(data, self.dim)
+            self.lines += lines
+            if end < len(data):
+                fault = _fault(_line_at(text, at + end)[0].split(), self.dim)
+                raise SourceError(f"line {self.lines + 1:,}: {fault}")
+            check_lengths(spans[:, 1], self.found)
+            words = assemble.gather(data, spans[:, 0], spans[:, 1])
+            self.words.append(words.data)
+            self.lengths.append(spans[:, 1].copy())
+            self.found += len(rows)
+            check_range("the number of rows", self.found, 0, MAX_ROWS)
+            yield rows
+
+    def _whole_lines(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        rest = b""
+        for block in blocks:
+            text = rest + (block if self.size else block.removeprefix(codecs.BOM_UTF8))
+            self.size += len(block)
+            # A CR at the very end may be half of a CRLF.
+            end = (text.rfind(b"\n") + 1) or (text.rfind(b"\r", 0, -1) + 1)
+            rest = text[end:]
+            yield text[:end]
+            if len(rest) > MAX_LINE_BYTES:
+                raise SourceError(f"line {self.lines + 1:,} is over the limit of {MAX_LINE_BYTES:,} bytes")
+        yield rest + b"\n"
+
+    def _start(self, text: bytes) -> int:
+        """Learn the dimension from the first line that is not blank. Returns where the rows begin."""
+        at = 0
+        while at < len(text) and not self.dim:
+            line, end = _line_at(text, at)
+            fields = line.split()
+            with naming(f"line {self.lines + 1:,}"):
+                if header := _HEADER.fullmatch(line):
+                    self.declared, self.dim = int(header[1]), int(header[2])
+                    check_shape(self.declared, self.dim)
+                elif fields:
+                    self.dim = _final_numbers(fields)
+                    check_shape(0, self.dim)
+                    break
+            self.lines += 1
+            at = end
+        return at
+
+
+def _line_at(text: bytes, at: int) -> tuple[bytes, int]:
+    """The line that starts at `at`, and where the next one starts."""
+    match = next(_LINE.finditer(text, at))
+    return match[1], match.end()
+
+
+def _final_numbers(fields: list[bytes]) -> int:
+    return sum(1 for _ in takewhile(scanning.NUMBER_LIKE.fullmatch, reversed(fields[1:])))
+
+
+def _fault(fields: list[bytes], dim: int) -> str:
+    """Why the scanner stopped at this line."""
+    word, numbers = quoted(fields[0]), _final_numbers(fields)
+    for field in fields[max(1, len(fields) - dim) :]:
+        if not scanning.NUMBER_LIKE.fullmatch(field):
+            return f"{word} should have {dim:,} values, but {quoted(field)} is not a number"
+        if b"," in field:
+            return f"{word} has the value {quoted(field)}; write numbers with a decimal point, not a comma"
+        if not abs(float(field)) < _FLOAT32_OVERFLOW:
+            return f"{word} has the value {quoted(field)}, which is not a finite float32"
+    cause = "the file may be cut short" if numbers < dim else "a number could be a value or part of the word"
+    return f"{word} should have {dim:,} values but has {numbers:,}; {cause}"
