@@ -20,6 +20,7 @@ DIRECTIVES = {
     "wraparound": False,
     "cdivision": True,
     "auto_pickle": False,
+    "infer_types": True,
 }
 
 # No fused multiply-add and no fast-math: every CPU then gives the same bits.
@@ -44,13 +45,18 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
         name,
         [source.as_posix()],
         include_dirs=[numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+        ],
         extra_compile_args=FLAGS + flags,
     )
 
 
 scanning = extension("ftstore.sources.scanning", Path("ftstore/sources/scanning.py"), [])
 setup(
-    ext_modules=cythonize([*map(kernel, LEVELS), scanning], build_dir="build/c", compiler_directives=DIRECTIVES),
+    ext_modules=cythonize(
+        [*map(kernel, LEVELS), scanning], build_dir="build/c", compiler_directives=DIRECTIVES
+    ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

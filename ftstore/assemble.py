@@ -55,9 +55,10 @@ def vocabulary(
     if counts is None or not words.size:
         return Vocabulary(words, slots), None
     ends = np.append(np.flatnonzero(counts[1:] != counts[:-1]) + 1, words.size)
-    values = np.maximum(counts[ends - 1], 0)
-    values = values.astype(np.uint32 if values.max() < 2**32 else np.uint64)
-    return Vocabulary(words, slots, ends.astype(np.uint32), values), None
+    values = np.maximum(counts, 0).astype(np.uint32 if counts.max() < 2**32 else np.uint64)
+    if 2 * len(ends) >= words.size:
+        return Vocabulary(words, slots, None, values), None
+    return Vocabulary(words, slots, ends.astype(np.uint32), values[ends - 1]), None
 
 
 def dense_table(rows: np.ndarray, order: np.ndarray | None = None) -> Table:

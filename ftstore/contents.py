@@ -28,17 +28,17 @@ class Words(NamedTuple):
 
 
 class Vocabulary(NamedTuple):
-    """Distinct words, a hash table over them, and their counts as runs of equal values."""
+    """Distinct words, a hash table over them, and their counts if the model has any."""
 
     words: Words
     slots: np.ndarray  # uint32
-    count_ends: np.ndarray | None = None  # uint32: the index after each run's last word
+    count_ends: np.ndarray | None = None  # uint32: where each run of equal counts ends; None: no runs
     count_values: np.ndarray | None = None  # uint32 or uint64
 
     def counts(self) -> np.ndarray | None:
         """One count per word. This grows with the model, so only the builder asks."""
         if self.count_ends is None or self.count_values is None:
-            return None
+            return self.count_values
         return np.repeat(self.count_values, np.diff(self.count_ends, prepend=0))
 
 
@@ -48,22 +48,27 @@ class Part(NamedTuple):
     # (rows, n) with any row stride: float32, float16 or int8 values; with a codebook, uint8 or uint16.
     codes: np.ndarray
     # Flat float32, float16 or int8: subspace after subspace, each as (centroids, its width).
-    # There are exactly 256 centroids under uint8 codes.
     codebook: np.ndarray | None = None
     subspaces: tuple[tuple[int, int], ...] = ()  # runs of (how many, width)
     gain: np.ndarray | None = None  # float32, multiplies each decoded column
     in_basis: bool = False  # the values are coefficients of the table's basis
+    shared: bool = False  # the subspaces of a run all use one set of centroids
 
     @property
     def width(self) -> int:
         return sum(n * width for n, width in self.subspaces) if self.subspaces else self.codes.shape[1]
+
+    @property
+    def centroids(self) -> int:
+        width = sum(width for _, width in self.subspaces) if self.shared else self.width
+        return 0 if self.codebook is None else self.codebook.size // width
 
 
 class Bounds(NamedTuple):
     """Lengths of each row before scaling, rounded outward, that let a search skip rows unread."""
 
     codes: np.ndarray  # uint8 (rows, 2): indexes into the two rows of `levels`
-    levels: np.ndarray  # float32 (2, 256): at most the row's length; at least its quantized part's
+    levels: np.ndarray  # float32 (2, 256): at most the row's length; at least its last part's
 
 
 class Tier(NamedTuple):
@@ -148,6 +153,13 @@ class SearchIndex(NamedTuple):
     probes: int  # cells that a query reads
 
 
+class Overlay(NamedTuple):
+    """Marks a file of users' own words: first those that its base model lacks, then replacements."""
+
+    base: str  # the base model's content hash
+    added: int
+
+
 class Contents(NamedTuple):
     dim: int
     vocabulary: Vocabulary
@@ -159,6 +171,7 @@ class Contents(NamedTuple):
     projection: np.ndarray | None = None  # float32 (dim, original dim): the basis of a truncated SVD
     tokenizer: str | None = None  # how `embed` splits text by default; None is fastText's rule
     lower: bool = False  # whether `embed` lower-cases text by default
+    overlay: Overlay | None = None
     notes: dict[str, Any] | None = None  # shown by `ftstore info`; never affects a vector
 
     @property

@@ -13,6 +13,7 @@ from ftstore.errors import WriteError
 
 StrPath = str | os.PathLike[str]
 _IN_MEMORY_BYTES = 16_000_000
+_WRITEBACK_BYTES = 32 << 20
 
 
 @contextmanager
@@ -59,6 +60,16 @@ def _create(folder: str, staged: str, mode: int) -> tuple[int, bool]:
         with suppress(OSError):
             return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), True
     return os.open(staged, os.O_CREAT | os.O_EXCL | os.O_RDWR | getattr(os, "O_BINARY", 0), mode), False
+
+
+def start_writeback(file: IO[bytes], written: int) -> None:
+    """After writing `written` bytes: now and then, have the disk start on them, so fsync waits less."""
+    end = file.tell()
+    if hasattr(os, "posix_fadvise") and end // _WRITEBACK_BYTES > (end - written) // _WRITEBACK_BYTES:
+        # On dirty pages this advice starts the write and leaves them cached.
+        os.posix_fadvise(
+            file.fileno(), max(0, end - _WRITEBACK_BYTES), _WRITEBACK_BYTES, os.POSIX_FADV_DONTNEED
+        )
 
 
 def sync_folder(folder: StrPath) -> None:

@@ -6,7 +6,11 @@ class FtstoreError(Exception):
 
 
 class FormatError(FtstoreError):
-    """An .fts file is missing, foreign, cut short, damaged or too new."""
+    """An .fts file is unreadable, foreign, cut short, damaged or too new."""
+
+
+class MissingFileError(FormatError, FileNotFoundError):
+    """An .fts file does not exist."""
 
 
 class SourceError(FtstoreError):

@@ -6,3 +6,5 @@ MAX_WORD_BYTES = 65_536  # of a stored word; a query may be any length
 MAX_VOCABULARY_BYTES = 2**32 - 1  # all words together
 MAX_NGRAM = 255  # characters in an n-gram, and words in a word n-gram
 MAX_HEADER_BYTES = 1_000_000
+MAX_TIERS = 16  # in a table
+MAX_PARTS = 8  # in a tier

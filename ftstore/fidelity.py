@@ -1,0 +1,52 @@
+"""How close a model is to the one that it was built from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ftstore import parallel
+from ftstore.errors import OptionError
+from ftstore.model import Model
+
+_BLOCK_VALUES = 600_000
+
+
+def word_cosines(model: Model, original: Model, words: Sequence[str | bytes]) -> np.ndarray:
+    """Each word's cosine to its original vector. A lost word scores 0; one with no original is left out."""
+    blocks = parallel.slices(len(words), _BLOCK_VALUES // original.dim + 1)
+    parts = [
+        _cosines(model, original, model._lookup(words[at])[0], original._lookup(words[at])[0])
+        for at in blocks
+    ]
+    return np.concatenate([np.zeros(0), *parts])
+
+
+def text_cosines(model: Model, original: Model, texts: Sequence[str]) -> np.ndarray:
+    blocks = parallel.slices(len(texts), _BLOCK_VALUES // original.dim + 1)
+    parts = [_cosines(model, original, model.embed(texts[at]), original.embed(texts[at])) for at in blocks]
+    return np.concatenate([np.zeros(0), *parts])
+
+
+def agreement(model: Model, original: Model, texts: Sequence[str]) -> float:
+    """The share of texts on which two classifiers give the same top label."""
+    pairs = zip(model.predict(texts), original.predict(texts), strict=True)
+    same = [bool(ours) and ours[0][0] == theirs[0][0] for ours, theirs in pairs if theirs]
+    return sum(same) / len(same) if same else 1.0
+
+
+def _cosines(model: Model, original: Model, vectors: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    if model.dim != original.dim:
+        vectors, truth = _unprojected(model, vectors), _unprojected(original, truth)
+    if vectors.shape != truth.shape:
+        raise OptionError(f"{model.name} has dimension {model.dim}, but {original.name} has {original.dim}")
+    products, ours, theirs = (
+        np.einsum("ij,ij->i", left, right, dtype=np.float64)
+        for left, right in [(vectors, truth), (vectors, vectors), (truth, truth)]
+    )
+    lengths = np.sqrt(ours) * np.sqrt(theirs)
+    return np.clip(products / np.where(lengths > 0, lengths, 1), -1, 1)[theirs > 0]
+
+
+def _unprojected(model: Model, vectors: np.ndarray) -> np.ndarray:
+    projection = model._core.contents.projection
+    return vectors if projection is None else vectors @ projection

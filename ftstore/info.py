@@ -1,0 +1,50 @@
+"""A model file's description, as plain values."""
+
+from typing import Any
+
+from ftstore.contents import Table
+from ftstore.mapping import MappedFile
+
+
+def describe(files: tuple[MappedFile, ...], words: int) -> dict[str, Any]:
+    file = files[0]
+    contents = file.stored.contents
+    info: dict[str, Any] = {
+        "path": file.path,
+        "size": file.size,
+        "format_version": file.stored.version,
+        "content_hash": file.stored.digest,
+        "dim": contents.dim,
+        "original_dim": contents.dim if contents.projection is None else contents.projection.shape[1],
+        "words": words,
+        "own_words": sum(own.stored.contents.words.rows for own in files[1:]),
+        "word_tiers": describe_tiers(contents.words),
+        "ngrams": None,
+        "classifier": None,
+        "search_index": None,
+        "tokenizer": contents.tokenizer or "whitespace",
+        "lower": contents.lower,
+        "build": contents.notes or {},
+    }
+    if (ngrams := contents.ngrams) is not None:
+        info["ngrams"] = {
+            "minn": ngrams.minn,
+            "maxn": ngrams.maxn,
+            "buckets": ngrams.slots,
+            "rows": ngrams.table.rows,
+            "tiers": describe_tiers(ngrams.table),
+        }
+    if (classifier := contents.classifier) is not None:
+        labels = classifier.labels.words.size
+        info["classifier"] = {
+            "labels": labels,
+            "loss": classifier.loss,
+            "word_ngrams": classifier.word_ngrams,
+        }
+    if (index := contents.search_index) is not None:
+        info["search_index"] = {"cells": index.centroids.rows, "probes": index.probes}
+    return info
+
+
+def describe_tiers(table: Table) -> list[dict[str, Any]]:
+    return [{"codec": tier.codec, "rows": tier.rows, "row_bytes": tier.row_bytes} for tier in table.tiers]

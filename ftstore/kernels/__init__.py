@@ -1,0 +1,49 @@
+"""The hot loops, in Cython's pure-Python mode.
+
+setup.py joins the modules of this package into one unit and compiles it once for each level of
+vector instructions. They never run uncompiled. Every level gives the same bits.
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ftstore.kernels.binding import encode
+    from ftstore.kernels.core import Core, is_missing, split_texts
+    from ftstore.kernels.fitting import (
+        gather_bytes,
+        hash_words,
+        nearest_codes,
+        ngram_buckets,
+        normal_product,
+        quantize_int8,
+        sum_rows,
+    )
+    from ftstore.kernels.reader import Reader
+    from ftstore.kernels.searcher import SCORED, keep_best, nearest
+else:
+    from ftstore.kernels.levels import load
+
+    _compiled = load()
+
+    def __getattr__(name: str) -> object:
+        value = globals()[name] = getattr(_compiled, name)
+        return value
+
+
+__all__ = [
+    "SCORED",
+    "Core",
+    "Reader",
+    "encode",
+    "gather_bytes",
+    "hash_words",
+    "is_missing",
+    "keep_best",
+    "nearest",
+    "nearest_codes",
+    "ngram_buckets",
+    "normal_product",
+    "quantize_int8",
+    "split_texts",
+    "sum_rows",
+]

@@ -1,0 +1,182 @@
+"""Vector arithmetic, written so that the C compiler vectorises it without fast-math.
+
+Stored values may be unaligned, so they are read through memcpy, which compiles to a plain load.
+"""
+
+import cython
+from cython.cimports.libc.math import sqrt
+from cython.cimports.libc.stdint import int8_t, int16_t, uint16_t, uint32_t
+from cython.cimports.libc.string import memcpy, memset
+
+# Element types, as their size in bytes.
+INT8 = cython.declare(cython.const[cython.int], 1)
+FLOAT16 = cython.declare(cython.const[cython.int], 2)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def float_from_bits(bits: uint32_t) -> cython.float:
+    value: cython.float = 0
+    memcpy(cython.address(value), cython.address(bits), 4)
+    return value
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_uint16(at: cython.p_uchar) -> uint32_t:
+    value: uint16_t = 0
+    memcpy(cython.address(value), at, 2)
+    return value
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_value(values: cython.p_uchar, index: cython.Py_ssize_t, element: cython.int) -> cython.float:
+    value: cython.float = 0
+    if element == INT8:
+        return cython.cast(cython.pointer[int8_t], values)[index]
+    if element == FLOAT16:
+        half: uint32_t = load_uint16(values + 2 * index)
+        # Move the fields into place, then multiply by 2**112 to correct the exponent's bias.
+        return float_from_bits((half & 0x8000) << 16 | (half & 0x7FFF) << 13) * float_from_bits(0x77800000)
+    memcpy(cython.address(value), values + 4 * index, 4)
+    return value
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_elements(
+    out: cython.p_float,
+    values: cython.p_uchar,
+    element: cython.int,
+    gain: cython.p_float,
+    weight: cython.float,
+    size: cython.Py_ssize_t,
+) -> cython.void:
+    if gain == cython.NULL:
+        for i in range(size):
+            out[i] += weight * load_value(values, i, element)
+    else:
+        for i in range(size):
+            out[i] += weight * (gain[i] * load_value(values, i, element))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_values(
+    out: cython.p_float,
+    values: cython.p_uchar,
+    element: cython.int,
+    gain: cython.p_float,
+    weight: cython.float,
+    size: cython.Py_ssize_t,
+) -> cython.void:
+    """out += weight * gain * values. Each call below inlines to a loop for its own element type."""
+    if element == INT8:
+        add_elements(out, values, 1, gain, weight, size)
+    elif element == FLOAT16:
+        add_elements(out, values, 2, gain, weight, size)
+    else:
+        add_elements(out, values, 4, gain, weight, size)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_floats(
+    out: cython.p_float, values: cython.p_float, weight: cython.float, size: cython.Py_ssize_t
+) -> cython.void:
+    add_elements(out, cython.cast(cython.p_uchar, values), 4, cython.NULL, weight, size)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def clear(out: cython.p_float, size: cython.Py_ssize_t) -> cython.void:
+    memset(out, 0, 4 * size)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def multiply(out: cython.p_float, factor: cython.float, size: cython.Py_ssize_t) -> cython.void:
+    for i in range(size):
+        out[i] *= factor
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def dot(left: cython.p_float, right: cython.p_void, size: cython.Py_ssize_t) -> cython.float:
+    """Sixteen running sums, because the compiler may not reorder a single one."""
+    lanes = cython.declare(cython.float[16])
+    other = cython.cast(cython.p_uchar, right)
+    whole = size & ~15
+    for lane in range(16):
+        lanes[lane] = 0
+    for block in range(size >> 4):
+        for lane in range(16):
+            lanes[lane] += left[16 * block + lane] * load_value(other, 16 * block + lane, 4)
+    rest: cython.float = 0
+    for i in range(whole, size):
+        rest += left[i] * load_value(other, i, 4)
+    for lane in range(8):
+        lanes[lane] += lanes[lane + 8]
+    for lane in range(4):
+        lanes[lane] += lanes[lane + 4]
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]) + rest
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def dot_int8(left: cython.pointer[int16_t], right: cython.p_uchar, size: cython.Py_ssize_t) -> cython.int:
+    values = cython.cast(cython.pointer[int8_t], right)
+    total: cython.int = 0
+    for i in range(size):
+        total += left[i] * cython.cast(int16_t, values[i])
+    return total
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def normalize(vector: cython.p_float, size: cython.Py_ssize_t) -> cython.bint:
+    """Scale to unit length; False for a zero vector."""
+    squares: cython.double = dot(vector, vector, size)
+    if 1e-30 < squares < 1e30:
+        multiply(vector, 1 / sqrt(squares), size)
+        return True
+    # The squares left float32's range, or the vector is zero.
+    squares = 0
+    for i in range(size):
+        squares += cython.cast(cython.double, vector[i]) * vector[i]
+    if not squares > 0:
+        return False
+    for i in range(size):
+        vector[i] = vector[i] / sqrt(squares)
+    return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def cosine_with_unit(unit: cython.p_float, vector: cython.p_float, size: cython.Py_ssize_t) -> cython.float:
+    """In [-1, 1], and 0 for a zero vector. `vector` is left at unit length."""
+    normalize(vector, size)
+    value: cython.float = dot(unit, vector, size)
+    return 1 if value > 1 else value if value > -1 else -1

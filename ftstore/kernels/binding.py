@@ -1,0 +1,260 @@
+"""Turns a `Contents` into the C views that the kernels read, and Python text into bytes.
+
+Every size that a kernel trusts is checked here, so a wrong header raises ValueError and never
+leads outside an array. Nothing here reads an array's elements, except a source's `order`.
+"""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports import numpy as cnp
+from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cython.cimports.cpython.unicode import (
+    PyUnicode_AsEncodedString,
+    PyUnicode_DATA,
+    PyUnicode_DecodeUTF8,
+    PyUnicode_GET_LENGTH,
+)
+from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
+
+from ftstore.kernels.buckets import NgramsView
+from ftstore.kernels.classify import HIERARCHICAL
+from ftstore.kernels.compose import ClassifierView, IndexView
+from ftstore.kernels.rows import PartView, TableView, TierView
+from ftstore.kernels.words import Span, VocabularyView
+from ftstore.limits import MAX_DIM, MAX_NGRAM, MAX_PARTS, MAX_ROWS, MAX_TIERS
+
+cnp.import_array()
+
+LOSSES = {"softmax": 1, "hs": 2, "ova": 3, "ns": 3}
+VALUE_TYPES = ("b", "e", "f")  # int8, float16 and float32
+UINT32, INT32, INT64 = np.dtype(np.uint32), np.dtype(np.int32), np.dtype(np.int64)
+UINT8, FLOAT32, FLOAT64 = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64)
+
+
+@cython.ccall
+def encode(word: Any) -> bytes:
+    """A word's bytes. Bytes that are not UTF-8 travel through str as surrogate escapes."""
+    if isinstance(word, bytes):
+        return word if type(word) is bytes else bytes(word)
+    if not isinstance(word, str):
+        raise TypeError(f"expected a word or text as str or bytes, not {type(word).__name__}")
+    try:
+        return PyUnicode_AsEncodedString(word, b"utf-8", b"surrogateescape")
+    except UnicodeEncodeError:
+        # Half of an emoji, as cut text often has, must not fail a whole batch.
+        return PyUnicode_AsEncodedString(word, b"utf-8", b"surrogatepass")
+
+
+@cython.cfunc
+@cython.inline
+def decode(word: Span) -> str:
+    return PyUnicode_DecodeUTF8(cython.cast(cython.p_char, word.data), word.size, b"surrogateescape")
+
+
+@cython.cfunc
+@cython.inline
+def view_bytes(word: Any, span: cython.pointer[Span]) -> Any:
+    """Point `span` at a word's bytes, and return the object that must outlive it."""
+    if type(word) is str and cython.cast(str, word).isascii():
+        span.data, span.size = cython.cast(cython.p_uchar, PyUnicode_DATA(word)), PyUnicode_GET_LENGTH(word)
+        return word
+    # Not PyUnicode_AsUTF8: that would leave a second copy attached to each of the caller's strings.
+    data = encode(word)
+    span.data, span.size = cython.cast(cython.p_uchar, PyBytes_AS_STRING(data)), PyBytes_GET_SIZE(data)
+    return data
+
+
+@cython.cfunc
+def require(holds: cython.bint, what: str) -> cython.void:
+    if not holds:
+        raise ValueError(what)
+
+
+@cython.cfunc
+def data_of(array: Any, dtype: Any, size: cython.Py_ssize_t) -> cython.p_void:
+    """The elements of an aligned C-order array that has exactly this type and size."""
+    if not isinstance(array, cnp.ndarray) or array.dtype != dtype or array.size != size:
+        raise ValueError(f"expected an array of {size} {dtype} values")
+    require(cnp.PyArray_ISCARRAY_RO(array), "expected an aligned array in C order")
+    return cnp.PyArray_DATA(array)
+
+
+@cython.cfunc
+def pin(array: Any, dtype: Any, size: cython.Py_ssize_t, pinned: list) -> cython.p_void:
+    """As `data_of`, but copies a source's small unaligned array, and keeps the array alive."""
+    if isinstance(array, cnp.ndarray) and not cnp.PyArray_ISCARRAY_RO(array):
+        array = array.copy()
+    pinned.append(array)
+    return data_of(array, dtype, size)
+
+
+@cython.cfunc
+def allocate(size: cython.Py_ssize_t, pinned: list) -> cython.p_void:
+    block = np.zeros(size // 8 + 1, INT64)
+    return pin(block, INT64, block.size, pinned)
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def record_stride(column: Any, records: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    require(
+        isinstance(column, cnp.ndarray) and column.ndim == 2 and column.dtype.isnative, "rows are no matrix"
+    )
+    require(len(column) >= records and column.shape[1] > 0, "a tier has fewer rows than it claims")
+    contiguous = records == 0 or column.shape[1] == 1 or column.strides[1] == column.itemsize
+    require(contiguous and column.strides[0] >= 0, "a row is not contiguous")
+    return column.strides[0]
+
+
+@cython.cfunc
+def bind_part(
+    view: cython.pointer[PartView], part: Any, records: cython.Py_ssize_t, pinned: list
+) -> cython.void:
+    view.stride = record_stride(part.codes, records)
+    view.codes = cython.cast(cython.p_uchar, cnp.PyArray_DATA(part.codes))
+    view.code_bytes, view.in_basis, view.shared = part.codes.itemsize, bool(part.in_basis), bool(part.shared)
+    values = part.codes
+    if part.codebook is None:
+        require(not part.subspaces, "subspaces without a codebook")
+    else:
+        values = part.codebook
+        require(part.codes.dtype.char in ("B", "H"), "codes are not uint8 or uint16")
+        require(0 < len(part.subspaces) <= 4, "a quantizer needs 1 to 4 runs of subspaces")
+        for count, width in part.subspaces:
+            require(0 < count <= MAX_DIM and 0 < width <= MAX_DIM, "a subspace is out of range")
+            view.run_count[view.runs], view.run_width[view.runs] = count, width
+            view.runs += 1
+            view.subspaces += count
+        require(view.subspaces == part.codes.shape[1], "a quantizer's codes and subspaces differ in number")
+        view.centroids = part.centroids
+        require(view.centroids > 0 and values.flags.c_contiguous, "a codebook is empty or scattered")
+        view.codebook = cython.cast(cython.p_uchar, cnp.PyArray_DATA(values))
+    require(
+        values.dtype.char in VALUE_TYPES and values.dtype.isnative, "values are not int8, float16 or float32"
+    )
+    view.element, view.width = values.itemsize, part.width
+    if part.gain is not None:
+        view.gain = cython.cast(cython.p_float, pin(part.gain, FLOAT32, view.width, pinned))
+
+
+@cython.cfunc
+def bind_tier(view: cython.pointer[TierView], tier: Any, pinned: list) -> cython.void:
+    require(0 <= tier.rows <= MAX_ROWS and len(tier.parts) <= MAX_PARTS, "a tier is too large")
+    view.rows, view.part_count = tier.rows, len(tier.parts)
+    records: cython.Py_ssize_t = view.rows
+    if tier.order is not None and view.rows:
+        view.order = cython.cast(cython.pointer[int64_t], pin(tier.order, INT64, view.rows, pinned))
+        require(tier.order.min() >= 0, "a row's position is negative")
+        records = tier.order.max() + 1
+    if tier.scales is not None:
+        view.scale_stride = record_stride(tier.scales, records)
+        view.scales = cython.cast(cython.p_uchar, cnp.PyArray_DATA(tier.scales))
+        require(
+            tier.scales.dtype.char == ("H" if tier.scale_levels is None else "B"),
+            "scales have the wrong type",
+        )
+        if tier.scale_levels is not None:
+            view.scale_levels = cython.cast(cython.p_float, pin(tier.scale_levels, FLOAT32, 256, pinned))
+    if tier.bounds is not None:
+        view.bounds = cython.cast(cython.p_uchar, pin(tier.bounds.codes, UINT8, 2 * view.rows, pinned))
+        view.bound_levels = cython.cast(cython.p_float, pin(tier.bounds.levels, FLOAT32, 512, pinned))
+    view.parts = cython.cast(
+        cython.pointer[PartView], allocate(view.part_count * cython.sizeof(PartView), pinned)
+    )
+    for p in range(view.part_count):
+        bind_part(view.parts + p, tier.parts[p], records, pinned)
+
+
+@cython.cfunc
+def bind_table(
+    view: cython.pointer[TableView], table: Any, dim: cython.Py_ssize_t, pinned: list
+) -> cython.void:
+    require(len(table.tiers) <= MAX_TIERS, "a table has too many tiers")
+    view.dim, view.tier_count = dim, len(table.tiers)
+    if table.basis is not None:
+        require(len(table.basis) <= MAX_DIM, "a basis is too large")
+        view.rank = len(table.basis)
+        view.basis = cython.cast(cython.p_float, pin(table.basis, FLOAT32, view.rank * dim, pinned))
+    view.tiers = cython.cast(
+        cython.pointer[TierView], allocate(view.tier_count * cython.sizeof(TierView), pinned)
+    )
+    for t in range(view.tier_count):
+        tier = view.tiers + t
+        bind_tier(tier, table.tiers[t], pinned)
+        tier.first = view.rows
+        view.rows += tier.rows
+        for p in range(tier.part_count):
+            part = tier.parts + p
+            require(
+                part.width <= view.rank if part.in_basis else part.width == dim, "rows have the wrong width"
+            )
+    require(view.rows <= MAX_ROWS, "a table has too many rows")
+
+
+@cython.cfunc
+def bind_words(view: cython.pointer[VocabularyView], words: Any, slots: Any, pinned: list) -> cython.void:
+    require(0 <= words.size <= MAX_ROWS and words.size < slots.size < 2**32, "a vocabulary's size is wrong")
+    view.size, view.data_size, view.slot_count = words.size, words.data.size, slots.size
+    view.data = cython.cast(cython.p_uchar, pin(words.data, UINT8, view.data_size, pinned))
+    view.offsets = cython.cast(cython.pointer[uint32_t], pin(words.offsets, UINT32, view.size + 1, pinned))
+    view.slots = cython.cast(cython.pointer[uint32_t], pin(slots, UINT32, view.slot_count, pinned))
+    view.index_mask = (1 << words.size.bit_length()) - 1
+
+
+@cython.cfunc
+def bind_hashing(view: cython.pointer[NgramsView], ngrams: Any) -> cython.void:
+    require(
+        0 < ngrams.buckets <= MAX_ROWS and 0 <= ngrams.fold <= ngrams.buckets, "the bucket count is wrong"
+    )
+    require(0 <= ngrams.minn < 2**31 and 0 <= ngrams.maxn <= MAX_NGRAM, "the n-gram lengths are out of range")
+    view.minn, view.maxn, view.buckets, view.fold = ngrams.minn, ngrams.maxn, ngrams.buckets, ngrams.fold
+    view.count_missing = bool(ngrams.count_missing)
+
+
+@cython.cfunc
+def bind_ngrams(
+    view: cython.pointer[NgramsView], ngrams: Any, dim: cython.Py_ssize_t, pinned: list
+) -> cython.void:
+    bind_hashing(view, ngrams)
+    bind_table(cython.address(view.table), ngrams.table, dim, pinned)
+    if ngrams.map is None:
+        require(view.table.rows == ngrams.slots, "buckets and their rows differ in number")
+        return
+    size = ((ngrams.slots + 255) // 256 + 1) * view.table.tier_count
+    view.starts = cython.cast(cython.pointer[uint32_t], pin(ngrams.map.starts, UINT32, size, pinned))
+    view.lows = cython.cast(cython.p_uchar, pin(ngrams.map.lows, UINT8, view.table.rows, pinned))
+
+
+@cython.cfunc
+def bind_classifier(
+    view: cython.pointer[ClassifierView], classifier: Any, dim: cython.Py_ssize_t, pinned: list
+) -> cython.void:
+    require(classifier.loss in LOSSES, "the loss is unknown")
+    require(0 <= classifier.word_ngrams <= MAX_NGRAM, "the word n-gram length is out of range")
+    view.loss, view.word_ngrams = LOSSES[classifier.loss], classifier.word_ngrams
+    bind_words(cython.address(view.labels), classifier.labels.words, classifier.labels.slots, pinned)
+    bind_table(cython.address(view.output), classifier.output, dim, pinned)
+    require(view.output.rows == view.labels.size > 0, "labels and output rows differ in number")
+    if view.loss == HIERARCHICAL:
+        view.tree = cython.cast(
+            cython.pointer[int32_t], pin(classifier.tree, INT32, 2 * view.labels.size - 2, pinned)
+        )
+
+
+@cython.cfunc
+def bind_index(
+    view: cython.pointer[IndexView], index: Any, dim: cython.Py_ssize_t, pinned: list
+) -> cython.void:
+    bind_table(cython.address(view.centroids), index.centroids, dim, pinned)
+    tiers = index.centroids.tiers
+    plain = (
+        len(tiers) == 1 and len(tiers[0].parts) == 1 and tiers[0].codec == "int8" and tiers[0].order is None
+    )
+    require(plain and 0 < index.probes <= view.centroids.rows, "the search index is malformed")
+    view.probes, view.member_count = index.probes, index.members.size
+    view.ends = cython.cast(cython.pointer[uint32_t], pin(index.ends, UINT32, view.centroids.rows, pinned))
+    view.members = cython.cast(
+        cython.pointer[uint32_t], pin(index.members, UINT32, view.member_count, pinned)
+    )

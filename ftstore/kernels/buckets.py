@@ -1,0 +1,169 @@
+"""From a word to its n-grams' buckets, and from buckets to rows."""
+
+import cython
+from cython.cimports.libc.stdint import uint32_t
+from cython.cimports.libc.string import memchr
+
+from ftstore.kernels.rows import TableView, TierView, Work, add_record, record_of, tier_of, touch
+from ftstore.kernels.words import HASH_START, Span, hash_step, is_end_of_sentence
+
+NgramsView = cython.struct(
+    minn=cython.int,
+    maxn=cython.int,
+    buckets=uint32_t,  # 0: the model has no hashed rows
+    fold=uint32_t,
+    count_missing=cython.bint,
+    table=TableView,
+    starts=cython.pointer[uint32_t],  # NULL: bucket b is row b
+    lows=cython.p_uchar,
+)
+# Buckets wait here so that their rows can be fetched together. One step adds at most MAX_NGRAM.
+Queue = cython.struct(size=cython.Py_ssize_t, buckets=uint32_t[320])
+QUEUE_FULL = cython.declare(cython.const[cython.int], 64)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def enqueue(
+    ngrams: cython.pointer[NgramsView], queue: cython.pointer[Queue], bucket: uint32_t
+) -> cython.void:
+    queue.buckets[queue.size] = bucket % ngrams.fold if ngrams.fold else bucket
+    queue.size += 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def enqueue_ngrams(
+    ngrams: cython.pointer[NgramsView], word: Span, start: cython.Py_ssize_t, queue: cython.pointer[Queue]
+) -> cython.Py_ssize_t:
+    """Queue the n-grams of "<word>" from byte `start` on. Returns where to resume, or -1 when done."""
+    end = word.size + 2
+    minn, maxn, buckets = ngrams.minn, ngrams.maxn, ngrams.buckets
+    if maxn == 0 or is_end_of_sentence(word):
+        return -1
+    while start < end:
+        if queue.size >= QUEUE_FULL:
+            return start
+        first = at = start
+        state: uint32_t = HASH_START
+        length: cython.int = 0
+        while at < end and length < maxn:
+            state = hash_step(state, 60 if at == 0 else 62 if at == end - 1 else word.data[at - 1])
+            at += 1
+            # A character runs to the next byte that is not 10xxxxxx, in invalid UTF-8 too.
+            while at < end - 1 and word.data[at - 1] & 0xC0 == 0x80:
+                state = hash_step(state, word.data[at - 1])
+                at += 1
+            length += 1
+            if length == 1:
+                start = at
+                if first == 0 or at == end:  # a lone bracket is no n-gram
+                    continue
+            if length >= minn:
+                enqueue(ngrams, queue, state % buckets)
+    return -1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find_bucket(
+    ngrams: cython.pointer[NgramsView], bucket: uint32_t, work: cython.pointer[Work]
+) -> cython.Py_ssize_t:
+    """The bucket's row, or -1 if it has none."""
+    if ngrams.starts == cython.NULL:
+        return bucket
+    tiers = ngrams.table.tier_count
+    here = ngrams.starts + cython.cast(cython.Py_ssize_t, bucket >> 8) * tiers
+    begin: cython.Py_ssize_t = 0
+    end: cython.Py_ssize_t = 0
+    for t in range(tiers):
+        begin += here[t]
+        end += here[tiers + t]
+    if begin > end or end > ngrams.table.rows:
+        work.damaged = True
+        return -1
+    hit = cython.cast(cython.p_uchar, memchr(ngrams.lows + begin, bucket & 255, end - begin))
+    if hit == cython.NULL:
+        return -1
+    place: cython.Py_ssize_t = hit - ngrams.lows - begin
+    for t in range(tiers):
+        row = here[t] + place
+        if row < here[tiers + t]:
+            if row < 0 or row >= ngrams.table.tiers[t].rows:
+                break
+            return ngrams.table.tiers[t].first + row
+        place = row - here[tiers + t]
+    work.damaged = True
+    return -1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def drain(
+    ngrams: cython.pointer[NgramsView],
+    queue: cython.pointer[Queue],
+    out: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.Py_ssize_t:
+    """Add the queued buckets' rows to `out`, unless it is NULL. Returns their share of the divisor."""
+    tiers = cython.declare(cython.pointer[TierView][320])
+    records = cython.declare(cython.Py_ssize_t[320])
+    table = cython.address(ngrams.table)
+    size, queue.size = queue.size, 0
+    if out == cython.NULL and ngrams.count_missing:
+        return size
+    found: cython.Py_ssize_t = 0
+    for i in range(size):
+        records[found] = find_bucket(ngrams, queue.buckets[i], work)
+        found += records[found] >= 0
+    if out != cython.NULL:
+        touched: cython.uchar = 0
+        for i in range(found):
+            tiers[i] = tier_of(table, records[i])
+            records[i] = record_of(tiers[i], records[i])
+            touched ^= touch(tiers[i], records[i])
+        work.touched = touched
+        for i in range(found):
+            add_record(table, tiers[i], records[i], 1, out, work)
+        if work.bucket_use != cython.NULL:
+            for i in range(size):
+                work.bucket_use[queue.buckets[i]] += 1
+    return size if ngrams.count_missing else found
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def feed_ngrams(
+    ngrams: cython.pointer[NgramsView],
+    word: Span,
+    queue: cython.pointer[Queue],
+    out: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.Py_ssize_t:
+    """Queue all of a word's n-grams, draining as the queue fills. The last ones are left in it."""
+    count: cython.Py_ssize_t = 0
+    start = enqueue_ngrams(ngrams, word, 0, queue)
+    while start >= 0:
+        count += drain(ngrams, queue, out, work)
+        start = enqueue_ngrams(ngrams, word, start, queue)
+    return count
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_ngrams(
+    ngrams: cython.pointer[NgramsView], word: Span, out: cython.p_float, work: cython.pointer[Work]
+) -> cython.Py_ssize_t:
+    queue = cython.declare(Queue)
+    queue.size = 0
+    count = feed_ngrams(ngrams, word, cython.address(queue), out, work)
+    return count + drain(ngrams, cython.address(queue), out, work)

@@ -1,0 +1,207 @@
+"""fastText's supervised sentence rule and its four losses."""
+
+import cython
+from cython.cimports.libc.math import exp, expf, floor
+from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcmp
+
+from ftstore.kernels.arith import clear, dot, multiply
+from ftstore.kernels.buckets import QUEUE_FULL, Queue, add_ngrams, drain, enqueue, feed_ngrams
+from ftstore.kernels.compose import ModelView, add_entry, find_entry, is_finished
+from ftstore.kernels.heap import Heap, Scored, push, sort_best_first, worst_kept
+from ftstore.kernels.rows import TableView, Work, add_record, record_of, settle, tier_of
+from ftstore.kernels.tokens import Text, next_token, start_cursor
+from ftstore.kernels.words import Span, find_word, hash_word, is_end_of_sentence
+
+SOFTMAX = cython.declare(cython.const[cython.int], 1)
+HIERARCHICAL = cython.declare(cython.const[cython.int], 2)
+# fastText adds this to every probability before it takes the logarithm, and never takes it off.
+EPSILON = cython.declare(cython.const[cython.float], 1e-5)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_label(
+    model: cython.pointer[ModelView], token: Span, hashed: uint32_t, work: cython.pointer[Work]
+) -> cython.bint:
+    if token.size >= 9 and memcmp(token.data, b"__label__", 9) == 0:
+        return True
+    return find_word(cython.address(model.classifier.labels), token, hashed, work) >= 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def write_hidden(
+    model: cython.pointer[ModelView],
+    text: Text,
+    classes: cython.p_uchar,
+    out: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.bint:
+    """The mean of all of a text's rows. False if the text has no token or no row."""
+    clear(out, model.dim)
+    if text.missing:
+        return False
+    ngrams = cython.address(model.ngrams)
+    queue = cython.declare(Queue)
+    queue.size = 0
+    # chains[n] is the hash of the last n + 1 tokens.
+    chains = cython.declare(uint64_t[256])
+    longest = model.classifier.word_ngrams - 1 if ngrams.buckets else 0
+    open_chains: cython.int = 0
+    count: cython.Py_ssize_t = 0
+    cursor = start_cursor(text, classes, True)
+    empty: cython.bint = True
+    ended: cython.bint = False
+    while not ended:
+        if next_token(cython.address(cursor)):
+            empty = False
+        else:
+            cursor.token, cursor.punctuation = Span(cython.cast(cython.p_uchar, b"</s>"), 4), False
+        token = cursor.token
+        ended = is_end_of_sentence(token)
+        hashed = hash_word(token)
+        entry = find_entry(model, token, hashed, work)
+        if entry < 0 and (cursor.punctuation or is_label(model, token, hashed, work)):
+            continue
+        if entry >= 0:
+            # A finished row is the mean of the word's rows, so it stands for that many.
+            rows: cython.Py_ssize_t = 1
+            if model.composes and is_finished(model, entry):
+                rows += add_ngrams(ngrams, token, cython.NULL, work)
+            add_entry(model, entry, rows, out, work)
+            count += rows
+            if work.word_use != cython.NULL and entry < model.vocabulary.size:
+                work.word_use[entry] += 1
+        if model.composes and not is_finished(model, entry):
+            count += feed_ngrams(ngrams, token, cython.address(queue), out, work)
+        if longest > 0:
+            if queue.size >= QUEUE_FULL:
+                count += drain(ngrams, cython.address(queue), out, work)
+            # fastText keeps token hashes as signed 32-bit values, and widens them with their sign.
+            widened = cython.cast(uint64_t, cython.cast(int32_t, hashed))
+            for n in range(open_chains, 0, -1):
+                chains[n] = chains[n - 1] * 116049371 + widened
+                enqueue(ngrams, cython.address(queue), chains[n] % ngrams.buckets)
+            chains[0] = widened
+            open_chains = min(open_chains + 1, longest)
+    count += drain(ngrams, cython.address(queue), out, work)
+    settle(cython.address(model.words), out, work)
+    settle(cython.address(ngrams.table), out, work)
+    if count > 1:
+        multiply(out, 1.0 / count, model.dim)
+    return count > 0 and not empty
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def dot_row(
+    table: cython.pointer[TableView],
+    row: cython.Py_ssize_t,
+    vector: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.float:
+    tier = tier_of(table, row)
+    record = record_of(tier, row)
+    if tier.part_count == 1 and tier.scales == cython.NULL:
+        part = tier.parts
+        if part.code_bytes == 4 and part.gain == cython.NULL and not part.in_basis:
+            return dot(vector, part.codes + record * part.stride, table.dim)
+    clear(work.vector, table.dim)
+    add_record(table, tier, record, 1, work.vector, work)
+    settle(table, work.vector, work)
+    return dot(vector, work.vector, table.dim)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def stepped_sigmoid(value: cython.float) -> cython.float:
+    """fastText reads the sigmoid from a table of 512 steps."""
+    if not value >= -8:
+        return 0
+    if value > 8:
+        return 1
+    return 1 / (1 + exp(8 - floor(cython.cast(cython.float, value + 8) * 32) / 32))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def walk_tree(
+    model: cython.pointer[ModelView],
+    hidden: cython.p_float,
+    threshold: cython.float,
+    heap: cython.pointer[Heap],
+    stack: cython.pointer[Scored],
+    work: cython.pointer[Work],
+) -> cython.void:
+    labels = model.classifier.labels.size
+    stack[0] = Scored(1, cython.cast(int32_t, 2 * labels - 2))
+    depth: cython.Py_ssize_t = 1
+    visits: cython.Py_ssize_t = 0
+    while depth:
+        depth -= 1
+        node = stack[depth]
+        if node.score < threshold + EPSILON or node.score < worst_kept(heap):
+            continue
+        if node.index < labels:
+            push(heap, node.score, node.index)
+            continue
+        inner = node.index - labels
+        children = model.classifier.tree + 2 * inner
+        visits += 1
+        if (
+            visits >= labels
+            or min(children[0], children[1]) < 0
+            or max(children[0], children[1]) >= node.index
+        ):
+            work.damaged = True
+            return
+        logit = dot_row(cython.address(model.classifier.output), inner, hidden, work)
+        right: cython.float = 1 / (1 + expf(-logit))
+        # The likelier child is taken first, so that the other is usually pruned unread.
+        right_first: cython.int = right > 0.5
+        stack[depth + right_first] = Scored(node.score * (right + EPSILON), children[1])
+        stack[depth + 1 - right_first] = Scored(node.score * (1 - right + EPSILON), children[0])
+        depth += 2
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def rank_labels(
+    model: cython.pointer[ModelView],
+    hidden: cython.p_float,
+    threshold: cython.float,
+    heap: cython.pointer[Heap],
+    spare: cython.pointer[Scored],
+    work: cython.pointer[Work],
+) -> cython.void:
+    """Fill `heap` with the best labels, best first. `spare` has room for one entry per label."""
+    labels, loss = model.classifier.labels.size, model.classifier.loss
+    if loss == HIERARCHICAL:
+        walk_tree(model, hidden, threshold, heap, spare, work)
+    else:
+        for label in range(labels):
+            spare[label].score = dot_row(cython.address(model.classifier.output), label, hidden, work)
+        total: cython.float = 1
+        if loss == SOFTMAX:
+            highest, total = spare[0].score, 0
+            for label in range(labels):
+                highest = max(highest, spare[label].score)
+            for label in range(labels):
+                spare[label].score = expf(spare[label].score - highest)
+                total += spare[label].score
+        for label in range(labels):
+            score = spare[label].score
+            probability: cython.float = score / total if loss == SOFTMAX else stepped_sigmoid(score)
+            if probability >= threshold and probability + EPSILON >= worst_kept(heap):
+                push(heap, probability + EPSILON, label)
+    sort_best_first(heap)

@@ -1,0 +1,153 @@
+"""A word's vector: a user's own, a stored row, or the mean of its n-grams."""
+
+import cython
+from cython.cimports.libc.stdint import int32_t, uint32_t
+
+from ftstore.kernels.arith import clear, multiply
+from ftstore.kernels.buckets import NgramsView, add_ngrams
+from ftstore.kernels.rows import TableView, Work, add_row, settle
+from ftstore.kernels.words import Span, VocabularyView, find_word, hash_word, word_at
+
+ClassifierView = cython.struct(
+    loss=cython.int,  # 0: the model is no classifier
+    word_ngrams=cython.int,
+    labels=VocabularyView,
+    output=TableView,
+    tree=cython.pointer[int32_t],
+)
+IndexView = cython.struct(
+    centroids=TableView,
+    ends=cython.pointer[uint32_t],
+    members=cython.pointer[uint32_t],
+    member_count=cython.Py_ssize_t,
+    probes=cython.Py_ssize_t,  # 0: the model has no index
+)
+ModelView = cython.struct(
+    dim=cython.Py_ssize_t,
+    vocabulary=VocabularyView,
+    words=TableView,
+    raw=cython.bint,
+    ngrams=NgramsView,
+    composes=cython.bint,
+    classifier=ClassifierView,
+    index=IndexView,
+    # Users' own words: first those that the model lacks, then those that replace one of its words.
+    own_vocabulary=VocabularyView,
+    own_words=TableView,
+    size=cython.Py_ssize_t,  # the model's words, and the own words that it lacks
+)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find_entry(
+    model: cython.pointer[ModelView], word: Span, hashed: uint32_t, work: cython.pointer[Work]
+) -> cython.Py_ssize_t:
+    """Where a word's row is: below vocabulary.size a stored row, from there on an own word; or < 0."""
+    if model.own_vocabulary.size:
+        own = find_word(cython.address(model.own_vocabulary), word, hashed, work)
+        if own >= 0:
+            return model.vocabulary.size + own
+    return find_word(cython.address(model.vocabulary), word, hashed, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def entry_word(
+    model: cython.pointer[ModelView], entry: cython.Py_ssize_t, work: cython.pointer[Work]
+) -> Span:
+    if entry < model.vocabulary.size:
+        return word_at(cython.address(model.vocabulary), entry, work)
+    return word_at(cython.address(model.own_vocabulary), entry - model.vocabulary.size, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def entry_of_index(
+    model: cython.pointer[ModelView], index: cython.Py_ssize_t, work: cython.pointer[Work]
+) -> cython.Py_ssize_t:
+    """A word's index is its entry, unless an own word has replaced it."""
+    if model.own_vocabulary.size == 0:
+        return index
+    word = entry_word(model, index, work)
+    return max(index, find_entry(model, word, hash_word(word), work))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def index_of_entry(
+    model: cython.pointer[ModelView], entry: cython.Py_ssize_t, work: cython.pointer[Work]
+) -> cython.Py_ssize_t:
+    if entry < model.size:
+        return entry
+    word = entry_word(model, entry, work)
+    return find_word(cython.address(model.vocabulary), word, hash_word(word), work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_entry(
+    model: cython.pointer[ModelView],
+    entry: cython.Py_ssize_t,
+    weight: cython.float,
+    out: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.void:
+    if entry < model.vocabulary.size:
+        add_row(cython.address(model.words), entry, weight, out, work)
+    else:
+        add_row(cython.address(model.own_words), entry - model.vocabulary.size, weight, out, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_finished(model: cython.pointer[ModelView], entry: cython.Py_ssize_t) -> cython.bint:
+    return entry >= model.vocabulary.size or (entry >= 0 and not model.raw)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def write_vector(
+    model: cython.pointer[ModelView],
+    entry: cython.Py_ssize_t,
+    word: Span,
+    out: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.void:
+    """Sum in fastText's order and multiply by the inverse count, as it does, to get its very bits."""
+    clear(out, model.dim)
+    if entry >= 0:
+        add_entry(model, entry, 1, out, work)
+        settle(cython.address(model.words), out, work)
+    if model.composes and not is_finished(model, entry):
+        count: cython.Py_ssize_t = (entry >= 0) + add_ngrams(cython.address(model.ngrams), word, out, work)
+        settle(cython.address(model.ngrams.table), out, work)
+        if count > 1:
+            multiply(out, 1.0 / count, model.dim)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def write_entry(
+    model: cython.pointer[ModelView],
+    entry: cython.Py_ssize_t,
+    out: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.void:
+    # Only a raw row needs its word, and reading that would cost a finished one two more pages.
+    word = entry_word(model, entry, work) if model.raw else Span(cython.NULL, 0)
+    write_vector(model, entry, word, out, work)

@@ -1,0 +1,199 @@
+"""The builder's hot loops. Their inputs are made by the builder, never read from a file."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int8_t, int32_t, int64_t, uint16_t, uint32_t
+from cython.cimports.libc.string import memcpy, memset
+
+from ftstore.kernels.arith import add_floats, clear, float_from_bits
+from ftstore.kernels.binding import (
+    FLOAT32,
+    INT32,
+    INT64,
+    UINT8,
+    UINT32,
+    bind_hashing,
+    bind_words,
+    data_of,
+    pin,
+    require,
+)
+from ftstore.kernels.buckets import NgramsView, Queue, enqueue_ngrams
+from ftstore.kernels.rows import Work
+from ftstore.kernels.words import VocabularyView, find_word, hash_word, slot_tag, word_at
+
+
+def gather_bytes(data: Any, starts: Any, offsets: Any) -> Any:
+    """Copy `data[starts[i]:]` into `out[offsets[i]:offsets[i + 1]]` for each i."""
+    size: cython.Py_ssize_t = starts.size
+    limit: cython.Py_ssize_t = data.size
+    total: cython.Py_ssize_t = offsets[size]
+    out = np.empty(total, UINT8)
+    source = cython.cast(cython.p_uchar, data_of(data, UINT8, limit))
+    target = cython.cast(cython.p_uchar, data_of(out, UINT8, total))
+    begins = cython.cast(cython.pointer[int64_t], data_of(starts, INT64, size))
+    ends = cython.cast(cython.pointer[uint32_t], data_of(offsets, UINT32, size + 1))
+    for i in range(size):
+        length = cython.cast(cython.Py_ssize_t, ends[i + 1]) - ends[i]
+        require(
+            length >= 0 and 0 <= begins[i] <= limit - length and ends[i + 1] <= total,
+            "a word is out of range",
+        )
+        memcpy(target + ends[i], source + begins[i], length)
+    return out
+
+
+def hash_words(words: Any, slot_count: cython.Py_ssize_t) -> tuple:
+    """The hash table's slots, and for each word the index at which it first occurs."""
+    slots, firsts = np.zeros(slot_count, UINT32), np.empty(words.size, INT64)
+    pinned: list = []
+    view, work = cython.declare(VocabularyView), cython.declare(Work)
+    work.damaged = False
+    bind_words(cython.address(view), words, slots, pinned)
+    first = cython.cast(cython.pointer[int64_t], data_of(firsts, INT64, view.size))
+    with cython.nogil:
+        for i in range(view.size):
+            word = word_at(cython.address(view), i, cython.address(work))
+            hashed = hash_word(word)
+            found = find_word(cython.address(view), word, hashed, cython.address(work))
+            first[i] = i if found < 0 else found
+            if found < 0:
+                view.slots[-1 - found] = slot_tag(cython.address(view), hashed) | cython.cast(uint32_t, i + 1)
+    require(not work.damaged, "a word is out of range")
+    return slots, firsts
+
+
+def ngram_buckets(words: Any, ngrams: Any) -> tuple:
+    """Every word's buckets, end to end as int32, and the int64 offsets (n + 1,) of each word's."""
+    pinned: list = []
+    view, hashing = cython.declare(VocabularyView), cython.declare(NgramsView)
+    work, queue = cython.declare(Work), cython.declare(Queue)
+    memset(cython.address(hashing), 0, cython.sizeof(NgramsView))
+    bind_hashing(cython.address(hashing), ngrams)
+    view.size, view.data_size = words.size, words.data.size
+    view.data = cython.cast(cython.p_uchar, pin(words.data, UINT8, view.data_size, pinned))
+    view.offsets = cython.cast(cython.pointer[uint32_t], pin(words.offsets, UINT32, view.size + 1, pinned))
+    offsets = np.zeros(view.size + 1, INT64)
+    ends = cython.cast(cython.pointer[int64_t], data_of(offsets, INT64, view.size + 1))
+    out: cython.pointer[int32_t] = cython.NULL
+    # The first pass counts, and the second writes.
+    for _ in range(2):
+        buckets = np.empty(ends[view.size], INT32)
+        if ends[view.size]:
+            out = cython.cast(cython.pointer[int32_t], data_of(buckets, INT32, ends[view.size]))
+        with cython.nogil:
+            for i in range(view.size):
+                word = word_at(cython.address(view), i, cython.address(work))
+                start: cython.Py_ssize_t = 0
+                ends[i + 1] = ends[i]
+                while start >= 0:
+                    queue.size = 0
+                    start = enqueue_ngrams(cython.address(hashing), word, start, cython.address(queue))
+                    if out != cython.NULL:
+                        memcpy(out + ends[i + 1], queue.buckets, 4 * queue.size)
+                    ends[i + 1] += queue.size
+    return buckets, offsets
+
+
+def quantize_int8(rows: Any) -> tuple:
+    """int8 codes (n, dim), and 16-bit scales (n, 1) under which each row's largest value nears 127."""
+    size: cython.Py_ssize_t = rows.shape[0]
+    dim: cython.Py_ssize_t = rows.shape[1]
+    codes, scales = np.empty((size, dim), np.int8), np.empty((size, 1), np.uint16)
+    values = cython.cast(cython.p_float, data_of(rows, FLOAT32, size * dim))
+    magnitudes = cython.cast(cython.pointer[int32_t], values)
+    out = cython.cast(cython.pointer[int8_t], data_of(codes, codes.dtype, size * dim))
+    steps = cython.cast(cython.pointer[uint16_t], data_of(scales, scales.dtype, size))
+    with cython.nogil:
+        for i in range(size):
+            # Magnitudes order as their bits do, and an integer maximum vectorises.
+            bits: int32_t = 0
+            for d in range(i * dim, i * dim + dim):
+                bits = max(bits, magnitudes[d] & 0x7FFFFFFF)
+            step: cython.float = float_from_bits(bits) / 127
+            memcpy(cython.address(bits), cython.address(step), 4)
+            steps[i] = (bits + 0x7FFF) >> 15
+            step = float_from_bits(cython.cast(uint32_t, steps[i]) << 15) if steps[i] else 1
+            # Adding and taking off 1.5 * 2**23 rounds to the nearest integer.
+            shift: cython.float = 12582912
+            for d in range(i * dim, i * dim + dim):
+                out[d] = cython.cast(int8_t, cython.cast(int32_t, (values[d] / step + shift) - shift))
+    return codes, scales
+
+
+def nearest_codes(points: Any, centroids: Any, weights: Any) -> Any:
+    """For points (n, subspaces * width), the nearest of 256 centroids (256, width) in each subspace.
+
+    Column d of a point counts `weights[d]` times in its squared distance. Returns uint8 (n, subspaces).
+    """
+    size: cython.Py_ssize_t = points.shape[0]
+    width: cython.Py_ssize_t = centroids.shape[1]
+    subspaces: cython.Py_ssize_t = points.shape[1] // width
+    codes, transposed = np.empty((size, subspaces), UINT8), np.ascontiguousarray(centroids.T)
+    values = cython.cast(cython.p_float, data_of(points, FLOAT32, size * subspaces * width))
+    columns = cython.cast(cython.p_float, data_of(transposed, FLOAT32, 256 * width))
+    shares = cython.cast(cython.p_float, data_of(weights, FLOAT32, subspaces * width))
+    out = cython.cast(cython.p_uchar, data_of(codes, UINT8, size * subspaces))
+    distances = cython.declare(cython.float[256])
+    with cython.nogil:
+        for i in range(size):
+            for j in range(subspaces):
+                for c in range(256):
+                    distances[c] = 0
+                for d in range(width):
+                    value, share = values[(i * subspaces + j) * width + d], shares[j * width + d]
+                    for c in range(256):
+                        gap = columns[256 * d + c] - value
+                        distances[c] += share * (gap * gap)
+                # The code rides in the distance's last 8 bits, so one integer minimum finds both.
+                best: int32_t = 0x7FFFFFFF
+                bits: int32_t = 0
+                code: int32_t
+                for code in range(256):
+                    memcpy(cython.address(bits), cython.address(distances[code]), 4)
+                    best = min(best, bits & 0x7FFFFF00 | code)
+                out[i * subspaces + j] = best & 255
+    return codes
+
+
+def sum_rows(offsets: Any, members: Any, values: Any) -> Any:
+    """A @ values, where row q of the sparse A has a 1 for each of `members[offsets[q]:offsets[q + 1]]`."""
+    size: cython.Py_ssize_t = offsets.size - 1
+    width: cython.Py_ssize_t = values.shape[1]
+    sums = np.zeros((size, width), FLOAT32)
+    ends = cython.cast(cython.pointer[int64_t], data_of(offsets, INT64, size + 1))
+    rows = cython.cast(cython.pointer[int32_t], data_of(members, INT32, members.size))
+    source = cython.cast(cython.p_float, data_of(values, FLOAT32, values.size))
+    out = cython.cast(cython.p_float, data_of(sums, FLOAT32, size * width))
+    with cython.nogil:
+        for q in range(size):
+            for at in range(ends[q], ends[q + 1]):
+                add_floats(out + q * width, source + rows[at] * width, 1, width)
+    return sums
+
+
+def normal_product(
+    offsets: Any, members: Any, weights: Any, values: Any, out: Any, summed: cython.bint
+) -> None:
+    """out += A.T @ (weights * (A @ values)), with A as in `sum_rows`. If `summed`, `values` is A @ values."""
+    size: cython.Py_ssize_t = weights.size
+    width: cython.Py_ssize_t = values.shape[1]
+    spare = np.empty(width, FLOAT32)
+    ends = cython.cast(cython.pointer[int64_t], data_of(offsets, INT64, size + 1))
+    rows = cython.cast(cython.pointer[int32_t], data_of(members, INT32, members.size))
+    shares = cython.cast(cython.p_float, data_of(weights, FLOAT32, size))
+    source = cython.cast(cython.p_float, data_of(values, FLOAT32, size * width if summed else out.size))
+    target = cython.cast(cython.p_float, data_of(out, FLOAT32, len(out) * width))
+    total = cython.cast(cython.p_float, data_of(spare, FLOAT32, width))
+    with cython.nogil:
+        for q in range(size):
+            if summed:
+                total = source + q * width
+            else:
+                clear(total, width)
+                for at in range(ends[q], ends[q + 1]):
+                    add_floats(total, source + rows[at] * width, 1, width)
+            for at in range(ends[q], ends[q + 1]):
+                add_floats(target + rows[at] * width, total, shares[q], width)

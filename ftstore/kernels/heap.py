@@ -1,0 +1,69 @@
+"""The k best of a stream of scores.
+
+Equal scores are common in a one-vs-all classifier, and fastText leaves their order to its heap.
+This one therefore moves entries just as a textbook bottom-up binary heap does, which is the kind
+in the C++ library that fastText is built with on Linux.
+"""
+
+import cython
+from cython.cimports.libc.stdint import int32_t
+
+Scored = cython.struct(score=cython.float, index=int32_t)
+# `entries` has room for limit + 1. The worst entry is first.
+Heap = cython.struct(entries=cython.pointer[Scored], size=cython.Py_ssize_t, limit=cython.Py_ssize_t)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def rise(entries: cython.pointer[Scored], hole: cython.Py_ssize_t, entry: Scored) -> cython.void:
+    while hole > 0 and entries[(hole - 1) >> 1].score > entry.score:
+        entries[hole] = entries[(hole - 1) >> 1]
+        hole = (hole - 1) >> 1
+    entries[hole] = entry
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def retire_worst(entries: cython.pointer[Scored], size: cython.Py_ssize_t) -> cython.void:
+    """Move the worst of `size` entries to the end, and keep the others a heap."""
+    size -= 1
+    last, entries[size] = entries[size], entries[0]
+    hole: cython.Py_ssize_t = 0
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 2
+        if child == size or entries[child].score > entries[child - 1].score:
+            child -= 1
+        entries[hole], hole = entries[child], child
+    if size > 0:
+        rise(entries, hole, last)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def worst_kept(heap: cython.pointer[Heap]) -> cython.float:
+    """Below every cosine and probability until the heap is full."""
+    return heap.entries[0].score if heap.size == heap.limit else -2
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def push(heap: cython.pointer[Heap], score: cython.float, index: cython.Py_ssize_t) -> cython.void:
+    rise(heap.entries, heap.size, Scored(score, cython.cast(int32_t, index)))
+    if heap.size == heap.limit:
+        retire_worst(heap.entries, heap.size + 1)
+    else:
+        heap.size += 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def sort_best_first(heap: cython.pointer[Heap]) -> cython.void:
+    for size in range(heap.size, 1, -1):
+        retire_worst(heap.entries, size)

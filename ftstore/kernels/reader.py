@@ -1,0 +1,62 @@
+"""The compiled base of `Model`, so that a lookup runs no Python code."""
+
+from typing import Any
+
+import cython
+
+from ftstore.errors import ClosedError
+from ftstore.kernels.core import Core
+
+
+@cython.cclass
+class Reader:
+    core: Core
+    used: cython.bint
+
+    def _attach(self, core: Core) -> None:
+        self.core = core
+
+    def _detach(self) -> None:
+        """Calls in progress keep the mapping alive until they end, and then raise."""
+        core, self.core = self.core, None  # type: ignore[assignment]
+        if core is not None:
+            core.closed = True
+
+    @cython.final
+    @cython.cfunc
+    def open_core(self) -> Core:
+        if not self.used and self.core is not None:
+            self.used = True
+            self._on_first_use()  # type: ignore[attr-defined]
+        core = self.core
+        if core is None:
+            raise ClosedError(f"{getattr(self, 'name', 'model')}: the model is closed")
+        return core
+
+    @property
+    def _core(self) -> Core:
+        return self.open_core()
+
+    @property
+    def closed(self) -> bool:
+        return self.core is None
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, (str, bytes)):
+            return self._vectors(key)  # type: ignore[attr-defined]
+        vector = self.open_core().vector(key)
+        if vector is None:
+            raise KeyError(key)
+        return vector
+
+    def get(self, word: Any, default: Any = None) -> Any:
+        """The word's vector, or `default` where `model[word]` raises KeyError."""
+        vector = self.open_core().vector(word)
+        return default if vector is None else vector
+
+    def __contains__(self, word: Any) -> cython.bint:
+        core = self.open_core()
+        return isinstance(word, (str, bytes)) and core.index(word) >= 0
+
+    def __len__(self) -> cython.Py_ssize_t:
+        return self.open_core().view.size

@@ -1,0 +1,221 @@
+"""The one decoder: from a row's number to its values, under any codec."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.string import memcpy
+
+from ftstore.kernels.arith import add_floats, add_values, float_from_bits, load_uint16
+
+# These mirror ftstore.contents. binding.py fills them, and checks every size that they hold.
+PartView = cython.struct(
+    codes=cython.p_uchar,
+    stride=cython.Py_ssize_t,
+    code_bytes=cython.int,
+    element=cython.int,
+    width=cython.Py_ssize_t,
+    gain=cython.p_float,
+    in_basis=cython.bint,
+    codebook=cython.p_uchar,
+    centroids=cython.Py_ssize_t,
+    shared=cython.bint,
+    subspaces=cython.Py_ssize_t,
+    runs=cython.int,
+    run_count=cython.Py_ssize_t[4],
+    run_width=cython.Py_ssize_t[4],
+)
+TierView = cython.struct(
+    first=cython.Py_ssize_t,
+    rows=cython.Py_ssize_t,
+    order=cython.pointer[int64_t],
+    scales=cython.p_uchar,
+    scale_stride=cython.Py_ssize_t,
+    scale_levels=cython.p_float,
+    bounds=cython.p_uchar,
+    bound_levels=cython.p_float,
+    part_count=cython.int,
+    parts=cython.pointer[PartView],
+)
+TableView = cython.struct(
+    dim=cython.Py_ssize_t,
+    rows=cython.Py_ssize_t,
+    tier_count=cython.int,
+    tiers=cython.pointer[TierView],
+    basis=cython.p_float,
+    rank=cython.Py_ssize_t,
+    pending=cython.Py_ssize_t,  # where this table's coefficients wait in Work.coefficients
+)
+# One call's scratch space. `coefficients` is all zeros between uses.
+Work = cython.struct(
+    vector=cython.p_float,
+    gathered=cython.p_uchar,
+    coefficients=cython.p_float,
+    damaged=cython.bint,
+    touched=cython.uchar,
+    known=cython.Py_ssize_t,
+    composed=cython.Py_ssize_t,
+    lost=cython.Py_ssize_t,
+    word_use=cython.p_double,  # if set, a classifier's text also counts the rows that it reads
+    bucket_use=cython.p_double,
+)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def code_at(
+    part: cython.pointer[PartView], codes: cython.p_uchar, index: cython.Py_ssize_t
+) -> cython.Py_ssize_t:
+    return codes[index] if part.code_bytes == 1 else load_uint16(codes + 2 * index)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def copy_centroids(
+    out: cython.p_uchar,
+    codes: cython.p_uchar,
+    codebook: cython.p_uchar,
+    count: cython.Py_ssize_t,
+    size: cython.Py_ssize_t,
+    step: cython.Py_ssize_t,
+) -> cython.void:
+    j: cython.Py_ssize_t = 0
+    while j + 4 <= count:
+        for k in range(4):
+            memcpy(out + (j + k) * size, codebook + (j + k) * step + codes[j + k] * size, size)
+        j += 4
+    while j < count:
+        memcpy(out + j * size, codebook + j * step + codes[j] * size, size)
+        j += 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def gather(
+    part: cython.pointer[PartView], codes: cython.p_uchar, work: cython.pointer[Work]
+) -> cython.p_uchar:
+    """The centroids that `codes` name, end to end, in the codebook's element type."""
+    out, codebook = work.gathered, part.codebook
+    checked: cython.bint = part.code_bytes != 1 or part.centroids != 256
+    for run in range(part.runs):
+        count, size = part.run_count[run], part.run_width[run] * part.element
+        step = 0 if part.shared else size * part.centroids
+        # A constant size turns each memcpy into one load and one store.
+        if checked or part.subspaces == 1:
+            for j in range(count):
+                code = code_at(part, codes, j)
+                if code >= part.centroids:
+                    work.damaged, code = True, 0
+                if part.subspaces == 1:
+                    return codebook + code * size
+                memcpy(out + j * size, codebook + j * step + code * size, size)
+        elif size == 8:
+            copy_centroids(out, codes, codebook, count, 8, step)
+        elif size == 12:
+            copy_centroids(out, codes, codebook, count, 12, step)
+        elif size == 16:
+            copy_centroids(out, codes, codebook, count, 16, step)
+        elif size == 20:
+            copy_centroids(out, codes, codebook, count, 20, step)
+        elif size == 24:
+            copy_centroids(out, codes, codebook, count, 24, step)
+        elif size == 32:
+            copy_centroids(out, codes, codebook, count, 32, step)
+        elif size == 4:
+            copy_centroids(out, codes, codebook, count, 4, step)
+        else:
+            copy_centroids(out, codes, codebook, count, size, step)
+        out += count * size
+        codes += count * part.code_bytes
+        codebook += size * part.centroids * (1 if part.shared else count)
+    return work.gathered
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def tier_of(table: cython.pointer[TableView], row: cython.Py_ssize_t) -> cython.pointer[TierView]:
+    """`row` must be below table.rows."""
+    tier = table.tiers
+    while row >= tier.first + tier.rows:
+        tier += 1
+    return tier
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def record_of(tier: cython.pointer[TierView], row: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    return row - tier.first if tier.order == cython.NULL else tier.order[row - tier.first]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def touch(tier: cython.pointer[TierView], record: cython.Py_ssize_t) -> cython.uchar:
+    """Start fetching a record. Touching many before decoding any overlaps their cache misses."""
+    if tier.part_count == 0:
+        return 0
+    part = tier.parts + tier.part_count - 1
+    codes = part.codes + record * part.stride
+    last = (part.subspaces or part.width) * part.code_bytes - 1
+    return codes[0] ^ codes[last >> 1] ^ codes[last]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_record(
+    table: cython.pointer[TableView],
+    tier: cython.pointer[TierView],
+    record: cython.Py_ssize_t,
+    weight: cython.float,
+    out: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.void:
+    """out += weight * row, except for basis coefficients, which wait for `settle`."""
+    if tier.scale_levels != cython.NULL:
+        weight *= tier.scale_levels[tier.scales[record * tier.scale_stride]]
+    elif tier.scales != cython.NULL:
+        weight *= float_from_bits(load_uint16(tier.scales + record * tier.scale_stride) << 15)
+    for p in range(tier.part_count):
+        part = tier.parts + p
+        values = part.codes + record * part.stride
+        if part.codebook != cython.NULL:
+            values = gather(part, values, work)
+        target = work.coefficients + table.pending if part.in_basis else out
+        add_values(target, values, part.element, part.gain, weight, part.width)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def settle(table: cython.pointer[TableView], out: cython.p_float, work: cython.pointer[Work]) -> cython.void:
+    """Multiply the waiting coefficients by the basis: once per sum of rows, not once per row."""
+    coefficients = work.coefficients + table.pending
+    for r in range(table.rank):
+        if coefficients[r] != 0:
+            add_floats(out, table.basis + r * table.dim, coefficients[r], table.dim)
+            coefficients[r] = 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_row(
+    table: cython.pointer[TableView],
+    row: cython.Py_ssize_t,
+    weight: cython.float,
+    out: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.void:
+    tier = tier_of(table, row)
+    add_record(table, tier, record_of(tier, row), weight, out, work)

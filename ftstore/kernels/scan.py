@@ -1,0 +1,398 @@
+"""Nearest-neighbour search over the codes in the mapping.
+
+Cheap upper bounds on the cosine reject almost every row. A row that survives is decoded and scored
+like any other vector, so the bounds decide only the speed, never the answer.
+"""
+
+import cython
+from cython.cimports.libc.math import fabsf, sqrtf
+from cython.cimports.libc.stdint import int16_t, int32_t
+from cython.cimports.libc.stdlib import free, malloc, qsort
+from cython.cimports.libc.string import memcpy
+
+from ftstore.kernels.arith import INT8, add_floats, clear, cosine_with_unit, dot, dot_int8, load_value
+from ftstore.kernels.compose import ModelView, entry_of_index, index_of_entry, write_entry
+from ftstore.kernels.heap import Heap, Scored, push, worst_kept
+from ftstore.kernels.rows import PartView, TierView, Work, code_at
+
+# A query made ready for one part.
+Prepared = cython.struct(
+    codebook=cython.p_uchar,
+    gain=cython.p_float,
+    rounded=cython.pointer[int16_t],  # for int8 values: the query is about rounded * step
+    step=cython.float,
+    slack=cython.float,  # the most that this rounding can take off a product
+    table=cython.p_float,  # for a codebook: the query's product with each centroid
+    ranked=cython.pointer[Scored],  # subspaces, with the query's length in each and all that follow
+)
+# One tier's prepared parts, and its rows that wait to be filtered together.
+TierScan = cython.struct(ready=cython.bint, parts=Prepared[8], waiting=cython.Py_ssize_t, rows=int32_t[512])
+Scan = cython.struct(
+    model=cython.pointer[ModelView],
+    query=cython.p_float,  # unit length
+    heap=cython.pointer[Heap],
+    work=cython.pointer[Work],
+    tiers=cython.pointer[TierScan],
+    out_of_memory=cython.bint,
+)
+BLOCK = cython.declare(cython.const[cython.int], 512)
+ROUNDING = cython.declare(cython.const[cython.float], 1e-4)  # allowance for float32 sums, as a cosine
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def by_falling_score(left: cython.p_const_void, right: cython.p_const_void) -> cython.int:
+    a, b = cython.cast(cython.pointer[Scored], left), cython.cast(cython.pointer[Scored], right)
+    return (a.score < b.score) - (a.score > b.score)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def round_query(
+    part: cython.pointer[PartView], query: cython.p_float, prepared: cython.pointer[Prepared]
+) -> cython.void:
+    largest: cython.float = 1e-30
+    for d in range(part.width):
+        largest = max(largest, fabsf(query[d]))
+    # As fine as int16 allows, unless the 32-bit sum could overflow.
+    prepared.step = largest / min(32000, 2_000_000_000 // (128 * part.width))
+    prepared.slack = 64 * part.width * prepared.step
+    for d in range(part.width):
+        prepared.rounded[d] = cython.cast(int16_t, query[d] / prepared.step + (0.5 if query[d] > 0 else -0.5))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def tabulate(
+    part: cython.pointer[PartView],
+    query: cython.p_float,
+    prepared: cython.pointer[Prepared],
+    columns: cython.p_float,
+) -> cython.void:
+    """Fill the lookup table of a 256-centroid quantizer, and rank its subspaces by the query's energy."""
+    codebook = part.codebook
+    subspace: int32_t = 0
+    for run in range(part.runs):
+        width = part.run_width[run]
+        for j in range(part.run_count[run]):
+            if j == 0 or not part.shared:
+                for d in range(width):
+                    for c in range(256):
+                        columns[256 * d + c] = load_value(codebook, c * width + d, part.element)
+                codebook += 256 * width * part.element
+            table = prepared.table + 256 * subspace
+            clear(table, 256)
+            for d in range(width):
+                add_floats(table, columns + 256 * d, query[d], 256)
+            query += width
+            subspace += 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def rank_subspaces(
+    part: cython.pointer[PartView], query: cython.p_float, ranked: cython.pointer[Scored]
+) -> cython.void:
+    subspace: int32_t = 0
+    for run in range(part.runs):
+        for _ in range(part.run_count[run]):
+            ranked[subspace] = Scored(dot(query, query, part.run_width[run]), subspace)
+            query += part.run_width[run]
+            subspace += 1
+    qsort(ranked, part.subspaces, cython.sizeof(Scored), by_falling_score)
+    energy: cython.float = 0
+    ranked[part.subspaces] = Scored(0, 0)
+    for j in range(part.subspaces - 1, -1, -1):
+        energy += ranked[j].score
+        ranked[j].score = sqrtf(energy)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def prepare_part(scan: cython.pointer[Scan], t: cython.int, p: cython.int) -> cython.void:
+    part = scan.model.words.tiers[t].parts + p
+    prepared = cython.address(scan.tiers[t].parts[p])
+    cells = part.subspaces * part.centroids
+    widest: cython.Py_ssize_t = 0
+    for run in range(part.runs if part.subspaces > 1 else 0):
+        widest = max(widest, part.run_width[run])
+    block = malloc(4 * (cells + 256 * widest) + 8 * (part.subspaces + 1) + 2 * part.width)
+    if block == cython.NULL:
+        scan.out_of_memory = True
+        return
+    prepared.table = cython.cast(cython.p_float, block)
+    prepared.ranked = cython.cast(cython.pointer[Scored], prepared.table + cells + 256 * widest)
+    prepared.rounded = cython.cast(cython.pointer[int16_t], prepared.ranked + part.subspaces + 1)
+    query = scan.work.vector
+    for d in range(part.width):
+        query[d] = scan.query[d] * (1 if part.gain == cython.NULL else part.gain[d])
+    if part.subspaces > 1:
+        tabulate(part, query, prepared, prepared.table + cells)
+        rank_subspaces(part, scan.query, prepared.ranked)
+        return
+    round_query(part, query, prepared)
+    # Tiers usually share their coarse cells.
+    for other in range(scan.model.words.tier_count):
+        tier, done = scan.model.words.tiers + other, scan.tiers + other
+        if cells and done.ready and p < tier.part_count:
+            twin = tier.parts + p
+            same_shape: cython.bint = twin.subspaces == 1 and twin.centroids == cells
+            if same_shape and twin.codebook == part.codebook and twin.gain == part.gain:
+                memcpy(prepared.table, done.parts[p].table, 4 * cells)
+                return
+    for c in range(cells):
+        prepared.table[c] = prepared.step * dot_int8(
+            prepared.rounded, part.codebook + c * part.width, part.width
+        )
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def can_filter(tier: cython.pointer[TierView], dim: cython.Py_ssize_t) -> cython.bint:
+    """Bounds cover int8 values and int8 cells, followed by at most one 256-centroid quantizer."""
+    if tier.bounds == cython.NULL or tier.order != cython.NULL or tier.part_count == 0:
+        return False
+    for p in range(tier.part_count):
+        part = tier.parts + p
+        if part.in_basis or part.width != dim:
+            return False
+        if part.subspaces > 1:
+            if p < tier.part_count - 1 or part.code_bytes != 1 or part.centroids != 256:
+                return False
+        elif part.element != INT8:
+            return False
+    return True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def score_entry(
+    scan: cython.pointer[Scan], entry: cython.Py_ssize_t, index: cython.Py_ssize_t
+) -> cython.void:
+    write_entry(scan.model, entry, scan.work.vector, scan.work)
+    score = cosine_with_unit(scan.query, scan.work.vector, scan.model.dim)
+    if score > worst_kept(scan.heap):
+        push(scan.heap, score, index)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def score_stored(scan: cython.pointer[Scan], index: cython.Py_ssize_t) -> cython.void:
+    if entry_of_index(scan.model, index, scan.work) == index:  # else `scan_own_words` scores it
+        score_entry(scan, index, index)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_subspaces(
+    part: cython.pointer[PartView],
+    prepared: cython.pointer[Prepared],
+    rows: cython.pointer[int32_t],
+    margins: cython.p_float,
+    reaches: cython.p_float,
+    size: cython.Py_ssize_t,
+) -> cython.Py_ssize_t:
+    """Add a quantizer's products, eight subspaces at a time, and drop each row as soon as it is hopeless.
+
+    By Cauchy-Schwarz, the subspaces not yet read can add at most the query's length in them times
+    the length of the row's quantized part, its reach. Returns how many rows are left.
+    """
+    at = cython.declare(cython.Py_ssize_t[8])
+    tables = cython.declare(cython.p_float[8])
+    base, stride = part.codes, part.stride
+    done: cython.Py_ssize_t = 0
+    count: cython.Py_ssize_t = 0
+    while True:
+        rest = prepared.ranked[done].score
+        kept: cython.Py_ssize_t = 0
+        for i in range(size):
+            row, margin, reach = rows[i], margins[i], reaches[i]
+            codes = base + row * stride
+            if count == 8:
+                margin += (
+                    (tables[0][codes[at[0]]] + tables[1][codes[at[1]]])
+                    + (tables[2][codes[at[2]]] + tables[3][codes[at[3]]])
+                ) + (
+                    (tables[4][codes[at[4]]] + tables[5][codes[at[5]]])
+                    + (tables[6][codes[at[6]]] + tables[7][codes[at[7]]])
+                )
+            else:
+                for k in range(count):
+                    margin += tables[k][codes[at[k]]]
+            rows[kept], margins[kept], reaches[kept] = row, margin, reach
+            kept += margin + rest * reach >= 0
+        size = kept
+        if size == 0 or done == part.subspaces:
+            return size
+        count = min(8, part.subspaces - done)
+        for k in range(count):
+            at[k] = prepared.ranked[done + k].index
+            tables[k] = prepared.table + 256 * at[k]
+        done += count
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def filter_rows(scan: cython.pointer[Scan], t: cython.int, size: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Keep the waiting rows whose product with the query may beat the worst kept cosine."""
+    margins = cython.declare(cython.float[512])
+    reaches = cython.declare(cython.float[512])
+    tier, state = scan.model.words.tiers + t, scan.tiers + t
+    rows = cython.cast(cython.pointer[int32_t], state.rows)
+    needed = worst_kept(scan.heap) - ROUNDING
+    slack: cython.float = 0
+    for p in range(tier.part_count):
+        slack += state.parts[p].slack
+    for i in range(size):
+        bounds = tier.bounds + 2 * cython.cast(cython.Py_ssize_t, rows[i])
+        margins[i] = slack - needed * tier.bound_levels[bounds[0]]
+        reaches[i] = tier.bound_levels[256 + bounds[1]]
+    for p in range(tier.part_count):
+        part, prepared = tier.parts + p, cython.address(state.parts[p])
+        base, stride = part.codes, part.stride
+        if part.subspaces > 1:
+            return add_subspaces(part, prepared, rows, margins, reaches, size)
+        if part.subspaces == 1:
+            table, last = prepared.table, part.centroids - 1
+            for i in range(size):
+                margins[i] += table[min(code_at(part, base + rows[i] * stride, 0), last)]
+        else:
+            for i in range(size):
+                margins[i] += prepared.step * dot_int8(prepared.rounded, base + rows[i] * stride, part.width)
+    kept: cython.Py_ssize_t = 0
+    for i in range(size):
+        rows[kept] = rows[i]
+        kept += margins[i] >= 0
+    return kept
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def flush_tier(scan: cython.pointer[Scan], t: cython.int) -> cython.void:
+    tier, state = scan.model.words.tiers + t, scan.tiers + t
+    size, state.waiting = state.waiting, 0
+    # The bounds hold only against a positive cosine.
+    if size and worst_kept(scan.heap) > ROUNDING and not scan.model.raw and can_filter(tier, scan.model.dim):
+        if not state.ready and not scan.out_of_memory:
+            for p in range(tier.part_count):
+                prepare_part(scan, t, p)
+            state.ready = not scan.out_of_memory
+        size = filter_rows(scan, t, size) if state.ready else 0
+    for i in range(size):
+        score_stored(scan, tier.first + state.rows[i])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def batch_size(scan: cython.pointer[Scan], seen: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Small at first, while the cosine to beat still rises quickly."""
+    return min(BLOCK, 8 + (seen >> 1))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def scan_range(scan: cython.pointer[Scan], start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.void:
+    for t in range(scan.model.words.tier_count):
+        tier, state = scan.model.words.tiers + t, scan.tiers + t
+        row, end = max(start - tier.first, 0), min(stop - tier.first, tier.rows)
+        while row < end:
+            size = min(end - row, batch_size(scan, tier.first + row - start))
+            for i in range(size):
+                state.rows[i] = cython.cast(int32_t, row + i)
+            state.waiting = size
+            flush_tier(scan, t)
+            row += size
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def scan_cells(
+    scan: cython.pointer[Scan], cells: cython.pointer[Heap], stop: cython.Py_ssize_t
+) -> cython.void:
+    """Scan the words below `stop` in each of `cells`."""
+    index, table = cython.address(scan.model.index), cython.address(scan.model.words)
+    stop = min(stop, table.rows)
+    seen: cython.Py_ssize_t = 0
+    for c in range(cells.size):
+        cell = cells.entries[c].index
+        first: cython.Py_ssize_t = index.ends[cell - 1] if cell else 0
+        last: cython.Py_ssize_t = index.ends[cell]
+        if last > index.member_count:
+            scan.work.damaged = True
+            return
+        t: cython.int = 0
+        size = batch_size(scan, seen)
+        for at in range(first, last):
+            row: cython.Py_ssize_t = index.members[at]
+            if row >= stop:
+                break
+            while row >= table.tiers[t].first + table.tiers[t].rows:
+                t += 1
+            if row < table.tiers[t].first:
+                scan.work.damaged = True
+                return
+            state = scan.tiers + t
+            state.rows[state.waiting] = cython.cast(int32_t, row - table.tiers[t].first)
+            state.waiting += 1
+            if state.waiting >= size:
+                flush_tier(scan, t)
+        seen += max(last - first, 0)
+    for t in range(table.tier_count):
+        flush_tier(scan, t)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def choose_cells(scan: cython.pointer[Scan], cells: cython.pointer[Heap]) -> cython.void:
+    """Find the cells whose unit centroids, int8 values under one common scale, lie nearest the query."""
+    part = scan.model.index.centroids.tiers.parts
+    prepared = cython.declare(Prepared)
+    prepared.rounded = cython.cast(cython.pointer[int16_t], scan.work.gathered)
+    query = scan.work.vector
+    for d in range(part.width):
+        query[d] = scan.query[d] * (1 if part.gain == cython.NULL else part.gain[d])
+    round_query(part, query, cython.address(prepared))
+    for cell in range(scan.model.index.centroids.rows):
+        score = prepared.step * dot_int8(prepared.rounded, part.codes + cell * part.stride, part.width)
+        if score > worst_kept(cells):
+            push(cells, score, cell)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def scan_own_words(
+    scan: cython.pointer[Scan], start: cython.Py_ssize_t, stop: cython.Py_ssize_t
+) -> cython.void:
+    stored = scan.model.vocabulary.size
+    for entry in range(stored, stored + scan.model.own_vocabulary.size):
+        index = index_of_entry(scan.model, entry, scan.work)
+        if start <= index < stop:
+            score_entry(scan, entry, index)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def release_scan(scan: cython.pointer[Scan]) -> cython.void:
+    for t in range(scan.model.words.tier_count):
+        for p in range(8):
+            free(scan.tiers[t].parts[p].table)
+    free(scan.tiers)

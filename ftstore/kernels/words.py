@@ -1,0 +1,105 @@
+"""fastText's hash, and the vocabulary's hash table that is built on it."""
+
+import cython
+from cython.cimports.libc.stdint import int8_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcmp
+
+from ftstore.kernels.rows import Work
+
+Span = cython.struct(data=cython.p_uchar, size=cython.Py_ssize_t)
+VocabularyView = cython.struct(
+    size=cython.Py_ssize_t,
+    data=cython.p_uchar,
+    data_size=cython.Py_ssize_t,
+    offsets=cython.pointer[uint32_t],
+    slots=cython.pointer[uint32_t],
+    slot_count=cython.Py_ssize_t,
+    index_mask=uint32_t,  # a slot's low bits hold index + 1; the others hold a tag from the hash
+)
+
+HASH_START = cython.declare(cython.const[uint32_t], 2166136261)
+GOLDEN = cython.declare(cython.const[uint64_t], 0x61C8864680B583EB)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def hash_step(state: uint32_t, byte: cython.uchar) -> uint32_t:
+    # FNV-1a, except that fastText sign-extends each byte. Every published model depends on that.
+    return (state ^ cython.cast(uint32_t, cython.cast(int8_t, byte))) * cython.cast(uint32_t, 16777619)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def hash_word(word: Span) -> uint32_t:
+    state: uint32_t = HASH_START
+    for i in range(word.size):
+        state = hash_step(state, word.data[i])
+    return state
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def word_at(
+    vocabulary: cython.pointer[VocabularyView], index: cython.Py_ssize_t, work: cython.pointer[Work]
+) -> Span:
+    start: cython.Py_ssize_t = vocabulary.offsets[index]
+    stop: cython.Py_ssize_t = vocabulary.offsets[index + 1]
+    if start > stop or stop > vocabulary.data_size:
+        work.damaged, start, stop = True, 0, 0
+    return Span(vocabulary.data + start, stop - start)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def slot_tag(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> uint32_t:
+    return cython.cast(uint32_t, hashed * GOLDEN) & ~vocabulary.index_mask
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def home_slot(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> cython.Py_ssize_t:
+    return ((hashed * GOLDEN) >> 32) * cython.cast(uint64_t, vocabulary.slot_count) >> 32
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find_word(
+    vocabulary: cython.pointer[VocabularyView], word: Span, hashed: uint32_t, work: cython.pointer[Work]
+) -> cython.Py_ssize_t:
+    """The word's index; or, if it is absent, -1 minus the free slot where it would go."""
+    tag = slot_tag(vocabulary, hashed)
+    at = home_slot(vocabulary, hashed)
+    for _ in range(vocabulary.slot_count):
+        slot = vocabulary.slots[at]
+        if slot == 0:
+            return -1 - at
+        if slot & ~vocabulary.index_mask == tag:
+            index = cython.cast(cython.Py_ssize_t, slot & vocabulary.index_mask) - 1
+            if index < 0 or index >= vocabulary.size:
+                break
+            stored = word_at(vocabulary, index, work)
+            if stored.size == word.size and memcmp(stored.data, word.data, word.size) == 0:
+                return index
+        at = at + 1 if at + 1 < vocabulary.slot_count else 0
+    work.damaged = True
+    return -1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_end_of_sentence(word: Span) -> cython.bint:
+    return word.size == 4 and memcmp(word.data, b"</s>", 4) == 0

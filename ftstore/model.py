@@ -1,0 +1,358 @@
+"""`Model`: what users call."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from ftstore import kernels, layout, parallel, search
+from ftstore.contents import Contents
+from ftstore.errors import FormatError, OptionError
+from ftstore.mapping import MappedFile, locate
+from ftstore.tokenizers import Splitter, Tokenizer, splitter
+
+R = TypeVar("R")
+Word = str | bytes
+Prediction = list[tuple[str, float]]
+
+_CHUNK_CHARACTERS = 32_000  # about a millisecond of work: fine enough to share out and to interrupt
+_CHUNK_TEXTS = 2048
+
+
+class Coverage(NamedTuple):
+    """Shares of the tokens that are stored, composed from n-grams, and left without a vector."""
+
+    known: float
+    composed: float
+    lost: float
+    tokens: int
+
+
+class Model(kernels.Reader):
+    """Word vectors read from a mapped file. Safe to share between threads and across forks.
+
+    `model[word]` is float32 (dim,) and `model[words]` is (n, dim); the caller owns both. An unseen
+    word is composed from its n-grams, and raises KeyError in a model that has none. `in`, `len` and
+    iteration cover the stored words, most frequent first if the source had them so.
+    """
+
+    name: str
+    dim: int
+    path: str | None
+    digest: str | None
+    _files: tuple[MappedFile, ...]
+
+    def __init__(self, file: MappedFile, own_words: MappedFile | None = None) -> None:
+        """Use `ftstore.open` or a `Store`."""
+        own = None if own_words is None else own_words.stored.contents
+        if own is not None and (own.overlay is None or own.overlay.base != file.stored.digest):
+            raise FormatError(f"{file.name}: its own words belong to another model")
+        try:
+            self._start(file.stored.contents, file.name, own)
+        except layout.MALFORMED as error:
+            raise layout.malformed(file.name, error) from None
+        self._files = (file,) if own_words is None else (file, own_words)
+        self.path, self.digest = file.path, file.stored.digest
+
+    @classmethod
+    def over(cls, contents: Contents, name: str = "model") -> Self:
+        """A model over arrays that are not an .fts file, such as a source's. It cannot be pickled."""
+        model = cls.__new__(cls)
+        model._start(contents, name, None)
+        model._files, model.path, model.digest = (), None, None
+        return model
+
+    def _start(self, contents: Contents, name: str, own: Contents | None) -> None:
+        self._attach(kernels.Core(contents, name, own))
+        self.name, self.dim = name, contents.dim
+        self._tokenizer, self._lower = contents.tokenizer, contents.lower
+        self._default_splitter: Splitter | None = None
+
+    def _on_first_use(self) -> None:
+        for file in self._files[:1]:
+            file.prefetch_codebooks()
+
+    def _reading_ahead(self, lookups: int | None = None) -> AbstractContextManager[None]:
+        files = self._files
+        if files and (lookups is None or lookups >= files[0].bulk_lookups):
+            return files[0].reading_ahead()
+        return nullcontext()
+
+    def _open_files(self) -> tuple[MappedFile, ...]:
+        files = self._files
+        if self._core and not files:
+            raise TypeError(f"{self.name}: this model is not backed by a file")
+        return files
+
+    def close(self) -> None:
+        """Release the file. Later calls, and those under way in other threads, raise ClosedError."""
+        self._detach()
+        self._files = ()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, tuple((file.path, file.stored.digest) for file in self._open_files())
+
+    def __repr__(self) -> str:
+        state = "closed" if self.closed else f"{len(self):,} words, dim {self.dim}"
+        return f"<ftstore.Model {self.name!r}: {state}>"
+
+    def __iter__(self) -> Iterator[str]:
+        return (word for chunk in parallel.slices(len(self), 4096) for word in self._words(chunk))
+
+    def _words(self, chunk: slice) -> list[str]:
+        with self._reading_ahead():
+            return self._core.words(chunk.start, chunk.stop)
+
+    def _lookup(self, words: Sequence[Word]) -> tuple[np.ndarray, np.ndarray]:
+        with self._reading_ahead(len(words)):
+            return self._core.vectors(words)
+
+    def _vectors(self, key: Iterable[Word]) -> np.ndarray:
+        if not hasattr(key, "__iter__"):
+            raise TypeError(f"index a model with a word or a list of words, not {type(key).__name__}")
+        words = as_sequence(key)
+        vectors, indexes = self._lookup(words)
+        if not self.composes and len(words) and indexes.min() < 0:
+            raise KeyError(words[int(indexes.argmin())])
+        return vectors
+
+    @property
+    def composes(self) -> bool:
+        """Whether unseen words get a vector from their n-grams."""
+        return bool(self._core.contents.composes)
+
+    @property
+    def labels(self) -> list[str]:
+        """A classifier's labels; empty for other models."""
+        classifier = self._core.contents.classifier
+        labels = () if classifier is None else classifier.labels.words.each()
+        return [label.decode("utf-8", "surrogateescape") for label in labels]
+
+    def count(self, word: Word) -> int | None:
+        """How often training saw the word: 0 if it is not stored, None if the model has no counts."""
+        core = self._core
+        index, vocabulary = core.index(word), core.contents.vocabulary
+        if vocabulary.count_values is None:
+            return None
+        if not 0 <= index < vocabulary.words.size:
+            return 0
+        if vocabulary.count_ends is not None:
+            # A Python int would make numpy convert the whole array.
+            index = vocabulary.count_ends[:-1].searchsorted(np.uint32(index), "right")
+        return int(vocabulary.count_values[index])
+
+    def info(self) -> dict[str, Any]:
+        """What `ftstore info --json` prints."""
+        from ftstore.info import describe
+
+        return describe(self._open_files(), len(self))
+
+    def verify(self) -> None:
+        """Check every checksum; raises FormatError."""
+        for file in self._open_files():
+            file.verify()
+
+    def _splitter(self, tokenizer: Tokenizer | None, lower: bool | None) -> Splitter:
+        if tokenizer is not None or lower is not None:
+            chosen = self._tokenizer if tokenizer is None else tokenizer
+            return splitter(chosen, self._lower if lower is None else lower)
+        if self._default_splitter is None:
+            self._default_splitter = splitter(self._tokenizer, self._lower)
+        return self._default_splitter
+
+    def _in_chunks(
+        self, function: Callable[[slice], R], texts: Sequence[Any], split: Splitter, threads: int | None
+    ) -> list[R]:
+        sample = texts[:: len(texts) // 16 + 1]
+        length = 1 + sum(len(text) for text in sample if hasattr(text, "__len__")) // max(1, len(sample))
+        chunks = parallel.slices(len(texts), max(1, min(_CHUNK_TEXTS, _CHUNK_CHARACTERS // length)))
+        threads = parallel.thread_count(threads)
+        with self._reading_ahead(len(texts) * length // 6):
+            # A user's tokenizer holds the GIL, and need not be thread-safe.
+            return parallel.run(function, chunks, threads if split.function is None else 1)
+
+    def embed(
+        self,
+        texts: Any,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        normalize: bool = False,
+        out: np.ndarray | None = None,
+        threads: int | None = None,
+    ) -> np.ndarray:
+        """Sentence vectors by fastText's rule: float32 (dim,) for one string, else (n, dim).
+
+        `texts` is a string, or an iterable of strings or of token lists. None, NaN and pd.NA give a
+        zero row. `tokenizer` is "whitespace", "words", "jieba" or a function; it and `lower` default
+        to what the file records. `normalize` scales each result to unit length.
+        """
+        core, split = self._core, self._splitter(tokenizer, lower)
+        one = _is_one_text(texts)
+        items = (texts,) if one else as_sequence(texts)
+        shape = (self.dim,) if one else (len(items), self.dim)
+        if out is None:
+            out = np.empty(shape, np.float32)
+        elif not isinstance(out, np.ndarray) or out.shape != shape or out.dtype != np.float32:
+            raise OptionError(f"out must be a float32 array of shape {shape}")
+        elif not out.flags.carray:
+            out[...] = self.embed(
+                texts if one else items, tokenizer=tokenizer, lower=lower, normalize=normalize
+            )
+            return out
+        if one:
+            return core.embed(*split.arguments(items), normalize, out)
+        rows = out
+        self._in_chunks(
+            lambda at: core.embed(*split.arguments(items[at]), normalize, rows[at]), items, split, threads
+        )
+        return out
+
+    def coverage(
+        self,
+        texts: Any,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        threads: int | None = None,
+    ) -> Coverage:
+        """How well the model covers `texts`, which are split as in `embed`."""
+        core, split = self._core, self._splitter(tokenizer, lower)
+        items = (texts,) if _is_one_text(texts) else as_sequence(texts)
+        counts = self._in_chunks(lambda at: core.coverage(*split.arguments(items[at])), items, split, threads)
+        known, composed, lost = map(sum, zip((0, 0, 0), *counts, strict=True))
+        tokens = known + composed + lost
+        return Coverage(known / (tokens or 1), composed / (tokens or 1), lost / (tokens or 1), tokens)
+
+    def predict(
+        self,
+        texts: Any,
+        k: int = 1,
+        threshold: float = 0.0,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        threads: int | None = None,
+    ) -> Any:
+        """A classifier's best (label, probability) pairs: a list for one string, else a list of lists.
+
+        k=-1 asks for all labels. An empty or missing text gets an empty list.
+        """
+        core, split = self._core, self._splitter(tokenizer, lower)
+        if core.contents.classifier is None:
+            raise OptionError(f"{self.name}: this model has word vectors only; it is not a classifier")
+        if k < 1 and k != -1:
+            raise OptionError(f"k must be at least 1, or -1 for all labels, not {k}")
+        if _is_one_text(texts):
+            return core.predict(*split.arguments((texts,)), k, threshold)[0]
+        items = as_sequence(texts)
+        chunks = self._in_chunks(
+            lambda at: core.predict(*split.arguments(items[at]), k, threshold), items, split, threads
+        )
+        return [pairs for chunk in chunks for pairs in chunk]
+
+    def similarity(self, first: Word, second: Word) -> float:
+        """The cosine of two words' vectors; 0 if either is all zeros."""
+        return self._core.similarity(first, second)
+
+    def most_similar(
+        self,
+        positive: Any = None,
+        negative: Any = None,
+        topn: int | None = 10,
+        clip_start: int = 0,
+        clip_end: int | None = None,
+        restrict_vocab: int | None = None,
+        *,
+        approximate: bool = False,
+        threads: int | None = None,
+    ) -> Any:
+        """The nearest (word, cosine) pairs, best first, with gensim's meaning for each argument.
+
+        Words are made unit length before they are averaged; vectors are taken as given. With
+        topn=None the result is an array of every word's cosine.
+        """
+        core = self._core
+        span = search.word_span(len(self), clip_start, clip_end, restrict_vocab)
+        query = search.make_query(core, positive, negative)
+        with self._reading_ahead():
+            if topn is None:
+                return search.cosines(core, query.vector[None], span, threads)[0]
+            return search.neighbours(core, query, topn, span, approximate, threads)
+
+    def most_similar_batch(
+        self,
+        queries: Iterable[Any],
+        topn: int = 10,
+        restrict_vocab: int | None = None,
+        *,
+        approximate: bool = False,
+        threads: int | None = None,
+    ) -> list[Prediction]:
+        """`most_similar(query)` for each query: a word, a vector, or a list of them or of (word, weight)."""
+        if isinstance(queries, str | bytes):
+            raise TypeError("most_similar_batch takes a list of queries, not one word")
+        core, span = self._core, search.word_span(len(self), 0, None, restrict_vocab)
+        made = [search.make_query(core, query, None) for query in queries]
+        with self._reading_ahead():
+            return search.batch_neighbours(core, made, topn, span, approximate, threads)
+
+    def embedding_matrix(
+        self, words: Iterable[Word], *, unknown: str = "random", seed: int = 0
+    ) -> tuple[np.ndarray, dict[Any, int]]:
+        """A float32 matrix for an embedding layer, and each distinct word's row. Row 0 is padding.
+
+        A word that the model can give no vector gets seeded uniform(-0.25, 0.25) values, or zeros
+        with unknown="zeros".
+        """
+        if unknown not in ("random", "zeros"):
+            raise OptionError(f"unknown must be 'random' or 'zeros', not {unknown!r}")
+        if isinstance(words, str | bytes):
+            raise TypeError("embedding_matrix takes a list of words, not one string")
+        distinct = list(dict.fromkeys(as_sequence(words)))
+        matrix, indexes = self._lookup([b"", *distinct])
+        matrix[0], indexes[0] = 0, 0
+        if unknown == "random" and len(unseen := np.flatnonzero(indexes < 0)):
+            lost = unseen[~matrix[unseen].any(axis=1)]
+            matrix[lost] = np.random.default_rng(seed).uniform(-0.25, 0.25, (len(lost), self.dim))
+        return matrix, dict(zip(distinct, range(1, len(distinct) + 1), strict=True))
+
+    def to_gensim(self) -> Any:
+        """The model as gensim's KeyedVectors, decoded into memory."""
+        from ftstore.exporting import to_gensim
+
+        return to_gensim(self)
+
+
+def open(path: str | os.PathLike[str]) -> Model:
+    """Map an .fts file. Raises FormatError if it is missing, foreign, cut short or too new."""
+    return Model(MappedFile(path))
+
+
+def _reopen(*versions: tuple[str, str]) -> Model:
+    return Model(*(locate(path, digest) for path, digest in versions))
+
+
+def _is_one_text(texts: Any) -> bool:
+    return isinstance(texts, (str, bytes)) or kernels.is_missing(texts)
+
+
+def as_sequence(items: Any) -> Sequence[Any]:
+    """A list or tuple of the elements of any iterable, numpy array, or pandas or pyarrow column."""
+    if isinstance(items, (list, tuple)):
+        return items
+    if hasattr(items, "columns"):
+        raise TypeError("expected one column of texts, not a whole table")
+    for method in ("to_pylist", "tolist"):
+        if hasattr(items, method):
+            values = getattr(items, method)()
+            return values if isinstance(values, list) else [values]
+    return list(items)

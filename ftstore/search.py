@@ -1,0 +1,157 @@
+"""Nearest neighbours: building a query as gensim does, and sharing the scan out."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ftstore import kernels, parallel
+from ftstore.errors import OptionError
+
+Neighbours = list[tuple[str, float]]
+
+_WORDS_PER_THREAD = 50_000  # fewer are scanned before a thread has started
+_QUERIES_FOR_PRODUCT = 64  # from here on, decoding each row once for a matrix product can pay
+_QUERIES_PER_PRODUCT = 1024
+_BLOCK_VALUES = 300_000
+
+
+class Query(NamedTuple):
+    vector: np.ndarray  # float32; unit length, or zeros
+    excluded: frozenset[int]  # the query's own words
+
+
+def word_span(size: int, clip_start: int, clip_end: int | None, restrict_vocab: int | None) -> range:
+    if restrict_vocab:
+        clip_start, clip_end = 0, restrict_vocab
+    return range(size)[clip_start : clip_end or size]
+
+
+def unit(vector: np.ndarray) -> np.ndarray:
+    vector = vector.astype(np.float64)
+    return (vector / (np.sqrt(vector @ vector) or 1)).astype(np.float32)
+
+
+def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
+    terms = [_weighted(term, 1.0) for term in _terms(positive)]
+    terms += [_weighted(term, -1.0) for term in _terms(negative)]
+    if not terms:
+        raise OptionError("a search needs at least one word or vector")
+    total, excluded = np.zeros(core.contents.dim), set()
+    for key, weight in terms:
+        if isinstance(key, Integral):
+            key = core.word(int(key))
+        if isinstance(key, str | bytes):
+            vector = core.vector(key)
+            if vector is None:
+                raise KeyError(key)
+            total += weight * unit(vector)
+            excluded.add(core.index(key))
+        elif np.shape(key) == total.shape:
+            total += weight * np.asarray(key, np.float64)
+        else:
+            raise OptionError(f"a query vector must have shape {total.shape}, not {np.shape(key)}")
+    if not np.isfinite(total).all():
+        raise OptionError("a query's vectors and weights must be finite")
+    return Query(unit(total), frozenset(excluded - {-1}))
+
+
+def _terms(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    if isinstance(value, str | bytes | Integral) or (isinstance(value, np.ndarray) and _is_vector(value)):
+        return [value]
+    return list(value)
+
+
+def _is_vector(array: np.ndarray) -> bool:
+    return array.ndim == 1 and array.dtype.kind == "f"
+
+
+def _weighted(term: Any, sign: float) -> tuple[Any, float]:
+    """As in gensim, a stated weight is used as it is, among the negative terms too."""
+    if (
+        isinstance(term, tuple | list)
+        and len(term) == 2
+        and isinstance(term[1], Real)
+        and not isinstance(term[0], float)
+    ):
+        return term[0], float(term[1])
+    return term, sign
+
+
+def neighbours(
+    core: kernels.Core, query: Query, topn: int, span: range, approximate: bool, threads: int | None
+) -> Neighbours:
+    wanted = min(topn + len(query.excluded), len(span))
+    if topn < 1 or not wanted:
+        return []
+    if not query.vector.any():
+        return _best(core, [(0.0, index) for index in span[:wanted]], query, topn)
+    index = core.contents.search_index
+    # In a small part of the vocabulary, the nearest cells hold too few words, and the exact scan is quick.
+    if approximate and index is not None and 4 * len(span) >= core.contents.vocabulary.words.size:
+        probes = int(index.probes * max(1.0, topn / 10) ** 0.5)
+        found = kernels.nearest(core, query.vector, wanted, 0, span.stop, probes)
+        if len(found) == wanted and not span.start:
+            return _best(core, found, query, topn)
+    shares = max(1, min(parallel.thread_count(threads), len(span) // _WORDS_PER_THREAD))
+    parts = [span[part] for part in parallel.slices(len(span), -(-len(span) // shares))]
+    results = parallel.run(
+        lambda part: kernels.nearest(core, query.vector, wanted, part.start, part.stop, 0), parts, shares
+    )
+    return _best(core, [pair for result in results for pair in result], query, topn)
+
+
+def _best(core: kernels.Core, found: list[tuple[float, int]], query: Query, topn: int) -> Neighbours:
+    found.sort(key=lambda pair: (-pair[0], pair[1]))
+    return [(core.word(index), score) for score, index in found if index not in query.excluded][:topn]
+
+
+def batch_neighbours(
+    core: kernels.Core,
+    queries: Sequence[Query],
+    topn: int,
+    span: range,
+    approximate: bool,
+    threads: int | None,
+) -> list[Neighbours]:
+    indexed = approximate and core.contents.search_index is not None
+    bounded = all(tier.bounds is not None for tier in core.contents.words.tiers)
+    if indexed or topn < 1 or not span or len(queries) < (_QUERIES_FOR_PRODUCT if bounded else 3):
+        return parallel.run(
+            lambda query: neighbours(core, query, topn, span, approximate, 1), queries, threads
+        )
+    groups = parallel.slices(len(queries), _QUERIES_PER_PRODUCT)
+    return [result for group in groups for result in _by_product(core, queries[group], topn, span)]
+
+
+def _by_product(core: kernels.Core, queries: Sequence[Query], topn: int, span: range) -> list[Neighbours]:
+    """Decode a block of rows at a time and leave the rest to BLAS, which has its own threads."""
+    wanted = min(topn + max(len(query.excluded) for query in queries), len(span))
+    vectors = np.stack([query.vector for query in queries])
+    heaps, sizes = np.zeros((len(queries), wanted + 1), kernels.SCORED), np.zeros(len(queries), np.int64)
+    for block in _blocks(core, span):
+        rows = core.rows(np.arange(block.start, block.stop), True)
+        kernels.keep_best(vectors @ rows.T, block.start, heaps, sizes)
+    return [
+        _best(core, heap[:size].tolist(), query, topn)
+        for heap, size, query in zip(heaps, sizes, queries, strict=True)
+    ]
+
+
+def cosines(core: kernels.Core, vectors: np.ndarray, span: range, threads: int | None = None) -> np.ndarray:
+    """The cosine of each unit vector (n, dim) with each word of `span`, as float32 (n, words)."""
+    out = np.empty((len(vectors), len(span)), np.float32)
+
+    def fill(block: range) -> None:
+        rows = core.rows(np.arange(block.start, block.stop), True)
+        out[:, block.start - span.start : block.stop - span.start] = vectors @ rows.T
+
+    parallel.run(fill, _blocks(core, span, _BLOCK_VALUES // 4), threads)
+    return np.clip(out, -1, 1, out=out)
+
+
+def _blocks(core: kernels.Core, span: range, values: int = _BLOCK_VALUES) -> list[range]:
+    return [span[part] for part in parallel.slices(len(span), min(1024, values // core.contents.dim + 1))]

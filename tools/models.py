@@ -1,0 +1,28 @@
+"""Where the benchmarks find their models. docs/benchmarks.md says how to make each."""
+
+import os
+from pathlib import Path
+
+CACHE = Path(os.environ.get("FTSTORE_BENCH", Path.home() / ".cache" / "ftstore-bench"))
+CORPUS = CACHE / "english.txt"
+ENGLISH = CACHE / "en300.bin"
+CROWDED = CACHE / "crowded.bin"
+GERMAN = CACHE / "german"
+RUSSIAN = CACHE / "navec_news_v1_1B_250K_300d_100q.tar"
+LANGUAGE_ID = CACHE / "lid.176.ftz"
+HANDBOOK = CACHE / "handbook"
+FULL_SCALE = CACHE / "full.bin"
+
+
+def built(source: Path, **options: object) -> Path:
+    """The .fts file for these options, built on first use. Delete the cache's `built` folder to renew it."""
+    name = "-".join(
+        [source.stem, *(f"{key}={Path(str(value)).name}" for key, value in sorted(options.items()))]
+    )
+    target = CACHE / "built" / f"{name}.fts"
+    if not target.exists():
+        import ftstore
+
+        target.parent.mkdir(exist_ok=True)
+        ftstore.build(source, target, **options)
+    return target
