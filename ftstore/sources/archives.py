@@ -11,7 +11,7 @@ import numpy as np
 
 from ftstore.errors import SourceError
 from ftstore.sources.base import CUT_SHORT
-from ftstore.sources.streams import ZIP_MAGIC, Blob, reading, view
+from ftstore.sources.streams import ZIP_MAGIC, Blob, MissingFileError, reading, view
 
 MAX_MEMBERS = 10_000
 _LISTED = 20
@@ -19,13 +19,15 @@ _CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|Thumbs\.db$)")
 
 
 def matches(head: bytes) -> bool:
-    return head.startswith(ZIP_MAGIC) or head[257:263] in (b"ustar\x00", b"ustar ") and b"\x00" in head[:257]
+    return head.startswith(ZIP_MAGIC) or (
+        head[257:263] in (b"ustar\x00", b"ustar ") and b"\x00" in head[:257]
+    )
 
 
 def members(archive: Blob) -> dict[str, Blob]:
     def find(name: str) -> Blob:
         if name not in found:
-            raise SourceError("it is not in the archive")
+            raise MissingFileError("it is not in the archive")
         return found[name]
 
     data = archive.data

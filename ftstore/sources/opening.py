@@ -1,21 +1,156 @@
 """Tells the formats apart by content, and hands each to its parser."""
 
 import os
+import re
+from collections.abc import Callable
+from functools import partial
+from glob import glob
+from types import ModuleType
 from typing import Any
 
 from ftstore.disk import Scratch
-from ftstore.errors import SourceError
-from ftstore.sources import arrays, fasttext, streams, vec, word2vec
-from ftstore.sources.base import Source, naming
+from ftstore.errors import OptionError, SourceError
+from ftstore.model import Model
+from ftstore.sources import (
+    archives,
+    arrays,
+    fasttext,
+    fts,
+    gensim,
+    navec,
+    spacy,
+    streams,
+    text,
+    vec,
+    word2vec,
+)
+from ftstore.sources.base import Source, naming, quoted
+from ftstore.sources.streams import Blob
+
+_PARSERS = (fts, fasttext, gensim, word2vec, vec)
+_FOLDERS = {spacy.MARKER: spacy.read, navec.MARKER: navec.read}
+_STRANGERS = {
+    rb"\s*\Z": "it is empty",
+    rb"version https://git-lfs": "it is a Git LFS pointer, not a model; fetch the file with `git lfs pull`",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "it is a web page, not a model; check the link",
+    rb"(\d+ ){6}[^\s\d] [^\s\d]\r?\n": "it is a floret table, whose hashing is not fastText's",
+    rb"\x93NUMPY": "it is a numpy array with no words, not a model; name the file that it was saved beside",
+    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "it is packed with zstd, 7z or rar; unpack it first",
+}
 
 
 def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> Source:
-    if isinstance(source, tuple):
-        return arrays.read(source, scratch)._replace(name="words and vectors")
-    path, opened = os.fspath(source), list[str]()
-    with naming(path):
-        blob = streams.local_file(path, scratch, opened).unpacked()
-        for parser in (fasttext, word2vec, vec):
-            if parser.matches(blob.head):
-                return parser.read(blob)._replace(name=path, files=tuple(opened))
-        raise SourceError("it is not a model in any known format")
+    """Open a model in any format, without loading its rows.
+
+    `source` is a path, an http(s) URL, a gensim object, an open Model, or `(words, vectors)` with
+    optional counts as a third item. `member` picks one model in an archive of several.
+    Raises SourceError for anything that cannot be read.
+    """
+    if isinstance(source, Model):
+        source = fts.path_of(source)
+    opened: list[str] = []
+    if isinstance(source, str | bytes | os.PathLike):
+        location = os.fsdecode(source)
+        name = streams.without_secrets(location) if streams.is_url(location) else location
+        read = partial(_location, location, scratch, member, opened)
+    elif member is not None:
+        raise OptionError("`member` picks a file in an archive, but the source is not a file")
+    elif isinstance(source, tuple | list):
+        name, read = "words and vectors", partial(arrays.read, source, scratch)
+    elif gensim.is_model(source):
+        name, read = f"{type(source).__name__} object", partial(gensim.read_object, source, scratch)
+    else:
+        raise SourceError(
+            f"a source is a path, a URL, a gensim model or (words, vectors), not a {type(source).__name__}"
+        )
+    with naming(name):
+        return read()._replace(name=name, files=tuple(opened))
+
+
+def _location(location: str, scratch: Scratch, member: str | None, opened: list[str]) -> Source:
+    if streams.is_url(location):
+        return _file(streams.download(location, scratch), member)
+    find = partial(streams.local_file, scratch=scratch, opened=opened)
+    if not os.path.isdir(location):
+        return _file(find(location), member)
+    # A vocab folder, the pipeline around it, or the installed package around that.
+    patterns = [folder + marker for folder in ("", "vocab/", "*/vocab/") for marker in _FOLDERS]
+    paths = [path.replace(os.sep, "/") for pattern in patterns for path in glob(pattern, root_dir=location)]
+    if not paths:
+        raise SourceError("it is a folder, and not spaCy's or navec's; name the model's file")
+    return _choose(_folders(paths, lambda name: find(os.path.join(location, name))), member)
+
+
+def _file(blob: Blob, member: str | None, layers: int = 0) -> Source:
+    blob = blob.unpacked()
+    if archives.matches(blob.head):
+        streams.check_layers(layers)
+        return _archive(archives.members(blob), member, layers + 1)
+    if member is not None:
+        raise SourceError(f"it is not an archive, so it has no member {quoted(member)}")
+    return _parser(blob.head).read(blob)
+
+
+def _parser(head: bytes) -> ModuleType:
+    for pattern, cause in _STRANGERS.items():
+        if re.match(pattern, head):
+            raise SourceError(cause)
+    for parser in _PARSERS:
+        if parser.matches(head):
+            return parser
+    text.check_not_wide(head)
+    if text.is_binary(head):
+        raise SourceError("it is not a fastText, word2vec, gensim, navec or ftstore model")
+    raise SourceError(
+        f"it is not a model: its first line, {quoted(head.lstrip().splitlines()[0])}, is neither a header of "
+        "two numbers nor a word and its values, separated by spaces or tabs"
+    )
+
+
+def _folders(paths: list[str], find: Callable[[str], Blob]) -> dict[str, Callable[[], Source]]:
+    """The models among `paths` that are made of several files, by folder."""
+    models: dict[str, Callable[[], Source]] = {}
+    for path in paths:
+        folder, slash, name = path.rpartition("/")
+        if name in _FOLDERS:
+            models[folder or "."] = partial(_FOLDERS[name], partial(_within, find, folder + slash))
+    return models
+
+
+def _within(find: Callable[[str], Blob], prefix: str, name: str) -> Blob:
+    return find(prefix + name)
+
+
+def _archive(members: dict[str, Blob], member: str | None, layers: int) -> Source:
+    if member in members or len(members) == 1:
+        name = member if member in members else next(iter(members))
+        return _choose({name: partial(_file, members[name], None, layers)}, member)
+    models = _folders(list(members), next(iter(members.values())).find) if members else {}
+    if not models:
+        models = {
+            name: partial(_file, blob, None, layers) for name, blob in members.items() if _is_model(blob)
+        }
+    if not models:
+        raise SourceError(f"the archive holds no model, only {archives.listing(members)}")
+    return _choose(models, member)
+
+
+def _is_model(blob: Blob) -> bool:
+    """Tells models from the notes, licences and side files that are packed with them."""
+    with naming(blob.path):
+        head = blob.unpacked().head
+    if archives.matches(head):
+        return not blob.path.endswith(".npz")
+    return vec.has_rows(head) or any(parser.matches(head) for parser in _PARSERS if parser is not vec)
+
+
+def _choose(models: dict[str, Callable[[], Source]], member: str | None) -> Source:
+    if member is None and len(models) > 1:
+        raise SourceError(f"it holds several models; name one as the member: {archives.listing(models)}")
+    name = next(iter(models)) if member is None else member.rstrip("/")
+    if name not in models:
+        raise SourceError(f"it has no member {quoted(name)}; it holds {archives.listing(models)}")
+    if name == ".":
+        return models[name]()
+    with naming(name):
+        return models[name]()

@@ -9,6 +9,9 @@ from cython.cimports.libc.string import memchr, memcpy
 # What a person would take for a number, which is more than `_number` accepts.
 NUMBER_LIKE = re.compile(rb"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 
+_ENOUGH_DIGITS = cython.declare(
+    cython.ulonglong, 100_000_000_000_000_000
+)  # later ones are below a double's precision
 _TENS = cython.declare(cython.double[129])
 for _power in range(129):
     _TENS[_power] = float(f"1e{_power - 64}")
@@ -24,7 +27,7 @@ def fasttext_entries(data: np.ndarray, at: cython.Py_ssize_t, count: cython.Py_s
     """Walk up to `count` dictionary entries. Returns (start, length, count, type) rows, and their end."""
     entries = np.empty((count, 4), np.int64)
     out = cython.cast(cython.p_longlong, _address(entries))
-    base = _address(data)
+    base: cython.p_uchar = _address(data)
     size: cython.Py_ssize_t = len(data)
     found: cython.Py_ssize_t = 0
     while found < count and size - at >= 10:
@@ -45,7 +48,7 @@ def binary_rows(
     """Walk word2vec rows. Returns (start, length) of the first `count` words, all rows' number and end."""
     words = np.empty((count, 2), np.int64)
     out = cython.cast(cython.p_longlong, _address(words))
-    base = _address(data)
+    base: cython.p_uchar = _address(data)
     size: cython.Py_ssize_t = len(data)
     found: cython.Py_ssize_t = 0
     while True:
@@ -82,10 +85,10 @@ def _is_space(byte: cython.uchar) -> cython.bint:
 @cython.exceptval(-1, check=False)
 def _number(start: cython.p_uchar, out: cython.p_float) -> cython.Py_ssize_t:
     """Read one field as float32(float(field)). Returns its length, or 0 unless it is a finite number."""
-    at = start + (start[0] == 45 or start[0] == 43)
+    at: cython.p_uchar = start + (1 if start[0] == 45 or start[0] == 43 else 0)
     digits: cython.ulonglong = 0
     power: cython.longlong = 0
-    first = at
+    first: cython.p_uchar = at
     while 48 <= at[0] <= 57:
         digits = digits * 10 + (at[0] - 48)
         at += 1
@@ -94,7 +97,7 @@ def _number(start: cython.p_uchar, out: cython.p_float) -> cython.Py_ssize_t:
         at += 1
         first = at
         while 48 <= at[0] <= 57:
-            if digits < 100_000_000_000_000_000:  # later digits are below a double's precision
+            if digits < _ENOUGH_DIGITS:
                 digits = digits * 10 + (at[0] - 48)
                 power -= 1
             at += 1
@@ -104,7 +107,7 @@ def _number(start: cython.p_uchar, out: cython.p_float) -> cython.Py_ssize_t:
         return 0
     if at[0] | 32 == 101:
         negative: cython.bint = at[1] == 45
-        at += 1 + (negative or at[1] == 43)
+        at += 2 if negative or at[1] == 43 else 1
         if not 48 <= at[0] <= 57:
             return 0
         exponent: cython.longlong = 0
@@ -138,7 +141,7 @@ def text_rows(data: np.ndarray, dim: cython.Py_ssize_t) -> tuple:
     Returns the rows, each word's (start, length), and the number of lines and of bytes that were read.
     """
     size: cython.Py_ssize_t = len(data)
-    base = _address(data)
+    base: cython.p_uchar = _address(data)
     if not size or (base[size - 1] != 10 and base[size - 1] != 13):
         raise ValueError("the loops below rely on a final line end")
     rows = np.empty((size // (2 * dim) + 1, dim), np.float32)
@@ -147,7 +150,11 @@ def text_rows(data: np.ndarray, dim: cython.Py_ssize_t) -> tuple:
     out = cython.cast(cython.p_longlong, _address(words))
     found: cython.Py_ssize_t = 0
     lines: cython.Py_ssize_t = 0
-    line = base
+    line: cython.p_uchar = base
+    at: cython.p_uchar
+    word: cython.p_uchar
+    word_end: cython.p_uchar
+    last_field: cython.p_uchar
     while line < base + size:
         at = line
         while _is_blank(at[0]):
@@ -185,7 +192,9 @@ def text_rows(data: np.ndarray, dim: cython.Py_ssize_t) -> tuple:
             out[2 * found], out[2 * found + 1] = word - base, word_end - word
             row += dim
             found += 1
-        line = at + 1 + (at[0] == 13 and at + 1 < base + size and at[1] == 10)
+        line = at + 1
+        if at[0] == 13 and line < base + size and line[0] == 10:
+            line += 1
         lines += 1
     return rows[:found], words[:found], lines, line - base
 
@@ -195,12 +204,12 @@ def murmur_hashes(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(offsets) - 1, np.uint64)
     out = cython.cast(cython.p_ulonglong, _address(hashes))
     edges = cython.cast(cython.p_uint, _address(offsets))
-    base = _address(data)
+    base: cython.p_uchar = _address(data)
     factor: cython.ulonglong = 0xC6A4A7935BD1E995
     piece: cython.ulonglong = 0
     index: cython.Py_ssize_t
     for index in range(len(hashes)):
-        at = base + edges[index]
+        at: cython.p_uchar = base + edges[index]
         left: cython.ulonglong = edges[index + 1] - edges[index]
         state: cython.ulonglong = 1 ^ (left * factor)
         while left >= 8:
@@ -227,7 +236,7 @@ def pickle_fault(data: np.ndarray, opcodes: list, max_tuple: cython.Py_ssize_t) 
     byte's (role, argument size as in pickletools, values popped or -1 for a mark, values pushed).
     Returns (position, cause), with no cause for a sound pickle.
     """
-    base = _address(data)
+    base: cython.p_uchar = _address(data)
     size: cython.Py_ssize_t = len(data)
     at: cython.Py_ssize_t = 0
     stack: list = []  # for each value, how many items hashing it would visit

@@ -1,6 +1,7 @@
 """The bytes of a file, wherever it is and however it is compressed."""
 
 import io
+import json
 import lzma
 import mmap
 import os
@@ -37,11 +38,17 @@ _COMPRESSIONS = {
 _DAMAGE = (zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, RuntimeError, ValueError)
 
 
+class MissingFileError(SourceError):
+    """There is no such file, or no such member in an archive."""
+
+
 @contextmanager
 def reading() -> Iterator[None]:
     """Turn what files, decompressors and archives raise into a SourceError."""
     try:
         yield
+    except FileNotFoundError as error:
+        raise MissingFileError("there is no such file") from error
     except EOFError as error:
         raise SourceError(f"the compressed data ends early; {CUT_SHORT}") from error
     except (OSError, OverflowError, MemoryError, *_DAMAGE) as error:
@@ -90,7 +97,7 @@ def view(data: np.ndarray) -> IO[bytes]:
     return io.BufferedReader(_View(data))
 
 
-def _blocks(stream: IO[bytes], label: str, total: int | None = None) -> Iterator[bytes]:
+def _blocks(stream: IO[bytes] | io.BufferedIOBase, label: str, total: int | None = None) -> Iterator[bytes]:
     size = 0
     with progress(label, total, "B") as advance:
         while block := stream.read(BLOCK_BYTES):
@@ -149,6 +156,16 @@ class Blob:
 def check_layers(layers: int) -> None:
     if layers >= MAX_LAYERS:
         raise SourceError(f"it is packed more than {MAX_LAYERS} times over")
+
+
+def read_json(blob: Blob, kind: type) -> Any:
+    try:
+        value = json.loads(blob.data.tobytes())
+    except (ValueError, RecursionError) as error:
+        raise SourceError("it is not JSON, or is cut short") from error
+    if not isinstance(value, kind):
+        raise SourceError(f"it should hold a {kind.__name__}, not a {type(value).__name__}")
+    return value
 
 
 def local_file(path: str, scratch: Scratch, opened: list[str]) -> Blob:

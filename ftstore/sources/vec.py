@@ -35,7 +35,14 @@ def matches(head: bytes) -> bool:
     fields = line.split()
     if len(head) == HEAD_BYTES and head.endswith(line):
         del fields[-1:]  # the head may end inside a number
-    return len(fields) > 1 and bool(scanning.NUMBER_LIKE.fullmatch(fields[-1]))
+    return len(fields) > 1 and b"\0" not in line and bool(scanning.NUMBER_LIKE.fullmatch(fields[-1]))
+
+
+def has_rows(head: bytes) -> bool:
+    """A stricter test, for use among other files: a README's first line may end in a number too."""
+    lines = [line for line in head.splitlines() if line.strip()]
+    whole = lines[:-1] if len(head) == HEAD_BYTES else lines
+    return matches(head) and all(map(matches, whole[:3]))
 
 
 def read(blob: Blob) -> Source:

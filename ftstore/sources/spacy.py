@@ -1,0 +1,89 @@
+"""spaCy's `vocab` folder: a matrix, and a map to its rows from the hashes of words."""
+
+from collections.abc import Callable
+
+import msgpack
+import numpy as np
+
+from ftstore import assemble
+from ftstore.contents import Words
+from ftstore.errors import SourceError
+from ftstore.sources import arrays, scanning
+from ftstore.sources.base import Source, naming, source_of
+from ftstore.sources.streams import Blob, MissingFileError, read_json
+
+MARKER = "key2row"
+
+# spaCy does not hash these strings: each one's key is its position here.
+_SYMBOLS = " ".join(
+    [
+        " IS_ALPHA IS_ASCII IS_DIGIT IS_LOWER IS_PUNCT IS_SPACE IS_TITLE IS_UPPER LIKE_URL LIKE_NUM",
+        "LIKE_EMAIL IS_STOP IS_OOV_DEPRECATED IS_BRACKET IS_QUOTE IS_LEFT_PUNCT IS_RIGHT_PUNCT IS_CURRENCY",
+        *(f"FLAG{number}" for number in range(19, 64)),
+        "ID ORTH LOWER NORM SHAPE PREFIX SUFFIX LENGTH CLUSTER LEMMA POS TAG DEP ENT_IOB ENT_TYPE HEAD",
+        "SENT_START SPACY PROB LANG ADJ ADP ADV AUX CONJ CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT",
+        "SCONJ SYM VERB X EOL SPACE",
+        *(f"DEPRECATED{number:03}" for number in range(1, 277)),
+        "PERSON NORP FACILITY ORG GPE LOC PRODUCT EVENT WORK_OF_ART LANGUAGE LAW DATE TIME PERCENT MONEY",
+        "QUANTITY ORDINAL CARDINAL acomp advcl advmod agent amod appos attr aux auxpass cc ccomp complm",
+        "conj cop csubj csubjpass dep det dobj expl hmod hyph infmod intj iobj mark meta neg nmod nn",
+        "npadvmod nsubj nsubjpass num number oprd obj obl parataxis partmod pcomp pobj poss possessive",
+        "preconj prep prt punct quantmod relcl rcmod root xcomp acl ENT_KB_ID MORPH ENT_ID IDX _",
+    ]
+).split(" ")
+
+
+def read(member: Callable[[str], Blob]) -> Source:
+    try:
+        with naming("vectors.cfg"):
+            settings = read_json(member("vectors.cfg"), dict)
+    except MissingFileError:  # before spaCy 3.2
+        settings = {}
+    if settings.get("mode", "default") != "default":
+        raise SourceError("these are floret vectors, whose hashing is not fastText's; they cannot be read")
+    with naming("vectors"):
+        matrix = member("vectors")
+        vectors = arrays.read_npy(matrix)
+    if not vectors.size:
+        raise SourceError("this pipeline has no word vectors; spaCy's md and lg pipelines do")
+    with naming("key2row"):
+        key_map = member("key2row")
+        keys, rows = _key_map(key_map, len(vectors) if vectors.ndim else 0)
+    with naming("strings.json"):
+        listed = member("strings.json")
+        strings, hashes = _strings(listed)
+
+    order = np.argsort(hashes)
+    places = order[np.minimum(np.searchsorted(hashes[order], keys), len(order) - 1)]
+    named = hashes[places] == keys
+    if not named.all():
+        raise SourceError(
+            f"strings.json lacks the words of {np.sum(~named):,} of the {len(keys):,} keys in key2row"
+        )
+    table = arrays.dense_table(vectors, matrix.scratch, rows)
+    size = len(matrix.data) + len(key_map.data) + len(listed.data)
+    words = assemble.take_words(strings, places)
+    return source_of(
+        "spacy", vectors.shape[1], words, table, size=size, lower=settings.get("attr") == "LOWER"
+    )
+
+
+def _key_map(blob: Blob, row_count: int) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        pairs = msgpack.unpackb(blob.data.data, strict_map_key=False)
+    except (ValueError, TypeError, msgpack.UnpackException) as error:
+        raise SourceError("it is not msgpack, or is cut short") from error
+    if not isinstance(pairs, dict) or not all(
+        type(key) is int and key >= 0 and type(row) is int and 0 <= row < row_count
+        for key, row in pairs.items()
+    ):
+        raise SourceError(f"it is not a map from keys to the {row_count:,} rows")
+    return np.fromiter(pairs, np.uint64), np.fromiter(pairs.values(), np.int64)
+
+
+def _strings(blob: Blob) -> tuple[Words, np.ndarray]:
+    """Every string that may have a vector, and the key of each."""
+    strings = arrays.pack_keys(_SYMBOLS + read_json(blob, list))
+    hashes = scanning.murmur_hashes(strings.data, strings.offsets)
+    hashes[: len(_SYMBOLS)] = np.arange(len(_SYMBOLS))
+    return strings, hashes
