@@ -1,0 +1,84 @@
+"""Arguments that several commands share."""
+
+import argparse
+import os
+from typing import Any
+
+import ftstore
+from ftstore import tokenizers
+from ftstore.errors import OptionError, StoreError
+from ftstore.model import Model
+
+_NAMES_LISTED = 20
+
+
+def positive(text: str) -> int:
+    """An argparse type."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
+    return int(text)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="an .fts file, or a store's folder with --name")
+    parser.add_argument("--name", help="which of the store's models to use")
+
+
+def open_model(args: argparse.Namespace) -> Model:
+    if not os.path.isdir(args.model):
+        if args.name is not None and os.path.exists(args.model):
+            raise OptionError(f"{args.model}: --name picks a model from a store's folder, but this is a file")
+        return ftstore.open(args.model)
+    # Closing the store would close its models; the process ends with the command.
+    store = ftstore.Store(args.model, create=False)
+    if args.name is not None and args.name in store:
+        return store[args.name]
+    names = sorted(store)
+    listed = ", ".join(map(repr, names[:_NAMES_LISTED])) + (", ..." if names[_NAMES_LISTED:] else "")
+    fault = "pick a model with --name" if args.name is None else f"there is no model named {args.name!r}"
+    raise StoreError(f"{args.model}: {fault}; the store has {listed or 'none'}")
+
+
+def add_threads(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--threads", type=positive, metavar="N", help="default: every available core")
+
+
+def add_tokenizer(parser: argparse._ActionsContainer, default: str) -> None:
+    parser.add_argument("--tokenizer", choices=tokenizers.NAMES, help=f"how texts are split ({default})")
+    parser.add_argument(
+        "--lower", action=argparse.BooleanOptionalAction, help=f"lower-case texts first ({default})"
+    )
+
+
+def add_build_options(parser: argparse.ArgumentParser) -> None:
+    from ftstore.builder.options import CODECS
+
+    group = parser.add_argument_group("build options")
+    add = group.add_argument
+    add("--size", help="the most that the file may take, such as 28MB")
+    add("--codec", choices=CODECS, help="one codec for every row; float32 alone loses nothing")
+    add("--code-bytes", type=int, metavar="N", help="bytes in each product-quantized row")
+    add("--min-words", type=_count_or_all, metavar="N|all", help="keep at least this many words")
+    add("--max-words", type=int, metavar="N", help="keep at most this many words")
+    add("--max-ngrams", type=int, metavar="N", help="keep at most this many n-gram rows")
+    add("--buckets", type=int, metavar="N", help="fold the n-grams into this many buckets")
+    add("--dim", type=int, metavar="N", help="reduce the vectors to this dimension")
+    add("--corpus", metavar="FILE", help="text like yours, which decides the rows that matter")
+    add("--vocab", metavar="FILE", help="words to keep, one on each line")
+    add("--index", action=argparse.BooleanOptionalAction, help="an index for approximate search")
+    add("--member", metavar="NAME", help="which file of an archive to read")
+    add_tokenizer(group, "recorded in the file as its default")
+    add_threads(group)
+
+
+def build_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `ftstore.build` that the user gave."""
+    from ftstore.builder.options import Options
+
+    return {name: value for name in Options._fields if (value := getattr(args, name, None)) is not None}
+
+
+def _count_or_all(text: str) -> int | str:
+    if text != "all" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number or 'all', not {text!r}")
+    return text if text == "all" else int(text)
