@@ -145,6 +145,8 @@ class _Reader:
         if not maxn or not buckets:
             return None
         table, width = self._table(matrix)
+        if self.kind == "CompressedFastTextKeyedVectors" and mapping is None and table.rows:
+            buckets = table.rows  # as its own loader does, whatever `bucket` says
         if width != dim or (not isinstance(mapping, dict) and table.rows != buckets):
             raise SourceError(f"the n-gram matrix is {table.rows:,} x {width:,}, not {buckets:,} x {dim:,}")
         ngrams = Ngrams(minn, maxn, buckets, table)

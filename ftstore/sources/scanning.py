@@ -189,6 +189,8 @@ def text_rows(data: np.ndarray, dim: cython.Py_ssize_t) -> tuple:
                 break
             if last_field != word and NUMBER_LIKE.fullmatch(last_field[: word_end - last_field]):
                 break
+            if word_end[0] == 9 and memchr(word, 9, word_end - word):  # a column too many, among tabs
+                break
             out[2 * found], out[2 * found + 1] = word - base, word_end - word
             row += dim
             found += 1

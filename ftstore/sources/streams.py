@@ -10,7 +10,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import IO, Any
@@ -131,7 +131,7 @@ class Blob:
         with reading(), self.open() as stream:
             return stream.read(HEAD_BYTES)
 
-    def blocks(self, label: str = "unpacking") -> Iterator[bytes]:
+    def blocks(self, label: str = "unpacking") -> Generator[bytes, None, None]:
         total = len(self._content) if isinstance(self._content, np.ndarray) else None
         with reading(), self.open() as stream:
             yield from _blocks(stream, label, total)

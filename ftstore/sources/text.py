@@ -26,8 +26,7 @@ def read_lines(path: StrPath) -> Iterator[str]:
     Bytes that are not UTF-8 pass through as surrogates. Raises SourceError if the file is missing,
     damaged, UTF-16 or binary.
     """
-    path = os.fspath(path)
-    with naming("standard input" if path == "-" else path), streams.reading(), ExitStack() as stack:
+    with naming(_name(path)), streams.reading(), ExitStack() as stack:
         file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
         text = io.TextIOWrapper(_unpacked(file, stack), "utf-8-sig", "surrogateescape")
         number = 0
@@ -40,8 +39,15 @@ def read_lines(path: StrPath) -> Iterator[str]:
 
 def read_word_list(path: StrPath) -> list[str]:
     """The words of a file with one on each line, in order, without blank lines and repeats."""
-    words = (line.strip(_ASCII_SPACE) for line in read_lines(path))
-    return list(dict.fromkeys(filter(None, words)))
+    words = dict.fromkeys(filter(None, (line.strip(_ASCII_SPACE) for line in read_lines(path))))
+    if not words:
+        with naming(_name(path)):
+            raise SourceError("it holds no words")
+    return list(words)
+
+
+def _name(path: StrPath) -> str:
+    return "standard input" if path == "-" else os.fspath(path)
 
 
 def check_not_wide(head: bytes) -> None:

@@ -3,7 +3,8 @@
 import codecs
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from contextlib import closing
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -47,13 +48,18 @@ def has_rows(head: bytes) -> bool:
 
 def read(blob: Blob) -> Source:
     parser = _Parser()
-    rows = blob.scratch.spool(parser.rows(blob.blocks("parsing")))
+    with closing(blob.blocks("parsing")) as blocks:  # clears the progress bar before an error is shown
+        rows = blob.scratch.spool(parser.rows(blocks))
     if parser.declared is not None:
         check_row_count(parser.declared, parser.found)
     if not parser.found:
         raise SourceError("it holds no vectors")
     lengths = np.concatenate(parser.lengths)
     words = assemble.gather(np.concatenate(parser.words), np.cumsum(lengths) - lengths, lengths)
+    first = list(islice(words.each(), 100))
+    fractions = sum(b"." in word and bool(scanning.NUMBER_LIKE.fullmatch(word)) for word in first)
+    if parser.declared is None and 2 * fractions > len(first):
+        raise SourceError(f"it is a table of numbers with no words: its first row begins {quoted(first[0])}")
     table = assemble.dense_table(rows.view("<f4").reshape(-1, parser.dim))
     return source_of("text", parser.dim, words, table, size=parser.size)
 
@@ -64,6 +70,7 @@ class _Parser:
     def __init__(self) -> None:
         self.dim = self.found = self.size = self.lines = 0
         self.declared: int | None = None
+        self.doubt = ""  # for messages, if a bad first row may have given a wrong dimension
         self.words: list[np.ndarray] = []
         self.lengths: list[np.ndarray] = []
 
@@ -77,7 +84,7 @@ class _Parser:
             self.lines += lines
             if end < len(data):
                 fault = _fault(_line_at(text, at + end)[0].split(), self.dim)
-                raise SourceError(f"line {self.lines + 1:,}: {fault}")
+                raise SourceError(f"line {self.lines + 1:,}: {fault}{self.doubt}")
             check_lengths(spans[:, 1], self.found)
             words = assemble.gather(data, spans[:, 0], spans[:, 1])
             self.words.append(words.data)
@@ -112,6 +119,9 @@ class _Parser:
                 elif fields:
                     self.dim = _final_numbers(fields)
                     check_shape(0, self.dim)
+                    if len(fields) > self.dim + 1:
+                        word = quoted(b" ".join(fields[: -self.dim]))
+                        self.doubt = f" (the word on line {self.lines + 1:,} was taken to be {word})"
                     break
             self.lines += 1
             at = end
@@ -138,5 +148,7 @@ def _fault(fields: list[bytes], dim: int) -> str:
             return f"{word} has the value {quoted(field)}; write numbers with a decimal point, not a comma"
         if not abs(float(field)) < _FLOAT32_OVERFLOW:
             return f"{word} has the value {quoted(field)}, which is not a finite float32"
+    if numbers == dim:
+        return f"{word} has an extra column, {quoted(fields[-dim - 1])}, before its last {dim:,} values"
     cause = "the file may be cut short" if numbers < dim else "a number could be a value or part of the word"
     return f"{word} should have {dim:,} values but has {numbers:,}; {cause}"

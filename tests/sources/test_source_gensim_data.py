@@ -121,6 +121,6 @@ def test_nothing_else_is_taken_for_a_model():
         except SourceError:
             continue
         accepted.add(name)
-    # Tables of numbers, and lists of words with counts, are GloVe files to the letter.
-    tables = named("w2v*.vocab", "*_wordids.txt", "*.dict.txt", "similarities0-1.txt", "DTM/sstats_test.txt")
+    # A list of words with counts is a GloVe file to the letter, and so is a table that begins with 1 and 0s.
+    tables = ["w2v_keyedvectors_load_test.vocab", "similarities0-1.txt"]
     assert accepted == {*FASTTEXT, *BINARY, *TEXT, *SAVED, *OLDER, *DOC2VEC, *tables}

@@ -93,3 +93,8 @@ def test_line_limit(tmp_path, monkeypatch):
 def test_word_list(tmp_path):
     content = "\ufeffb\r\n\r\n  a\t\r\nnew york\r\nb\r\n\xa0\r\nB".encode()
     assert read_word_list(written(tmp_path, content)) == ["b", "a", "new york", "\xa0", "B"]
+
+
+def test_an_empty_word_list_is_a_failed_export(tmp_path):
+    with pytest.raises(SourceError, match="model: it holds no words"):
+        read_word_list(written(tmp_path, b"\n \n"))
