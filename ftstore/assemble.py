@@ -1,6 +1,7 @@
 """Constructors for the pieces of a `Contents`, shared by the sources and the builder."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,6 +30,17 @@ def take_words(words: Words, indexes: np.ndarray) -> Words:
     return gather(words.data, starts, words.offsets[indexes + 1] - starts)
 
 
+def unpack(words: Words, indexes: np.ndarray) -> list[bytes]:
+    picked = take_words(words, indexes)
+    data = picked.data.tobytes()
+    return [data[start:stop] for start, stop in pairwise(picked.offsets.tolist())]
+
+
+def concatenate(parts: Sequence[Words]) -> Words:
+    lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+    return Words(np.concatenate([part.data for part in parts]), _offsets(lengths))
+
+
 def _offsets(lengths: np.ndarray) -> np.ndarray:
     ends = np.cumsum(lengths, dtype=np.int64)
     if len(ends) and ends[-1] > MAX_VOCABULARY_BYTES:
@@ -52,13 +64,16 @@ def vocabulary(
             np.maximum.at(last, first, np.arange(words.size))
             kept = np.sort(last[kept])
         return vocabulary(take_words(words, kept), None if counts is None else counts[kept])[0], kept
-    if counts is None or not words.size:
-        return Vocabulary(words, slots), None
-    ends = np.append(np.flatnonzero(counts[1:] != counts[:-1]) + 1, words.size)
+    return Vocabulary(words, slots, *count_runs(counts)), None
+
+
+def count_runs(counts: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """A vocabulary's `count_ends` and `count_values`: runs if those are the smaller form."""
+    if counts is None or not len(counts):
+        return None, None
+    ends = np.append(np.flatnonzero(counts[1:] != counts[:-1]) + 1, len(counts))
     values = np.maximum(counts, 0).astype(np.uint32 if counts.max() < 2**32 else np.uint64)
-    if 2 * len(ends) >= words.size:
-        return Vocabulary(words, slots, None, values), None
-    return Vocabulary(words, slots, ends.astype(np.uint32), values[ends - 1]), None
+    return (None, values) if 2 * len(ends) >= len(counts) else (ends.astype(np.uint32), values[ends - 1])
 
 
 def dense_table(rows: np.ndarray, order: np.ndarray | None = None) -> Table:

@@ -24,6 +24,20 @@ def _writing(path: StrPath) -> Iterator[None]:
         raise WriteError(f"{os.fspath(path)}: cannot write: {error.strerror or error}") from error
 
 
+def check_target(target: StrPath, inputs: Iterable[StrPath] = ()) -> None:
+    """Before any work: refuse a target that cannot be a file, or that is one of the `inputs`."""
+    path, name = os.path.realpath(target), os.fspath(target)
+    if not os.path.isdir(os.path.dirname(path)):
+        raise WriteError(f"{name}: cannot write: its folder does not exist")
+    if not os.path.exists(path):
+        return
+    if not os.path.isfile(path):
+        raise WriteError(f"{name}: cannot write: it exists and is not a regular file")
+    for other in inputs:
+        if os.path.exists(other) and os.path.samefile(other, path):
+            raise WriteError(f"{name}: cannot write: it is also an input ({os.fspath(other)})")
+
+
 @contextmanager
 def replacing(target: StrPath, *, read_only: bool = False) -> Iterator[IO[bytes]]:
     """Yield a new file that takes `target`'s place, synced, only if the block succeeds.
@@ -32,8 +46,7 @@ def replacing(target: StrPath, *, read_only: bool = False) -> Iterator[IO[bytes]
     """
     # A link is followed, as by any program that writes to it.
     path = os.path.realpath(target)
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise WriteError(f"{os.fspath(target)}: cannot write: it exists and is not a regular file")
+    check_target(target)
     folder = os.path.dirname(path)
     staged = os.path.join(folder, f".ftstore-{os.urandom(8).hex()}.tmp")
     mode = 0o444 if read_only else 0o666

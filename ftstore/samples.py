@@ -1,5 +1,6 @@
 """Stand-ins for what users will ask of a model: running text, its vocabulary, and unseen words."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -52,6 +53,11 @@ def corpus_batches(path: StrPath) -> Iterator[list[str]]:
         yield batch
 
 
+def held_out(line: str) -> bool:
+    """A fifth of a classifier's corpus is never fitted to, so that agreement on it is honest."""
+    return zlib.crc32(kernels.encode(line)) % 5 == 0
+
+
 def use_of(model: Model, corpus: StrPath | None = None) -> Use:
     core = model._core
     contents = core.contents
@@ -60,6 +66,9 @@ def use_of(model: Model, corpus: StrPath | None = None) -> Use:
         return Use(prior, pack([]), np.zeros(0))
     counts, others = np.zeros(len(prior)), Counter[str]()
     for batch in corpus_batches(corpus):
+        if contents.classifier is not None:
+            # Its rule reads an end-of-sentence token after each line.
+            batch = [f"{line} </s>" for line in batch if not held_out(line)] or batch
         seen = Counter(
             token for line in tokenize(batch, contents.tokenizer, contents.lower) for token in line
         )

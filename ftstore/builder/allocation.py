@@ -1,0 +1,113 @@
+"""Spending bytes where they remove the most error.
+
+At a given price, the error that one byte must remove, each row takes the codec that minimises
+error + price * bytes, or is dropped. A size or an error is then reached by bisecting the price.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ftstore.builder.menus import Menu, Offer
+
+CHEAPEST, DEAREST = 1e-120, 1e120  # prices at which only error counts, and only bytes
+DROPPED = -1
+
+
+class Stakes(NamedTuple):
+    weight: np.ndarray  # the error that a row causes is its weight times its codec's error
+    drop: np.ndarray  # the error if it is left out; inf: it must be kept; -1: it must go
+    overhead: np.ndarray | float  # a kept row's bytes beside its record
+
+
+class Allocation(NamedTuple):
+    menu: Menu  # best first
+    choice: np.ndarray  # each row's place in the menu, or DROPPED
+
+    @property
+    def kept(self) -> np.ndarray:
+        return self.choice != DROPPED
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.choice + 1, minlength=len(self.menu) + 1)[1:]
+
+    def errors(self, dropped: float) -> np.ndarray:
+        """Each row's relative error."""
+        return np.array([*(offer.error for offer in self.menu), dropped])[self.choice]
+
+
+def frontier(menu: Menu) -> Menu:
+    """The offers that are the best at some price, the most exact first."""
+    hull: list[Offer] = []
+    for offer in sorted(menu, key=lambda offer: (offer.codec.row_bytes, offer.error)):
+        if hull and offer.error >= hull[-1].error:
+            continue
+        while len(hull) > 1 and _gain(hull[-2], hull[-1]) <= _gain(hull[-1], offer):
+            hull.pop()
+        hull.append(offer)
+    return tuple(reversed(hull))
+
+
+def _gain(smaller: Offer, larger: Offer) -> float:
+    return (smaller.error - larger.error) / (larger.codec.row_bytes - smaller.codec.row_bytes)
+
+
+def _thresholds(menu: Menu, price: float) -> list[float]:
+    """The weights below which a row moves on from each offer to the next."""
+    return [price / _gain(smaller, larger) for larger, smaller in pairwise(menu)]
+
+
+def allocate(stakes: Stakes, menu: Menu, price: float) -> Allocation:
+    menu = frontier(menu)
+    choice = np.zeros(len(stakes.weight), np.int8)
+    if not menu:
+        return Allocation(menu, choice + DROPPED)
+    for threshold in _thresholds(menu, price):
+        choice += stakes.weight < threshold
+    sizes = np.array([offer.codec.row_bytes for offer in menu])[choice] + stakes.overhead
+    cost = stakes.weight * Allocation(menu, choice).errors(0) + price * sizes
+    choice[cost >= stakes.drop] = DROPPED
+    return Allocation(menu, choice)
+
+
+def shortlist(stakes: Stakes, menu: Menu, price: float, tier_bytes: int, most: int) -> Menu:
+    """Leave out the offers that do not repay a tier's fixed bytes, until at most `most` are in use."""
+    allocation = allocate(stakes, menu, price)
+    weights = np.sort(stakes.weight[allocation.kept])
+    sums = np.concatenate([[0], np.cumsum(weights)])
+
+    def cost(offers: Menu) -> float:
+        edges = [len(weights), *np.searchsorted(weights, _thresholds(offers, price)), 0]
+        return sum(
+            offer.error * (sums[high] - sums[low])
+            + price * ((high - low) * offer.codec.row_bytes + offer.codec.own_bytes + tier_bytes)
+            for offer, (high, low) in zip(offers, pairwise(edges), strict=True)
+        )
+
+    used = tuple(offer for offer, count in zip(allocation.menu, allocation.counts, strict=True) if count)
+    while len(used) > 1:
+        fewer = min((used[:i] + used[i + 1 :] for i in range(len(used))), key=cost)
+        if len(used) <= most and cost(fewer) > cost(used):
+            break
+        used = fewer
+    return used or allocation.menu
+
+
+def bisect(
+    excess: Callable[[float], float], good: float, bad: float, tolerance: float
+) -> tuple[float, float]:
+    """Narrow two prices, keeping `excess(good) <= 0`, until it is within `tolerance` of 0 or they meet."""
+    if excess(bad) <= 0:
+        return bad, bad
+    for _ in range(48):
+        middle = float(np.sqrt(good) * np.sqrt(bad))
+        if (over := excess(middle)) > 0:
+            bad = middle
+            continue
+        good = middle
+        if over > -tolerance:
+            break
+    return good, bad

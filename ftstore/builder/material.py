@@ -1,0 +1,184 @@
+"""What a build works on: the candidate words and buckets of a source, and their rows after any reshaping."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from ftstore import assemble, kernels, parallel, samples
+from ftstore.builder.codecs import directions, lengths
+from ftstore.builder.options import Options
+from ftstore.contents import Ngrams, Words
+from ftstore.disk import Scratch
+from ftstore.errors import OptionError, SourceError
+from ftstore.model import Model
+from ftstore.progress import progress
+from ftstore.sources import Source
+from ftstore.sources.text import read_word_list
+
+R = TypeVar("R")
+_BLOCK_VALUES = 600_000
+
+
+class Material:
+    def __init__(self, source: Source, options: Options, scratch: Scratch) -> None:
+        self.options, self.scratch, self.name = options, scratch, source.name
+        self.contents = source.contents._replace(
+            tokenizer=options.tokenizer or source.contents.tokenizer,
+            lower=source.contents.lower if options.lower is None else options.lower,
+        )
+        self._check_options()
+        self.original = Model.over(self.contents, source.name)
+        self.words, self.counts = self.contents.vocabulary.words, self.contents.vocabulary.counts()
+        # Each candidate's index in the source, or -1 for a listed word that is composed.
+        self.indexes = np.arange(self.words.size)
+        self.word_lengths = self._checked_lengths("word", self.words.size, self.original._core.rows)
+        self.use = samples.use_of(self.original, options.corpus)
+        self.source_shares = self.use.stored
+        self.unlisted = 0
+        self.projection: np.ndarray | None = None  # (dim, source's dim): rows are coded after it
+        self.dim = self.contents.dim
+        self.hashed = self.original._core  # the source's n-grams, or the rehashed ones
+        self.bucket_lengths = np.zeros(0)
+        if (ngrams := self.ngrams) is not None:
+            self.bucket_lengths = self._checked_lengths("bucket", ngrams.slots, self.hashed.bucket_rows)
+        self.trained_rows = self.words.size + self._trained_buckets()
+        if options.vocab is not None:
+            self._keep_listed(read_word_list(options.vocab))
+        if options.buckets is not None:
+            self._rehash(options.buckets)
+        if options.dim is not None:
+            self.project(self._principal_axes(options.dim))
+
+    @property
+    def ngrams(self) -> Ngrams | None:
+        return self.hashed.contents.ngrams
+
+    def _check_options(self) -> None:
+        options, contents = self.options, self.contents
+        if not contents.vocabulary.words.size:
+            raise SourceError(f"{self.name}: the model has no words")
+        if options.dim is not None and options.dim > contents.dim:
+            raise OptionError(f"dim is {options.dim}, but {self.name} has only {contents.dim} dimensions")
+        if options.code_bytes is not None and options.code_bytes > contents.dim:
+            raise OptionError(
+                f"code_bytes is {options.code_bytes}, but {self.name} has only {contents.dim} dimensions"
+            )
+        if options.buckets is not None:
+            slots = 0 if contents.ngrams is None else contents.ngrams.slots
+            if options.buckets > slots:
+                raise OptionError(f"buckets is {options.buckets:,}, but {self.name} has only {slots:,}")
+            if contents.ngrams is not None and (contents.ngrams.fold or not contents.ngrams.count_missing):
+                raise OptionError(f"{self.name} is already rehashed or cut off: rehash the original model")
+
+    def in_blocks(self, label: str, size: int, function: Callable[[slice], R]) -> list[R]:
+        """`function` of each block of `size` rows. Blocks do not depend on the number of threads."""
+        with progress(label, size) as advance:
+
+            def step(block: slice) -> R:
+                result = function(block)
+                advance(block.stop - block.start)
+                return result
+
+            blocks = parallel.slices(size, _BLOCK_VALUES // self.contents.dim + 1)
+            return parallel.run(step, blocks, self.options.threads)
+
+    def _checked_lengths(self, kind: str, size: int, rows: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        parts = self.in_blocks(
+            f"reading {kind}s", size, lambda at: lengths(rows(np.arange(at.start, at.stop)))
+        )
+        found = np.concatenate(parts)
+        if len(bad := np.flatnonzero(~np.isfinite(found))):
+            place = repr(self.original._core.word(bad[0])) if kind == "word" else bad[0]
+            raise SourceError(f"{self.name}: the vector of {kind} {place} holds NaN or infinity")
+        return found
+
+    def _trained_buckets(self) -> int:
+        # fastText starts rows at uniform(-1/dim, 1/dim) or at zero, and most buckets of a small corpus stay so.
+        untrained = 1.25 / np.sqrt(3 * self.contents.dim)
+        return int((self.bucket_lengths > untrained).sum())
+
+    def _keep_listed(self, listed: list[str]) -> None:
+        core = self.original._core
+
+        def look_up(at: slice) -> tuple[np.ndarray, np.ndarray]:
+            vectors, indexes = core.vectors(listed[at])
+            return lengths(vectors), indexes
+
+        found = self.in_blocks("reading listed words", len(listed), look_up) or [
+            (np.zeros(0), np.zeros(0, int))
+        ]
+        sizes, indexes = map(np.concatenate, zip(*found, strict=True))
+        kept = np.flatnonzero((indexes >= 0) | (sizes > 0))
+        if not len(kept):
+            raise SourceError(f"{self.options.vocab}: no listed word has a vector in {self.name}")
+        kept = kept[np.argsort(np.where(indexes >= 0, indexes, self.words.size)[kept], kind="stable")]
+        self.unlisted, self.indexes, self.word_lengths = len(listed) - len(kept), indexes[kept], sizes[kept]
+        self.words = assemble.pack(listed[i] for i in kept)
+        if self.counts is not None:
+            self.counts = np.where(self.indexes >= 0, self.counts[self.indexes], 0)
+        shares = np.where(self.indexes >= 0, self.use.stored[self.indexes], self.use.stored.min())
+        self.use = samples.Use(shares / shares.sum(), assemble.pack([]), np.zeros(0))
+
+    def _rehash(self, buckets: int) -> None:
+        """Each new row starts as the mean of the rows that fall on it, weighted by their use."""
+        ngrams = self.ngrams
+        if ngrams is None or buckets == ngrams.slots:
+            return
+        use = np.full(ngrams.slots, 1e-3) * (self.bucket_lengths > 0)
+        use += np.bincount(kernels.ngram_buckets(self.words, ngrams)[0], minlength=ngrams.slots)
+        if self.contents.classifier is not None:
+            use += np.square(self.bucket_lengths) / max(np.square(self.bucket_lengths).mean(), 1e-300)
+        folds = np.arange(ngrams.slots) % buckets
+        shares = (use / np.maximum(np.bincount(folds, use), 1e-300)[folds]).astype(np.float32)
+        rows = self.scratch.zeros((buckets, self.dim), np.float32)
+        with progress("rehashing", ngrams.slots) as advance:
+            for block in parallel.slices(ngrams.slots, min(buckets, _BLOCK_VALUES // self.dim + 1)):
+                old = np.arange(block.start, block.stop)
+                rows[old % buckets] += self.hashed.bucket_rows(old) * shares[block, None]
+                advance(len(old))
+        folded = ngrams._replace(table=assemble.dense_table(rows), map=None, fold=buckets)
+        self.hashed = kernels.Core(self.contents._replace(ngrams=folded), self.name)
+        self.bucket_lengths = self._checked_lengths("bucket", buckets, self.hashed.bucket_rows)
+
+    def _principal_axes(self, dim: int) -> np.ndarray:
+        """The truncated SVD of unit word vectors, drawn half by use and half evenly."""
+        shares = self.use.stored / self.use.stored.sum() + 1 / self.words.size
+        picks = np.random.default_rng(0).choice(self.words.size, 40_000, p=shares / shares.sum())
+        moments = np.zeros((self.dim, self.dim))
+        for block in parallel.slices(len(picks), _BLOCK_VALUES // self.dim + 1):
+            rows = directions(self.word_rows(picks[block]))
+            moments += rows.T @ rows
+        return np.linalg.eigh(moments)[1][:, ::-1][:, :dim].T
+
+    def project(self, axes: np.ndarray) -> None:
+        """Code rows as their coordinates on orthonormal `axes` (dim, source's dim)."""
+        self.projection, self.dim = np.ascontiguousarray(axes, np.float32), len(axes)
+
+    def projected(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.projection is None else rows @ self.projection.T
+
+    def word_rows(self, picks: np.ndarray) -> np.ndarray:
+        """The finished vectors of the candidates at `picks`."""
+        if self.options.vocab is None:
+            return self.projected(self.original._core.rows(picks))
+        return self.composed(self.original._core, self.words, picks, known=True)
+
+    def bucket_rows(self, buckets: np.ndarray) -> np.ndarray:
+        return self.projected(self.hashed.bucket_rows(buckets))
+
+    def composed(
+        self, core: kernels.Core, words: Words, picks: np.ndarray, *, known: bool = False
+    ) -> np.ndarray:
+        """The mean of each picked word's n-grams in `core`; with `known`, its stored vector if it has one."""
+        return self.projected(core.vectors(assemble.unpack(words, picks), known)[0])
+
+    def with_buckets(self, buckets: np.ndarray) -> Ngrams:
+        """The n-grams with only these ascending `buckets` left, their codes as they are."""
+        ngrams, rows = self.hashed.contents.ngrams, self.hashed.find_buckets(buckets)
+        edges = np.cumsum([0, *(tier.rows for tier in ngrams.table.tiers)])
+        tiers = [(rows >= start) & (rows < stop) for start, stop in zip(edges, edges[1:], strict=False)]
+        table = assemble.take_rows(ngrams.table, np.sort(rows[rows >= 0]))
+        return ngrams._replace(
+            table=table, map=assemble.bucket_map([buckets[t] for t in tiers], ngrams.slots)
+        )

@@ -1,0 +1,288 @@
+"""Chooses the rows to keep and each one's codec: for a size, for a quality, or as the options say."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ftstore.builder.allocation import (
+    CHEAPEST,
+    DEAREST,
+    Allocation,
+    Stakes,
+    allocate,
+    bisect,
+    frontier,
+    shortlist,
+)
+from ftstore.builder.codecs import Product
+from ftstore.builder.demand import Demand, Emphasis
+from ftstore.builder.menus import Menu, fit_menu
+from ftstore.builder.options import format_size
+from ftstore.errors import OptionError
+
+# Under a size. Running text weighs most because a few words make most of it and are cheap to get right.
+BALANCED = Emphasis(text=4, vocabulary=1, unseen=1)
+_BY_USE = Emphasis(text=1, vocabulary=0, unseen=0)
+_INDEXED_WORDS = 100_000
+_BOUNDED_WORDS = 2000
+_WORD_STAGES, _NGRAM_STAGES = 3, 2
+_MOST_TIERS = 5
+# A stored word's vector should be usable: worse codecs serve only if words that must stay do not fit.
+_WORST_WORD_ERROR = 0.15
+_WORST_CLASSIFIER_ERROR = 0.008
+
+
+class Plan(NamedTuple):
+    words: Allocation  # over the candidate words
+    ngrams: Allocation  # over the candidate buckets
+    order: np.ndarray  # the candidate words, most important first
+    mass: np.ndarray  # the weight of each query in the refit
+    index: bool
+    bounds: bool
+
+
+class Goals(NamedTuple):
+    """Mean errors, as the planner predicts them, that a default build must not exceed."""
+
+    text: float
+    vocabulary: float
+    unseen: float
+
+
+class Planner:
+    def __init__(self, demand: Demand, size_of: Callable[[Plan], int]) -> None:
+        self.demand, self.size_of = demand, size_of
+        self.material, self.options = demand.material, demand.material.options
+        self.emphasis = _BY_USE if demand.supervised else BALANCED
+        self.dropped = np.zeros(demand.size, bool)
+        self.bucket_errors = np.zeros(len(demand.buckets))
+        self.index, self.bounds = bool(self.options.index), False
+        self.word_menu = self._fit_words(np.arange(demand.size), 0)
+        self.ngram_menu = self._fit_ngrams(np.arange(len(demand.buckets)), 0)
+        self.refined = False
+        self._weigh()
+        if self.options.max_words is not None:
+            self.dropped = self.words.drop < 0
+            self._weigh()
+
+    def _fit_words(self, members: np.ndarray, stages: int) -> Menu:
+        return fit_menu(self.material.word_rows, members, self.material.dim, self.options, stages)
+
+    def _fit_ngrams(self, members: np.ndarray, stages: int) -> Menu:
+        material, buckets = self.material, self.demand.buckets
+        if not stages and len(members) > 100_000:
+            # A draft should speak for the rows that are likely to stay, not for untrained ones.
+            members = np.argsort(-self.demand.energy, kind="stable")[: max(100_000, len(members) // 4)]
+        return fit_menu(material.bucket_rows, buckets[members], material.dim, self.options, stages)
+
+    def _weigh(self) -> None:
+        """Words' stakes depend on how well n-grams are kept, and theirs on which words are dropped."""
+        demand, options = self.demand, self.options
+        # The tilt breaks ties between words of equal count, so that size changes one row at a time.
+        mass = demand.word_mass(self.emphasis) * np.linspace(1, 0.99, demand.size) + 1e-30
+        errors = demand.fallback_error + demand.composed_errors(self.bucket_errors)
+        drop = mass * (np.maximum(errors, 1e-40) if demand.supervised else np.clip(errors, 1e-9, 1))
+        free = options.size is not None and options.vocab is None and options.min_words != "all"
+        drop = _limited(drop, max(int(options.min_words or 0), 1) if free else None, options.max_words)
+        overhead = np.diff(self.material.words.offsets) + 12.0
+        self.words = Stakes(mass * demand.word_energy, drop, overhead)
+        self.order = np.argsort(-self.words.weight, kind="stable")
+
+        self.mass = demand.query_mass(self.emphasis, self.dropped)
+        weight = demand.bucket_use(self.mass) * demand.energy + 1e-80
+        unasked = options.codec is None and options.max_ngrams is None and not demand.supervised
+        floor = 0 if options.size is not None or unasked else None
+        drop = _limited(weight * demand.drop_factor, floor, options.max_ngrams)
+        self.ngrams = Stakes(weight * demand.coding_factor, drop, 1.0)
+
+    def _plan(self, words: Allocation, ngrams: Allocation) -> Plan:
+        return Plan(words, ngrams, self.order, self.mass, self.index, self.bounds)
+
+    def _at(self, price: float, word_menu: Menu, ngram_menu: Menu) -> Plan:
+        return self._plan(allocate(self.words, word_menu, price), allocate(self.ngrams, ngram_menu, price))
+
+    def _learn_from(self, plan: Plan) -> None:
+        demand = self.demand
+        self.dropped = ~plan.words.kept
+        if plan.ngrams.kept.any():
+            usual = plan.ngrams.menu[int(plan.ngrams.counts.argmax())].codec
+            demand.calibrate(demand.query_mass(self.emphasis, self.dropped), plan.ngrams.kept, usual)
+        self.bucket_errors = (
+            plan.ngrams.errors(demand.drop_factor / demand.coding_factor) * demand.coding_factor
+        )
+        self._weigh()
+
+    def _refine(self, draft: Plan) -> None:
+        """Fit the quantizers properly, to the rows that the draft gives them."""
+        kept = int(draft.words.kept.sum())
+        self.bounds = kept >= _BOUNDED_WORDS and not self.demand.supervised
+        if self.options.index is None:
+            self.index = kept >= _INDEXED_WORDS and self.options.codec is None and not self.demand.supervised
+        if len(members := _quantized(draft.words)):
+            self.word_menu = self._fit_words(members, _WORD_STAGES)
+        if len(members := _quantized(draft.ngrams)):
+            self.ngram_menu = self._fit_ngrams(members, _NGRAM_STAGES)
+        self.refined = True
+
+    def _tier_bytes(self, words: bool) -> int:
+        ngrams = self.material.ngrams
+        return 400 + (2048 * self.bounds if words else 0 if ngrams is None else ngrams.slots // 64)
+
+    def as_told(self) -> Plan:
+        """One codec, and the rows that the options keep."""
+        self._refine(self._at(CHEAPEST, self.word_menu, self.ngram_menu))
+        return self._at(CHEAPEST, self.word_menu, self.ngram_menu)
+
+    def for_size(self, budget: int) -> Plan:
+        """The plan with the least error that fits."""
+        plan = self._fill(budget)
+        if (smallest := self.size_of(plan)) > budget:
+            raise OptionError(
+                f"{self.material.name} does not fit in {format_size(budget)} with these options: "
+                f"the smallest size that works is {smallest} bytes ({format_size(smallest)})"
+            )
+        best = plan
+        for step in range(4):
+            if step == 2:
+                self._refine(plan)
+            self._learn_from(plan)
+            plan = self._fill(budget)
+            size = self.size_of(plan)
+            if size > budget:
+                break
+            if size >= min(0.96 * budget, self.size_of(best)):
+                best = plan
+        return best
+
+    def _fill(self, budget: int) -> Plan:
+        """The fullest plan within the budget, or else the smallest plan."""
+        usable = tuple(offer for offer in self.word_menu if offer.error <= _WORST_WORD_ERROR)
+        # With few words, the smallest codes are not the smallest file, since codebooks cost bytes too.
+        hull = frontier(self.word_menu)
+        tries = [usable or hull, hull, *(hull[:end] for end in range(len(hull) - 1, 0, -1))]
+        tries += [(offer,) for offer in self.word_menu]
+        floors = []
+        for word_menu in tries:
+            floors.append(self._at(DEAREST, word_menu, self.ngram_menu))
+            if self.size_of(floors[-1]) <= budget:
+                break
+        else:
+            return min(floors, key=self.size_of)
+        price, plan, _ = self._bisect_size(budget, word_menu, self.ngram_menu)
+        plans = [plan]
+        short_words = shortlist(self.words, word_menu, price, self._tier_bytes(True), _MOST_TIERS)
+        short_ngrams = shortlist(self.ngrams, self.ngram_menu, price, self._tier_bytes(False), _MOST_TIERS)
+        menus = [(short_words, short_ngrams), (word_menu, self.ngram_menu)]
+        for words, ngrams in menus:
+            while self.size_of(self._at(DEAREST, words, ngrams)) <= budget:
+                _, plan, over = self._bisect_size(budget, words, ngrams)
+                if self.size_of(plan) >= 0.98 * budget:
+                    return plan
+                plans.append(plan)
+                # The next step up opens a tier whose codebook does not fit: go on without it.
+                fewer = (
+                    _without_opened(words, plan.words, over.words),
+                    _without_opened(ngrams, plan.ngrams, over.ngrams),
+                )
+                if fewer == (words, ngrams) or not fewer[0]:
+                    break
+                words, ngrams = fewer
+        return max(plans, key=self.size_of)
+
+    def _bisect_size(self, budget: int, words: Menu, ngrams: Menu) -> tuple[float, Plan, Plan]:
+        good, bad = bisect(
+            lambda p: self.size_of(self._at(p, words, ngrams)) / budget - 1, DEAREST, CHEAPEST, 0.002
+        )
+        return good, self._at(good, words, ngrams), self._at(bad, words, ngrams)
+
+    def for_goals(self, goals: Goals) -> Plan:
+        """The smallest plan whose predicted errors meet the goals."""
+        if not self.refined:
+            for step in range(2):
+                draft = self._meet(goals)
+                if step:
+                    self._refine(draft)
+                self._learn_from(draft)
+        return self._meet(goals)
+
+    def _meet(self, goals: Goals) -> Plan:
+        if self.demand.supervised:
+            words = self._within(self.words, self.word_menu, True, [(self.words.weight, goals.text)], None)
+            return self._plan(
+                words,
+                self._within(self.ngrams, self.ngram_menu, False, [(self.ngrams.weight, goals.text)], None),
+            )
+        shares, evenly = self.material.use.stored, np.ones(self.demand.size)
+        limits = [(shares, goals.text), (evenly, goals.vocabulary)]
+        menu = tuple(offer for offer in self.word_menu if offer.error <= _WORST_WORD_ERROR)
+        # Which of the two goals binds depends on the model, so try several balances of them.
+        tries = []
+        for balance in (0.01, 0.03, 0.1, 0.3):
+            weight = (shares + balance / self.demand.size) * np.linspace(1, 0.99, self.demand.size)
+            words = self._within(self.words._replace(weight=weight), menu, True, limits, None)
+            tries.append((_row_bytes(words), balance, words, weight))
+        _, _, words, weight = min(tries, key=lambda attempt: attempt[:2])
+        # Rows that the options rule out are lost at any price, so they do not count against the goal.
+        counted = np.where(self.ngrams.drop < 0, 0, self.ngrams.weight)
+        share = goals.unseen * self.mass.sum() / max(counted.sum(), 1e-300)
+        dropped = self.demand.drop_factor / self.demand.coding_factor
+        ngrams = self._within(self.ngrams, self.ngram_menu, False, [(counted, share)], dropped)
+        return self._plan(words, ngrams)._replace(order=np.argsort(-weight, kind="stable"))
+
+    def _within(
+        self,
+        stakes: Stakes,
+        menu: Menu,
+        words: bool,
+        limits: list[tuple[np.ndarray, float]],
+        dropped: float | None,
+    ) -> Allocation:
+        """The smallest allocation under which, for each (weights, limit), the weighted mean error is in limit."""
+        if self.demand.supervised:
+            menu = tuple(offer for offer in menu if offer.error <= _WORST_CLASSIFIER_ERROR)
+
+        def price_for(offers: Menu) -> tuple[float, float]:
+            def excess(price: float) -> float:
+                errors = allocate(stakes, offers, price).errors(dropped or 0)
+                return max(float(w @ errors) / max(limit * float(w.sum()), 1e-300) for w, limit in limits) - 1
+
+            price = bisect(excess, CHEAPEST, DEAREST, 0.005)[0]
+            return price, excess(price)
+
+        price, _ = price_for(menu)
+        short = shortlist(stakes, menu, price, self._tier_bytes(words), _MOST_TIERS)
+        short_price, over = price_for(short)
+        return allocate(stakes, short, short_price) if over <= 0 else allocate(stakes, menu, price)
+
+
+def _limited(drop: np.ndarray, floor: int | None, ceiling: int | None) -> np.ndarray:
+    """Rank rows by the error of dropping them: the first `floor` (None: all) stay, and those past `ceiling` go."""
+    limited = drop.copy() if floor is not None else np.full(len(drop), np.inf)
+    if floor or ceiling is not None:
+        ranked = np.argsort(-drop, kind="stable")
+        limited[ranked[: floor or 0]] = np.inf
+        if ceiling is not None:
+            limited[ranked[ceiling:]] = -1
+    return limited
+
+
+def _quantized(allocation: Allocation) -> np.ndarray:
+    places = [place for place, offer in enumerate(allocation.menu) if isinstance(offer.codec, Product)]
+    return np.flatnonzero(np.isin(allocation.choice, places))
+
+
+def _row_bytes(allocation: Allocation) -> int:
+    return sum(
+        int(count) * offer.codec.row_bytes
+        for offer, count in zip(allocation.menu, allocation.counts, strict=True)
+    )
+
+
+def _without_opened(menu: Menu, before: Allocation, after: Allocation) -> Menu:
+    opened = [
+        offer
+        for offer, old, new in zip(after.menu, before.counts, after.counts, strict=True)
+        if new and not old
+    ]
+    return tuple(offer for offer in menu if offer not in opened)
