@@ -1,15 +1,10 @@
 """The bytes of a file, wherever it is and however it is compressed."""
 
 import io
-import json
-import lzma
 import mmap
 import os
 import re
 import stat
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -19,7 +14,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from ftstore.disk import Scratch
-from ftstore.errors import SourceError
+from ftstore.errors import FtstoreError, SourceError
 from ftstore.progress import progress
 from ftstore.sources.base import CUT_SHORT
 
@@ -34,8 +29,6 @@ _COMPRESSIONS = {
     ".bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
     ".xz": re.compile(rb"\xfd7zXZ\x00"),
 }
-# zipfile raises RuntimeError for a password or an unknown method, and ValueError for bad offsets.
-_DAMAGE = (zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, RuntimeError, ValueError)
 
 
 class MissingFileError(SourceError):
@@ -51,9 +44,23 @@ def reading() -> Iterator[None]:
         raise MissingFileError("there is no such file") from error
     except EOFError as error:
         raise SourceError(f"the compressed data ends early; {CUT_SHORT}") from error
-    except (OSError, OverflowError, MemoryError, *_DAMAGE) as error:
+    except Exception as error:
+        if not _is_damage(error):
+            raise
         cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
         raise SourceError(f"cannot read: {cause}") from error
+
+
+def _is_damage(error: Exception) -> bool:
+    import lzma
+    import tarfile
+    import zipfile
+    import zlib
+
+    # zipfile raises RuntimeError for a password or an unknown method, and ValueError for bad offsets.
+    general = (OSError, OverflowError, MemoryError, RuntimeError, ValueError)
+    damage = (*general, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+    return isinstance(error, damage) and not isinstance(error, FtstoreError)
 
 
 def compression_of(head: bytes) -> str | None:
@@ -159,6 +166,8 @@ def check_layers(layers: int) -> None:
 
 
 def read_json(blob: Blob, kind: type) -> Any:
+    import json
+
     try:
         value = json.loads(blob.data.tobytes())
     except (ValueError, RecursionError) as error:

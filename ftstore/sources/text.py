@@ -6,12 +6,12 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from ftstore.disk import StrPath
 from ftstore.errors import SourceError
-from ftstore.sources import archives, streams
+from ftstore.sources import streams
 from ftstore.sources.base import naming
 
 MAX_LINE_CHARACTERS = 10**9  # the text8 and fil9 corpora are each one line
@@ -20,15 +20,25 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
+@contextmanager
+def open_bytes(path: StrPath) -> Iterator[IO[bytes]]:
+    """The uncompressed bytes of a text file. "-" is standard input.
+
+    Errors inside the block are put down to this file, so do nothing there but read it.
+    """
+    with naming(_name(path)), streams.reading(), ExitStack() as stack:
+        file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        yield _unpacked(file, stack)
+
+
 def read_lines(path: StrPath) -> Iterator[str]:
     """Stream the lines of a UTF-8 file, compressed or not, without their ends. "-" is standard input.
 
     Bytes that are not UTF-8 pass through as surrogates. Raises SourceError if the file is missing,
     damaged, UTF-16 or binary.
     """
-    with naming(_name(path)), streams.reading(), ExitStack() as stack:
-        file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-        text = io.TextIOWrapper(_unpacked(file, stack), "utf-8-sig", "surrogateescape")
+    with open_bytes(path) as stream:
+        text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
         number = 0
         while line := text.readline(MAX_LINE_CHARACTERS + 1):
             number += 1
@@ -86,7 +96,9 @@ def _unpacked(file: IO[bytes], stack: ExitStack, layers: int = 0) -> IO[bytes]:
     elif peeked.head.startswith(streams.ZIP_MAGIC):
         if layers or not file.seekable():
             raise SourceError("a zip cannot be read from a pipe or from inside another file; unpack it first")
-        inner = archives.only_text_member(file)
+        from ftstore.sources.archives import only_text_member
+
+        inner = only_text_member(file)
     else:
         check_not_wide(peeked.head)
         if is_binary(peeked.head):
