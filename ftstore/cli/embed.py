@@ -1,0 +1,48 @@
+"""`ftstore embed MODEL [INPUT]`."""
+
+import argparse
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ftstore.cli.arguments import open_model
+from ftstore.cli.streaming import add_streams, job
+from ftstore.errors import OptionError
+from ftstore.model import Model
+from ftstore.streams.writing import VECTOR_COLUMNS, write_vectors
+
+_BATCH_VALUES = 600_000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_streams(parser, ("text", "npy", "jsonl", "parquet"))
+    rule = parser.add_mutually_exclusive_group()
+    rule.add_argument("--normalize", action="store_true", help="scale each vector to unit length")
+    rule.add_argument("--words", action="store_true", help="each row is one word: write its word vector")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.words and (args.tokenizer or args.lower):
+        raise OptionError("--words looks each row up as it is, so --tokenizer and --lower do not apply")
+    model = open_model(args)
+    embed = partial(
+        model.embed,
+        tokenizer=args.tokenizer,
+        lower=args.lower,
+        normalize=args.normalize,
+        threads=args.threads,
+    )
+    compute = partial(_word_vectors, model) if args.words else embed
+    with job(args, model, compute, _BATCH_VALUES // model.dim, VECTOR_COLUMNS) as opened:
+        write_vectors(*opened, model.dim)
+
+
+def _word_vectors(model: Model, cells: list[Any]) -> np.ndarray:
+    if list in set(map(type, cells)):
+        raise OptionError("--words needs one word in each row, not a list")
+    # Only ASCII white space: a no-break space can be a word.
+    words = [cell.strip(" \t\r\n") if type(cell) is str else cell or "" for cell in cells]
+    vectors = model._lookup(words)[0]
+    vectors[[not word for word in words]] = 0
+    return vectors

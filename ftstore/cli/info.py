@@ -1,0 +1,62 @@
+"""`ftstore info MODEL`."""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+from ftstore.cli.arguments import add_model, open_model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> None:
+    info = open_model(args).info()
+    if args.json:
+        from ftstore import jsontext
+
+        print(jsontext.dumps(info).decode())
+    else:
+        print("\n".join(f"{name:<14}{value}" for name, value in _facts(info)))
+
+
+def _facts(info: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    yield "file", info["path"]
+    yield "size", f"{info['size']:,} bytes, format version {info['format_version']}"
+    yield "content hash", info["content_hash"]
+    reduced = "" if info["dim"] == info["original_dim"] else f", reduced from {info['original_dim']}"
+    yield "dimension", f"{info['dim']}{reduced}"
+    yield "words", f"{info['words']:,}"
+    yield from _tiers(info["word_tiers"])
+    if info["own_words"]:
+        yield "own words", f"{info['own_words']:,}"
+    if ngrams := info["ngrams"]:
+        lengths = f"; {ngrams['minn']} to {ngrams['maxn']} characters" if ngrams["maxn"] else ""
+        yield "n-grams", f"{ngrams['rows']:,} rows for {ngrams['buckets']:,} buckets{lengths}"
+        yield from _tiers(ngrams["tiers"])
+    else:
+        yield "n-grams", "none, so unseen words have no vector"
+    if classifier := info["classifier"]:
+        yield (
+            "classifier",
+            "{labels:,} labels, {loss} loss, word n-grams up to {word_ngrams}".format(**classifier),
+        )
+    index = info["search_index"]
+    yield "search index", "{cells:,} cells, {probes:,} read for a query".format(**index) if index else "none"
+    yield "tokenizer", info["tokenizer"] + (", lower-cased" if info["lower"] else "")
+    yield from _build_facts(info["build"])
+
+
+def _tiers(tiers: list[dict[str, Any]]) -> Iterator[tuple[str, object]]:
+    return (("", "  {rows:,} × {row_bytes} B {codec}".format(**tier)) for tier in tiers)
+
+
+def _build_facts(notes: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    if "source_format" in notes and "source_size" in notes:
+        yield "source", "{source_format}, {source_size:,} bytes".format(**notes)
+    if cosines := notes.get("cosines"):
+        yield "mean cosine", ", ".join(f"{name} {value:.5f}" for name, value in cosines.items())
+    if notes.get("agreement") is not None:
+        yield "same label", f"{notes['agreement']:.3%}"
