@@ -116,17 +116,20 @@ class _Reader:
             keys = list(indexes)
         elif isinstance(indexes, dict) and None in keys:
             keys = _by_index(indexes, len(keys))
-        return keys if set(map(type, keys)) <= {str} else list(map(pickles.plain, keys))
+        if not set(map(type, keys)) <= {str}:
+            keys = list(map(pickles.scalar, keys))
+        # A pickle can refer to one long string any number of times, at two bytes each.
+        length = sum(len(key) for key in keys if isinstance(key, str | bytes))
+        if self.blob is not None and length > 2 * len(self.blob.data):
+            raise SourceError("its words are far longer than the file that holds them; the file is damaged")
+        return keys
 
     def _counts(self, keys: list[Any]) -> np.ndarray | None:
         extras, entries = self._field("expandos"), self._field("vocab")
         counts = pickles.plain(extras.get("count")) if isinstance(extras, dict) else None
         if isinstance(entries, dict):
-            each = [
-                pickles.plain(pickles.attributes(entries.get(key)).get("count"))
-                for key in keys
-                if isinstance(key, str | bytes)
-            ]
+            known = (entries.get(key) for key in keys if isinstance(key, str | bytes))
+            each = [pickles.scalar(pickles.attribute(entry, "count")) for entry in known]
             counts = np.array(each) if all(type(n) is int and abs(n) < 2**63 for n in each) else None
         if not isinstance(counts, np.ndarray) or counts.ndim != 1 or len(counts) < len(keys):
             return None
@@ -181,7 +184,9 @@ class _Reader:
 
 def _by_index(indexes: dict[Any, Any], rows: int) -> list[Any]:
     """Keys in row order: by their indexes, unless those are stale."""
-    numbers = (pickles.attributes(entry).get("index", entry) for entry in indexes.values())
+    # Before gensim 4, the dict held an object for each word.
+    numbers = [pickles.attribute(entry, "index") for entry in indexes.values()]
+    numbers = list(indexes.values()) if None in numbers else numbers
     positions = _integers(numbers, "a word's index").tolist()
     if len(set(positions)) < len(positions) or not all(0 <= at < rows for at in positions):
         return list(indexes)
@@ -197,7 +202,7 @@ def _real(counts: np.ndarray | None) -> np.ndarray | None:
 
 
 def _integers(values: Any, what: str) -> np.ndarray:
-    numbers = list(map(pickles.plain, values))
+    numbers = list(map(pickles.scalar, values))
     if not all(isinstance(number, int | np.integer) and abs(int(number)) < 2**63 for number in numbers):
         raise SourceError(f"{what} is missing or is not a whole number")
     return np.array(numbers, np.int64)

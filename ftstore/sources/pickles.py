@@ -13,6 +13,7 @@ from ftstore.sources.base import Cursor, quoted
 from ftstore.sources.streams import view
 
 MAX_TUPLE_ITEMS = 1_000
+_MAX_SCALAR_BYTES = 4_000
 _PACKAGES = {"gensim", "compress_fasttext", "navec", "numpy"}
 _STANDARD = re.compile(
     r"(builtins|__builtin__)\.(dict|list|tuple|set|frozenset|object|int|long|float|str|bytes|hash)"
@@ -124,6 +125,20 @@ def attributes(value: Any) -> dict[Any, Any]:
     """The attributes of a live object or of a stand-in."""
     state = value.state if isinstance(value, StandIn) else getattr(value, "__dict__", None)
     return {text(name): item for name, item in state.items()} if isinstance(state, dict) else {}
+
+
+def attribute(value: Any, name: str) -> Any:
+    """One attribute of a stand-in, or None, without copying the others."""
+    state = value.state if isinstance(value, StandIn) else None
+    return state.get(name, state.get(name.encode())) if isinstance(state, dict) else None
+
+
+def scalar(value: Any) -> Any:
+    """Like `plain`, for the items of a long list, which could all refer to one large value."""
+    match value:
+        case StandIn(arguments=(_, bytes(data) | StandIn(arguments=(str(data), _)))):
+            return plain(value) if len(data) <= _MAX_SCALAR_BYTES and class_name(value) == "scalar" else value
+    return value
 
 
 def text(value: Any) -> Any:

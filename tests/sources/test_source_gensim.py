@@ -12,6 +12,7 @@ import pytest
 from compress_fasttext.compress import make_new_fasttext_model
 from compress_fasttext.navec_like import PQ
 from gensim.models import KeyedVectors, Word2Vec
+from gensim.models.keyedvectors import CompatVocab
 from source_samples import (
     UNSEEN,
     WORDS,
@@ -205,3 +206,25 @@ DOUBLING = functools.reduce(lambda inner, _: (inner, inner), range(60), ())
 )
 def test_bad_pickles(tmp_path, content, cause):
     assert cause in refusal(written(tmp_path, content))
+
+
+def test_one_long_word_repeated_by_reference(tmp_path):
+    vectors = keyed_vectors()
+    vectors.index_to_key, vectors.vectors = ["a" * 60_000] * 50_000, rows(50_000, 1)
+    assert "far longer than the file" in refusal(written(tmp_path, pickle.dumps(vectors)))
+
+
+def test_compress_fasttext_from_the_days_of_gensim_3(tmp_path):
+    model = compressed_fasttext("pruned-pq")
+    expected = {word: model[word] for word in WORDS + UNSEEN}
+    indexes = vars(model).pop("key_to_index")
+    del model.index_to_key
+    entries = {
+        word: CompatVocab(index=index, count=100 - 7 * index) for word, index in reversed(indexes.items())
+    }
+    vars(model).update(index2word=[], vocab=entries)
+    opened_model = opened(written(tmp_path, pickle.dumps(model, 2)))[1]
+    assert [(word, opened_model.count(word)) for word in opened_model] == [
+        (w, 100 - 7 * i) for w, i in indexes.items()
+    ]
+    np.testing.assert_allclose(opened_model[list(expected)], list(expected.values()), atol=1e-6)
