@@ -58,8 +58,8 @@ def delimited_batches(blocks: Iterator[str], selection: Selection) -> Iterator[B
                 rows.append(row)
             elif len(row) > 1 or (row and row[0].strip()):
                 raise SourceError(
-                    f"line {done + 1:,} has {len(row):,} fields, but the header has {width:,}; "
-                    "quote the cells that hold a delimiter or a line break, or set --delimiter"
+                    f"line {done + 1:,} has {len(row):,} field{'s' * (len(row) > 1)}, but the header "
+                    f"has {width:,}; quote cells that hold a delimiter or a line break, or set --delimiter"
                 )
             done = skipped + reader.line_num
             # The second test ends batches even if every block ends inside a quoted cell.

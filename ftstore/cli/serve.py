@@ -1,0 +1,63 @@
+"""`ftstore serve MODEL`."""
+
+import argparse
+import os
+from importlib.util import find_spec
+
+import ftstore
+from ftstore.cli.arguments import add_threads, open_model, positive
+from ftstore.errors import MissingExtraError
+from ftstore.server.settings import KEY_VARIABLE, Settings
+
+_EXTRA = ("starlette", "uvicorn", "httptools", "prometheus_client")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an .fts file, or a store's folder")
+    add("--name", help="a file's name for clients (default: its stem), or the one model of a store to serve")
+    add("--host", help="any but a loopback address needs an API key (default: %(default)s)")
+    add("--port", type=int, help="0 picks a free one (default: %(default)s)")
+    keys = parser.add_mutually_exclusive_group()
+    keys.add_argument(
+        "--api-key-file", metavar="FILE", help=f"read the key from here, not from {KEY_VARIABLE}"
+    )
+    keys.add_argument("--api-key", metavar="KEY", help="the key itself, which other users can see with ps")
+    add("--normalize", action="store_true", help="unit-length embeddings, unless a request says otherwise")
+    add("--max-body", type=_size, metavar="SIZE", help="of a request (default: %(default)s bytes)")
+    add("--max-batch", type=positive, metavar="N", help="texts or words in a request (default: %(default)s)")
+    add("--max-topn", type=positive, metavar="N", help="neighbours in a reply (default: %(default)s)")
+    add_threads(parser)
+    parser.set_defaults(**Settings()._asdict())
+
+
+def run(args: argparse.Namespace) -> None:
+    given = {name: getattr(args, name) for name in Settings._fields}
+    settings = Settings(**given)._replace(api_key=_api_key(args)).checked()
+    if not all(map(find_spec, _EXTRA)):
+        raise MissingExtraError.naming("ftstore serve", "serve")
+    from ftstore.server.catalog import Catalog, WatchedFile
+    from ftstore.server.running import serve
+
+    if not os.path.isdir(args.model):
+        serve(Catalog(WatchedFile(args.model, args.name)), settings)
+        return
+    if args.name is not None:
+        open_model(args)  # so that a mistyped name fails now
+    serve(Catalog(ftstore.Store(args.model, create=False), args.name), settings)
+
+
+def _api_key(args: argparse.Namespace) -> str | None:
+    if args.api_key_file is not None:
+        with open(args.api_key_file, encoding="utf-8-sig", errors="replace") as file:
+            return file.read(4096).strip()
+    return os.environ.get(KEY_VARIABLE) if args.api_key is None else args.api_key
+
+
+def _size(text: str) -> int:
+    from ftstore.builder.options import parse_size
+
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

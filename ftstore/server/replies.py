@@ -1,0 +1,37 @@
+"""JSON replies, and errors in OpenAI's shape."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from starlette.responses import Response
+
+from ftstore import jsontext
+
+
+class Refusal(Exception):
+    """A request that gets an error status."""
+
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        param: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status, self.code, self.param, self.headers = status, code, param, headers
+
+    def reply(self) -> Response:
+        kind = "server_error" if self.status >= 500 else "invalid_request_error"
+        error = {"message": str(self), "type": kind, "param": self.param, "code": self.code}
+        return reply({"error": error}, self.status, self.headers)
+
+
+def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(jsontext.dumps(content), status, headers, "application/json")
+
+
+def shown(text: str) -> str:
+    """A client's text, short enough to quote back."""
+    return repr(text if len(text) <= 80 else text[:80] + "...")
