@@ -1,0 +1,188 @@
+"""The keys and records of a store's catalog. docs/store.md is the specification."""
+
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import lmdb
+import msgpack
+
+from ftstore.errors import OptionError, StoreError
+from ftstore.mapping import MappedFile
+from ftstore.model import Model
+
+VERSION = 1
+MAX_NAME_BYTES = 500  # LMDB's keys stop at 511
+FILE_PATTERN = re.compile(r"([0-9a-f]{32})\.fts")
+
+_HEADER, _MODEL, _RETIRED, _WORD = b"store", b"m", b"r", b"w"
+
+
+class Entry(NamedTuple):
+    """What the catalog says of a model."""
+
+    name: str
+    digest: str  # the model file's content hash
+    size: int  # of that file, in bytes
+    dim: int
+    words: int  # in that file
+    added: float  # seconds since 1970
+    origin: str | None = None  # what `pull` built it from
+    own_digest: str | None = None  # the content hash of the file of own words
+    own_words: int = 0
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        return (self.digest,) if self.own_digest is None else (self.digest, self.own_digest)
+
+
+class UnknownNameError(StoreError, KeyError):
+    """A change names a model that the store lacks."""
+
+    __str__ = StoreError.__str__
+
+    @classmethod
+    def naming(cls, folder: str, name: object) -> "UnknownNameError":
+        return cls(f"{folder}: there is no model named {name!r}")
+
+
+def is_name(name: object) -> bool:
+    try:
+        return isinstance(name, str) and 0 < len(name.encode()) <= MAX_NAME_BYTES
+    except UnicodeEncodeError:
+        return False
+
+
+def check_name(name: object) -> None:
+    if not is_name(name):
+        raise OptionError(f"a model's name is text of 1 to {MAX_NAME_BYTES} bytes in UTF-8, not {name!r:.60}")
+
+
+def file_of(folder: str, digest: str) -> str:
+    return os.path.join(folder, f"{digest}.fts")
+
+
+def open_model(folder: str, entry: Entry) -> Model:
+    files = [MappedFile(file_of(folder, digest)) for digest in entry.digests]
+    for file, digest in zip(files, entry.digests, strict=True):
+        if file.stored.digest != digest:
+            raise StoreError(f"{file.name}: the file has been overwritten with another model")
+    return Model(*files)
+
+
+def write_header(txn: lmdb.Transaction) -> None:
+    txn.put(_HEADER, _sealed(_HEADER, {"format": VERSION, "id": os.urandom(16).hex()}))
+
+
+def _sealed(key: bytes, value: Any) -> bytes:
+    """LMDB has no checksums, and a flipped bit must not become a wrong vector."""
+    packed = msgpack.packb(value)
+    return packed + zlib.crc32(packed, zlib.crc32(key)).to_bytes(4, "little")
+
+
+def _short_hash(data: bytes) -> bytes:
+    import hashlib
+
+    return hashlib.sha256(data).digest()[:16]
+
+
+class Catalog:
+    """The records, as one LMDB transaction sees them. It must not outlive that transaction."""
+
+    def __init__(self, txn: lmdb.Transaction, folder: str) -> None:
+        self._txn, self.folder = txn, folder
+        self.version: int = txn.id()
+        # Checked every time: a later release may take the store over while this process runs.
+        header = self._get(_HEADER)
+        if not isinstance(header, dict) or not isinstance(header.get("format"), int):
+            raise StoreError(f"{folder}: its LMDB file is not a store's catalog")
+        if header["format"] > VERSION:
+            raise StoreError(
+                f"{folder}: store format {header['format']} is newer than this ftstore reads ({VERSION})"
+            )
+        self.store_id: str | None = header.get("id")
+
+    def _damaged(self, key: bytes) -> StoreError:
+        return StoreError(f"{self.folder}: the catalog is damaged at key {key[:40]!r}")
+
+    def _unsealed(self, key: bytes, record: bytes) -> Any:
+        packed = record[:-4]
+        if zlib.crc32(packed, zlib.crc32(key)).to_bytes(4, "little") != record[-4:]:
+            raise self._damaged(key)
+        try:
+            return msgpack.unpackb(packed)
+        except (ValueError, msgpack.UnpackException):
+            raise self._damaged(key) from None
+
+    def _get(self, key: bytes) -> Any:
+        record = self._txn.get(key)
+        return None if record is None else self._unsealed(key, bytes(record))
+
+    def _put(self, key: bytes, value: Any) -> None:
+        self._txn.put(key, _sealed(key, value))
+
+    def _under(self, prefix: bytes) -> Iterator[tuple[bytes, Any]]:
+        cursor = self._txn.cursor()
+        for key, record in cursor if cursor.set_range(prefix) else ():
+            if not bytes(key).startswith(prefix):
+                return
+            yield bytes(key), self._unsealed(bytes(key), bytes(record))
+
+    def _entry(self, key: bytes, fields: Any) -> Entry:
+        try:
+            known = {field: fields[field] for field in Entry._fields[1:] if field in fields}
+            entry = Entry(key[1:].decode(), **known)
+        except (TypeError, ValueError):
+            raise self._damaged(key) from None
+        # A hash becomes part of a path.
+        if not all(FILE_PATTERN.fullmatch(f"{digest}.fts") for digest in entry.digests):
+            raise self._damaged(key)
+        return entry
+
+    def entry(self, name: str) -> Entry | None:
+        if not is_name(name):
+            return None
+        key = _MODEL + name.encode()
+        fields = self._get(key)
+        return None if fields is None else self._entry(key, fields)
+
+    def entries(self) -> list[Entry]:
+        return [self._entry(key, fields) for key, fields in self._under(_MODEL)]
+
+    def put(self, entry: Entry) -> None:
+        self._put(_MODEL + entry.name.encode(), dict(zip(Entry._fields[1:], entry[1:], strict=True)))
+
+    def delete(self, name: str) -> None:
+        self._txn.delete(_MODEL + name.encode())
+
+    def retired(self) -> dict[str, float]:
+        """When a name last stopped using each file that has not been collected."""
+        return {key[1:].hex(): when for key, when in self._under(_RETIRED)}
+
+    def retire(self, digest: str, when: float) -> None:
+        self._put(_RETIRED + bytes.fromhex(digest), when)
+
+    def forget(self, digest: str) -> None:
+        self._txn.delete(_RETIRED + bytes.fromhex(digest))
+
+    def words(self, name: str) -> Iterator[tuple[bytes, bytes]]:
+        """A model's own words with their float32 values, in no useful order."""
+        return (record for _, record in self._under(_WORD + _short_hash(name.encode())))
+
+    def change_words(self, name: str, changes: dict[bytes, bytes | None]) -> None:
+        """Set each word's values, or delete it if they are None."""
+        prefix = _WORD + _short_hash(name.encode())
+        # Keyed by hash, since LMDB refuses empty and long keys. In key order, its pages fill up.
+        for key, word in sorted((prefix + _short_hash(word), word) for word in changes):
+            if (values := changes[word]) is None:
+                self._txn.delete(key)
+            else:
+                self._put(key, (word, values))
+
+    def clear_words(self, name: str) -> None:
+        prefix, cursor = _WORD + _short_hash(name.encode()), self._txn.cursor()
+        if cursor.set_range(prefix):
+            while bytes(cursor.key()).startswith(prefix):
+                cursor.delete()

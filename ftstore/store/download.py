@@ -1,0 +1,106 @@
+"""Downloads one large file over a line that may drop, resuming where it can prove that is right."""
+
+import json
+import os
+import re
+import time
+from contextlib import suppress
+
+import requests
+import urllib3
+
+from ftstore.disk import _writing, replacing
+from ftstore.errors import SourceError
+from ftstore.progress import progress
+from ftstore.sources import streams
+
+PAUSES = (1.0, 2.0, 4.0, 8.0, 16.0)  # seconds before each new try; a try that gets further resets them
+_BLOCK_BYTES = 1 << 20
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_NETWORK_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError)
+
+
+class _TryAgain(Exception):
+    """The fault may pass."""
+
+
+def download(url: str, path: str) -> None:
+    """Complete the file at `path`, which may hold the start of an earlier download. Raises SourceError."""
+    name, failures, furthest = streams.without_secrets(url), 0, _size(path)
+    while True:
+        try:
+            return _fetch(url, path)
+        except (_TryAgain, *_NETWORK_ERRORS) as error:
+            cause = str(error) if isinstance(error, _TryAgain) else streams._network_cause(error)
+            if _size(path) > furthest:
+                failures, furthest = 0, _size(path)
+            if failures == len(PAUSES) or _is_lasting(error):
+                advice = "; run the command again to resume" if _size(path) else ""
+                raise SourceError(f"{name}: cannot download: {cause}{advice}") from error
+        time.sleep(PAUSES[failures])
+        failures += 1
+
+
+def _is_lasting(error: Exception) -> bool:
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return error.response.status_code not in _PASSING_STATUSES
+    return isinstance(error, ValueError | requests.exceptions.SSLError | requests.TooManyRedirects)
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
+
+
+def _validator(response: requests.Response) -> str | None:
+    """What names this version of the file. HTTP forbids resuming under a weak ETag."""
+    tag = response.headers.get("ETag")
+    return tag if tag and not tag.startswith("W/") else response.headers.get("Last-Modified")
+
+
+def _fetch(url: str, path: str) -> None:
+    name, note = streams.without_secrets(url), f"{path}.json"
+    start, validator, total = 0, None, None
+    with suppress(OSError, ValueError), open(note, encoding="utf-8") as file:
+        source, validator, total = json.load(file)
+        start = _size(path) if source == name else 0
+    # Asking for one byte again lets the server say whether a complete file is still its current one.
+    if start and start == total:
+        start -= 1
+    headers = {"Accept-Encoding": "identity"}
+    if start:
+        headers |= {"Range": f"bytes={start}-"} | ({"If-Range": validator} if validator else {})
+    with requests.get(url, headers=headers, stream=True, timeout=streams.TIMEOUT_SECONDS) as response:
+        if start and response.status_code in (206, 416):
+            span = re.fullmatch(r"bytes (\d{1,20})-\d+/(\d{1,20})", response.headers.get("Content-Range", ""))
+            same = _validator(response) in (None, validator)
+            if not (span and same and int(span[1]) == start and total in (None, int(span[2]))):
+                with _writing(path):
+                    os.unlink(path)
+                raise _TryAgain("the file changed on the server during the download")
+            total = int(span[2])
+        else:
+            response.raise_for_status()
+            if response.status_code != 200:
+                raise requests.HTTPError(response=response)
+            start, total = 0, response.raw.length_remaining
+            # Emptied before the note changes, so that a kill cannot pair old bytes with a new version.
+            with _writing(path), open(path, "wb"), replacing(note) as new_note:
+                new_note.write(json.dumps([name, _validator(response), total]).encode())
+        _receive(response, name, path, start, total)
+
+
+def _receive(response: requests.Response, name: str, path: str, at: int, total: int | None) -> None:
+    with _writing(path), open(path, "r+b") as file, progress(os.path.basename(path), total, "B") as advance:
+        file.seek(at)
+        advance(at)
+        # read1 hands over what has arrived, so a dropped connection loses nothing.
+        while block := response.raw.read1(_BLOCK_BYTES, decode_content=False):
+            at += len(block)
+            if max(at, total or 0) > streams.MAX_STREAM_BYTES:
+                raise SourceError(
+                    f"{name}: it holds more than the limit of {streams.MAX_STREAM_BYTES:,} bytes"
+                )
+            file.write(block)
+            advance(len(block))
+    if total is not None and at < total:
+        raise _TryAgain("the server closed the connection before the end of the file")

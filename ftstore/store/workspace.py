@@ -1,0 +1,42 @@
+"""Folders inside a store where a writer prepares files. One that is locked is in use."""
+
+import fcntl
+import os
+import re
+import shutil
+from contextlib import ExitStack
+
+from ftstore.errors import StoreError
+from ftstore.store.locks import holding, sole_writer
+
+PATTERN = re.compile(r"\.work-[0-9a-z-]+")
+_CLAIM = fcntl.LOCK_EX | fcntl.LOCK_NB
+
+
+class Workspace:
+    """A workspace with a `label` can be taken up again by a later process."""
+
+    def __init__(self, folder: str, label: str | None = None) -> None:
+        self.path = os.path.join(folder, f".work-{label or os.urandom(8).hex()}")
+        self._pid, self._claim = os.getpid(), ExitStack()
+        # Otherwise `gc` could find the folder between its making and its locking.
+        with sole_writer(folder):
+            os.makedirs(self.path, exist_ok=True)
+            try:
+                self._claim.enter_context(holding(self.path, _CLAIM))
+            except BlockingIOError:
+                raise StoreError(f"{folder}: another writer is already at work on {label}") from None
+
+    def release(self, *, keep: bool = False) -> None:
+        with self._claim:
+            if not keep and self._pid == os.getpid():
+                shutil.rmtree(self.path, ignore_errors=True)
+
+
+def in_use(path: str) -> bool:
+    """Call with the writer's lock, without which no workspace can be claimed."""
+    try:
+        with holding(path, _CLAIM):
+            return False
+    except BlockingIOError:
+        return True
