@@ -29,11 +29,10 @@ def open_model(args: argparse.Namespace) -> Model:
         if args.name is not None and os.path.exists(args.model):
             raise OptionError(f"{args.model}: --name picks a model from a store's folder, but this is a file")
         return ftstore.open(args.model)
-    # Closing the store would close its models; the process ends with the command.
-    store = ftstore.Store(args.model, create=False)
-    if args.name is not None and args.name in store:
-        return store[args.name]
-    names = sorted(store)
+    with ftstore.Store(args.model, create=False) as store:
+        if args.name is not None and args.name in store:
+            return store[args.name]
+        names = list(store)
     listed = ", ".join(map(repr, names[:_NAMES_LISTED])) + (", ..." if names[_NAMES_LISTED:] else "")
     fault = "pick a model with --name" if args.name is None else f"there is no model named {args.name!r}"
     raise StoreError(f"{args.model}: {fault}; the store has {listed or 'none'}")

@@ -1,6 +1,7 @@
 """Picks the command, imports that one alone, and turns whatever goes wrong into one line."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -42,6 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whatever the locale, a stored word is printed as the bytes that it has in the model.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    if argv is None:
+        # This is the whole process. Sweeping what numpy imported, at exit, is a tenth of a short command.
+        gc.freeze()
     try:
         _run(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()

@@ -1,17 +1,19 @@
 """Vectors and labels in each output format. Each writer consumes (kept columns, results) batches."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
 
-from ftstore import jsontext
+from ftstore import jsontext, parallel
 from ftstore.model import Prediction
 from ftstore.streams.output import send
 
 Kept = dict[str, Any]
 VECTOR_COLUMNS = ("vector",)
 LABEL_COLUMNS = ("labels", "probabilities")
+_VALUES_PRINTED = 20_000  # at a time, so that their text stays in the processor's cache
 
 
 def write_vectors(
@@ -25,7 +27,11 @@ def write_vectors(
         write_parquet(file, batches, keep, vector_columns, np.zeros((0, dim), np.float32))
     else:
         for kept, vectors in batches:
-            send(file, _vector_lines(vectors) if format == "text" else _records(kept, vector=vectors))
+            for rows in parallel.slices(len(vectors), _VALUES_PRINTED // dim + 1):
+                if format == "text":
+                    send(file, _vector_lines(vectors[rows]))
+                else:
+                    send(file, _records({name: kept[name][rows] for name in kept}, vector=vectors[rows]))
 
 
 def write_labels(
@@ -66,13 +72,15 @@ def _vector_lines(vectors: np.ndarray) -> bytearray:
 
 def _label_lines(predictions: list[Prediction]) -> bytes:
     """As `fasttext predict-prob` prints them."""
-    lines = [" ".join(map("%s %g".__mod__, pairs)) for pairs in predictions]
-    return "\n".join([*lines, ""]).encode("utf-8", "surrogateescape")
+    counts = list(map(len, predictions))
+    templates = {count: " ".join(["%s %g"] * count) + "\n" for count in set(counts)}
+    values = tuple(chain.from_iterable(chain.from_iterable(predictions)))
+    return ("".join(map(templates.__getitem__, counts)) % values).encode("utf-8", "surrogateescape")
 
 
 def _label_records(kept: Kept, predictions: list[Prediction]) -> bytes:
     labels = [[label for label, _ in pairs] for pairs in predictions]
-    probabilities = [[np.float32(probability) for _, probability in pairs] for pairs in predictions]
+    probabilities = [[probability for _, probability in pairs] for pairs in predictions]
     return _records(kept, labels=labels, probabilities=probabilities)
 
 
