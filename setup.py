@@ -24,7 +24,7 @@ DIRECTIVES = {
 }
 
 # No fused multiply-add and no fast-math: every CPU then gives the same bits.
-FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
 LEVELS: dict[str, list[str]] = {"baseline": []}
 if os.name != "nt" and platform.machine() == "x86_64" and "ARCHFLAGS" not in os.environ:
     LEVELS["avx2"] = ["-mavx2"]

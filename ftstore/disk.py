@@ -17,7 +17,8 @@ _WRITEBACK_BYTES = 32 << 20
 
 
 @contextmanager
-def _writing(path: StrPath) -> Iterator[None]:
+def writing(path: StrPath) -> Iterator[None]:
+    """Turn an OSError into a WriteError that names `path`."""
     try:
         yield
     except OSError as error:
@@ -50,7 +51,7 @@ def replacing(target: StrPath, *, read_only: bool = False) -> Iterator[IO[bytes]
     folder = os.path.dirname(path)
     staged = os.path.join(folder, f".ftstore-{os.urandom(8).hex()}.tmp")
     mode = 0o444 if read_only else 0o666
-    with _writing(target):
+    with writing(target):
         try:
             descriptor, nameless = _create(folder, staged, mode)
             with open(descriptor, "w+b") as file:
@@ -103,14 +104,14 @@ class Scratch:
 
     def spool(self, blocks: Iterable[Any]) -> np.ndarray:
         """Write buffers end to end and map them, read-only, as uint8."""
-        with _writing(self.folder):
+        with writing(self.folder):
             file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
         try:
-            # The loop stays outside `_writing`: an error in reading the blocks is not a write error.
+            # The loop stays outside `writing`: an error in reading the blocks is not a write error.
             for block in blocks:
-                with _writing(self.folder):
+                with writing(self.folder):
                     file.write(block)
-            with _writing(self.folder):
+            with writing(self.folder):
                 file.flush()
                 if not file.tell():
                     return np.zeros(0, np.uint8)
@@ -124,7 +125,7 @@ class Scratch:
         size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
         if size <= _IN_MEMORY_BYTES:
             return np.zeros(shape, dtype)
-        with _writing(self.folder), tempfile.TemporaryFile(dir=self.folder) as file:
+        with writing(self.folder), tempfile.TemporaryFile(dir=self.folder) as file:
             # Reserve the blocks now: a full disk under a mapping is a SIGBUS, not an error.
             if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(file.fileno(), 0, size)
@@ -133,3 +134,6 @@ class Scratch:
                     file.write(bytes(min(_IN_MEMORY_BYTES, size - start)))
                 file.flush()
             return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
+
+
+_writing = writing

@@ -134,10 +134,15 @@ class _Describer:
 
     def __init__(self, body: np.ndarray, sections: dict[str, Section]) -> None:
         self.body, self.sections = body, sections
+        # One object for each section, which is how the writer knows that tiers share a codebook.
+        self.arrays: dict[str | None, np.ndarray | None] = {None: None}
 
-    def array(self, name: str | None) -> Any:
-        if name is None:
-            return None
+    def array(self, name: Any) -> Any:
+        if name not in self.arrays:
+            self.arrays[name] = self.view(name)
+        return self.arrays[name]
+
+    def view(self, name: str) -> np.ndarray:
         section = self.sections[name]
         if len(section.shape) > 2 or min(section.shape) < 0:
             raise ValueError(f"section {name!r} has a wrong shape")

@@ -76,7 +76,7 @@ def lee_words_only(lee_gensim, lee_bin):
 
 @pytest.fixture(scope="session")
 def labelled_text(tmp_path_factory, lee_sentences):
-    """Lines of `__label__t<n> text`: pieces of the stories, each labelled by which of six groups it is from."""
+    """Lines of `__label__t<n> text`: pieces of the stories, which are dealt into six groups."""
     lines = [
         f"__label__t{number * number % 11} {' '.join(story[start : start + 15])}"
         for start in range(0, 300, 15)

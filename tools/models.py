@@ -11,6 +11,9 @@ GERMAN = CACHE / "german"
 RUSSIAN = CACHE / "navec_news_v1_1B_250K_300d_100q.tar"
 LANGUAGE_ID = CACHE / "lid.176.ftz"
 HANDBOOK = CACHE / "handbook"
+CHAPTERS = CACHE / "chapters.bin"
+CHAPTERS_TRAIN = CACHE / "chapters.train.txt"
+CHAPTERS_TEST = CACHE / "chapters.test.txt"
 FULL_SCALE = CACHE / "full.bin"
 
 

@@ -29,7 +29,7 @@ def kmeans(points: np.ndarray, k: int, iterations: int, *, spherical: bool = Fal
         model.train(padded)
     finally:
         faiss.omp_set_num_threads(threads)
-    return np.ascontiguousarray(model.centroids[:, :dim])
+    return np.asarray(model.centroids)[:, :dim].copy()
 
 
 def nearest(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ def lengths(rows: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         squares = np.einsum("ij,ij->i", rows, rows).astype(np.float64)
         extreme = np.flatnonzero(~((squares > 1e-30) & (squares < 1e30)))
-        extreme = extreme[rows.any(axis=1)[extreme]] if len(extreme) else extreme
+        extreme = extreme[np.asarray(rows.any(axis=1))[extreme]] if len(extreme) else extreme
         squares[extreme] = np.square(rows[extreme], dtype=np.float64).sum(axis=1)
     return np.sqrt(squares)
 
@@ -101,7 +101,7 @@ class Int8(Codec):
         return [(np.uint16, 1), (np.int8, self.dim)]
 
     def encode(self, rows: np.ndarray) -> list[np.ndarray]:
-        codes, scales = kernels.quantize_int8(rows)
+        codes, scales = kernels.quantize_int8(np.ascontiguousarray(rows))
         return [scales, codes]
 
 

@@ -1,6 +1,7 @@
 """What a build works on: the candidate words and buckets of a source, and their rows after any reshaping."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -61,9 +62,7 @@ class Material:
         if options.dim is not None and options.dim > contents.dim:
             raise OptionError(f"dim is {options.dim}, but {self.name} has only {contents.dim} dimensions")
         if options.code_bytes is not None and options.code_bytes > contents.dim:
-            raise OptionError(
-                f"code_bytes is {options.code_bytes}, but {self.name} has only {contents.dim} dimensions"
-            )
+            raise OptionError(f"code_bytes is too long: {self.name} has only {contents.dim} dimensions")
         if options.buckets is not None:
             slots = 0 if contents.ngrams is None else contents.ngrams.slots
             if options.buckets > slots:
@@ -177,7 +176,7 @@ class Material:
         """The n-grams with only these ascending `buckets` left, their codes as they are."""
         ngrams, rows = self.hashed.contents.ngrams, self.hashed.find_buckets(buckets)
         edges = np.cumsum([0, *(tier.rows for tier in ngrams.table.tiers)])
-        tiers = [(rows >= start) & (rows < stop) for start, stop in zip(edges, edges[1:], strict=False)]
+        tiers = [(rows >= start) & (rows < stop) for start, stop in pairwise(edges)]
         table = assemble.take_rows(ngrams.table, np.sort(rows[rows >= 0]))
         return ngrams._replace(
             table=table, map=assemble.bucket_map([buckets[t] for t in tiers], ngrams.slots)

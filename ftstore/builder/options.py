@@ -41,7 +41,7 @@ class Options(NamedTuple):
     dim: int | None = None
     corpus: StrPath | None = None
     vocab: StrPath | None = None
-    index: bool | None = None
+    index: bool | None = None  # type: ignore[assignment]
     member: str | None = None
     tokenizer: str | None = None
     lower: bool | None = None

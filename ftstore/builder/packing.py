@@ -51,14 +51,14 @@ class Packer:
         words = Words(blank((int(self.word_bytes[kept].sum()),), np.uint8), blank((size + 1,), np.uint32))
         counts = assemble.count_runs(None if self.material.counts is None else self.material.counts[kept])
         table = self._table(plan.words, lambda codec, place, rows: _blank_tier(codec, rows))
-        if plan.bounds:
+        if plan.bounded:
             table = _with_bounds(table, indexing.blank_bounds)
         ngram_table = self._table(plan.ngrams, lambda codec, place, rows: _blank_tier(codec, rows))
         contents = self.frame._replace(
             vocabulary=Vocabulary(words, blank((assemble.slot_count(size),), np.uint32), *counts),
             words=table,
             ngrams=self._ngrams(ngram_table, None),
-            search_index=indexing.blank_index(size, self.frame.dim) if plan.index else None,
+            search_index=indexing.blank_index(size, self.frame.dim) if plan.indexed else None,
         )
         return writer.file_size(contents)
 

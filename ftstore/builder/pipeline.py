@@ -7,25 +7,19 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ftstore import fidelity, samples, writer
+from ftstore import samples, writer
 from ftstore.builder import packing
 from ftstore.builder.demand import Demand
 from ftstore.builder.material import Material
 from ftstore.builder.options import Options
 from ftstore.builder.packing import Packer
-from ftstore.builder.planner import Goals, Planner
+from ftstore.builder.planner import BOUNDED_WORDS, Planner
+from ftstore.builder.promises import LIMITS, keep_decisions, reach_limits
 from ftstore.builder.report import Gauge, Report, lost_words
 from ftstore.contents import Contents
 from ftstore.disk import Scratch, StrPath, check_target
 from ftstore.info import describe_tiers
-from ftstore.model import Model
 from ftstore.sources import Source, open_source
-
-# What a default build promises: mean 1 - cosine, and for a classifier the share of changed top labels.
-LIMITS = Goals(text=0.001, vocabulary=0.01, unseen=0.01)
-CHANGED_LABELS = 0.001
-_ROUNDS = 6
-_CHECK_WORDS = 30_000
 
 
 def build(
@@ -107,37 +101,36 @@ def build(
 
 
 def _compress(material: Material, notes: dict[str, Any]) -> Contents:
-    options, quantized = material.options, not packing.is_float32(material.contents)
-    budget, whole = options.budget, not options.prunes and not options.reshapes
+    options, budget = material.options, material.options.budget
+    quantized, decoded = not packing.is_float32(material.contents), options.codec == "float32"
 
     def size_of(contents: Contents) -> int:
         return writer.file_size(contents._replace(notes=notes))
 
-    def unchanged(decoded: bool) -> Contents:
-        contents = packing.unchanged(material, decoded=decoded)
-        index = contents.search_index is not None if options.index is None else options.index
-        return packing.searchable(contents, material, bounds=material.words.size >= 2000, index=index)
+    def fits(contents: Contents) -> bool:
+        return budget is None or size_of(contents) <= budget
 
     # The source's own values are the best that any size can buy, and a quantized source's default.
-    exact = options.codec == "float32" or (options.codec is None and (budget is not None or quantized))
-    decoded = options.codec == "float32"
-    if (
-        whole
-        and exact
-        and (
-            budget is None or size_of(packing.unchanged(material, decoded=decoded, blank_rows=True)) <= budget
+    best_wanted = budget is not None or (quantized and options.vocab is None)
+    exact = (
+        (decoded or (options.codec is None and best_wanted)) and not options.prunes and not options.reshapes
+    )
+    if exact and (budget is None or fits(packing.unchanged(material, decoded=decoded, blank_rows=True))):
+        contents = packing.unchanged(material, decoded=decoded)
+        index = contents.search_index is not None if options.index is None else options.index
+        contents = packing.searchable(
+            contents, material, bounds=material.words.size >= BOUNDED_WORDS, index=index
         )
-    ):
-        contents = unchanged(decoded)
-        if budget is None or size_of(contents) <= budget:
-            if decoded or options.vocab is None or budget is not None:
-                return contents
+        if fits(contents):
+            return contents
     contents = _plan_and_pack(material, notes)
+    before = size_of(material.contents)
     if (
         quantized
         and options.codec is None
         and budget is None
-        and size_of(contents) > (before := size_of(material.contents))
+        and options.vocab is None
+        and size_of(contents) > before
     ):
         # Asking for fewer words or dimensions must not make a quantized model grow.
         material.options = options._replace(size=before)
@@ -150,15 +143,12 @@ def _plan_and_pack(material: Material, notes: dict[str, Any]) -> Contents:
     demand = Demand(material, _classifier_metric(material))
     packer = Packer(demand, notes)
     planner = Planner(demand, packer.size_of)
-    if options.budget is not None:
-        plan = planner.for_size(options.budget)
-    elif options.codec is not None:
-        plan = planner.as_told()
-    elif demand.supervised:
-        return _keep_decisions(planner, packer)
+    if options.budget is None and options.codec is None:
+        plan, contents = (keep_decisions if demand.supervised else reach_limits)(planner, packer)
     else:
-        return _reach_limits(planner, packer)
-    return packing.searchable(packer.pack(plan), material, bounds=plan.bounds, index=plan.index)
+        plan = planner.as_told() if options.budget is None else planner.for_size(options.budget)
+        contents = packer.pack(plan)
+    return packing.searchable(contents, material, bounds=plan.bounded, index=plan.indexed)
 
 
 def _classifier_metric(material: Material) -> np.ndarray | None:
@@ -176,61 +166,4 @@ def _classifier_metric(material: Material) -> np.ndarray | None:
         material.project(axes)
     if classifier.loss == "softmax" and len(output) > 1:
         output -= output.mean(axis=0)
-    return np.ascontiguousarray(np.linalg.qr(material.projected(output), "r").T, np.float32)
-
-
-def _reach_limits(planner: Planner, packer: Packer) -> Contents:
-    """Plan by predicted errors, measure the result, and correct the goals until it is just inside the limits."""
-    material = packer.material
-    goals = Goals(*(0.93 * limit for limit in LIMITS))
-    # What the user prunes or projects away is beyond any codec, so there the prediction stands.
-    gauge = (
-        None
-        if material.options.prunes or material.options.reshapes
-        else Gauge(material, samples.CHECK, _CHECK_WORDS)
-    )
-    for attempt in range(_ROUNDS):
-        plan = planner.for_goals(goals)
-        contents = packer.pack(plan)
-        measured = {} if gauge is None else gauge.cosines(contents)
-        # With a margin for other samples, including the smaller ones of the report.
-        ratios = {
-            name: (1 - values.mean() + 3 * values.std() / np.sqrt(min(len(values), 10_000)))
-            / getattr(LIMITS, name)
-            for name, values in measured.items()
-        }
-        wasteful = attempt < 2 and ratios.get("unseen", 1) < 0.85 and plan.ngrams.kept.sum() > 1000
-        if max(ratios.values(), default=0) <= 1 and not wasteful:
-            return packing.searchable(contents, material, bounds=plan.bounds, index=plan.index)
-        factors = {name: 0.96 ** (attempt + 1) / ratio for name, ratio in ratios.items() if ratio > 1}
-        if wasteful:
-            factors["unseen"] = min(3.0, 0.95 / max(ratios["unseen"], 1e-9))
-        if "text" in factors and material.use.others.size:
-            factors["unseen"] = factors["text"] ** 2  # the corpus's unseen words are part of its text
-        goals = goals._replace(**{name: getattr(goals, name) * factor for name, factor in factors.items()})
-    return _lossless(material)
-
-
-def _keep_decisions(planner: Planner, packer: Packer) -> Contents:
-    """Raise the precision until the top label stays on the user's lines and on made-up, closer calls."""
-    material, options = packer.material, packer.material.options
-    sets = [samples.texts(material.original, 40_000, samples.CHECK)]
-    if options.corpus is not None:
-        sets.append(samples.texts(material.original, 40_000, samples.CHECK, options.corpus))
-    error = 1e-4
-    for _ in range(_ROUNDS):
-        plan = planner.for_goals(Goals(error, error, error))
-        contents = packer.pack(plan)
-        changed = 1 - min(
-            fidelity.agreement(Model.over(contents), material.original, texts) for texts in sets
-        )
-        if changed <= CHANGED_LABELS / 2 or options.prunes or options.reshapes or options.vocab is not None:
-            return packing.searchable(contents, material, bounds=plan.bounds, index=plan.index)
-        # Changed labels go with the size of the error, which is the root of its energy.
-        error *= 0.5 * (CHANGED_LABELS / 2 / changed) ** 2
-    return _lossless(material)
-
-
-def _lossless(material: Material) -> Contents:
-    contents = packing.unchanged(material, decoded=True)
-    return packing.searchable(contents, material, bounds=False, index=bool(material.options.index))
+    return np.ascontiguousarray(np.transpose(np.linalg.qr(material.projected(output), "r")), np.float32)

@@ -25,11 +25,13 @@ from ftstore.errors import OptionError
 BALANCED = Emphasis(text=4, vocabulary=1, unseen=1)
 _BY_USE = Emphasis(text=1, vocabulary=0, unseen=0)
 _INDEXED_WORDS = 100_000
-_BOUNDED_WORDS = 2000
+BOUNDED_WORDS = 2000
 _WORD_STAGES, _NGRAM_STAGES = 3, 2
 _MOST_TIERS = 5
 # A stored word's vector should be usable: worse codecs serve only if words that must stay do not fit.
 _WORST_WORD_ERROR = 0.15
+# A dropped word may keep a fine vector, but it is slower to look up and no search finds it.
+_UNLISTED_ERROR = 0.03
 _WORST_CLASSIFIER_ERROR = 0.008
 
 
@@ -38,8 +40,8 @@ class Plan(NamedTuple):
     ngrams: Allocation  # over the candidate buckets
     order: np.ndarray  # the candidate words, most important first
     mass: np.ndarray  # the weight of each query in the refit
-    index: bool
-    bounds: bool
+    indexed: bool
+    bounded: bool
 
 
 class Goals(NamedTuple):
@@ -82,7 +84,11 @@ class Planner:
         # The tilt breaks ties between words of equal count, so that size changes one row at a time.
         mass = demand.word_mass(self.emphasis) * np.linspace(1, 0.99, demand.size) + 1e-30
         errors = demand.fallback_error + demand.composed_errors(self.bucket_errors)
-        drop = mass * (np.maximum(errors, 1e-40) if demand.supervised else np.clip(errors, 1e-9, 1))
+        if demand.supervised:
+            drop = mass * np.maximum(errors, 1e-40)
+        else:
+            unlisted = _UNLISTED_ERROR * self.emphasis.text * self.material.use.stored
+            drop = mass * np.clip(errors, 1e-9, 1) + unlisted
         free = options.size is not None and options.vocab is None and options.min_words != "all"
         drop = _limited(drop, max(int(options.min_words or 0), 1) if free else None, options.max_words)
         overhead = np.diff(self.material.words.offsets) + 12.0
@@ -116,7 +122,7 @@ class Planner:
     def _refine(self, draft: Plan) -> None:
         """Fit the quantizers properly, to the rows that the draft gives them."""
         kept = int(draft.words.kept.sum())
-        self.bounds = kept >= _BOUNDED_WORDS and not self.demand.supervised
+        self.bounds = kept >= BOUNDED_WORDS and not self.demand.supervised
         if self.options.index is None:
             self.index = kept >= _INDEXED_WORDS and self.options.codec is None and not self.demand.supervised
         if len(members := _quantized(draft.words)):
@@ -131,7 +137,11 @@ class Planner:
 
     def as_told(self) -> Plan:
         """One codec, and the rows that the options keep."""
-        self._refine(self._at(CHEAPEST, self.word_menu, self.ngram_menu))
+        self._refine(self.most_exact())
+        return self.most_exact()
+
+    def most_exact(self) -> Plan:
+        """The best that the options allow, at any size."""
         return self._at(CHEAPEST, self.word_menu, self.ngram_menu)
 
     def for_size(self, budget: int) -> Plan:
@@ -238,7 +248,7 @@ class Planner:
         limits: list[tuple[np.ndarray, float]],
         dropped: float | None,
     ) -> Allocation:
-        """The smallest allocation under which, for each (weights, limit), the weighted mean error is in limit."""
+        """The smallest allocation that keeps each (weights, limit) pair's weighted mean error in its limit."""
         if self.demand.supervised:
             menu = tuple(offer for offer in menu if offer.error <= _WORST_CLASSIFIER_ERROR)
 
@@ -257,7 +267,7 @@ class Planner:
 
 
 def _limited(drop: np.ndarray, floor: int | None, ceiling: int | None) -> np.ndarray:
-    """Rank rows by the error of dropping them: the first `floor` (None: all) stay, and those past `ceiling` go."""
+    """By the error of dropping them, the first `floor` rows (None: all) stay; those past `ceiling` go."""
     limited = drop.copy() if floor is not None else np.full(len(drop), np.inf)
     if floor or ceiling is not None:
         ranked = np.argsort(-drop, kind="stable")

@@ -14,8 +14,8 @@ from ftstore.progress import progress
 
 _MAX_QUERIES = 600_000
 _MAX_ROWS = 300_000
-_STEPS = 8
-_RIDGE = 0.1  # of a row's own use: keeps rare rows from learning their few queries by heart
+_STEPS = 4
+_RIDGE = 0.05  # of a row's own use: keeps rare rows from learning their few queries by heart
 _VALUES_PER_SOLVE = 4_000_000
 
 

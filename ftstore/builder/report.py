@@ -10,7 +10,7 @@ from ftstore.builder.options import format_size
 from ftstore.contents import Contents
 from ftstore.model import Model
 
-_WORDS, _TEXTS = 10_000, 20_000
+REPORT_WORDS, _TEXTS = 10_000, 20_000
 _NAMES = {"text": "running text", "vocabulary": "the vocabulary", "unseen": "unseen words"}
 
 
@@ -70,7 +70,7 @@ def _tiers(tiers: list[dict[str, Any]]) -> str:
 class Gauge:
     """Samples that no step of the build was fitted to, and the measurements on them."""
 
-    def __init__(self, material: Material, seed: int, size: int = _WORDS) -> None:
+    def __init__(self, material: Material, seed: int, size: int = REPORT_WORDS) -> None:
         self.material, original, corpus = material, material.original, material.options.corpus
         self.words = samples.draw(original, material.use, size, seed, material.words)._asdict()
         self.texts: list[str] = []

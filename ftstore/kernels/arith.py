@@ -4,7 +4,7 @@ Stored values may be unaligned, so they are read through memcpy, which compiles 
 """
 
 import cython
-from cython.cimports.libc.math import sqrt
+from cython.cimports.libc.math import sqrt, sqrtf
 from cython.cimports.libc.stdint import int8_t, int16_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy, memset
 
@@ -61,12 +61,27 @@ def add_elements(
     weight: cython.float,
     size: cython.Py_ssize_t,
 ) -> cython.void:
+    # Left to itself the compiler would finish with up to 31 single steps; fours are much quicker.
+    whole = size & ~31
+    four = cython.declare(cython.float[4])
     if gain == cython.NULL:
-        for i in range(size):
+        for i in range(whole):
             out[i] += weight * load_value(values, i, element)
     else:
-        for i in range(size):
+        for i in range(whole):
             out[i] += weight * (gain[i] * load_value(values, i, element))
+    while whole + 4 <= size:
+        for k in range(4):
+            four[k] = load_value(values, whole + k, element)
+        if gain != cython.NULL:
+            for k in range(4):
+                four[k] *= gain[whole + k]
+        for k in range(4):
+            out[whole + k] += weight * four[k]
+        whole += 4
+    for k in range(size & 3):
+        value = load_value(values, whole + k, element)
+        out[whole + k] += weight * (value if gain == cython.NULL else gain[whole + k] * value)
 
 
 @cython.cfunc
@@ -129,13 +144,17 @@ def dot(left: cython.p_float, right: cython.p_void, size: cython.Py_ssize_t) -> 
     for block in range(size >> 4):
         for lane in range(16):
             lanes[lane] += left[16 * block + lane] * load_value(other, 16 * block + lane, 4)
-    rest: cython.float = 0
-    for i in range(whole, size):
-        rest += left[i] * load_value(other, i, 4)
     for lane in range(8):
         lanes[lane] += lanes[lane + 8]
     for lane in range(4):
         lanes[lane] += lanes[lane + 4]
+    while whole + 4 <= size:
+        for lane in range(4):
+            lanes[lane] += left[whole + lane] * load_value(other, whole + lane, 4)
+        whole += 4
+    rest: cython.float = 0
+    for i in range(size & 3):
+        rest += left[whole + i] * load_value(other, whole + i, 4)
     return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]) + rest
 
 
@@ -154,21 +173,27 @@ def dot_int8(left: cython.pointer[int16_t], right: cython.p_uchar, size: cython.
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def normalize(vector: cython.p_float, size: cython.Py_ssize_t) -> cython.bint:
-    """Scale to unit length; False for a zero vector."""
-    squares: cython.double = dot(vector, vector, size)
-    if 1e-30 < squares < 1e30:
-        multiply(vector, 1 / sqrt(squares), size)
-        return True
-    # The squares left float32's range, or the vector is zero.
-    squares = 0
+def inverse_length(vector: cython.p_float, size: cython.Py_ssize_t) -> cython.float:
+    """What makes `vector` unit length; 0 for a zero vector. One of extreme length is rescaled first."""
+    quick = dot(vector, vector, size)
+    if 1e-30 < quick < 1e30:
+        return 1 / sqrtf(quick)
+    squares: cython.double = 0
     for i in range(size):
         squares += cython.cast(cython.double, vector[i]) * vector[i]
     if not squares > 0:
-        return False
+        return 0
     for i in range(size):
         vector[i] = vector[i] / sqrt(squares)
-    return True
+    return 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def normalize(vector: cython.p_float, size: cython.Py_ssize_t) -> cython.void:
+    multiply(vector, inverse_length(vector, size), size)
 
 
 @cython.cfunc
@@ -176,7 +201,7 @@ def normalize(vector: cython.p_float, size: cython.Py_ssize_t) -> cython.bint:
 @cython.nogil
 @cython.exceptval(check=False)
 def cosine_with_unit(unit: cython.p_float, vector: cython.p_float, size: cython.Py_ssize_t) -> cython.float:
-    """In [-1, 1], and 0 for a zero vector. `vector` is left at unit length."""
-    normalize(vector, size)
-    value: cython.float = dot(unit, vector, size)
+    """In [-1, 1], and 0 for a zero vector."""
+    value: cython.float = inverse_length(vector, size)
+    value *= dot(unit, vector, size)
     return 1 if value > 1 else value if value > -1 else -1

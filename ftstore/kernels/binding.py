@@ -15,6 +15,7 @@ from cython.cimports.cpython.unicode import (
     PyUnicode_DATA,
     PyUnicode_DecodeUTF8,
     PyUnicode_GET_LENGTH,
+    PyUnicode_KIND,
 )
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 
@@ -57,9 +58,14 @@ def decode(word: Span) -> str:
 @cython.inline
 def view_bytes(word: Any, span: cython.pointer[Span]) -> Any:
     """Point `span` at a word's bytes, and return the object that must outlive it."""
-    if type(word) is str and cython.cast(str, word).isascii():
-        span.data, span.size = cython.cast(cython.p_uchar, PyUnicode_DATA(word)), PyUnicode_GET_LENGTH(word)
-        return word
+    if type(word) is str and PyUnicode_KIND(word) == 1:
+        characters, size = cython.cast(cython.p_uchar, PyUnicode_DATA(word)), PyUnicode_GET_LENGTH(word)
+        bits: cython.uchar = 0
+        for i in range(size):
+            bits |= characters[i]
+        if bits < 0x80:  # ASCII is its own UTF-8
+            span.data, span.size = characters, size
+            return word
     # Not PyUnicode_AsUTF8: that would leave a second copy attached to each of the caller's strings.
     data = encode(word)
     span.data, span.size = cython.cast(cython.p_uchar, PyBytes_AS_STRING(data)), PyBytes_GET_SIZE(data)

@@ -91,15 +91,15 @@ def find_bucket(
     if hit == cython.NULL:
         return -1
     place: cython.Py_ssize_t = hit - ngrams.lows - begin
+    row: cython.Py_ssize_t = -1
     for t in range(tiers):
-        row = here[t] + place
-        if row < here[tiers + t]:
-            if row < 0 or row >= ngrams.table.tiers[t].rows:
-                break
-            return ngrams.table.tiers[t].first + row
-        place = row - here[tiers + t]
-    work.damaged = True
-    return -1
+        candidate = ngrams.table.tiers[t].first + here[t] + place
+        row = candidate if place >= 0 else row
+        place += cython.cast(cython.Py_ssize_t, here[t]) - here[tiers + t]
+    if row >= ngrams.table.rows:
+        work.damaged = True
+        return -1
+    return row
 
 
 @cython.cfunc

@@ -150,7 +150,7 @@ class Core:
     name = cython.declare(object, visibility="readonly")
     closed = cython.declare(cython.bint, visibility="public")
 
-    def __cinit__(self, contents: Any, name: str = "model", own: Any = None) -> None:
+    def __init__(self, contents: Any, name: str = "model", own: Any = None) -> None:
         """`own` is the Contents of an overlay of users' own words, which are read first."""
         self.contents, self.name, self.pinned = contents, name, [own]
         view, pinned = cython.address(self.view), self.pinned

@@ -137,23 +137,24 @@ def nearest_codes(points: Any, centroids: Any, weights: Any) -> Any:
     shares = cython.cast(cython.p_float, data_of(weights, FLOAT32, subspaces * width))
     out = cython.cast(cython.p_uchar, data_of(codes, UINT8, size * subspaces))
     distances = cython.declare(cython.float[256])
+    zero: cython.float = 0
     with cython.nogil:
         for i in range(size):
             for j in range(subspaces):
-                for c in range(256):
-                    distances[c] = 0
                 for d in range(width):
                     value, share = values[(i * subspaces + j) * width + d], shares[j * width + d]
+                    column = columns + 256 * d
                     for c in range(256):
-                        gap = columns[256 * d + c] - value
-                        distances[c] += share * (gap * gap)
+                        gap = column[c] - value
+                        distances[c] = share * (gap * gap) + (distances[c] if d else zero)
                 # The code rides in the distance's last 8 bits, so one integer minimum finds both.
                 best: int32_t = 0x7FFFFFFF
                 bits: int32_t = 0
                 code: int32_t
                 for code in range(256):
                     memcpy(cython.address(bits), cython.address(distances[code]), 4)
-                    best = min(best, bits & 0x7FFFFF00 | code)
+                    bits = bits & 0x7FFFFF00 | code
+                    best = min(best, bits)
                 out[i * subspaces + j] = best & 255
     return codes
 

@@ -27,7 +27,7 @@ class Reader:
     def open_core(self) -> Core:
         if not self.used and self.core is not None:
             self.used = True
-            self._on_first_use()  # type: ignore[attr-defined]
+            self._on_first_use()
         core = self.core
         if core is None:
             raise ClosedError(f"{getattr(self, 'name', 'model')}: the model is closed")
@@ -43,7 +43,7 @@ class Reader:
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, (str, bytes)):
-            return self._vectors(key)  # type: ignore[attr-defined]
+            return self._vectors(key)
         vector = self.open_core().vector(key)
         if vector is None:
             raise KeyError(key)

@@ -1,7 +1,7 @@
 """The one decoder: from a row's number to its values, under any codec."""
 
 import cython
-from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.arith import add_floats, add_values, float_from_bits, load_uint16
@@ -82,10 +82,12 @@ def copy_centroids(
     step: cython.Py_ssize_t,
 ) -> cython.void:
     j: cython.Py_ssize_t = 0
-    while j + 4 <= count:
-        for k in range(4):
-            memcpy(out + (j + k) * size, codebook + (j + k) * step + codes[j + k] * size, size)
-        j += 4
+    eight: uint64_t = 0
+    while step == 0 and j + 8 <= count:
+        memcpy(cython.address(eight), codes + j, 8)
+        for k in range(8):
+            memcpy(out + (j + k) * size, codebook + (eight >> 8 * k & 255) * size, size)
+        j += 8
     while j < count:
         memcpy(out + j * size, codebook + j * step + codes[j] * size, size)
         j += 1
@@ -124,8 +126,10 @@ def gather(
             copy_centroids(out, codes, codebook, count, 24, step)
         elif size == 32:
             copy_centroids(out, codes, codebook, count, 32, step)
-        elif size == 4:
-            copy_centroids(out, codes, codebook, count, 4, step)
+        elif size == 40:
+            copy_centroids(out, codes, codebook, count, 40, step)
+        elif size == 60:
+            copy_centroids(out, codes, codebook, count, 60, step)
         else:
             copy_centroids(out, codes, codebook, count, size, step)
         out += count * size
@@ -140,10 +144,11 @@ def gather(
 @cython.exceptval(check=False)
 def tier_of(table: cython.pointer[TableView], row: cython.Py_ssize_t) -> cython.pointer[TierView]:
     """`row` must be below table.rows."""
-    tier = table.tiers
-    while row >= tier.first + tier.rows:
-        tier += 1
-    return tier
+    # Counting, because a branch for each tier would often be mispredicted.
+    number: cython.Py_ssize_t = 0
+    for t in range(1, table.tier_count):
+        number += row >= table.tiers[t].first
+    return table.tiers + number
 
 
 @cython.cfunc

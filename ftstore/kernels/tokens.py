@@ -2,7 +2,7 @@
 
 import cython
 
-from ftstore.kernels.arith import add_floats, clear, multiply, normalize
+from ftstore.kernels.arith import add_floats, clear, inverse_length, multiply
 from ftstore.kernels.compose import ModelView, find_entry, write_vector
 from ftstore.kernels.rows import Work
 from ftstore.kernels.words import Span, hash_word
@@ -145,12 +145,13 @@ def write_sentence(
         # The n-grams of a comma that the model never saw would only add noise.
         if entry < 0 and cursor.punctuation:
             continue
-        present: cython.bint = entry >= 0 or model.composes
-        if present:
+        weight: cython.float = 0
+        if entry >= 0 or model.composes:
             write_vector(model, entry, cursor.token, work.vector, work)
-            present = normalize(work.vector, model.dim)
+            weight = inverse_length(work.vector, model.dim)
+        present: cython.bint = weight != 0
         if present:
-            add_floats(out, work.vector, 1, model.dim)
+            add_floats(out, work.vector, weight, model.dim)
             count += 1
         work.known += entry >= 0
         work.composed += entry < 0 and present

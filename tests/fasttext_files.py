@@ -1,0 +1,45 @@
+"""Writes fastText .bin files with any words and values, which training could not be made to produce."""
+
+import struct
+
+import numpy as np
+
+
+def write_bin(path, words, rows, *, minn=3, maxn=6, counts=None):
+    """`rows` holds the words' own rows and then the buckets'."""
+    rows = np.asarray(rows, "<f4")
+    dim, buckets = rows.shape[1], len(rows) - len(words)
+    counts = range(len(words), 0, -1) if counts is None else counts
+    with open(path, "wb") as file:
+        file.write(
+            struct.pack("<14id", 793712314, 12, dim, 5, 1, 1, 5, 1, 2, 2, buckets, minn, maxn, 100, 1e-4)
+        )
+        file.write(struct.pack("<3i2q", len(words), len(words), 0, sum(counts), -1))
+        for word, count in zip(words, counts, strict=True):
+            file.write((word if isinstance(word, bytes) else word.encode()) + struct.pack("<xqb", count, 0))
+        for matrix in (rows, np.zeros((len(words), dim), "<f4")):
+            file.write(struct.pack("<b2q", 0, *matrix.shape) + matrix.tobytes())
+    return path
+
+
+def random_rows(rows, dim, seed=0):
+    return np.random.default_rng(seed).standard_normal((rows, dim), np.float32)
+
+
+def clustered_rows(rows, dim, seed=0):
+    """Rows with neighbours and with unequal lengths, as real vectors have."""
+    rng = np.random.default_rng(seed)
+    centres = random_rows(max(1, rows // 40), dim, seed + 1)[rng.integers(max(1, rows // 40), size=rows)]
+    return ((centres + 0.6 * random_rows(rows, dim, seed + 2)) * rng.lognormal(0, 1, (rows, 1))).astype(
+        np.float32
+    )
+
+
+def numbered(rows):
+    """A source of the words w0, w1, ... with these vectors."""
+    return [f"w{i}" for i in range(len(rows))], rows
+
+
+def cosines(left, right):
+    left, right = np.asarray(left, np.float64), np.asarray(right, np.float64)
+    return (left * right).sum(-1) / np.linalg.norm(left, axis=-1) / np.linalg.norm(right, axis=-1)
