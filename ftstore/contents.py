@@ -145,12 +145,12 @@ class Classifier(NamedTuple):
 
 
 class SearchIndex(NamedTuple):
-    """Words grouped by their nearest centroid, for approximate search."""
+    """A 128-bit sketch of each word, for approximate search: which side of 128 planes it lies on."""
 
-    centroids: Table
-    ends: np.ndarray  # uint32: where each cell ends in `members`
-    members: np.ndarray  # uint32 word indexes, ascending within a cell
-    probes: int  # cells that a query reads
+    axes: np.ndarray  # float32 (128, dim)
+    centres: np.ndarray  # float32 (128,): bit b is set if axes[b] @ unit vector > centres[b]
+    sketches: np.ndarray  # uint32 (4, words): bit b is bit b % 32 of row b // 32
+    candidates: int  # how many of the best-matching sketches a query checks
 
 
 class Overlay(NamedTuple):

@@ -42,7 +42,10 @@ def describe(files: tuple[MappedFile, ...], words: int) -> dict[str, Any]:
             "word_ngrams": classifier.word_ngrams,
         }
     if (index := contents.search_index) is not None:
-        info["search_index"] = {"cells": index.centroids.rows, "probes": index.probes}
+        info["search_index"] = {
+            "candidates": index.candidates,
+            "size": index.sketches.nbytes + index.axes.nbytes,
+        }
     return info
 
 

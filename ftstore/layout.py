@@ -228,8 +228,8 @@ class _Describer:
         return Classifier(labels, output, entry["loss"], entry["word_ngrams"], self.array(entry.get("tree")))
 
     def search_index(self, entry: dict[str, Any]) -> SearchIndex:
-        ends, members = self.array(entry["ends"]), self.array(entry["members"])
-        return SearchIndex(self.table(entry["centroids"]), ends, members, _of_type(entry["probes"], int))
+        axes, centres, sketches = (self.array(entry[name]) for name in ("axes", "centres", "sketches"))
+        return SearchIndex(axes, centres, sketches, _of_type(entry["candidates"], int))
 
 
 def _of_type(value: Any, expected: Any) -> Any:

@@ -90,11 +90,11 @@ def neighbours(
     if not query.vector.any():
         return _best(core, [(0.0, index) for index in span[:wanted]], query, topn)
     index = core.contents.search_index
-    # In a small part of the vocabulary, the nearest cells hold too few words, and the exact scan is quick.
-    if approximate and index is not None and 4 * len(span) >= core.contents.vocabulary.words.size:
-        probes = int(index.probes * max(1.0, topn / 10) ** 0.5)
-        found = kernels.nearest(core, query.vector, wanted, 0, span.stop, probes)
-        if len(found) == wanted and not span.start:
+    if approximate and index is not None:
+        candidates = int(index.candidates * max(1.0, topn / 10) ** 0.7) + 10 * wanted
+        # Past that share of the words, the exact scan is as quick.
+        if 4 * candidates < len(span):
+            found = kernels.nearest(core, query.vector, wanted, span.start, span.stop, candidates)
             return _best(core, found, query, topn)
     shares = max(1, min(parallel.thread_count(threads), len(span) // _WORDS_PER_THREAD))
     parts = [span[part] for part in parallel.slices(len(span), -(-len(span) // shares))]

@@ -137,10 +137,10 @@ class _Plan:
             )
         if (index := contents.search_index) is not None:
             header["search_index"] = {
-                "probes": int(index.probes),
-                "centroids": self.table("index", index.centroids),
-                "ends": self.array("index.ends", index.ends),
-                "members": self.array("index.members", index.members),
+                "candidates": int(index.candidates),
+                "axes": self.array("index.axes", index.axes),
+                "centres": self.array("index.centres", index.centres),
+                "sketches": self.array("index.sketches", index.sketches),
             }
         return {"requires": sorted(layout.FEATURES & header.keys()), **header}
 

@@ -1,15 +1,16 @@
-"""What makes search fast: per-row bounds for the exact scan, and the cells of the approximate one."""
+"""What makes search fast: per-row bounds for the exact scan, and the sketches of the approximate one."""
 
 import numpy as np
 
-from ftstore import kernels
-from ftstore.builder import clustering
+from ftstore import kernels, parallel
 from ftstore.builder.codecs import decode, lengths
 from ftstore.builder.material import Material
-from ftstore.contents import Bounds, Contents, Part, SearchIndex, Table, Tier
+from ftstore.contents import Bounds, Contents, SearchIndex, Tier
 
 _RECALL = 0.983  # aimed at on the builder's queries, so that 0.97 holds on others
 _QUERIES = 300
+_BITS, _AXES = 128, 160
+_MAX_CANDIDATES = 60_000  # keeps a query's private memory at 2 MB
 
 
 def blank(shape: tuple[int, ...], dtype: type) -> np.ndarray:
@@ -48,51 +49,65 @@ def fit_bounds(tier: Tier, material: Material) -> Bounds:
     return Bounds(np.stack(codes, axis=1).clip(0, 255).astype(np.uint8), levels)
 
 
-def _cell_count(words: int) -> int:
-    return max(1, min(words // 8, int(3 * words**0.5)))
-
-
-def _index(centroids: np.ndarray, gain: np.ndarray, ends: np.ndarray, members: np.ndarray) -> SearchIndex:
-    return SearchIndex(
-        Table((Tier(len(centroids), (Part(centroids, gain=gain),)),)), ends, members, len(centroids)
-    )
-
-
 def blank_index(words: int, dim: int) -> SearchIndex:
-    cells = _cell_count(words)
-    return _index(
-        blank((cells, dim), np.int8),
-        blank((dim,), np.float32),
-        blank((cells,), np.uint32),
-        blank((words,), np.uint32),
-    )
+    planes = blank((_BITS, dim), np.float32), blank((_BITS,), np.float32)
+    return SearchIndex(*planes, blank((_BITS // 32, words), np.uint32), _MAX_CANDIDATES)
 
 
 def fit_index(contents: Contents, material: Material) -> SearchIndex:
-    """Cluster the stored vectors, then find how many cells a query must read to reach the recall."""
     core, size = kernels.Core(contents), contents.vocabulary.words.size
-    cells, rng = _cell_count(size), np.random.default_rng(0)
-    sample = core.rows(rng.choice(size, min(size, 32 * cells), replace=False), True)
-    centroids = clustering.kmeans(sample, cells, 7, spherical=True)
-    gain = np.maximum(np.abs(centroids).max(axis=0) / 127, 1e-12).astype(np.float32)
-    codes = np.rint(centroids / gain).astype(np.int8)
-    centroids = codes * gain
-    parts = material.in_blocks(
-        "indexing",
-        size,
-        lambda at: (core.rows(np.arange(at.start, at.stop), True) @ centroids.T).argmax(axis=1),
+    rng = np.random.default_rng(0)
+    axes, centres = _fit_planes(
+        core.rows(rng.choice(size, min(size, 20_000, 20_000_000 // contents.dim), replace=False), True)
     )
-    cell_of = np.concatenate(parts)
-    ends = np.cumsum(np.bincount(cell_of, minlength=cells)).astype(np.uint32)
-    index = _index(codes, gain, ends, np.argsort(cell_of, kind="stable").astype(np.uint32))
 
-    def probes_needed(words: np.ndarray) -> int:
-        ranks = [0]
-        for word, query in zip(words, core.rows(words, True), strict=True):
-            scores = centroids @ query
-            found = kernels.nearest(core, query, min(11, size), 0, size, 0) if query.any() else []
-            ranks += [int((scores > scores[cell_of[other]]).sum()) for _, other in found if other != word]
-        return int(np.quantile(ranks, _RECALL, method="higher")) + 1
+    def sketch(block: slice) -> np.ndarray:
+        sides = core.rows(np.arange(block.start, block.stop), True) @ axes.T > centres
+        return np.packbits(sides, axis=1, bitorder="little").view(np.uint32).T
 
-    common = (size ** rng.random(_QUERIES)).astype(np.int64) - 1
-    return index._replace(probes=max(probes_needed(common), probes_needed(rng.integers(size, size=_QUERIES))))
+    index = SearchIndex(
+        axes, centres, np.ascontiguousarray(np.hstack(material.in_blocks("indexing", size, sketch))), 1
+    )
+    core = kernels.Core(contents._replace(search_index=index))
+    # Common words have the vaguest neighbours, so both they and words drawn evenly must reach the recall.
+    groups = (size ** rng.random(_QUERIES)).astype(np.int64) - 1, rng.integers(size, size=_QUERIES)
+    candidates = 100
+    for words in groups:
+        candidates = _candidates_needed(core, core.rows(words, True), candidates, material.options.threads)
+    return index._replace(candidates=candidates)
+
+
+def _fit_planes(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Iterative quantization: turn the main principal axes until the sample lies far from every plane."""
+    mean = sample.mean(axis=0)
+    centred = sample - mean
+    principal = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :_AXES]
+    points = centred @ principal
+    turn = np.random.default_rng(0).standard_normal((principal.shape[1], _BITS), np.float32)
+    for _ in range(10):
+        left, _, right = np.linalg.svd(points.T @ np.sign(points @ turn), full_matrices=False)
+        turn = left @ right
+    axes = np.ascontiguousarray((principal @ turn).T)
+    return axes, axes @ mean
+
+
+def _candidates_needed(core: kernels.Core, queries: np.ndarray, candidates: int, threads: int | None) -> int:
+    size = core.contents.vocabulary.words.size
+    live = [query for query in queries if query.any()]
+
+    def found(checked: int) -> list[list[tuple[float, int]]]:
+        return parallel.run(
+            lambda query: kernels.nearest(core, query, min(11, size), 0, size, checked), live, threads
+        )
+
+    tenths = [min(pairs)[0] for pairs in found(0)]
+    while candidates < min(size, _MAX_CANDIDATES):
+        missed = sum(
+            score < tenth
+            for pairs, tenth in zip(found(candidates), tenths, strict=True)
+            for score, _ in pairs
+        )
+        if missed <= (1 - _RECALL) * 10 * len(live):
+            break
+        candidates = min(int(candidates * (2 if missed > len(live) / 2 else 1.25)), _MAX_CANDIDATES)
+    return candidates

@@ -44,7 +44,7 @@ def _facts(info: dict[str, Any]) -> Iterator[tuple[str, object]]:
             "{labels:,} labels, {loss} loss, word n-grams up to {word_ngrams}".format(**classifier),
         )
     index = info["search_index"]
-    yield "search index", "{cells:,} cells, {probes:,} read for a query".format(**index) if index else "none"
+    yield "search index", "{size:,} bytes, {candidates:,} words checked".format(**index) if index else "none"
     yield "tokenizer", info["tokenizer"] + (", lower-cased" if info["lower"] else "")
     yield from _build_facts(info["build"])
 

@@ -251,16 +251,13 @@ def bind_classifier(
 
 @cython.cfunc
 def bind_index(
-    view: cython.pointer[IndexView], index: Any, dim: cython.Py_ssize_t, pinned: list
+    view: cython.pointer[IndexView],
+    index: Any,
+    dim: cython.Py_ssize_t,
+    words: cython.Py_ssize_t,
+    pinned: list,
 ) -> cython.void:
-    bind_table(cython.address(view.centroids), index.centroids, dim, pinned)
-    tiers = index.centroids.tiers
-    plain = (
-        len(tiers) == 1 and len(tiers[0].parts) == 1 and tiers[0].codec == "int8" and tiers[0].order is None
-    )
-    require(plain and 0 < index.probes <= view.centroids.rows, "the search index is malformed")
-    view.probes, view.member_count = index.probes, index.members.size
-    view.ends = cython.cast(cython.pointer[uint32_t], pin(index.ends, UINT32, view.centroids.rows, pinned))
-    view.members = cython.cast(
-        cython.pointer[uint32_t], pin(index.members, UINT32, view.member_count, pinned)
-    )
+    require(0 < index.candidates <= MAX_ROWS, "the search index is malformed")
+    view.axes = cython.cast(cython.p_float, pin(index.axes, FLOAT32, 128 * dim, pinned))
+    view.centres = cython.cast(cython.p_float, pin(index.centres, FLOAT32, 128, pinned))
+    view.sketches = cython.cast(cython.pointer[uint32_t], pin(index.sketches, UINT32, 4 * words, pinned))

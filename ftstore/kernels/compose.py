@@ -16,11 +16,9 @@ ClassifierView = cython.struct(
     tree=cython.pointer[int32_t],
 )
 IndexView = cython.struct(
-    centroids=TableView,
-    ends=cython.pointer[uint32_t],
-    members=cython.pointer[uint32_t],
-    member_count=cython.Py_ssize_t,
-    probes=cython.Py_ssize_t,  # 0: the model has no index
+    axes=cython.p_float,
+    centres=cython.p_float,
+    sketches=cython.pointer[uint32_t],  # NULL: the model has no index
 )
 ModelView = cython.struct(
     dim=cython.Py_ssize_t,

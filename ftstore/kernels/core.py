@@ -166,7 +166,9 @@ class Core:
         if contents.classifier is not None:
             bind_classifier(cython.address(view.classifier), contents.classifier, view.dim, pinned)
         if contents.search_index is not None:
-            bind_index(cython.address(view.index), contents.search_index, view.dim, pinned)
+            bind_index(
+                cython.address(view.index), contents.search_index, view.dim, view.vocabulary.size, pinned
+            )
         view.size = view.vocabulary.size
         if own is not None:
             bind_words(

@@ -26,7 +26,7 @@ Prepared = cython.struct(
     ranked=cython.pointer[Scored],  # subspaces, with the query's length in each and all that follow
 )
 # One tier's prepared parts, and its rows that wait to be filtered together.
-TierScan = cython.struct(ready=cython.bint, parts=Prepared[8], waiting=cython.Py_ssize_t, rows=int32_t[512])
+TierScan = cython.struct(ready=cython.bint, parts=Prepared[8], waiting=cython.Py_ssize_t, rows=int32_t[256])
 Scan = cython.struct(
     model=cython.pointer[ModelView],
     query=cython.p_float,  # unit length
@@ -35,7 +35,8 @@ Scan = cython.struct(
     tiers=cython.pointer[TierScan],
     out_of_memory=cython.bint,
 )
-BLOCK = cython.declare(cython.const[cython.int], 512)
+BLOCK = cython.declare(cython.const[cython.int], 256)
+GROUP = cython.declare(cython.const[cython.int], 8)  # subspaces added between two checks of the bound
 ROUNDING = cython.declare(cython.const[cython.float], 1e-4)  # allowance for float32 sums, as a cosine
 
 
@@ -71,10 +72,13 @@ def tabulate(
     query: cython.p_float,
     prepared: cython.pointer[Prepared],
     columns: cython.p_float,
+    places: cython.pointer[int32_t],
 ) -> cython.void:
-    """Fill the lookup table of a 256-centroid quantizer, and rank its subspaces by the query's energy."""
+    """Fill a 256-centroid quantizer's lookup tables, in the order of their ranks and then with zeros."""
+    clear(prepared.table, 256 * (part.subspaces + GROUP))
+    for rank in range(part.subspaces):
+        places[prepared.ranked[rank].index] = cython.cast(int32_t, rank)
     codebook = part.codebook
-    subspace: int32_t = 0
     for run in range(part.runs):
         width = part.run_width[run]
         for j in range(part.run_count[run]):
@@ -83,12 +87,10 @@ def tabulate(
                     for c in range(256):
                         columns[256 * d + c] = load_value(codebook, c * width + d, part.element)
                 codebook += 256 * width * part.element
-            table = prepared.table + 256 * subspace
-            clear(table, 256)
             for d in range(width):
-                add_floats(table, columns + 256 * d, query[d], 256)
+                add_floats(prepared.table + 256 * places[0], columns + 256 * d, query[d], 256)
             query += width
-            subspace += 1
+            places += 1
 
 
 @cython.cfunc
@@ -105,7 +107,8 @@ def rank_subspaces(
             subspace += 1
     qsort(ranked, part.subspaces, cython.sizeof(Scored), by_falling_score)
     energy: cython.float = 0
-    ranked[part.subspaces] = Scored(0, 0)
+    for j in range(GROUP):
+        ranked[part.subspaces + j] = Scored(0, 0)
     for j in range(part.subspaces - 1, -1, -1):
         energy += ranked[j].score
         ranked[j].score = sqrtf(energy)
@@ -117,23 +120,25 @@ def rank_subspaces(
 def prepare_part(scan: cython.pointer[Scan], t: cython.int, p: cython.int) -> cython.void:
     part = scan.model.words.tiers[t].parts + p
     prepared = cython.address(scan.tiers[t].parts[p])
-    cells = part.subspaces * part.centroids
+    slots = part.subspaces + GROUP
+    cells = 256 * slots if part.subspaces > 1 else part.centroids
     widest: cython.Py_ssize_t = 0
     for run in range(part.runs if part.subspaces > 1 else 0):
         widest = max(widest, part.run_width[run])
-    block = malloc(4 * (cells + 256 * widest) + 8 * (part.subspaces + 1) + 2 * part.width)
+    block = malloc(4 * (cells + 256 * widest) + 12 * slots + 2 * part.width)
     if block == cython.NULL:
         scan.out_of_memory = True
         return
     prepared.table = cython.cast(cython.p_float, block)
     prepared.ranked = cython.cast(cython.pointer[Scored], prepared.table + cells + 256 * widest)
-    prepared.rounded = cython.cast(cython.pointer[int16_t], prepared.ranked + part.subspaces + 1)
+    places = cython.cast(cython.pointer[int32_t], prepared.ranked + slots)
+    prepared.rounded = cython.cast(cython.pointer[int16_t], places + slots)
     query = scan.work.vector
     for d in range(part.width):
         query[d] = scan.query[d] * (1 if part.gain == cython.NULL else part.gain[d])
     if part.subspaces > 1:
-        tabulate(part, query, prepared, prepared.table + cells)
         rank_subspaces(part, scan.query, prepared.ranked)
+        tabulate(part, query, prepared, prepared.table + cells, places)
         return
     round_query(part, query, prepared)
     # Tiers usually share their coarse cells.
@@ -207,38 +212,37 @@ def add_subspaces(
     By Cauchy-Schwarz, the subspaces not yet read can add at most the query's length in them times
     the length of the row's quantized part, its reach. Returns how many rows are left.
     """
-    at = cython.declare(cython.Py_ssize_t[8])
-    tables = cython.declare(cython.p_float[8])
+    hopeful = cython.declare(cython.int[256])
     base, stride = part.codes, part.stride
     done: cython.Py_ssize_t = 0
-    count: cython.Py_ssize_t = 0
     while True:
+        # Separate loops: one that both looked up and moved rows would wait on each row in turn.
         rest = prepared.ranked[done].score
         kept: cython.Py_ssize_t = 0
         for i in range(size):
-            row, margin, reach = rows[i], margins[i], reaches[i]
-            codes = base + row * stride
-            if count == 8:
-                margin += (
-                    (tables[0][codes[at[0]]] + tables[1][codes[at[1]]])
-                    + (tables[2][codes[at[2]]] + tables[3][codes[at[3]]])
-                ) + (
-                    (tables[4][codes[at[4]]] + tables[5][codes[at[5]]])
-                    + (tables[6][codes[at[6]]] + tables[7][codes[at[7]]])
-                )
-            else:
-                for k in range(count):
-                    margin += tables[k][codes[at[k]]]
-            rows[kept], margins[kept], reaches[kept] = row, margin, reach
-            kept += margin + rest * reach >= 0
-        size = kept
-        if size == 0 or done == part.subspaces:
+            hopeful[i] = margins[i] + rest * reaches[i] >= 0
+            kept += hopeful[i]
+        if kept == 0 or 8 * kept <= 7 * size or done >= part.subspaces:
+            kept = 0
+            for i in range(size):
+                row, margin, reach, stays = rows[i], margins[i], reaches[i], hopeful[i]
+                rows[kept], margins[kept], reaches[kept] = row, margin, reach
+                kept += stays
+            size = kept
+        if size == 0 or done >= part.subspaces:
             return size
-        count = min(8, part.subspaces - done)
-        for k in range(count):
-            at[k] = prepared.ranked[done + k].index
-            tables[k] = prepared.table + 256 * at[k]
-        done += count
+        table, at = prepared.table + 256 * done, prepared.ranked + done
+        a, b, c, d = at[0].index, at[1].index, at[2].index, at[3].index
+        e, f, g, h = at[4].index, at[5].index, at[6].index, at[7].index
+        for i in range(size):
+            codes = base + rows[i] * stride
+            margins[i] += (
+                (table[codes[a]] + table[256 + codes[b]]) + (table[512 + codes[c]] + table[768 + codes[d]])
+            ) + (
+                (table[1024 + codes[e]] + table[1280 + codes[f]])
+                + (table[1536 + codes[g]] + table[1792 + codes[h]])
+            )
+        done += GROUP
 
 
 @cython.cfunc
@@ -246,8 +250,8 @@ def add_subspaces(
 @cython.exceptval(check=False)
 def filter_rows(scan: cython.pointer[Scan], t: cython.int, size: cython.Py_ssize_t) -> cython.Py_ssize_t:
     """Keep the waiting rows whose product with the query may beat the worst kept cosine."""
-    margins = cython.declare(cython.float[512])
-    reaches = cython.declare(cython.float[512])
+    margins = cython.declare(cython.float[256])
+    reaches = cython.declare(cython.float[256])
     tier, state = scan.model.words.tiers + t, scan.tiers + t
     rows = cython.cast(cython.pointer[int32_t], state.rows)
     needed = worst_kept(scan.heap) - ROUNDING
@@ -317,62 +321,6 @@ def scan_range(scan: cython.pointer[Scan], start: cython.Py_ssize_t, stop: cytho
             state.waiting = size
             flush_tier(scan, t)
             row += size
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def scan_cells(
-    scan: cython.pointer[Scan], cells: cython.pointer[Heap], stop: cython.Py_ssize_t
-) -> cython.void:
-    """Scan the words below `stop` in each of `cells`."""
-    index, table = cython.address(scan.model.index), cython.address(scan.model.words)
-    stop = min(stop, table.rows)
-    seen: cython.Py_ssize_t = 0
-    for c in range(cells.size):
-        cell = cells.entries[c].index
-        first: cython.Py_ssize_t = index.ends[cell - 1] if cell else 0
-        last: cython.Py_ssize_t = index.ends[cell]
-        if last > index.member_count:
-            scan.work.damaged = True
-            return
-        t: cython.int = 0
-        size = batch_size(scan, seen)
-        for at in range(first, last):
-            row: cython.Py_ssize_t = index.members[at]
-            if row >= stop:
-                break
-            while row >= table.tiers[t].first + table.tiers[t].rows:
-                t += 1
-            if row < table.tiers[t].first:
-                scan.work.damaged = True
-                return
-            state = scan.tiers + t
-            state.rows[state.waiting] = cython.cast(int32_t, row - table.tiers[t].first)
-            state.waiting += 1
-            if state.waiting >= size:
-                flush_tier(scan, t)
-        seen += max(last - first, 0)
-    for t in range(table.tier_count):
-        flush_tier(scan, t)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def choose_cells(scan: cython.pointer[Scan], cells: cython.pointer[Heap]) -> cython.void:
-    """Find the cells whose unit centroids, int8 values under one common scale, lie nearest the query."""
-    part = scan.model.index.centroids.tiers.parts
-    prepared = cython.declare(Prepared)
-    prepared.rounded = cython.cast(cython.pointer[int16_t], scan.work.gathered)
-    query = scan.work.vector
-    for d in range(part.width):
-        query[d] = scan.query[d] * (1 if part.gain == cython.NULL else part.gain[d])
-    round_query(part, query, cython.address(prepared))
-    for cell in range(scan.model.index.centroids.rows):
-        score = prepared.step * dot_int8(prepared.rounded, part.codes + cell * part.stride, part.width)
-        if score > worst_kept(cells):
-            push(cells, score, cell)
 
 
 @cython.cfunc

@@ -9,16 +9,9 @@ from cython.cimports.libc.stdlib import calloc
 
 from ftstore.kernels.binding import FLOAT32, INT64, data_of, require
 from ftstore.kernels.core import Core
-from ftstore.kernels.heap import Heap, Scored, push, sort_best_first, worst_kept
-from ftstore.kernels.scan import (
-    Scan,
-    TierScan,
-    choose_cells,
-    release_scan,
-    scan_cells,
-    scan_own_words,
-    scan_range,
-)
+from ftstore.kernels.heap import Heap, Scored, push, worst_kept
+from ftstore.kernels.scan import Scan, TierScan, release_scan, scan_own_words, scan_range
+from ftstore.kernels.sketch import Candidate, scan_sketches
 
 SCORED = np.dtype([("score", np.float32), ("index", np.int32)])
 
@@ -29,29 +22,27 @@ def nearest(
     k: cython.Py_ssize_t,
     start: cython.Py_ssize_t,
     stop: cython.Py_ssize_t,
-    probes: cython.Py_ssize_t,
+    candidates: cython.Py_ssize_t,
 ) -> list:
     """The k (cosine, index) pairs nearest a unit query among words [start, stop), in no order.
 
-    With `probes`, only that many cells of the search index are read.
+    With `candidates`, only that many words, chosen by the search index, are read.
     """
     view = cython.address(core.view)
-    probes = min(probes, view.index.centroids.rows)
-    require(0 < k <= view.size and start >= 0 and probes >= 0, "a search is out of range")
+    candidates = min(candidates, view.size) if view.index.sketches != cython.NULL else 0
+    require(0 < k <= view.size and start >= 0 and candidates >= 0, "a search is out of range")
     unit = cython.cast(cython.p_float, data_of(query, FLOAT32, view.dim))
     call = core.start()
-    entries = cython.cast(cython.pointer[Scored], call.reserve((k + probes + 2) * cython.sizeof(Scored)))
-    heap, cells = Heap(entries, 0, k), Heap(entries + k + 1, 0, probes)
+    entries = cython.cast(cython.pointer[Scored], call.reserve(8 * (k + 1 + 4 * candidates)))
+    heap, shortlist = Heap(entries, 0, k), cython.cast(cython.pointer[Candidate], entries + k + 1)
     tiers = cython.cast(cython.pointer[TierScan], calloc(view.words.tier_count + 1, cython.sizeof(TierScan)))
     if tiers == cython.NULL:
         raise MemoryError
     scan = Scan(view, unit, cython.address(heap), cython.address(call.work), tiers, False)
     with cython.nogil:
         scan_own_words(cython.address(scan), start, stop)
-        if probes:
-            choose_cells(cython.address(scan), cython.address(cells))
-            sort_best_first(cython.address(cells))
-            scan_cells(cython.address(scan), cython.address(cells), stop)
+        if candidates:
+            scan_sketches(cython.address(scan), shortlist, candidates, start, stop)
         else:
             scan_range(cython.address(scan), start, stop)
         release_scan(cython.address(scan))
