@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Collection
 from typing import Any
 
 import ftstore
@@ -49,11 +50,16 @@ def add_tokenizer(parser: argparse._ActionsContainer, default: str) -> None:
     )
 
 
-def add_build_options(parser: argparse.ArgumentParser) -> None:
+def add_build_options(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    """`without` names the flags that a command lacks, or defines in its own way."""
     from ftstore.builder.options import CODECS
 
     group = parser.add_argument_group("build options")
-    add = group.add_argument
+
+    def add(flag: str, **settings: Any) -> None:
+        if flag not in without:
+            group.add_argument(flag, **settings)
+
     add("--size", help="the most that the file may take, such as 28MB")
     add("--codec", choices=CODECS, help="one codec for every row; float32 alone loses nothing")
     add("--code-bytes", type=int, metavar="N", help="bytes in each product-quantized row")

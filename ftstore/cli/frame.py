@@ -40,6 +40,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return the exit status."""
+    if sys.stdout is None:  # started with it closed, as a daemon may be
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whatever the locale, a stored word is printed as the bytes that it has in the model.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")

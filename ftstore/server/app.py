@@ -2,10 +2,8 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -19,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ftstore import parallel
 from ftstore.errors import FtstoreError
 from ftstore.server import fields, openapi
-from ftstore.server.catalog import Catalog, Served
+from ftstore.server.catalog import Catalog
 from ftstore.server.gate import OPEN_PATH, Gate
 from ftstore.server.intake import Intake
 from ftstore.server.metrics import Metrics
@@ -35,10 +33,8 @@ def create_app(catalog: Catalog, settings: Settings) -> ASGIApp:
     service, posts = _Service(catalog, settings), operations(settings)
     document = openapi.document(posts, settings.api_key is not None)
     pages: dict[str, Callable[[Request], Response]] = {
-        "/v1/models": lambda _: reply({"object": "list", "data": service.models()}),
-        "/v1/models/{name:path}": lambda request: reply(
-            _described(catalog.find(request.path_params["name"]))
-        ),
+        "/v1/models": lambda _: reply({"object": "list", "data": catalog.listing()}),
+        "/v1/models/{name:path}": lambda request: reply(catalog.describe(request.path_params["name"])),
         OPEN_PATH: lambda _: reply({"status": "ok"}),
         "/metrics": lambda _: service.metrics.reply(),
         "/openapi.json": lambda _: reply(document),
@@ -83,31 +79,6 @@ class _Service:
             return response
         finally:
             self._intake.release(body)
-
-    def models(self) -> list[dict[str, Any]]:
-        listed = []
-        for name in self._catalog.names():
-            try:
-                listed.append(_described(self._catalog.find(name)))
-            except (FtstoreError, Refusal):  # one damaged or just removed must not hide the rest
-                listed.append(_entry(name))
-        return listed
-
-
-def _entry(name: str) -> dict[str, Any]:
-    return {"id": name, "object": "model", "created": 0, "owned_by": "ftstore"}
-
-
-def _described(served: Served) -> dict[str, Any]:
-    entry, model = _entry(served.name), served.model
-    with suppress(OSError):
-        entry["created"] = int(os.path.getmtime(model.path or ""))
-    return entry | {
-        "dim": model.dim,
-        "words": len(model),
-        "labels": served.labels,
-        "content_hash": model.digest,
-    }
 
 
 class _Endpoint:

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ftstore
 from ftstore.errors import FormatError
@@ -38,17 +38,44 @@ class Catalog:
             name = names[0]
         model = self._models.get(name) if self._only in (None, name) else None
         if model is None:
-            raise Refusal(
-                404, "model_not_found", f"there is no model {shown(name)}; {self._offer()}", "model"
-            )
+            raise self._not_found(name)
         contents = model._core.contents
         labels = 0 if contents.classifier is None else contents.classifier.labels.words.size
         return Served(name, model, labels, contents.tokenizer == "jieba")
+
+    def listing(self) -> list[dict[str, Any]]:
+        """Each model as OpenAI's API lists it, with its shape and version. A store's stay unopened."""
+        if isinstance(self._models, ftstore.Store):
+            facts = [(e.name, e.added, e.dim, e.words, e.digest) for e in self._models.entries()]
+        else:
+            facts = [(name, _modified(m), m.dim, len(m), m.digest or "") for name, m in self._models.items()]
+        return [
+            {"id": name, "object": "model", "created": int(created), "owned_by": "ftstore"}
+            | {"dim": dim, "words": words, "content_hash": digest}
+            for name, created, dim, words, digest in facts
+            if self._only in (None, name)
+        ]
+
+    def describe(self, name: str) -> dict[str, Any]:
+        for entry in self.listing():
+            if entry["id"] == name:
+                return entry
+        raise self._not_found(name)
+
+    def _not_found(self, name: str) -> Refusal:
+        return Refusal(404, "model_not_found", f"there is no model {shown(name)}; {self._offer()}", "model")
 
     def _offer(self) -> str:
         names = self.names()
         listed = ", ".join(map(shown, names[:_NAMES_LISTED])) + (", ..." if names[_NAMES_LISTED:] else "")
         return f"this server has {listed or 'none'}"
+
+
+def _modified(model: Model) -> float:
+    try:
+        return os.path.getmtime(model.path or "")
+    except OSError:
+        return 0
 
 
 class WatchedFile(Mapping[str, Model]):

@@ -14,8 +14,8 @@ _INTEGER = {"type": "integer"}
 
 def document(operations: dict[str, Operation], keyed: bool) -> Schema:
     basics = {"id": STRING, "object": {"const": "model"}, "created": _INTEGER, "owned_by": STRING}
-    details = {"dim": _INTEGER, "words": _INTEGER, "labels": _INTEGER, "content_hash": STRING}
-    model = _object(basics | details, list(basics))
+    details = {"dim": _INTEGER, "words": _INTEGER, "content_hash": STRING}
+    model = _object(basics | details)
     name = {"name": "name", "in": "path", "required": True, "schema": STRING}
     paths = {path: {"post": _post(path, operation)} for path, operation in operations.items()} | {
         "/v1/models": {"get": _route("models", "The models, as in OpenAI's API", _list(model))},

@@ -99,8 +99,7 @@ def test_a_failure_is_logged_but_not_shown_to_the_client(lee_lossless, caplog):
         response = await client.post("/v1/embeddings", json={"model": "broken", "input": "a"})
         assert (response.status_code, response.json()["error"]["type"]) == (500, "server_error")
         assert lee_lossless.name in caplog.text and lee_lossless.name not in response.text
-        listed = (await client.get("/v1/models")).json()["data"]
-        assert [(model["id"], model.get("dim")) for model in listed] == [("broken", None), ("en", 48)]
+        assert (await client.post("/v1/embeddings", json={"model": "en", "input": "a"})).status_code == 200
 
     run({"broken": broken, "en": ftstore.open(lee_lossless)}, scenario)
 

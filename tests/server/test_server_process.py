@@ -132,6 +132,8 @@ def test_a_file_is_followed_and_a_bad_one_is_passed_over(serve, tmp_path):
     assert value_of(running.client, "mine") == 1
     build_constant(tmp_path / "m.fts", 2)
     assert value_of(running.client, "mine") == 2
+    described = running.client.get("/v1/models/mine").json()
+    assert (described["words"], described["content_hash"]) == (2, ftstore.open(tmp_path / "m.fts").digest)
     shutil.move(shutil.copy(__file__, tmp_path / "junk"), tmp_path / "m.fts")
     assert value_of(running.client, "mine") == 2
     assert "still serving the previous version" in running.process.stderr.readline()
