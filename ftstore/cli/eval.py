@@ -1,0 +1,47 @@
+"""`ftstore eval MODEL [--against SOURCE]`."""
+
+import argparse
+import json
+from typing import Any
+
+import ftstore
+from ftstore.cli.arguments import add_model, add_threads, open_model, positive
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("--against", metavar="SOURCE", help="the model that this one was built from")
+    parser.add_argument("--member", metavar="NAME", help="which file to read, if SOURCE is an archive")
+    parser.add_argument("--corpus", metavar="FILE", help="real text on which to compare the two")
+    add_threads(parser)
+    add_evaluation_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    shared = {"corpus": args.corpus, "member": args.member, "threads": args.threads}
+    show(ftstore.evaluate(open_model(args), args.against, **shared, **evaluation_options(args)), args)
+
+
+def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+    add = parser.add_argument_group("what to score").add_argument
+    add("--pairs", action="append", metavar="FILE", help="word pairs with scores; may be repeated")
+    add("--columns", type=_columns, metavar="A,B,SCORE", help="which columns of the pair files, from 1")
+    add("--analogies", action="append", metavar="FILE", help="four words on each line; may be repeated")
+    add("--no-defaults", action="store_true", help="skip WordSim353, SimLex999 and Google's analogies")
+    add("--labelled", metavar="FILE", help="lines with labels, for a classifier's precision and recall")
+    add("-k", type=int, default=1, metavar="N", help="labels to predict for each line; -1 for all (1)")
+    add("--threshold", type=float, default=0.0, metavar="P", help="the least probability of a label (0)")
+
+
+def evaluation_options(args: argparse.Namespace) -> dict[str, Any]:
+    options = {name: getattr(args, name) for name in ("columns", "analogies", "labelled", "k", "threshold")}
+    return options | {"pairs": args.pairs or ([] if args.no_defaults else None)}
+
+
+def show(result: Any, args: argparse.Namespace) -> None:
+    print(json.dumps(result.to_dict(), indent=2) if args.json else result)
+
+
+def _columns(text: str) -> list[int]:
+    return [positive(number.strip()) for number in text.split(",")]

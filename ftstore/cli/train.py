@@ -1,0 +1,38 @@
+"""`ftstore train CORPUS TARGET`."""
+
+import argparse
+from inspect import signature
+
+from ftstore.cli.arguments import add_build_options, build_options
+from ftstore.training import METHODS, train
+
+_NUMBERS = {
+    "dim": "the length of each vector",
+    "minn": "characters in the shortest n-gram",
+    "maxn": "characters in the longest n-gram; 0 for no n-grams",
+    "buckets": "rows that the n-grams are hashed into",
+    "epochs": "passes over the corpus",
+    "window": "words of context on each side",
+    "min_count": "the fewest times that a word must occur",
+    "learning_rate": "the rate at the start",
+    "seed": "with --threads 1, the same seed gives the same model",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "text", metavar="CORPUS", help="UTF-8 text, a sentence or document a line; - for stdin"
+    )
+    parser.add_argument("target", metavar="TARGET", help="the .fts file to write")
+    add, defaults = parser.add_argument_group("training options").add_argument, signature(train).parameters
+    add("--method", choices=METHODS, default=defaults["method"].default, help="default: %(default)s")
+    for name, meaning in _NUMBERS.items():
+        flag, default = "--" + name.replace("_", "-"), defaults[name].default
+        add(flag, type=type(default), default=default, metavar="N", help=f"{meaning} (%(default)s)")
+    add("--save-bin", metavar="FILE", help="also keep the full model, in fastText's format")
+    add_build_options(parser, without=("--dim", "--buckets", "--corpus", "--member"))
+
+
+def run(args: argparse.Namespace) -> None:
+    options = build_options(args) | {name: getattr(args, name) for name in (*_NUMBERS, "method", "save_bin")}
+    print(train(args.text, args.target, **options))

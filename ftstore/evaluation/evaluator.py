@@ -1,0 +1,230 @@
+"""`evaluate`: which measurements a model gets, and on what samples."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ftstore import fidelity, kernels, parallel, samples, sources
+from ftstore.disk import Scratch, StrPath
+from ftstore.errors import OptionError, SourceError
+from ftstore.evaluation import datasets, statistics, tasks
+from ftstore.evaluation.results import Cosines, Evaluation
+from ftstore.evaluation.statistics import Metric, Outcomes
+from ftstore.model import Model
+from ftstore.tokenizers import tokenize
+
+Files = StrPath | Iterable[StrPath] | None
+
+_WORDS, _TEXTS, _QUERIES = 10_000, 20_000, 500
+_GRADED = {"Spearman": statistics.spearman}
+_YES_OR_NO = {"2·AUC−1": statistics.gini, "average precision": statistics.average_precision}
+
+
+class _Task(NamedTuple):
+    name: str  # of the file
+    label: str  # of the metric
+    metric: Metric
+    outcomes: Outcomes
+
+
+def evaluate(model: Any, against: Any = None, **options: Any) -> Evaluation:
+    """Measure `model`, and compare it with `against`, the source that it was built from.
+
+    Either may be an open Model or anything that `build` takes. The options are `Evaluator`'s.
+    Raises OptionError or SourceError.
+    """
+    # The model is opened first: a slip in its name should not wait for a large source.
+    opened, size = _open(model)
+    return Evaluator(against, **options).measure(opened, size)
+
+
+class Evaluator:
+    """Evaluates any number of models, doing the work on their source only once.
+
+    `pairs` and `analogies` are a path or several; with neither, word vectors get WordSim353, SimLex999
+    and Google's analogies. `columns` says which columns of the pair files to read, if they are ambiguous.
+    `corpus` supplies real running text. `labelled`, `k` and `threshold` test a classifier as fastText does.
+    """
+
+    def __init__(
+        self,
+        against: Any = None,
+        *,
+        corpus: StrPath | None = None,
+        pairs: Files = None,
+        analogies: Files = None,
+        columns: Sequence[int] | None = None,
+        labelled: StrPath | None = None,
+        k: int = 1,
+        threshold: float = 0.0,
+        member: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        if against is None and (corpus is not None or member is not None):
+            raise OptionError(
+                "corpus and member are for a comparison with the source: name it with 'against'"
+            )
+        if "-" in (corpus, labelled):
+            raise OptionError("corpus and labelled must be files, not standard input: they are read again")
+        self._corpus, self._labelled, self._k, self._threshold = corpus, labelled, k, threshold
+        self._threads = parallel.thread_count(threads)
+        self._defaults = pairs is None and analogies is None
+        self._pairs = [datasets.read_pairs(path, columns) for path in _paths(pairs)]
+        self._analogies = [datasets.read_analogies(path) for path in _paths(analogies)]
+        for path in [*_paths(corpus), *_paths(labelled)]:
+            next(sources.read_lines(path), None)
+        self._source = None if against is None else _open(against, member)[0]
+        self._baselines: dict[tuple[str | None, bool], _Baseline] = {}
+
+    def __call__(self, model: Any) -> Evaluation:
+        return self.measure(*_open(model))
+
+    def measure(self, model: Model, size: int) -> Evaluation:
+        if self._labelled is not None and not model.labels:
+            raise OptionError(f"{model.name}: a labelled file tests a classifier, and this model is not one")
+        if self._defaults and not model.labels:
+            self._pairs, self._analogies = datasets.default_sets()
+            self._defaults = False
+        result = Evaluation(model.name, size, len(model), None, {}, {}, None, None, [])
+        if self._source is None:
+            runs = [self._tasks(model, model)]
+        else:
+            baseline = self._baseline(model, self._source)
+            result = baseline.compare(model, result)
+            baseline.tasks = baseline.tasks or self._tasks(baseline.original, baseline.original)
+            runs = [self._tasks(model, baseline.original), baseline.tasks]
+        scores = [
+            statistics.score(alike[0].name, alike[0].label, alike[0].metric, [run.outcomes for run in alike])
+            for alike in zip(*runs, strict=True)
+        ]
+        return result._replace(scores=scores)
+
+    def _baseline(self, model: Model, source: Model) -> "_Baseline":
+        """The source must split text as the model does, or the comparison would be of tokenizers."""
+        if bool(model.labels) != bool(source.labels):
+            raise OptionError(f"of {model.name} and {source.name}, only one is a classifier")
+        contents = source._core.contents
+        rule = model._core.contents.tokenizer, model._core.contents.lower
+        if rule not in self._baselines:
+            if rule != (contents.tokenizer, contents.lower):
+                source = Model.over(contents._replace(tokenizer=rule[0], lower=rule[1]), source.name)
+            self._baselines[rule] = _Baseline(source, self._corpus, self._labelled, self._threads)
+        return self._baselines[rule]
+
+    def _tasks(self, model: Model, reference: Model) -> list[_Task]:
+        found: list[_Task] = []
+        spell = tasks.speller(reference)
+        for pairs in self._pairs:
+            outcomes = tasks.pair_outcomes(model, pairs, spell)
+            metrics = _GRADED if pairs.graded else _YES_OR_NO
+            found += [_Task(pairs.name, label, metric, outcomes) for label, metric in metrics.items()]
+        for each in self._analogies:
+            found.append(
+                _Task(each.name, "accuracy", statistics.ratio, tasks.analogy_outcomes(model, each, reference))
+            )
+        if self._labelled is not None:
+            both = tasks.label_outcomes(model, self._labelled, self._k, self._threshold, self._threads)
+            name, at = os.path.basename(self._labelled), "" if self._k == -1 else f"@{self._k}"
+            for label, outcomes in zip(("precision", "recall"), both, strict=True):
+                found.append(_Task(name, label + at, statistics.ratio, outcomes))
+        return found
+
+
+class _Baseline:
+    """The original, samples that no build has seen, and the original's answers to them."""
+
+    def __init__(
+        self, original: Model, corpus: StrPath | None, labelled: StrPath | None, threads: int
+    ) -> None:
+        if not len(original):
+            raise SourceError(f"{original.name}: the model has no words")
+        self.original, self.threads = original, threads
+        self.tasks: list[_Task] = []
+        self.words = samples.draw(original, samples.use_of(original), _WORDS, samples.EVALUATE)._asdict()
+        self.texts: list[str] = []
+        self.description = ""
+        if original.labels:
+            self.texts, self.description = _classifier_texts(original, corpus, labelled)
+        elif corpus is not None:
+            self.words |= _corpus_words(original, corpus)
+        # Words as often as people use them, since those are what they search for.
+        common = [word.decode("utf-8", "surrogateescape") for word in dict.fromkeys(self.words["text"])]
+        self.queries = common[:_QUERIES]
+
+    @cached_property
+    def neighbours(self) -> list[set[str]]:
+        return tasks.nearest_words(self.original, self.queries, self.threads)
+
+    def compare(self, model: Model, result: Evaluation) -> Evaluation:
+        original = self.original
+        if self.texts:
+            found = {"text": fidelity.text_cosines(model, original, self.texts)}
+            agreement = fidelity.agreement(model, original, self.texts)
+            result = result._replace(agreement=agreement, agreement_texts=self.description)
+        else:
+            found = {
+                name: fidelity.word_cosines(model, original, words) for name, words in self.words.items()
+            }
+            ours, among_kept = tasks.nearest_words(model, self.queries, self.threads), self.neighbours
+            if len(model) < len(original):
+                among_kept = tasks.nearest_kept_words(model, original, self.queries, self.threads)
+            overlaps = {"all": tasks.overlap(ours, self.neighbours), "kept": tasks.overlap(ours, among_kept)}
+            result = result._replace(neighbours=overlaps)
+        cosines = {
+            name: Cosines(float(values.mean()), float(np.percentile(values, 1)), len(values))
+            for name, values in found.items()
+            if len(values)
+        }
+        return result._replace(source=original.name, cosines=cosines)
+
+
+def _corpus_words(original: Model, corpus: StrPath) -> dict[str, list[bytes]]:
+    """Tokens of lines drawn evenly from the corpus, and those of its words that the original never saw."""
+    contents, counts = original._core.contents, Counter[str]()
+    lines = samples.texts(original, _TEXTS, samples.EVALUATE, corpus)
+    for at in parallel.slices(len(lines), 200):
+        for tokens in tokenize(lines[at], contents.tokenizer, contents.lower):
+            counts.update(tokens)
+    unseen = [kernels.encode(word) for word in counts if word not in original]
+    if len(unseen) == len(counts) and not (unseen and original.composes):
+        raise SourceError(f"{os.fspath(corpus)}: no word of this corpus has a vector in {original.name}")
+    rng, words = np.random.default_rng(samples.EVALUATE), list(counts)
+    picks = rng.choice(len(words), _WORDS, p=np.array(list(counts.values())) / counts.total())
+    return {
+        "text": [kernels.encode(words[i]) for i in picks],
+        "corpus_unseen": [unseen[i] for i in rng.permutation(len(unseen))[:_WORDS]],
+    }
+
+
+def _classifier_texts(
+    original: Model, corpus: StrPath | None, labelled: StrPath | None
+) -> tuple[list[str], str]:
+    path = labelled if corpus is None else corpus
+    texts = samples.texts(original, _TEXTS, samples.EVALUATE, path)
+    if path is None:
+        return texts, f"{len(texts):,} made-up texts"
+    if corpus is not None:
+        # The builder may have been given this corpus too, and never fits these lines.
+        texts = list(filter(samples.held_out, texts)) or texts
+    texts = [text for _, text in tasks.split_labels(texts, set(original.labels)) if text]
+    if not texts:
+        raise SourceError(f"{os.fspath(path)}: its lines hold labels but no text")
+    return texts, f"{len(texts):,} lines of {os.path.basename(path)}"
+
+
+def _open(model: Any, member: str | None = None) -> tuple[Model, int]:
+    """A model of any format, and its size in bytes."""
+    if isinstance(model, Model):
+        return model, 0 if model.path is None else model.info()["size"]
+    source = (
+        model if isinstance(model, sources.Source) else sources.open_source(model, Scratch(), member=member)
+    )
+    return Model.over(source.contents, source.name), source.size
+
+
+def _paths(files: Files) -> list[StrPath]:
+    return [files] if isinstance(files, str | os.PathLike) else list(files or ())

@@ -1,0 +1,149 @@
+"""Handing a model's stored words to other tools."""
+
+import bz2
+import gzip
+import lzma
+import os
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+import ftstore
+from ftstore import kernels, parallel
+from ftstore.disk import StrPath, check_target, replacing, start_writeback
+from ftstore.errors import FormatError, OptionError
+from ftstore.model import Model
+from ftstore.progress import progress
+from ftstore.sources.base import quoted
+
+FORMATS = ("text", "binary")
+ODD_WORDS = ("refuse", "skip", "escape")
+# Each block is packed alone, on any thread; all three formats read such pieces as one stream.
+_PACKERS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": partial(gzip.compress, compresslevel=1, mtime=0),
+    ".bz2": bz2.compress,
+    ".xz": partial(lzma.compress, preset=1),
+}
+# What ends a word or a line for word2vec's readers, and the bytes that they cannot decode.
+_ODD = re.compile("[\x00\t-\r \udc80-\udcff]")
+_BLOCK_VALUES = 150_000
+
+
+class Exported(NamedTuple):
+    words: int  # written
+    odd_words: int  # skipped or escaped
+
+
+def export(
+    model: Model | StrPath,
+    target: StrPath,
+    *,
+    format: str | None = None,
+    max_words: int | None = None,
+    odd_words: str = "refuse",
+    threads: int | None = None,
+) -> Exported:
+    """Write the stored words in word2vec's "text" or "binary" format. `target` is replaced only on success.
+
+    By default a name that ends in .bin is binary; a further .gz, .bz2 or .xz compresses. These formats
+    cannot hold an empty word, white space or bytes that are not UTF-8: `odd_words` says whether to
+    "refuse" the model, "skip" such words, or "escape" them as in a URL (new%20york).
+    """
+    for name, value, allowed in [("format", format or "text", FORMATS), ("odd_words", odd_words, ODD_WORDS)]:
+        if value not in allowed:
+            raise OptionError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
+    if max_words is not None and max_words < 1:
+        raise OptionError(f"max_words must be at least 1, not {max_words}")
+    model = model if isinstance(model, Model) else ftstore.open(model)
+    threads = parallel.thread_count(threads)
+    check_target(target, [file.path for file in model._files])
+    stem, suffix = os.path.splitext(os.fspath(target).lower())
+    if suffix in (".fts", ".zip"):
+        raise OptionError(
+            f"{os.fspath(target)}: an export is no {suffix} file; name it .vec, .bin or .vec.gz"
+        )
+    pack = _PACKERS.get(suffix, bytes)
+    if format is None:
+        format = "binary" if (stem if suffix in _PACKERS else stem + suffix).endswith(".bin") else "text"
+    size = min(len(model), max_words or len(model))
+    blocks = parallel.slices(size, _BLOCK_VALUES // model.dim + 1)
+    renamed = _rename_odd_words(model, blocks, odd_words)
+    written = size - sum(word is None for word in renamed.values())
+
+    def render(block: slice) -> bytes:
+        words: list[Any] = model._words(block)
+        indexes = np.arange(block.start, block.stop)
+        if renamed:
+            words = [renamed.get(word, word) for word in words]
+            indexes, words = indexes[[word is not None for word in words]], list(filter(None, words))
+        rows = model._core.rows(indexes)
+        if not np.isfinite(rows).all():
+            raise FormatError(f"{model.name}: the file is damaged: a vector holds NaN or infinity")
+        return pack(_lines(words, rows, format == "binary"))
+
+    with replacing(target) as file, progress("exporting", size, "words") as advance, model._reading_ahead():
+        file.write(pack(b"%d %d\n" % (written, model.dim)))
+        for group in parallel.slices(len(blocks), 4 * threads):
+            for data in parallel.run(render, blocks[group], threads):
+                start_writeback(file, file.write(data))
+            advance(sum(block.stop - block.start for block in blocks[group]))
+    return Exported(written, len(renamed))
+
+
+def _rename_odd_words(model: Model, blocks: list[slice], policy: str) -> dict[str, str | None]:
+    """What to write for each word that the formats cannot hold; None leaves it out."""
+    odd = []
+    for words in map(model._words, blocks):
+        if not all(words) or _ODD.search("".join(words)):
+            odd += [word for word in words if not word or _ODD.search(word)]
+    if odd and policy == "refuse":
+        raise OptionError(
+            f"{model.name}: word2vec's formats cannot hold white space or bytes that are not UTF-8, as in "
+            f"{quoted(odd[0])} ({len(odd):,} in all); set odd_words (--odd-words) to 'skip' or 'escape'"
+        )
+    if policy == "skip":
+        return dict.fromkeys(odd)
+    escaped = {
+        word: _ODD.sub(lambda match: f"%{kernels.encode(match[0])[0]:02X}", word) or "%" for word in odd
+    }
+    taken: set[str] = set()
+    for word, name in escaped.items():
+        if name in model or name in taken:
+            raise OptionError(
+                f"{model.name}: {quoted(word)} escapes to {quoted(name)}, which is another word"
+            )
+        taken.add(name)
+    return dict(escaped)
+
+
+def _lines(words: list[str], rows: np.ndarray, binary: bool) -> bytes:
+    if not words:
+        return b""
+    pieces: list[Any] = [b"\n"] * (3 * len(words))
+    pieces[0::3] = (" \n".join(words) + " ").encode().split(b"\n")
+    if binary:
+        pieces[1::3] = list(rows)
+    else:
+        # orjson writes the shortest digits that read back as the same float32, and does so in compiled code.
+        text = orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)
+        pieces[1::3] = text[2:-2].replace(b",", b" ").split(b"] [")
+    return b"".join(pieces)
+
+
+def to_gensim(model: Model) -> Any:
+    """gensim's KeyedVectors with the stored words, their vectors as float32, and their counts. No n-grams."""
+    from gensim.models import KeyedVectors
+
+    core, size = model._core, len(model)
+    result = KeyedVectors(model.dim)
+    with model._reading_ahead():
+        result.vectors, result.index_to_key = core.rows(np.arange(size)), core.words(0, size)
+    result.key_to_index, result.next_index = dict(zip(result.index_to_key, range(size), strict=True)), size
+    if (counts := core.contents.vocabulary.counts()) is not None:
+        # Words that a store's user added have no count.
+        result.expandos["count"] = np.pad(counts.astype(np.int64), (0, size - len(counts)))
+    return result

@@ -1,0 +1,331 @@
+"""gensim's read API over an .fts file: change the line that loads the model, and keep the rest."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+import ftstore
+from ftstore import kernels, search
+from ftstore.disk import StrPath
+from ftstore.errors import OptionError
+from ftstore.model import Model, as_sequence
+from ftstore.tokenizers import tokenize
+
+Key = str | bytes | int
+_NEAR = 500  # up to this rank, a search that skips rows is quicker than scoring every word
+
+
+class Keys(Sequence[str]):
+    """`index_to_key`, read from the file on demand."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._word = model, model._core.word
+
+    def __len__(self) -> int:
+        return len(self._model)
+
+    def __getitem__(self, at: Any) -> Any:
+        if not isinstance(at, slice):
+            return self._word(at if at >= 0 else at + len(self._model))
+        span = range(len(self._model))[at]
+        return (
+            self._model._words(slice(span.start, span.stop))
+            if span.step == 1
+            else list(map(self._word, span))
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._model)
+
+    def __contains__(self, word: object) -> bool:
+        return word in self._model
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Keys | list) and len(other) == len(self) and list(other) == list(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Keys, (self._model,)
+
+    def index(self, word: Any, start: int = 0, stop: int | None = None) -> int:
+        if word in self._model and (found := self._model._core.index(word)) in range(len(self))[start:stop]:
+            return found
+        raise ValueError(f"{word!r} is not in the vocabulary")
+
+
+class Indexes(Mapping[str, int]):
+    """`key_to_index`, read from the file on demand."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._index = model, model._core.index
+
+    def __len__(self) -> int:
+        return len(self._model)
+
+    def __getitem__(self, word: str) -> int:
+        if isinstance(word, (str, bytes)) and (found := self._index(word)) >= 0:
+            return found
+        raise KeyError(word)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._model)
+
+    def __contains__(self, word: object) -> bool:
+        return word in self._model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Indexes, (self._model,)
+
+
+class KeyedVectors(kernels.Reader):
+    """Answers as gensim's KeyedVectors does, or its FastTextKeyedVectors if the model has n-grams.
+
+    As in gensim, a key is a word or a word's index. docs/migrating.md lists the differences.
+    """
+
+    def __init__(self, model: Model) -> None:
+        core = model._core
+        # Indexing with a word, and `len`, are the compiled base class's.
+        self._attach(core)
+        self.model, self.name, self.vector_size = model, model.name, model.dim
+        self.index_to_key, self.key_to_index = Keys(model), Indexes(model)
+        self._composes = model.composes
+        self._vector, self._index, self._similarity = core.vector, core.index, core.similarity
+
+    def _on_first_use(self) -> None:
+        """The model has done all that a first use needs."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model,)
+
+    def __repr__(self) -> str:
+        return f"<ftstore.gensim.KeyedVectors over {self.model!r}>"
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.model)
+
+    def __contains__(self, key: Any) -> bool:
+        return self._composes or self.has_index_for(key)
+
+    @property
+    def wv(self) -> Self:
+        """For code that loaded a whole Word2Vec or FastText model."""
+        return self
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        """Every stored row, decoded into memory on first use and then kept."""
+        with self.model._reading_ahead():
+            rows = self._core.rows(np.arange(len(self)))
+        rows.flags.writeable = False
+        return rows
+
+    def _word(self, key: Any) -> Any:
+        return self._core.word(self.get_index(key)) if isinstance(key, Integral) else key
+
+    def _vectors(self, key: Any) -> np.ndarray:
+        if isinstance(key, Integral):
+            return self.get_vector(int(key))
+        keys = as_sequence(key)
+        try:
+            return self.model[keys]
+        except TypeError:
+            return self.model[list(map(self._word, keys))]
+
+    def get_index(self, key: Any, default: Any = None) -> Any:
+        if isinstance(key, (str, bytes)):
+            if (index := self._index(key)) >= 0:
+                return index
+        elif isinstance(key, Integral) and 0 <= int(key) < len(self):
+            return key
+        if default is None:
+            raise KeyError(key)
+        return default
+
+    def has_index_for(self, key: Any) -> bool:
+        return self._index(key) >= 0 if isinstance(key, str) else self.get_index(key, -1) >= 0
+
+    def get_vector(self, key: Key, norm: bool = False) -> np.ndarray:
+        vector = self._vector(key if isinstance(key, str) else self._word(key))
+        if vector is None:
+            raise KeyError(key)
+        if norm:
+            vector /= float(vector.dot(vector)) ** 0.5 or 1.0
+        return vector
+
+    def get_vecattr(self, key: Key, attr: str) -> int:
+        """Only "count" is stored."""
+        count = self.model.count(self._word(self.get_index(key)))
+        if attr != "count" or count is None:
+            raise KeyError(attr)
+        return count
+
+    def _rows(self, keys: Sequence[Any], unit: bool, ignore_missing: bool) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each key or vector, and whether it has one. `unit` leaves vectors as they are."""
+        given = {}
+        try:
+            rows, indexes = self._core.vectors(keys)
+        except TypeError:
+            given = {at: key for at, key in enumerate(keys) if isinstance(key, np.ndarray)}
+            rows, indexes = self._core.vectors(
+                ["" if at in given else self._word(k) for at, k in enumerate(keys)]
+            )
+        if unit:
+            rows /= np.maximum(np.sqrt(np.vecdot(rows, rows)), 1e-30)[:, None]
+        for at, vector in given.items():
+            rows[at], indexes[at] = vector, 0
+        present = indexes >= (-1 if self._composes else 0)
+        if not ignore_missing and not present.all():
+            raise KeyError(keys[int(present.argmin())])
+        return rows, present
+
+    def get_mean_vector(
+        self,
+        keys: Any,
+        weights: Any = None,
+        pre_normalize: bool = True,
+        post_normalize: bool = False,
+        ignore_missing: bool = True,
+    ) -> np.ndarray:
+        keys = list(keys)
+        if not keys:
+            raise OptionError("a mean needs at least one word or vector")
+        if weights is not None and np.shape(weights) != (len(keys),):
+            raise OptionError(f"there are {len(keys)} keys but the weights have shape {np.shape(weights)}")
+        rows, present = self._rows(keys, pre_normalize, ignore_missing)
+        if weights is None:
+            mean = present.astype(np.float32) @ rows / (int(np.count_nonzero(present)) or 1)
+        else:
+            shares = present * np.asarray(weights, np.float32)
+            mean = shares @ rows / (np.abs(shares).sum() or 1)
+        return search.unit(mean) if post_normalize else mean
+
+    def get_sentence_vector(self, sentence: str | Iterable[str]) -> np.ndarray:
+        """A string is split into words; gensim would average its letters."""
+        if isinstance(sentence, str):
+            sentence = tokenize([sentence], self.model._tokenizer, self.model._lower)[0]
+        return self.get_mean_vector(sentence)
+
+    def similarity(self, w1: Key, w2: Key) -> float:
+        try:
+            return self._similarity(w1, w2)
+        except TypeError:
+            return self._similarity(self._word(w1), self._word(w2))
+
+    def distance(self, w1: Key, w2: Key) -> float:
+        return 1 - self.similarity(w1, w2)
+
+    def n_similarity(self, ws1: Sequence[Key], ws2: Sequence[Key]) -> float:
+        if not len(ws1) or not len(ws2):
+            raise ZeroDivisionError("n_similarity needs at least one word on each side")
+        left, right = (self._rows(list(words), False, True)[0].sum(axis=0) for words in (ws1, ws2))
+        return float(left.dot(right)) / ((float(left.dot(left)) * float(right.dot(right))) ** 0.5 or 1)
+
+    def _direction(self, key: Any) -> np.ndarray:
+        if isinstance(key, (str, bytes, Integral)):
+            return self.get_vector(self._word(key), norm=True)
+        return search.make_query(self._core, [np.asarray(key, np.float32)], None).vector
+
+    def _cosines(self, vectors: np.ndarray, restrict_vocab: int | None = None) -> np.ndarray:
+        with self.model._reading_ahead():
+            return search.cosines(self._core, vectors, search.word_span(len(self), 0, None, restrict_vocab))
+
+    def distances(self, word_or_vector: Any, other_words: Iterable[Key] = ()) -> np.ndarray:
+        direction, others = self._direction(word_or_vector), list(other_words)
+        if not others:
+            return 1 - self._cosines(direction[None])[0]
+        return 1 - self._rows(others, True, False)[0] @ direction
+
+    def most_similar(
+        self,
+        positive: Any = None,
+        negative: Any = None,
+        topn: int | None = 10,
+        clip_start: int = 0,
+        clip_end: int | None = None,
+        restrict_vocab: int | None = None,
+        indexer: Any = None,
+        **options: Any,
+    ) -> Any:
+        """`options` are Model.most_similar's: `approximate` and `threads`."""
+        if indexer is not None and topn is not None:
+            return indexer.most_similar(search.make_query(self._core, positive, negative).vector, topn)
+        return self.model.most_similar(
+            positive, negative, topn, clip_start, clip_end, restrict_vocab, **options
+        )
+
+    def similar_by_key(self, key: Any, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        return self.model.most_similar([key], topn=topn, restrict_vocab=restrict_vocab)
+
+    def similar_by_word(self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        return self.similar_by_key(word, topn, restrict_vocab)
+
+    def similar_by_vector(self, vector: Any, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        return self.similar_by_key(vector, topn, restrict_vocab)
+
+    def most_similar_cosmul(
+        self,
+        positive: Any = None,
+        negative: Any = None,
+        topn: int | None = 10,
+        restrict_vocab: int | None = None,
+    ) -> Any:
+        if topn is not None and topn < 1:
+            return []
+        wanted, unwanted = search._terms(positive), search._terms(negative)
+        if not wanted:
+            raise OptionError("a search needs at least one positive word or vector")
+        terms = wanted + unwanted
+        vectors = self._rows(terms, True, False)[0]
+        # A vector counts with its length, as in gensim, but the scan takes unit vectors.
+        lengths = np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+        shifted = (1 + lengths * self._cosines(vectors / lengths, restrict_vocab)) / 2
+        scores = shifted[: len(wanted)].prod(axis=0) / (shifted[len(wanted) :].prod(axis=0) + 1e-6)
+        if topn is None:
+            return scores
+        excluded = frozenset(self.get_index(term, -1) for term in terms)
+        best = np.argpartition(-scores, min(topn + len(excluded), len(scores)) - 1)[: topn + len(excluded)]
+        found = list(zip(scores[best].tolist(), best.tolist(), strict=True))
+        return search._best(self._core, found, search.Query(vectors[0], excluded), topn)
+
+    def most_similar_to_given(self, key1: Key, keys_list: Sequence[Key]) -> Key:
+        if not len(keys_list):
+            raise OptionError("there are no keys to choose from")
+        return keys_list[int(self.distances(key1, keys_list).argmin())]
+
+    def rank_by_centrality(self, words: Iterable[str], use_norm: bool = True) -> list[tuple[float, str]]:
+        used = [word for word in words if word in self]
+        if not used:
+            raise OptionError("none of the words has a vector")
+        rows = self._rows(used, use_norm, True)[0]
+        return sorted(zip((rows @ search.unit(rows.sum(axis=0))).tolist(), used, strict=True), reverse=True)
+
+    def doesnt_match(self, words: Iterable[str]) -> str:
+        return self.rank_by_centrality(words)[-1][1]
+
+    def _closer(self, key1: Key, key2: Key) -> np.ndarray:
+        """The indexes of the other words that are closer to `key1` than `key2` is, ascending."""
+        first, second, direction = self.get_index(key1), self.get_index(key2), self._direction(key1)
+        # A small sample tells whether `key2` can be that near, and so whether the search is worth a try.
+        sample = self._core.rows(np.arange(0, len(self), len(self) // 256 + 1), True) @ direction
+        if np.count_nonzero(sample > self.similarity(key1, key2)) * len(self) <= _NEAR * len(sample):
+            near = dict(self.model.most_similar([direction], topn=_NEAR))
+            if (limit := near.get(self._core.word(second))) is not None:
+                closer = np.array(sorted(self._index(word) for word in near if near[word] > limit), int)
+                return closer[closer != first]
+        cosines = self._cosines(direction[None])[0]
+        closer = np.flatnonzero(cosines > cosines[second])
+        return closer[closer != first]
+
+    def closer_than(self, key1: Key, key2: Key) -> list[str]:
+        return list(map(self._core.word, self._closer(key1, key2).tolist()))
+
+    def rank(self, key1: Key, key2: Key) -> int:
+        return len(self._closer(key1, key2)) + 1
+
+
+def load(path: StrPath) -> KeyedVectors:
+    """Open an .fts file. For a store's model, use `KeyedVectors(store[name])`."""
+    return KeyedVectors(ftstore.open(path))
