@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TypeVar
 
 import lmdb
@@ -163,6 +163,15 @@ class Environment:
                         wanted = self._size + self._size // 2
             except lmdb.Error as error:
                 raise WriteError(f"{self.folder}: cannot write: {_cause(error)}") from None
+
+    def settle(self) -> None:
+        """Show readers a commit that reached the disk just as its writer was killed.
+
+        LMDB does so only when its write lock is next taken. If a writer is at work, that one takes it.
+        """
+        if self.writable and self.read(lambda txn: txn.id() < self._open().info()["last_txnid"]):
+            with suppress(WriteError), locks.sole_writer(self.folder, wait=False):
+                self.write(lambda _: None)
 
     def _resize(self, env: lmdb.Environment, wanted: int) -> None:
         """The map is as long as the file, whose blocks are reserved before any commit needs them."""

@@ -40,9 +40,10 @@ def holding(path: str, operation: int, flags: int = 0) -> Iterator[None]:
 
 
 @contextmanager
-def sole_writer(folder: str) -> Iterator[None]:
+def sole_writer(folder: str, *, wait: bool = True) -> Iterator[None]:
     """Wait until no one else commits to this store or collects its garbage, and keep it so."""
-    with _writing(folder), holding(os.path.join(folder, WRITER_LOCK), fcntl.LOCK_EX, os.O_CREAT):
+    operation = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
+    with _writing(folder), holding(os.path.join(folder, WRITER_LOCK), operation, os.O_CREAT):
         yield
 
 

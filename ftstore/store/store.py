@@ -48,6 +48,7 @@ class Store(Mapping[str, Model]):
         self._shared, self._release = environment, weakref.finalize(self, environment.release)
         self.read_only = bool(read_only) or not environment.writable
         try:
+            environment.settle()
             self._id = self._read(lambda catalog: catalog.store_id)
             if read_only is False:
                 self._check_writable()
@@ -168,6 +169,7 @@ class Store(Mapping[str, Model]):
         from ftstore.store.transaction import Transaction
 
         self._check_writable()
+        self._environment().settle()
         return Transaction(self)
 
     def add(self, name: str, source: Any, *, own_words: "Choice" = None, **options: Any) -> "Report | None":

@@ -87,7 +87,8 @@ def collect(store: "Store", older_than: float) -> Collected:
     with locks.sole_writer(store.folder):
         # Against a damaged catalog, files that are in use could look like garbage.
         _verify_pages(os.path.join(store.folder, environment.CATALOG))
-        entries, retired = store._scan(lambda catalog: (catalog.entries(), catalog.retired()))
+        # As a writer, since a reader may not yet see the last commit of one that was killed.
+        entries, retired = store._write(lambda catalog: (catalog.entries(), catalog.retired()))
         used = {digest for entry in entries for digest in entry.digests}
         before = time.time() - older_than if older_than else float("inf")
         for item in list(os.scandir(store.folder)):
