@@ -1,5 +1,7 @@
 """Small models, trained once per run, that most tests share. Tests must not change them."""
 
+import os
+
 import pytest
 from gensim.models.fasttext import FastText, load_facebook_vectors, save_facebook_model
 from gensim.test.utils import datapath
@@ -106,3 +108,11 @@ def classifier_bin(labelled_text):
 def classifier_lossless(classifier_bin):
     ftstore.build(classifier_bin, classifier_bin.with_suffix(".fts"), codec="float32")
     return classifier_bin.with_suffix(".fts")
+
+
+def pytest_sessionfinish(session):
+    """CI installs everything, so a skipped test there means that something was left out."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("FTSTORE_NO_SKIPS") and reporter.stats.get("skipped"):
+        reporter.write_line("\nFTSTORE_NO_SKIPS is set, and tests were skipped", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -13,7 +13,7 @@ from ftstore import search
 
 SIZE, DIM = 6000, 37
 BUILDS = {
-    "tiers": {"size": "200KB", "min_words": "all"},
+    "tiers": {"size": "330KB", "min_words": "all"},
     "pq": {"code_bytes": 19},
     "int8": {"codec": "int8"},
     "float16": {"codec": "float16"},

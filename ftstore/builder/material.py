@@ -93,7 +93,7 @@ class Material:
         return found
 
     def _trained_buckets(self) -> int:
-        # fastText starts rows at uniform(-1/dim, 1/dim) or at zero, and most buckets of a small corpus stay so.
+        # fastText starts rows at uniform(-1/dim, 1/dim) or at zero; most buckets of a small corpus stay so.
         untrained = 1.25 / np.sqrt(3 * self.contents.dim)
         return int((self.bucket_lengths > untrained).sum())
 

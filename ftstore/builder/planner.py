@@ -248,7 +248,7 @@ class Planner:
         limits: list[tuple[np.ndarray, float]],
         dropped: float | None,
     ) -> Allocation:
-        """The smallest allocation that keeps each (weights, limit) pair's weighted mean error in its limit."""
+        """The smallest allocation that keeps each (weights, limit) pair's mean error in its limit."""
         if self.demand.supervised:
             menu = tuple(offer for offer in menu if offer.error <= _WORST_CLASSIFIER_ERROR)
 
