@@ -1,4 +1,4 @@
-"""Time and private memory of builds: English beside compress-fasttext, and a 7 GB model beside a quarter of it."""
+"""Time and memory of builds: English beside compress-fasttext, and 7 GB beside a quarter of it."""
 
 from pathlib import Path
 from typing import Any

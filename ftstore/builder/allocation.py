@@ -34,6 +34,10 @@ class Allocation(NamedTuple):
     def counts(self) -> np.ndarray:
         return np.bincount(self.choice + 1, minlength=len(self.menu) + 1)[1:]
 
+    @property
+    def record_bytes(self) -> int:
+        return int(self.counts @ [offer.codec.row_bytes for offer in self.menu])
+
     def errors(self, dropped: float) -> np.ndarray:
         """Each row's relative error."""
         return np.array([*(offer.error for offer in self.menu), dropped])[self.choice]
@@ -94,6 +98,17 @@ def shortlist(stakes: Stakes, menu: Menu, price: float, tier_bytes: int, most: i
             break
         used = fewer
     return used or allocation.menu
+
+
+def total_error(stakes: Stakes, allocation: Allocation) -> float:
+    return float(stakes.weight @ allocation.errors(0) + np.maximum(stakes.drop[~allocation.kept], 0).sum())
+
+
+def without_opened(menu: Menu, before: Allocation, after: Allocation) -> Menu:
+    """`menu` less the offers that have rows `after` and had none `before`."""
+    counts = zip(after.menu, before.counts, after.counts, strict=True)
+    opened = [offer for offer, old, new in counts if new and not old]
+    return tuple(offer for offer in menu if offer not in opened)
 
 
 def bisect(

@@ -160,13 +160,13 @@ class Demand:
             return prior / prior.sum() * per_token
         hashing = material.ngrams._replace(maxn=0)
         core = kernels.Core(material.contents._replace(ngrams=hashing), material.name)
-        use = np.zeros(material.contents.vocabulary.words.size), np.zeros(hashing.slots)
+        use = np.zeros(hashing.slots)
         split = material.original._splitter(None, None)
         for batch in samples.corpus_batches(material.options.corpus):
             core.embed(
                 *split.arguments(line for line in batch if not samples.held_out(line)), False, None, use
             )
-        seen = use[1][self.buckets]
+        seen = use[self.buckets]
         seen += prior / prior.sum() * max(1, (seen == 1).sum())
         return seen / seen.sum() * per_token
 

@@ -73,7 +73,7 @@ def fit_index(contents: Contents, material: Material) -> SearchIndex:
     groups = (size ** rng.random(_QUERIES)).astype(np.int64) - 1, rng.integers(size, size=_QUERIES)
     candidates = 100
     for words in groups:
-        candidates = _candidates_needed(core, core.rows(words, True), candidates, material.options.threads)
+        candidates = _candidates_needed(core, core.rows(words, True), candidates, material.threads)
     return index._replace(candidates=candidates)
 
 

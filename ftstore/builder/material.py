@@ -19,6 +19,7 @@ from ftstore.sources.text import read_word_list
 
 R = TypeVar("R")
 _BLOCK_VALUES = 600_000
+_MOST_THREADS = 8
 
 
 class Material:
@@ -28,6 +29,9 @@ class Material:
             tokenizer=options.tokenizer or source.contents.tokenizer,
             lower=source.contents.lower if options.lower is None else options.lower,
         )
+        # Each thread holds blocks of rows, so their number bounds the build's memory.
+        self.threads = options.threads or min(parallel.thread_count(None), _MOST_THREADS)
+        self.block_rows = _BLOCK_VALUES // self.contents.dim + 1
         self._check_options()
         self.original = Model.over(self.contents, source.name)
         self.words, self.counts = self.contents.vocabulary.words, self.contents.vocabulary.counts()
@@ -79,8 +83,7 @@ class Material:
                 advance(block.stop - block.start)
                 return result
 
-            blocks = parallel.slices(size, _BLOCK_VALUES // self.contents.dim + 1)
-            return parallel.run(step, blocks, self.options.threads)
+            return parallel.run(step, parallel.slices(size, self.block_rows), self.threads)
 
     def _checked_lengths(self, kind: str, size: int, rows: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         parts = self.in_blocks(
@@ -132,7 +135,7 @@ class Material:
         shares = (use / np.maximum(np.bincount(folds, use), 1e-300)[folds]).astype(np.float32)
         rows = self.scratch.zeros((buckets, self.dim), np.float32)
         with progress("rehashing", ngrams.slots) as advance:
-            for block in parallel.slices(ngrams.slots, min(buckets, _BLOCK_VALUES // self.dim + 1)):
+            for block in parallel.slices(ngrams.slots, min(buckets, self.block_rows)):
                 old = np.arange(block.start, block.stop)
                 rows[old % buckets] += self.hashed.bucket_rows(old) * shares[block, None]
                 advance(len(old))
@@ -145,7 +148,7 @@ class Material:
         shares = self.use.stored / self.use.stored.sum() + 1 / self.words.size
         picks = np.random.default_rng(0).choice(self.words.size, 40_000, p=shares / shares.sum())
         moments = np.zeros((self.dim, self.dim))
-        for block in parallel.slices(len(picks), _BLOCK_VALUES // self.dim + 1):
+        for block in parallel.slices(len(picks), self.block_rows):
             rows = directions(self.word_rows(picks[block]))
             moments += rows.T @ rows
         return np.linalg.eigh(moments)[1][:, ::-1][:, :dim].T

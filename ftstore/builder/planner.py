@@ -1,6 +1,6 @@
 """Chooses the rows to keep and each one's codec: for a size, for a quality, or as the options say."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from ftstore.builder.allocation import (
     bisect,
     frontier,
     shortlist,
+    total_error,
+    without_opened,
 )
 from ftstore.builder.codecs import Product
 from ftstore.builder.demand import Demand, Emphasis
@@ -28,6 +30,7 @@ _INDEXED_WORDS = 100_000
 BOUNDED_WORDS = 2000
 _WORD_STAGES, _NGRAM_STAGES = 3, 2
 _MOST_TIERS = 5
+_FULL = 0.97  # of a size
 # A stored word's vector should be usable: worse codecs serve only if words that must stay do not fit.
 _WORST_WORD_ERROR = 0.15
 # A dropped word may keep a fine vector, but it is slower to look up and no search finds it.
@@ -161,44 +164,62 @@ class Planner:
             size = self.size_of(plan)
             if size > budget:
                 break
-            if size >= min(0.96 * budget, self.size_of(best)):
+            if size >= min(_FULL * budget, self.size_of(best)):
                 best = plan
         return best
 
     def _fill(self, budget: int) -> Plan:
-        """The fullest plan within the budget, or else the smallest plan."""
+        """The best plan that uses the budget; else the fullest within it; else the smallest."""
         usable = tuple(offer for offer in self.word_menu if offer.error <= _WORST_WORD_ERROR)
         # With few words, the smallest codes are not the smallest file, since codebooks cost bytes too.
         hull = frontier(self.word_menu)
         tries = [usable or hull, hull, *(hull[:end] for end in range(len(hull) - 1, 0, -1))]
-        tries += [(offer,) for offer in self.word_menu]
         floors = []
-        for word_menu in tries:
-            floors.append(self._at(DEAREST, word_menu, self.ngram_menu))
+        for words in [*tries, *((offer,) for offer in self.word_menu)]:
+            floors.append(self._at(DEAREST, words, self.ngram_menu))
             if self.size_of(floors[-1]) <= budget:
                 break
         else:
             return min(floors, key=self.size_of)
-        price, plan, _ = self._bisect_size(budget, word_menu, self.ngram_menu)
-        plans = [plan]
+        # Prices do not see what a codebook costs, so a small file also tries without the costly ones.
+        menus = dict.fromkeys(
+            tuple(
+                tuple(o for o in menu if o.codec.own_bytes <= share * budget)
+                for menu in (words, self.ngram_menu)
+            )
+            for share in (1, 0.05, 0.01)
+        )
+        plans = [floors[-1]]
+        for word_menu, ngram_menu in menus:
+            if word_menu and (ngram_menu or not self.ngram_menu):
+                plans += self._plans_within(budget, word_menu, ngram_menu)
+        full = [plan for plan in plans if self.size_of(plan) >= _FULL * budget]
+        return min(full, key=self._predicted_error) if full else max(plans, key=self.size_of)
+
+    def _predicted_error(self, plan: Plan) -> float:
+        return total_error(self.words, plan.words) + total_error(self.ngrams, plan.ngrams)
+
+    def _plans_within(self, budget: int, word_menu: Menu, ngram_menu: Menu) -> Iterator[Plan]:
+        """Plans over ever fewer tiers, until one uses the budget."""
+        if self.size_of(self._at(DEAREST, word_menu, ngram_menu)) > budget:
+            return
+        price = self._bisect_size(budget, word_menu, ngram_menu)[0]
         short_words = shortlist(self.words, word_menu, price, self._tier_bytes(True), _MOST_TIERS)
-        short_ngrams = shortlist(self.ngrams, self.ngram_menu, price, self._tier_bytes(False), _MOST_TIERS)
-        menus = [(short_words, short_ngrams), (word_menu, self.ngram_menu)]
-        for words, ngrams in menus:
-            while self.size_of(self._at(DEAREST, words, ngrams)) <= budget:
+        short_ngrams = shortlist(self.ngrams, ngram_menu, price, self._tier_bytes(False), _MOST_TIERS)
+        for words, ngrams in [(short_words, short_ngrams), (word_menu, ngram_menu)]:
+            while words and self.size_of(self._at(DEAREST, words, ngrams)) <= budget:
                 _, plan, over = self._bisect_size(budget, words, ngrams)
-                if self.size_of(plan) >= 0.98 * budget:
-                    return plan
-                plans.append(plan)
+                yield plan
+                if self.size_of(plan) >= _FULL * budget:
+                    return
                 # The next step up opens a tier whose codebook does not fit: go on without it.
                 fewer = (
-                    _without_opened(words, plan.words, over.words),
-                    _without_opened(ngrams, plan.ngrams, over.ngrams),
+                    without_opened(words, plan.words, over.words),
+                    without_opened(ngrams, plan.ngrams, over.ngrams),
                 )
-                if fewer == (words, ngrams) or not fewer[0]:
+                if fewer == (words, ngrams):
                     break
                 words, ngrams = fewer
-        return max(plans, key=self.size_of)
 
     def _bisect_size(self, budget: int, words: Menu, ngrams: Menu) -> tuple[float, Plan, Plan]:
         good, bad = bisect(
@@ -231,7 +252,7 @@ class Planner:
         for balance in (0.01, 0.03, 0.1, 0.3):
             weight = (shares + balance / self.demand.size) * np.linspace(1, 0.99, self.demand.size)
             words = self._within(self.words._replace(weight=weight), menu, True, limits, None)
-            tries.append((_row_bytes(words), balance, words, weight))
+            tries.append((words.record_bytes, balance, words, weight))
         _, _, words, weight = min(tries, key=lambda attempt: attempt[:2])
         # Rows that the options rule out are lost at any price, so they do not count against the goal.
         counted = np.where(self.ngrams.drop < 0, 0, self.ngrams.weight)
@@ -280,19 +301,3 @@ def _limited(drop: np.ndarray, floor: int | None, ceiling: int | None) -> np.nda
 def _quantized(allocation: Allocation) -> np.ndarray:
     places = [place for place, offer in enumerate(allocation.menu) if isinstance(offer.codec, Product)]
     return np.flatnonzero(np.isin(allocation.choice, places))
-
-
-def _row_bytes(allocation: Allocation) -> int:
-    return sum(
-        int(count) * offer.codec.row_bytes
-        for offer, count in zip(allocation.menu, allocation.counts, strict=True)
-    )
-
-
-def _without_opened(menu: Menu, before: Allocation, after: Allocation) -> Menu:
-    opened = [
-        offer
-        for offer, old, new in zip(after.menu, before.counts, after.counts, strict=True)
-        if new and not old
-    ]
-    return tuple(offer for offer in menu if offer not in opened)

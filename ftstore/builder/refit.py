@@ -60,7 +60,7 @@ def refit(demand: Demand, plan: Plan) -> Corrections | None:
             rows[:, columns] = solved if np.isfinite(solved).all() else 0
             advance(columns.stop - columns.start)
 
-        parallel.run(solve, parallel.slices(material.dim, width), material.options.threads)
+        parallel.run(solve, parallel.slices(material.dim, width), min(material.threads, 4))
     return Corrections(places, rows)
 
 
@@ -88,19 +88,14 @@ def _right_side(
         return sums - material.composed(pruned, demand.queries, picks) * demand.hashed_counts[picks, None]
 
     rows = material.scratch.zeros((size, material.dim), np.float32)
-    step = 600_000 // material.dim + 1
     with progress("measuring the pruning", len(queries)) as advance:
-        for group in parallel.slices(len(queries), 16 * step):
-            blocks = [
-                slice(group.start + at.start, group.start + at.stop)
-                for at in parallel.slices(group.stop - group.start, step)
-            ]
-            for at, missed in zip(
-                blocks, parallel.run(misses, blocks, material.options.threads), strict=True
-            ):
+        blocks = parallel.slices(len(queries), material.block_rows)
+        # Measured on many threads, but added up in order, so that the result is the same on any number.
+        for group in (blocks[at] for at in parallel.slices(len(blocks), 16)):
+            for at, missed in zip(group, parallel.run(misses, group, material.threads), strict=True):
                 offsets = matrix.offsets[at.start : at.stop + 1]
                 kernels.normal_product(offsets, matrix.members, weights[at], missed, rows, True)
-            advance(group.stop - group.start)
+                advance(len(missed))
     return rows
 
 

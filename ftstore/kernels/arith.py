@@ -62,7 +62,7 @@ def add_elements(
     size: cython.Py_ssize_t,
 ) -> cython.void:
     # Left to itself the compiler would finish with up to 31 single steps; fours are much quicker.
-    whole = size & ~31
+    whole = size & (~15 if element == 4 else ~31)
     four = cython.declare(cython.float[4])
     if gain == cython.NULL:
         for i in range(whole):

@@ -71,12 +71,8 @@ def enqueue_ngrams(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def find_bucket(
-    ngrams: cython.pointer[NgramsView], bucket: uint32_t, work: cython.pointer[Work]
-) -> cython.Py_ssize_t:
-    """The bucket's row, or -1 if it has none."""
-    if ngrams.starts == cython.NULL:
-        return bucket
+def block_of(ngrams: cython.pointer[NgramsView], bucket: uint32_t, work: cython.pointer[Work]) -> Span:
+    """The low bytes of those buckets in this one's block that have a row."""
     tiers = ngrams.table.tier_count
     here = ngrams.starts + cython.cast(cython.Py_ssize_t, bucket >> 8) * tiers
     begin: cython.Py_ssize_t = 0
@@ -85,21 +81,60 @@ def find_bucket(
         begin += here[t]
         end += here[tiers + t]
     if begin > end or end > ngrams.table.rows:
-        work.damaged = True
-        return -1
-    hit = cython.cast(cython.p_uchar, memchr(ngrams.lows + begin, bucket & 255, end - begin))
-    if hit == cython.NULL:
-        return -1
-    place: cython.Py_ssize_t = hit - ngrams.lows - begin
+        work.damaged, begin, end = True, 0, 0
+    return Span(ngrams.lows + begin, end - begin)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def place_in(ngrams: cython.pointer[NgramsView], block: Span, low: cython.uchar) -> cython.Py_ssize_t:
+    if block.size > 32 or block.data + 32 > ngrams.lows + ngrams.table.rows:
+        hit = cython.cast(cython.p_uchar, memchr(block.data, low, block.size))
+        return -1 if hit == cython.NULL else hit - block.data
+    # Most blocks are short, and a fixed window needs no branch on whether it has the byte.
+    first: cython.uchar = 255
+    for k in range(32):
+        place: cython.uchar = cython.cast(cython.uchar, k) | cython.cast(
+            cython.uchar, -(block.data[k] != low)
+        )
+        first = min(first, place)
+    return cython.cast(cython.Py_ssize_t, first) | -cython.cast(cython.Py_ssize_t, first >= block.size)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def row_in(
+    ngrams: cython.pointer[NgramsView], block: Span, bucket: uint32_t, work: cython.pointer[Work]
+) -> cython.Py_ssize_t:
+    tiers = ngrams.table.tier_count
+    here = ngrams.starts + cython.cast(cython.Py_ssize_t, bucket >> 8) * tiers
+    place = place_in(ngrams, block, bucket & 255)
     row: cython.Py_ssize_t = -1
     for t in range(tiers):
-        candidate = ngrams.table.tiers[t].first + here[t] + place
-        row = candidate if place >= 0 else row
+        passed = place >> 63  # all ones once the tier that holds the place is behind
+        row = row & passed | (ngrams.table.tiers[t].first + here[t] + place) & ~passed
         place += cython.cast(cython.Py_ssize_t, here[t]) - here[tiers + t]
     if row >= ngrams.table.rows:
         work.damaged = True
         return -1
     return row
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find_bucket(
+    ngrams: cython.pointer[NgramsView], bucket: uint32_t, work: cython.pointer[Work]
+) -> cython.Py_ssize_t:
+    """The bucket's row, or -1 if it has none."""
+    if ngrams.starts == cython.NULL:
+        return bucket
+    return row_in(ngrams, block_of(ngrams, bucket, work), bucket, work)
 
 
 @cython.cfunc
@@ -114,16 +149,22 @@ def drain(
     """Add the queued buckets' rows to `out`, unless it is NULL. Returns their share of the divisor."""
     tiers = cython.declare(cython.pointer[TierView][320])
     records = cython.declare(cython.Py_ssize_t[320])
+    blocks = cython.declare(Span[320])
     table = cython.address(ngrams.table)
     size, queue.size = queue.size, 0
     if out == cython.NULL and ngrams.count_missing:
         return size
     found: cython.Py_ssize_t = 0
-    for i in range(size):
-        records[found] = find_bucket(ngrams, queue.buckets[i], work)
+    touched: cython.uchar = 0
+    # Each loop starts the cache misses that the next one would otherwise meet one by one.
+    mapped: cython.bint = ngrams.starts != cython.NULL
+    for i in range(size if mapped and table.rows else 0):
+        blocks[i] = block_of(ngrams, queue.buckets[i], work)
+        touched ^= (blocks[i].data + (blocks[i].size >> 1) - (blocks[i].data > ngrams.lows))[0]
+    for i in range(size if table.rows else 0):
+        records[found] = row_in(ngrams, blocks[i], queue.buckets[i], work) if mapped else queue.buckets[i]
         found += records[found] >= 0
     if out != cython.NULL:
-        touched: cython.uchar = 0
         for i in range(found):
             tiers[i] = tier_of(table, records[i])
             records[i] = record_of(tiers[i], records[i])
@@ -131,9 +172,8 @@ def drain(
         work.touched = touched
         for i in range(found):
             add_record(table, tiers[i], records[i], 1, out, work)
-        if work.bucket_use != cython.NULL:
-            for i in range(size):
-                work.bucket_use[queue.buckets[i]] += 1
+    for i in range(size if work.bucket_use != cython.NULL else 0):
+        work.bucket_use[queue.buckets[i]] += 1
     return size if ngrams.count_missing else found
 
 

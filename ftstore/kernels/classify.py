@@ -7,11 +7,11 @@ from cython.cimports.libc.string import memcmp
 
 from ftstore.kernels.arith import clear, dot, multiply
 from ftstore.kernels.buckets import QUEUE_FULL, Queue, add_ngrams, drain, enqueue, feed_ngrams
-from ftstore.kernels.compose import ModelView, add_entry, find_entry, is_finished
+from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, add_entry, find_group, is_finished
 from ftstore.kernels.heap import Heap, Scored, push, sort_best_first, worst_kept
 from ftstore.kernels.rows import TableView, Work, add_record, record_of, settle, tier_of
-from ftstore.kernels.tokens import Text, next_token, start_cursor
-from ftstore.kernels.words import Span, find_word, hash_word, is_end_of_sentence
+from ftstore.kernels.tokens import Text, fill_group, start_cursor
+from ftstore.kernels.words import Span, find_word, is_end_of_sentence
 
 SOFTMAX = cython.declare(cython.const[cython.int], 1)
 HIERARCHICAL = cython.declare(cython.const[cython.int], 2)
@@ -54,18 +54,30 @@ def write_hidden(
     open_chains: cython.int = 0
     count: cython.Py_ssize_t = 0
     cursor = start_cursor(text, classes, True)
-    empty: cython.bint = True
+    group = cython.declare(Group)
+    group.size = 0
+    at: cython.Py_ssize_t = 0
+    tokens: cython.Py_ssize_t = 0
     ended: cython.bint = False
     while not ended:
-        if next_token(cython.address(cursor)):
-            empty = False
-        else:
-            cursor.token, cursor.punctuation = Span(cython.cast(cython.p_uchar, b"</s>"), 4), False
-        token = cursor.token
+        if at == group.size:
+            fill_group(cython.address(cursor), cython.address(group))
+            tokens += group.size
+            if group.size < GROUP_WORDS:
+                group.words[group.size] = Span(cython.cast(cython.p_uchar, b"</s>"), 4)
+                group.punctuation[group.size] = False
+                group.size += 1
+            find_group(model, cython.address(group), work)
+            at = 0
+        token, hashed, entry, punctuation = (
+            group.words[at],
+            group.hashes[at],
+            group.entries[at],
+            group.punctuation[at],
+        )
+        at += 1
         ended = is_end_of_sentence(token)
-        hashed = hash_word(token)
-        entry = find_entry(model, token, hashed, work)
-        if entry < 0 and (cursor.punctuation or is_label(model, token, hashed, work)):
+        if entry < 0 and (punctuation or is_label(model, token, hashed, work)):
             continue
         if entry >= 0:
             # A finished row is the mean of the word's rows, so it stands for that many.
@@ -74,8 +86,6 @@ def write_hidden(
                 rows += add_ngrams(ngrams, token, cython.NULL, work)
             add_entry(model, entry, rows, out, work)
             count += rows
-            if work.word_use != cython.NULL and entry < model.vocabulary.size:
-                work.word_use[entry] += 1
         if model.composes and not is_finished(model, entry):
             count += feed_ngrams(ngrams, token, cython.address(queue), out, work)
         if longest > 0:
@@ -93,7 +103,7 @@ def write_hidden(
     settle(cython.address(ngrams.table), out, work)
     if count > 1:
         multiply(out, 1.0 / count, model.dim)
-    return count > 0 and not empty
+    return count > 0 and tokens > 0
 
 
 @cython.cfunc

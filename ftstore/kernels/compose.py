@@ -5,8 +5,8 @@ from cython.cimports.libc.stdint import int32_t, uint32_t
 
 from ftstore.kernels.arith import clear, multiply
 from ftstore.kernels.buckets import NgramsView, add_ngrams
-from ftstore.kernels.rows import TableView, Work, add_row, settle
-from ftstore.kernels.words import Span, VocabularyView, find_word, hash_word, word_at
+from ftstore.kernels.rows import TableView, Work, add_row, record_of, settle, tier_of, touch
+from ftstore.kernels.words import Span, VocabularyView, find_word, hash_word, likely_index, word_at
 
 ClassifierView = cython.struct(
     loss=cython.int,  # 0: the model is no classifier
@@ -20,6 +20,14 @@ IndexView = cython.struct(
     centres=cython.p_float,
     sketches=cython.pointer[uint32_t],  # NULL: the model has no index
 )
+Group = cython.struct(
+    size=cython.Py_ssize_t,
+    words=Span[32],
+    punctuation=cython.bint[32],
+    hashes=uint32_t[32],
+    entries=cython.Py_ssize_t[32],
+)
+GROUP_WORDS = cython.declare(cython.const[cython.int], 32)
 ModelView = cython.struct(
     dim=cython.Py_ssize_t,
     vocabulary=VocabularyView,
@@ -49,6 +57,31 @@ def find_entry(
         if own >= 0:
             return model.vocabulary.size + own
     return find_word(cython.address(model.vocabulary), word, hashed, work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def find_group(
+    model: cython.pointer[ModelView], group: cython.pointer[Group], work: cython.pointer[Work]
+) -> cython.void:
+    """Find several words at once. Each loop starts the cache misses that the next would meet one by one."""
+    vocabulary, table = cython.address(model.vocabulary), cython.address(model.words)
+    touched: cython.uchar = 0
+    for i in range(group.size):
+        group.hashes[i] = hash_word(group.words[i])
+    if vocabulary.data_size:
+        for i in range(group.size):
+            group.entries[i] = likely_index(vocabulary, group.hashes[i])
+        for i in range(group.size):
+            touched ^= vocabulary.data[min(vocabulary.offsets[group.entries[i]], vocabulary.data_size - 1)]
+    for i in range(group.size):
+        group.entries[i] = find_entry(model, group.words[i], group.hashes[i], work)
+    for i in range(group.size if table.rows else 0):
+        row = group.entries[i] if 0 <= group.entries[i] < table.rows else 0
+        tier = tier_of(table, row)
+        touched ^= touch(tier, record_of(tier, row))
+    work.touched = touched
 
 
 @cython.cfunc

@@ -30,16 +30,19 @@ from ftstore.kernels.binding import (
 from ftstore.kernels.buckets import find_bucket
 from ftstore.kernels.classify import rank_labels, write_hidden
 from ftstore.kernels.compose import (
+    GROUP_WORDS,
+    Group,
     ModelView,
     entry_of_index,
     entry_word,
     find_entry,
+    find_group,
     index_of_entry,
     write_entry,
     write_vector,
 )
 from ftstore.kernels.heap import Heap, Scored
-from ftstore.kernels.rows import Work, add_row, record_of, settle, tier_of, touch
+from ftstore.kernels.rows import Work, add_row, settle
 from ftstore.kernels.tokens import CLASSIFIED, Text, next_token, start_cursor, write_sentence
 from ftstore.kernels.words import Span, hash_word, word_at
 from ftstore.limits import MAX_DIM
@@ -271,19 +274,18 @@ class Core:
         out, indexes = new_vectors(size, self.view.dim), np.empty(size, INT64)
         rows, entries = floats_of(out), cython.cast(cython.pointer[int64_t], cnp.PyArray_DATA(indexes))
         view, work, spans = cython.address(self.view), cython.address(call.work), call.spans
+        group = cython.declare(Group)
         with cython.nogil:
-            # In groups, so that the cache misses of finding and of fetching rows overlap.
-            for group in range((size + 15) >> 4):
-                first, last = 16 * group, min(16 * group + 16, size)
-                for i in range(first, last):
-                    entries[i] = find_entry(view, spans[i], hash_word(spans[i]), work) if known else -1
-                for i in range(first, last):
-                    if 0 <= entries[i] < view.words.rows:
-                        tier = tier_of(cython.address(view.words), entries[i])
-                        work.touched ^= touch(tier, record_of(tier, entries[i]))
-                for i in range(first, last):
-                    write_vector(view, entries[i], spans[i], rows + i * view.dim, work)
-                    entries[i] = max(index_of_entry(view, entries[i], work), -1)
+            for number in range((size + GROUP_WORDS - 1) // GROUP_WORDS):
+                first = number * GROUP_WORDS
+                group.size = min(GROUP_WORDS, size - first)
+                for i in range(group.size):
+                    group.words[i], group.entries[i] = spans[first + i], -1
+                if known:
+                    find_group(view, cython.address(group), work)
+                for i in range(group.size):
+                    write_vector(view, group.entries[i], group.words[i], rows + (first + i) * view.dim, work)
+                    entries[first + i] = max(index_of_entry(view, group.entries[i], work), -1)
         self.finish(call)
         return out, indexes
 
@@ -353,8 +355,7 @@ class Core:
         out: Any = None,
         use: Any = None,
     ) -> Any:
-        """Sentence vectors by the model's own rule. `use`, a pair of float64 arrays with one element
-        for each word and bucket, counts the rows that a classifier reads."""
+        """Sentence vectors by the model's own rule. `use`, float64, counts each bucket's readings."""
         size = len(texts)
         call = self.start_texts(texts, lower)
         view, work, items = cython.address(self.view), cython.address(call.work), call.texts
@@ -365,9 +366,8 @@ class Core:
             rows = cython.cast(cython.p_float, data_of(out, FLOAT32, size * view.dim))
             require(out.flags.writeable, "the output is read-only")
         if use is not None:
-            work.word_use = cython.cast(cython.p_double, data_of(use[0], FLOAT64, view.vocabulary.size))
             slots = view.ngrams.fold or view.ngrams.buckets
-            work.bucket_use = cython.cast(cython.p_double, data_of(use[1], FLOAT64, slots))
+            work.bucket_use = cython.cast(cython.p_double, data_of(use, FLOAT64, slots))
         table = class_table(classes)
         with cython.nogil:
             for i in range(size):

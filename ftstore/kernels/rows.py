@@ -54,8 +54,7 @@ Work = cython.struct(
     known=cython.Py_ssize_t,
     composed=cython.Py_ssize_t,
     lost=cython.Py_ssize_t,
-    word_use=cython.p_double,  # if set, a classifier's text also counts the rows that it reads
-    bucket_use=cython.p_double,
+    bucket_use=cython.p_double,  # if set, counts the buckets that are read
 )
 
 

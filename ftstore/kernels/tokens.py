@@ -3,9 +3,9 @@
 import cython
 
 from ftstore.kernels.arith import add_floats, clear, inverse_length, multiply
-from ftstore.kernels.compose import ModelView, find_entry, write_vector
+from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, find_group, write_vector
 from ftstore.kernels.rows import Work
-from ftstore.kernels.words import Span, hash_word
+from ftstore.kernels.words import Span
 
 # One text: a span to split, or spans that are its tokens. A missing text has neither.
 Text = cython.struct(
@@ -127,6 +127,18 @@ def start_cursor(text: Text, classes: cython.p_uchar, nul_splits: cython.bint) -
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fill_group(cursor: cython.pointer[Cursor], group: cython.pointer[Group]) -> cython.void:
+    """Take the next tokens. A group that is not full is the last."""
+    group.size = 0
+    while group.size < GROUP_WORDS and next_token(cursor):
+        group.words[group.size], group.punctuation[group.size] = cursor.token, cursor.punctuation
+        group.size += 1
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def write_sentence(
@@ -140,21 +152,25 @@ def write_sentence(
     cursor = start_cursor(text, classes, False)
     count: cython.Py_ssize_t = 0
     clear(out, model.dim)
-    while next_token(cython.address(cursor)):
-        entry = find_entry(model, cursor.token, hash_word(cursor.token), work)
-        # The n-grams of a comma that the model never saw would only add noise.
-        if entry < 0 and cursor.punctuation:
-            continue
-        weight: cython.float = 0
-        if entry >= 0 or model.composes:
-            write_vector(model, entry, cursor.token, work.vector, work)
-            weight = inverse_length(work.vector, model.dim)
-        present: cython.bint = weight != 0
-        if present:
-            add_floats(out, work.vector, weight, model.dim)
-            count += 1
-        work.known += entry >= 0
-        work.composed += entry < 0 and present
-        work.lost += entry < 0 and not present
+    group = cython.declare(Group)
+    group.size = GROUP_WORDS
+    while group.size == GROUP_WORDS:
+        fill_group(cython.address(cursor), cython.address(group))
+        find_group(model, cython.address(group), work)
+        for i in range(group.size):
+            entry = group.entries[i]
+            # The n-grams of a comma that the model never saw would only add noise.
+            if entry < 0 and group.punctuation[i]:
+                continue
+            weight: cython.float = 0
+            if entry >= 0 or model.composes:
+                write_vector(model, entry, group.words[i], work.vector, work)
+                weight = inverse_length(work.vector, model.dim)
+            if weight != 0:
+                add_floats(out, work.vector, weight, model.dim)
+                count += 1
+            work.known += entry >= 0
+            work.composed += entry < 0 and weight != 0
+            work.lost += entry < 0 and weight == 0
     if count > 1:
         multiply(out, 1.0 / count, model.dim)

@@ -101,5 +101,16 @@ def find_word(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def likely_index(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> cython.Py_ssize_t:
+    """The word in the hash's first slot if its tag fits, else word 0: a guess at what to fetch early."""
+    slot = vocabulary.slots[home_slot(vocabulary, hashed)]
+    index: uint32_t = (slot ^ slot_tag(vocabulary, hashed)) - cython.cast(uint32_t, 1)
+    return index if index < vocabulary.size else 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def is_end_of_sentence(word: Span) -> cython.bint:
     return word.size == 4 and memcmp(word.data, b"</s>", 4) == 0
