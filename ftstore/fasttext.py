@@ -138,10 +138,8 @@ class FastText:
         # One array cut into views costs far less than an array for each text.
         labels = [label for pairs in found for label, _ in pairs]
         probabilities = np.array([probability for pairs in found for _, probability in pairs], np.float32)
-        spans = list(pairwise(accumulate(map(len, found), initial=0)))
-        return [labels[start:stop] for start, stop in spans], [
-            probabilities[start:stop] for start, stop in spans
-        ]
+        spans = [slice(*ends) for ends in pairwise(accumulate(map(len, found), initial=0))]
+        return [labels[at] for at in spans], [probabilities[at] for at in spans]
 
     def test(self, path: StrPath, k: int = 1, threshold: float = 0.0) -> tuple[int, float, float]:
         """The number of labelled lines in a file, and the precision and recall on them."""

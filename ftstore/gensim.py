@@ -15,6 +15,7 @@ from ftstore.model import Model, as_sequence
 from ftstore.tokenizers import tokenize
 
 Key = str | bytes | int
+_FEW = 10  # up to this many pairs take less time one by one than numpy takes to start
 _NEAR = 500  # up to this rank, a search that skips rows is quicker than scoring every word
 
 
@@ -85,6 +86,9 @@ class KeyedVectors(kernels.Reader):
     As in gensim, a key is a word or a word's index. docs/migrating.md lists the differences.
     """
 
+    # On a compiled base class, slots are quicker to read than other attributes.
+    __slots__ = ("__dict__", "__weakref__", "_composes", "_index", "_similarity", "_vector")
+
     def __init__(self, model: Model) -> None:
         core = model._core
         # Indexing with a word, and `len`, are the compiled base class's.
@@ -148,7 +152,10 @@ class KeyedVectors(kernels.Reader):
         return self._index(key) >= 0 if isinstance(key, str) else self.get_index(key, -1) >= 0
 
     def get_vector(self, key: Key, norm: bool = False) -> np.ndarray:
-        vector = self._vector(key if isinstance(key, str) else self._word(key))
+        try:
+            vector = self._vector(key)
+        except TypeError:
+            vector = self._vector(self._word(key))
         if vector is None:
             raise KeyError(key)
         if norm:
@@ -233,10 +240,12 @@ class KeyedVectors(kernels.Reader):
             return search.cosines(self._core, vectors, search.word_span(len(self), 0, None, restrict_vocab))
 
     def distances(self, word_or_vector: Any, other_words: Iterable[Key] = ()) -> np.ndarray:
-        direction, others = self._direction(word_or_vector), list(other_words)
+        others = list(other_words)
         if not others:
-            return 1 - self._cosines(direction[None])[0]
-        return 1 - self._rows(others, True, False)[0] @ direction
+            return 1 - self._cosines(self._direction(word_or_vector)[None])[0]
+        if isinstance(word_or_vector, str) and len(others) <= _FEW:
+            return np.array([1 - self.similarity(word_or_vector, other) for other in others], np.float32)
+        return 1 - self._rows(others, True, False)[0] @ self._direction(word_or_vector)
 
     def most_similar(
         self,

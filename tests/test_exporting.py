@@ -93,6 +93,16 @@ def test_command(tmp_path, capsys):
     assert target.read_bytes() == b"2 2\na " + model["a"].tobytes() + b"\nd " + model["d"].tobytes() + b"\n"
 
 
+def test_a_stores_own_words_go_along(lee_lossless, tmp_path):
+    with ftstore.Store(tmp_path / "store") as store:
+        store.add("en", lee_lossless)
+        store.set_words("en", {"zzzz": np.ones(48, "f4"), "fire": np.full(48, 2, "f4")})
+        ftstore.export(store["en"], tmp_path / "m.bin")
+        for kv in (read_back(tmp_path / "m.bin"), store["en"].to_gensim()):
+            assert kv[["zzzz", "fire"]].tolist() == [[1] * 48, [2] * 48]
+        assert kv.get_vecattr("zzzz", "count") == 0
+
+
 def test_to_gensim_is_a_working_keyedvectors(lee_lossless, lee_gensim, tmp_path):
     with ftstore.open(lee_lossless) as model:
         model.to_gensim().save(str(tmp_path / "m.kv"))

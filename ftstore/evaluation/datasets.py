@@ -4,6 +4,7 @@ import csv
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from itertools import pairwise
@@ -27,6 +28,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _SURROGATE = re.compile("[\udc80-\udcff]")
 _WORD_HEADING = re.compile(r"(word|term|w)[ _]?[12ab]")
 _SCORE_HEADING = re.compile(r"sim(ilarity|lex\d*)?|score|mean|average|human.*|gold|label|rating|relatedness")
+_SPOILT_SCORE = re.compile(r"nan|n/?a|null|none|[-+]?inf(inity)?|#.*[!?a]|[-?]+|.*\d[.,]\d+")
 _NAME_COLUMNS = "say which hold the two words and the score, as in --columns 1,2,4 or columns=(1, 2, 4)"
 
 
@@ -134,6 +136,8 @@ def _split(
     """The rows under whichever delimiter makes the most lines fit."""
     sample = [line for _, line in lines[:_SAMPLE_ROWS]]
     fitting = {mark: sum(fits(_cells(line, mark)) for line in sample) for mark in _DELIMITERS}
+    # Spaces also split what tabs do, and titles and phrases, so they must win by far.
+    fitting[" "] = (fitting[" "] + 1) // 2
     delimiter = max(fitting, key=fitting.__getitem__)
     if not fitting[delimiter]:
         raise SourceError(f"no line holds {expected}, separated by tabs, commas, semicolons or spaces")
@@ -155,7 +159,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _number(cell: str) -> float | None:
-    text = cell.lower().replace(",", ".").replace("−", "-")
+    text = unicodedata.normalize("NFKC", cell).lower().replace(",", ".").replace("−", "-")
     if not _NUMBER.fullmatch(text):
         return _ANSWERS.get(text)
     return float(text) if math.isfinite(float(text)) else None
@@ -214,14 +218,22 @@ def _is_text(cell: str) -> bool:
 
 
 def _first_pair(rows: list[_Row], words: Sequence[int], score: int) -> int:
-    """Where the pairs start, below any title and headings; past the end if they do not."""
+    """Where the pairs start, below any title and headings; past the end if they do not.
+
+    A first pair whose score is missing or spoilt must not pass for a title, and so be left out.
+    """
     for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]):
-        numbered = [cell for cell in row.cells if cell][:3] == ["0", "1", "2"]  # pandas' default headings
-        has_words = sum(bool(row.cell(at)) for at in words) > 1
-        if has_words and not numbered and _number(row.cell(score)) is not None:
-            # A first pair that lacks its score must not pass for a title.
-            above = [at for at, cell in enumerate(rows[index - 1].cells) if cell]
-            return index - 1 if index and above == sorted(words) else index
+        cell, filled = row.cell(score).lower(), [at for at, cell in enumerate(row.cells) if cell]
+        numbered = [row.cells[at] for at in filled[:3]] == ["0", "1", "2"]  # pandas' default headings
+        if numbered or len(set(filled).intersection(words)) < 2 or _SCORE_HEADING.fullmatch(cell):
+            continue
+        if _number(cell) is not None:
+            above = [at for at, cell in enumerate(rows[index - 1].cells) if cell] if index else []
+            return index - 1 if above == sorted(words) else index
+        if _SPOILT_SCORE.fullmatch(cell) or (
+            index and _SCORE_HEADING.fullmatch(rows[index - 1].cell(score).lower())
+        ):
+            return index
     return len(rows)
 
 

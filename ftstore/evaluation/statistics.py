@@ -1,7 +1,7 @@
 """Metrics and their bootstrap intervals.
 
 A resample only changes how often each item counts. So a metric takes weights (items, resamples)
-and gives one value for each resample, and the items are sorted once instead of a thousand times.
+and gives one value for each resample, and the items are sorted once for many resamples.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from ftstore import parallel
 from ftstore.evaluation.results import Estimate, Score
 
 RESAMPLES = 1000
-_WEIGHTS_AT_ONCE = 2_000_000
+_WEIGHTS_AT_ONCE = 100_000  # they stay in the cache
 
 # (weights, one column of the model's outcomes, one of the truth) -> values, NaN where undefined
 Metric = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -99,7 +99,7 @@ def _weights(counts: np.ndarray) -> Iterator[np.ndarray]:
     """First the items as they are, then each resample; `counts` says how many items are alike."""
     rng, items, kinds = np.random.default_rng(0), int(counts.sum()), len(counts)
     kind_of = np.repeat(np.arange(kinds), counts)
-    for at in parallel.slices(1 + RESAMPLES, _WEIGHTS_AT_ONCE // kinds + 1):
+    for at in parallel.slices(1 + RESAMPLES, max(8, _WEIGHTS_AT_ONCE // kinds)):
         size = at.stop - at.start
         if 8 * kinds < items:
             drawn = rng.multinomial(items, counts / items, size).T

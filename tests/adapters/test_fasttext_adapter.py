@@ -30,7 +30,19 @@ def pair(request):
 def assert_alike(ours, theirs):
     """Equal in type and shape at every level, and in value up to rounding."""
     assert type(ours) is type(theirs)
-    if isinstance(theirs, list | tuple):
+    if (
+        isinstance(theirs, list)
+        and theirs
+        and isinstance(theirs[0], tuple)
+        and isinstance(theirs[0][0], float)
+    ):
+        # Neighbours whose scores are tied to within rounding may swap, or give way at the end of the list.
+        scores = {word: score for score, word in theirs}
+        assert_alike([score for score, _ in ours], list(scores.values()))
+        assert_allclose(
+            [scores.get(word, theirs[-1][0]) for _, word in ours], list(scores.values()), atol=2e-6
+        )
+    elif isinstance(theirs, list | tuple):
         for mine, other in zip(ours, theirs, strict=True):
             assert_alike(mine, other)
     elif isinstance(theirs, np.ndarray | float):

@@ -94,7 +94,11 @@ CALLS = {
     "similarity unseen": lambda kv: kv.similarity("fire", UNSEEN),
     "n_similarity": lambda kv: kv.n_similarity(WORDS[:2], [*WORDS[2:], UNSEEN]),
     "n_similarity of nothing": lambda kv: kv.n_similarity([], WORDS),
-    "distances": lambda kv: [kv.distances("fire"), kv.distances("fire", WORDS)],
+    "distances": lambda kv: [
+        kv.distances("fire"),
+        kv.distances("fire", WORDS),
+        kv.distances("fire", 3 * WORDS),
+    ],
     "distances of a vector": lambda kv: [kv.distances(3 * kv["fire"]), kv.distances(3 * kv["fire"], WORDS)],
     "distances unseen": lambda kv: kv.distances(UNSEEN, WORDS),
     "most_similar": lambda kv: kv.most_similar(["police", ("fire", 0.5)], ["water"], 5),
