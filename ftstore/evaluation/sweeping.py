@@ -114,7 +114,8 @@ def sweep(
         raise WriteError(f"{os.fspath(keep)}: cannot write: it is not a folder")
     member = measuring.pop("member", None)
     building.pop("member", None)
-    Evaluator(**measuring | {"corpus": None})  # a slip in a file's name should not wait for a large source
+    # A slip in a file's name should not wait for a large source.
+    Evaluator(**{name: value for name, value in measuring.items() if name != "corpus"})
     opened = (
         source
         if isinstance(source, sources.Source)
