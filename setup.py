@@ -12,7 +12,7 @@ from setuptools import Extension, setup
 KERNELS = Path("ftstore/kernels")
 # In dependency order. They are joined into one unit so that the compiler can inline across them.
 PARTS = ["arith", "rows", "words", "buckets", "compose", "tokens", "heap", "classify", "scan", "sketch"]
-PARTS += ["binding", "core", "reader", "searcher", "fitting"]
+PARTS += ["binding", "call", "core", "reader", "searcher", "fitting"]
 SIBLING_IMPORT = re.compile(r"^from ftstore\.kernels\.\w+ import (\([^)]*\)|.*)$", re.MULTILINE)
 DIRECTIVES = {
     "language_level": 3,

@@ -134,6 +134,3 @@ class Scratch:
                     file.write(bytes(min(_IN_MEMORY_BYTES, size - start)))
                 file.flush()
             return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
-
-
-_writing = writing

@@ -66,7 +66,7 @@ def _terms(value: Any) -> list[Any]:
 
 
 def _is_vector(array: np.ndarray) -> bool:
-    return array.ndim == 1 and array.dtype.kind == "f"
+    return array.ndim == 1 and array.dtype.kind in "fiu"
 
 
 def _weighted(term: Any, sign: float) -> tuple[Any, float]:

@@ -40,7 +40,7 @@ def test_the_default_keeps_every_word_and_its_promise(lee_small, lee_gensim, lee
 def test_the_default_spends_little_more_than_its_promise_needs(tmp_path, target):
     words = ["".join(letters) for letters in itertools.product("abcdefgh", repeat=4)]
     report = ftstore.build(write_bin(tmp_path / "m.bin", words, random_rows(len(words) + 9000, 32)), target)
-    assert 0.999 <= report.cosines["text"] < 0.9994
+    assert 0.999 <= report.cosines["text"] < 0.9995
     assert 0.99 <= report.cosines["unseen"] < 0.993
 
 

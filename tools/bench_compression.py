@@ -202,7 +202,17 @@ def german(path: Path) -> list[list[Any]]:
 
 def main() -> None:
     peers = {size: peer_files(models.ENGLISH, settings) for size, settings in GRID.items()}
-    rows = []
+    default = models.built(models.ENGLISH)
+    [own] = harness.isolated(errors, models.ENGLISH, [default], word_sets())
+    kept = own[0] <= 0.001 and max(own) <= 0.01
+    rows = [
+        [
+            "English: ftstore's default, every word",
+            megabytes(default),
+            *(f"{e:.5f}" for e in own),
+            verdict(kept),
+        ]
+    ]
     for size, paths in peers.items():
         ours = models.built(models.ENGLISH, size=size)
         rows += compare("English", models.ENGLISH, ours, paths, FRACTIONS[size], CEILINGS.get(size, ()))

@@ -44,9 +44,16 @@ class Packer:
         )
         return frame._replace(dim=material.dim, classifier=classifier, projection=projection)
 
+    def _kept_words(self, plan: Plan) -> np.ndarray:
+        """Tier after tier. A classifier's words matter by their effect, so only tiers disturb their order."""
+        if not self.demand.supervised:
+            return plan.order[plan.words.kept[plan.order]]
+        kept = np.flatnonzero(plan.words.kept)
+        return kept[np.argsort(plan.words.choice[kept], kind="stable")]
+
     def size_of(self, plan: Plan) -> int:
         """Never below the real file's size, and equal to it but for a few bytes of the header."""
-        kept = plan.order[plan.words.kept[plan.order]]
+        kept = self._kept_words(plan)
         size = len(kept)
         words = Words(blank((int(self.word_bytes[kept].sum()),), np.uint8), blank((size + 1,), np.uint32))
         counts = assemble.count_runs(None if self.material.counts is None else self.material.counts[kept])
@@ -65,7 +72,7 @@ class Packer:
     def pack(self, plan: Plan) -> Contents:
         """The encoded model, without bounds and index: `searchable` adds those."""
         material, demand = self.material, self.demand
-        kept = plan.order[plan.words.kept[plan.order]]
+        kept = self._kept_words(plan)
         counts = None if material.counts is None else material.counts[kept]
         vocabulary = assemble.vocabulary(assemble.take_words(material.words, kept), counts)[0]
         corrections = refit(demand, plan)

@@ -11,6 +11,7 @@ from ftstore.model import Model
 
 LIMITS = Goals(text=0.001, vocabulary=0.01, unseen=0.01)  # mean 1 - cosine
 CHANGED_LABELS = 0.001
+_UNSEEN_SHARE = 0.02
 _ROUNDS = 6
 _CHECK_WORDS, _CHECK_TEXTS = 30_000, 40_000
 
@@ -21,12 +22,16 @@ def reach_limits(planner: Planner, packer: Packer) -> tuple[Plan, Contents]:
     # What the user prunes or projects away is beyond any codec, so the limits apply on top of it.
     reduced = material.options.prunes or material.options.reshapes
     best = gauge.cosines(packer.pack(planner.most_exact())) if reduced else {}
-    goals = Goals(*(0.93 * limit for limit in LIMITS))
+    limits = LIMITS
+    if material.contents.composes and material.options.corpus is None:
+        # Text drawn from the counts has no unseen words, but real text does: leave room for them.
+        limits = LIMITS._replace(text=LIMITS.text - _UNSEEN_SHARE * LIMITS.unseen)
+    goals = Goals(*(0.93 * limit for limit in limits))
     for attempt in range(_ROUNDS):
         plan = planner.for_goals(goals)
         contents = packer.pack(plan)
         ratios = {
-            name: _upper_mean(best.get(name, 1) - cosines) / getattr(LIMITS, name)
+            name: _upper_mean(best.get(name, 1) - cosines) / getattr(limits, name)
             for name, cosines in gauge.cosines(contents).items()
         }
         # Errors of words are predicted closely; those of pruned and refitted n-grams are not.

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ftstore.kernels.binding import encode
-    from ftstore.kernels.core import Core, is_missing, split_texts
+    from ftstore.kernels.call import is_missing, split_texts
+    from ftstore.kernels.core import Core
     from ftstore.kernels.fitting import (
         gather_bytes,
         hash_words,
