@@ -29,19 +29,28 @@ def private_dirty_mb() -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith("Private_Dirty:")) * 1024 / 1e6
 
 
-def forked_workers(folder: str, text: str) -> list[float]:
-    """How much each worker's private memory grows while it queries what its parent opened."""
+def forked_workers(folder: str, text: str, query: bool) -> list[float]:
+    """How much each worker's private memory grows while it queries what its parent opened.
+
+    Any Python code makes a child copy pages, so the control is the same loop with no model: it only
+    fills arrays as large as the results, which are the caller's.
+    """
     store, context = ftstore.Store(folder), multiprocessing.get_context("fork")
-    store["en"].embed("warm")
+    dim = len(store["en"].embed("warm"))
     results, done = context.SimpleQueue(), context.Barrier(WORKERS)
 
     def work() -> None:
         before = private_dirty_mb()
         for start in range(0, len(text), 200):
-            model, piece = store["en"], text[start : start + 200]
-            model.embed(piece)
-            model[piece.split()]
-        model.most_similar("house", threads=1)
+            piece = text[start : start + 200]
+            words = piece.split()
+            if query:
+                store["en"].embed(piece)
+                store["en"][words]
+            else:
+                np.ones((len(words), dim), np.float32)
+        if query:
+            store["en"].most_similar("house", threads=1)
         grown = private_dirty_mb() - before
         done.wait()
         results.put(grown)
@@ -75,6 +84,9 @@ def long_run(folder: str, base: Path, words: list[str]) -> list[tuple[float, int
     if sum(map(len, requests)) * SWAPS != LOOKUPS:
         raise SystemExit("too few words")
     gc.disable()  # a server must not depend on the collector to unmap
+    # Fill Python's bounded lists of freed objects first: filling slowly, they would pass for a leak.
+    for _ in range(3000):
+        ftstore.open(base)["house"]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as swapper:
         for number in range(1, SWAPS + 1):
             if swapper.submit(swap, folder, base, number).result() != store["swapped"].digest:
@@ -99,13 +111,22 @@ def costs(store: ftstore.Store) -> None:
     print_table(["call", "time"], rows)
 
 
+def report_workers(store: ftstore.Store) -> None:
+    text = " ".join(queries.sentences(20_000))
+    control, grown = (isolated(forked_workers, store.folder, text, query) for query in (False, True))
+    more = max(grown) - min(control)
+    sizes = (f"{size:.2f} MB" for size in (min(control), max(grown), more))
+    print_table(
+        ["forked workers", "least gained without the model", "most gained with it", "more", "target", ""],
+        [[WORKERS, *sizes, f"under {TARGET_WORKER_MB} MB", verdict(more < TARGET_WORKER_MB)]],
+    )
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory(dir=models.CACHE) as work, ftstore.Store(f"{work}/store") as store:
         store.add("en", models.built(models.ENGLISH, size="28MB"))
         costs(store)
-        grown = max(isolated(forked_workers, store.folder, " ".join(queries.sentences(20_000))))
-        row = [WORKERS, f"{grown:.2f} MB", f"under {TARGET_WORKER_MB} MB", verdict(grown < TARGET_WORKER_MB)]
-        print_table(["forked workers", "most private memory gained by one", "target", ""], [row])
+        report_workers(store)
 
         small, words = models.built(models.CROWDED, size="2MB"), queries.running_text(LOOKUPS // SWAPS)
         early, late = isolated(long_run, f"{work}/swaps", small, words)

@@ -9,7 +9,7 @@ from contextlib import suppress
 import requests
 import urllib3
 
-from ftstore.disk import _writing, replacing
+from ftstore.disk import replacing, writing
 from ftstore.errors import SourceError
 from ftstore.progress import progress
 from ftstore.sources import streams
@@ -74,7 +74,7 @@ def _fetch(url: str, path: str) -> None:
             span = re.fullmatch(r"bytes (\d{1,20})-\d+/(\d{1,20})", response.headers.get("Content-Range", ""))
             same = _validator(response) in (None, validator)
             if not (span and same and int(span[1]) == start and total in (None, int(span[2]))):
-                with _writing(path):
+                with writing(path):
                     os.unlink(path)
                 raise _TryAgain("the file changed on the server during the download")
             total = int(span[2])
@@ -84,13 +84,13 @@ def _fetch(url: str, path: str) -> None:
                 raise requests.HTTPError(response=response)
             start, total = 0, response.raw.length_remaining
             # Emptied before the note changes, so that a kill cannot pair old bytes with a new version.
-            with _writing(path), open(path, "wb"), replacing(note) as new_note:
+            with writing(path), open(path, "wb"), replacing(note) as new_note:
                 new_note.write(json.dumps([name, _validator(response), total]).encode())
         _receive(response, name, path, start, total)
 
 
 def _receive(response: requests.Response, name: str, path: str, at: int, total: int | None) -> None:
-    with _writing(path), open(path, "r+b") as file, progress(os.path.basename(path), total, "B") as advance:
+    with writing(path), open(path, "r+b") as file, progress(os.path.basename(path), total, "B") as advance:
         file.seek(at)
         advance(at)
         # read1 hands over what has arrived, so a dropped connection loses nothing.

@@ -70,12 +70,15 @@ class Environment:
         if not os.path.exists(self.path) or _inode_of(self.path) != self._inode:
             raise StoreError(f"{self.folder}: the store has been moved or deleted since it was opened")
 
-    def _open(self) -> lmdb.Environment:
+    def _open(self, *, to_write: bool = False) -> lmdb.Environment:
+        """For reading, until a write needs more: LMDB's tables for writing would cost each worker 2 MB."""
+        if to_write and self._env is not None and self._env.flags()["readonly"]:
+            self._close()
         if self._env is None:
             self._check_in_place()
             if not self._size:
                 raise StoreError(f"{self.path}: the catalog is empty")
-            env = _open_lmdb(self.path, self._size, writable=self.writable, lock=self.writable)
+            env = _open_lmdb(self.path, self._size, writable=to_write, lock=self.writable)
             # LMDB would die of SIGBUS on a page that lies past the end of the file.
             if _used(env) > self._size:
                 env.close()
@@ -151,7 +154,7 @@ class Environment:
             try:
                 with BRIEF:
                     self._check_in_place()
-                    env = self._open()
+                    env = self._open(to_write=True)
                     env.reader_check()
                 wanted = 0 if room is None else _used(env) + room + _SPARE_PAGES * env.stat()["psize"]
                 while True:

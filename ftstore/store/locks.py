@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from ftstore.disk import _writing
+from ftstore.disk import writing
 
 WRITER_LOCK = "writer.lock"
 
@@ -43,7 +43,7 @@ def holding(path: str, operation: int, flags: int = 0) -> Iterator[None]:
 def sole_writer(folder: str, *, wait: bool = True) -> Iterator[None]:
     """Wait until no one else commits to this store or collects its garbage, and keep it so."""
     operation = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
-    with _writing(folder), holding(os.path.join(folder, WRITER_LOCK), operation, os.O_CREAT):
+    with writing(folder), holding(os.path.join(folder, WRITER_LOCK), operation, os.O_CREAT):
         yield
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from ftstore.disk import Scratch, _writing, sync_folder
+from ftstore.disk import Scratch, sync_folder, writing
 from ftstore.errors import ClosedError, OptionError, StoreError
 from ftstore.mapping import MappedFile
 from ftstore.model import Model, Word
@@ -113,7 +113,7 @@ class Transaction:
         entry = Entry(name, digest, file.size, contents.dim, contents.vocabulary.words.size, 0.0, origin)
         if replaced is not None:
             self._check_dim(replaced, entry)
-        with _writing(self._folder):
+        with writing(self._folder):
             os.replace(staged, file_of(self._work_folder(), digest))
         change = self._changes[name] = self._pending(name)
         change.model, change.removed, change.meant_for = entry, False, None

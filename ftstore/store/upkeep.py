@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from ftstore.disk import _writing, sync_folder
+from ftstore.disk import sync_folder, writing
 from ftstore.errors import FormatError, OptionError, StoreError, WriteError
 from ftstore.store import environment, locks, own_words, workspace
 from ftstore.store.catalog import FILE_PATTERN, Catalog, write_header
@@ -25,7 +25,7 @@ class Collected(NamedTuple):
 
 def create(folder: str) -> None:
     """The catalog appears whole or not at all, however many processes try at once."""
-    with _writing(folder):
+    with writing(folder):
         os.makedirs(folder, exist_ok=True)
         work = workspace.Workspace(folder)
     try:
