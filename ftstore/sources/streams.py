@@ -210,11 +210,11 @@ def download(url: str, scratch: Scratch) -> Blob:
             total = getattr(stream, "content_length", None)
             data = scratch.spool(_blocks(stream, "downloading", total if total and total > 0 else None))
     except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-        raise SourceError(f"cannot download: {_network_cause(error)}") from error
+        raise SourceError(f"cannot download: {network_cause(error)}") from error
     return Blob(data, scratch, parts.path, lambda path: download(parts._replace(path=path).geturl(), scratch))
 
 
-def _network_cause(error: BaseException) -> str:
+def network_cause(error: BaseException) -> str:
     """The root of the error; the messages around it are long and repeat the URL's secrets."""
     response = getattr(error, "response", None)
     if response is not None:

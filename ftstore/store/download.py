@@ -31,7 +31,7 @@ def download(url: str, path: str) -> None:
         try:
             return _fetch(url, path)
         except (_TryAgain, *_NETWORK_ERRORS) as error:
-            cause = str(error) if isinstance(error, _TryAgain) else streams._network_cause(error)
+            cause = str(error) if isinstance(error, _TryAgain) else streams.network_cause(error)
             if _size(path) > furthest:
                 failures, furthest = 0, _size(path)
             if failures == len(PAUSES) or _is_lasting(error):
