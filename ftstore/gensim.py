@@ -153,13 +153,11 @@ class KeyedVectors(kernels.Reader):
 
     def get_vector(self, key: Key, norm: bool = False) -> np.ndarray:
         try:
-            vector = self._vector(key)
+            vector = self._vector(key, norm)
         except TypeError:
-            vector = self._vector(self._word(key))
+            vector = self._vector(self._word(key), norm)
         if vector is None:
             raise KeyError(key)
-        if norm:
-            vector /= float(vector.dot(vector)) ** 0.5 or 1.0
         return vector
 
     def get_vecattr(self, key: Key, attr: str) -> int:
@@ -283,7 +281,7 @@ class KeyedVectors(kernels.Reader):
     ) -> Any:
         if topn is not None and topn < 1:
             return []
-        wanted, unwanted = search._terms(positive), search._terms(negative)
+        wanted, unwanted = search.terms_of(positive), search.terms_of(negative)
         if not wanted:
             raise OptionError("a search needs at least one positive word or vector")
         terms = wanted + unwanted
@@ -297,7 +295,7 @@ class KeyedVectors(kernels.Reader):
         excluded = frozenset(self.get_index(term, -1) for term in terms)
         best = np.argpartition(-scores, min(topn + len(excluded), len(scores)) - 1)[: topn + len(excluded)]
         found = list(zip(scores[best].tolist(), best.tolist(), strict=True))
-        return search._best(self._core, found, search.Query(vectors[0], excluded), topn)
+        return search.ranked(self._core, found, search.Query(vectors[0], excluded), topn)
 
     def most_similar_to_given(self, key1: Key, keys_list: Sequence[Key]) -> Key:
         if not len(keys_list):

@@ -34,8 +34,8 @@ def unit(vector: np.ndarray) -> np.ndarray:
 
 
 def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
-    terms = [_weighted(term, 1.0) for term in _terms(positive)]
-    terms += [_weighted(term, -1.0) for term in _terms(negative)]
+    terms = [_weighted(term, 1.0) for term in terms_of(positive)]
+    terms += [_weighted(term, -1.0) for term in terms_of(negative)]
     if not terms:
         raise OptionError("a search needs at least one word or vector")
     total, excluded = np.zeros(core.contents.dim), set()
@@ -43,10 +43,10 @@ def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
         if isinstance(key, Integral):
             key = core.word(int(key))
         if isinstance(key, str | bytes):
-            vector = core.vector(key)
+            vector = core.vector(key, True)
             if vector is None:
                 raise KeyError(key)
-            total += weight * unit(vector)
+            total += weight * vector.astype(np.float64)
             excluded.add(core.index(key))
         elif np.shape(key) == total.shape:
             total += weight * np.asarray(key, np.float64)
@@ -57,7 +57,7 @@ def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
     return Query(unit(total), frozenset(excluded - {-1}))
 
 
-def _terms(value: Any) -> list[Any]:
+def terms_of(value: Any) -> list[Any]:
     if value is None:
         return []
     if isinstance(value, str | bytes | Integral) or (isinstance(value, np.ndarray) and _is_vector(value)):
@@ -88,23 +88,23 @@ def neighbours(
     if topn < 1 or not wanted:
         return []
     if not query.vector.any():
-        return _best(core, [(0.0, index) for index in span[:wanted]], query, topn)
+        return ranked(core, [(0.0, index) for index in span[:wanted]], query, topn)
     index = core.contents.search_index
     if approximate and index is not None:
         candidates = int(index.candidates * max(1.0, topn / 10) ** 0.7) + 10 * wanted
         # Past that share of the words, the exact scan is as quick.
         if 4 * candidates < len(span):
             found = kernels.nearest(core, query.vector, wanted, span.start, span.stop, candidates)
-            return _best(core, found, query, topn)
+            return ranked(core, found, query, topn)
     shares = max(1, min(parallel.thread_count(threads), len(span) // _WORDS_PER_THREAD))
     parts = [span[part] for part in parallel.slices(len(span), -(-len(span) // shares))]
     results = parallel.run(
         lambda part: kernels.nearest(core, query.vector, wanted, part.start, part.stop, 0), parts, shares
     )
-    return _best(core, [pair for result in results for pair in result], query, topn)
+    return ranked(core, [pair for result in results for pair in result], query, topn)
 
 
-def _best(core: kernels.Core, found: list[tuple[float, int]], query: Query, topn: int) -> Neighbours:
+def ranked(core: kernels.Core, found: list[tuple[float, int]], query: Query, topn: int) -> Neighbours:
     found.sort(key=lambda pair: (-pair[0], pair[1]))
     return [(core.word(index), score) for score, index in found if index not in query.excluded][:topn]
 
@@ -132,26 +132,21 @@ def _by_product(core: kernels.Core, queries: Sequence[Query], topn: int, span: r
     wanted = min(topn + max(len(query.excluded) for query in queries), len(span))
     vectors = np.stack([query.vector for query in queries])
     heaps, sizes = np.zeros((len(queries), wanted + 1), kernels.SCORED), np.zeros(len(queries), np.int64)
-    for block in _blocks(core, span):
+    for at in parallel.slices(len(span), min(1024, _BLOCK_VALUES // core.contents.dim + 1)):
+        block = span[at]
         rows = core.rows(np.arange(block.start, block.stop), True)
         kernels.keep_best(vectors @ rows.T, block.start, heaps, sizes)
     return [
-        _best(core, heap[:size].tolist(), query, topn)
+        ranked(core, heap[:size].tolist(), query, topn)
         for heap, size, query in zip(heaps, sizes, queries, strict=True)
     ]
 
 
 def cosines(core: kernels.Core, vectors: np.ndarray, span: range, threads: int | None = None) -> np.ndarray:
     """The cosine of each unit vector (n, dim) with each word of `span`, as float32 (n, words)."""
-    out = np.empty((len(vectors), len(span)), np.float32)
-
-    def fill(block: range) -> None:
-        rows = core.rows(np.arange(block.start, block.stop), True)
-        out[:, block.start - span.start : block.stop - span.start] = vectors @ rows.T
-
-    parallel.run(fill, _blocks(core, span, _BLOCK_VALUES // 4), threads)
-    return np.clip(out, -1, 1, out=out)
-
-
-def _blocks(core: kernels.Core, span: range, values: int = _BLOCK_VALUES) -> list[range]:
-    return [span[part] for part in parallel.slices(len(span), min(1024, values // core.contents.dim + 1))]
+    units, out = np.ascontiguousarray(vectors, np.float32), np.empty((len(span), len(vectors)), np.float32)
+    blocks = parallel.slices(len(span), 20_000)
+    parallel.run(
+        lambda at: kernels.write_cosines(core, units, span.start + at.start, out[at]), blocks, threads
+    )
+    return np.ascontiguousarray(out.T)

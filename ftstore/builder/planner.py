@@ -24,7 +24,7 @@ from ftstore.builder.options import format_size
 from ftstore.errors import OptionError
 
 # Under a size. Running text weighs most because a few words make most of it and are cheap to get right.
-BALANCED = Emphasis(text=4, vocabulary=1, unseen=1)
+BALANCED = Emphasis(text=6, vocabulary=1, unseen=1)
 _BY_USE = Emphasis(text=1, vocabulary=0, unseen=0)
 _INDEXED_WORDS = 100_000
 BOUNDED_WORDS = 2000
@@ -34,7 +34,8 @@ _FULL = 0.97  # of a size
 # A stored word's vector should be usable: worse codecs serve only if words that must stay do not fit.
 _WORST_WORD_ERROR = 0.15
 # A dropped word may keep a fine vector, but it is slower to look up and no search finds it.
-_UNLISTED_ERROR = 0.03
+# That counts as this much error, but as less in a file whose other errors are far smaller.
+_UNLISTED_ERROR, _UNLISTED_RATIO = 0.02, 30
 _WORST_CLASSIFIER_ERROR = 0.008
 
 
@@ -65,7 +66,7 @@ class Planner:
         self.index, self.bounds = bool(self.options.index), False
         self.word_menu = self._fit_words(np.arange(demand.size), 0)
         self.ngram_menu = self._fit_ngrams(np.arange(len(demand.buckets)), 0)
-        self.refined = False
+        self.refined, self.unlisted_error = False, 0.0
         self._weigh()
         if self.options.max_words is not None:
             self.dropped = self.words.drop < 0
@@ -90,7 +91,7 @@ class Planner:
         if demand.supervised:
             drop = mass * np.maximum(errors, 1e-40)
         else:
-            unlisted = _UNLISTED_ERROR * self.emphasis.text * self.material.use.stored
+            unlisted = self.unlisted_error * self.emphasis.text * self.material.use.stored
             drop = mass * np.clip(errors, 1e-9, 1) + unlisted
         free = options.size is not None and options.vocab is None and options.min_words != "all"
         drop = _limited(drop, max(int(options.min_words or 0), 1) if free else None, options.max_words)
@@ -157,6 +158,8 @@ class Planner:
             )
         best = plan
         for step in range(4):
+            if step == 1:
+                self.unlisted_error = min(_UNLISTED_ERROR, _UNLISTED_RATIO * self._predicted_error(plan))
             if step == 2:
                 self._refine(plan)
             self._learn_from(plan)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         sum_rows,
     )
     from ftstore.kernels.reader import Reader
-    from ftstore.kernels.searcher import SCORED, keep_best, nearest
+    from ftstore.kernels.searcher import SCORED, keep_best, nearest, write_cosines
 else:
     from ftstore.kernels.levels import load
 
@@ -47,4 +47,5 @@ __all__ = [
     "quantize_int8",
     "split_texts",
     "sum_rows",
+    "write_cosines",
 ]

@@ -200,8 +200,15 @@ def normalize(vector: cython.p_float, size: cython.Py_ssize_t) -> cython.void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def clipped(cosine: cython.float) -> cython.float:
+    return 1 if cosine > 1 else cosine if cosine > -1 else -1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def cosine_with_unit(unit: cython.p_float, vector: cython.p_float, size: cython.Py_ssize_t) -> cython.float:
     """In [-1, 1], and 0 for a zero vector."""
-    value: cython.float = inverse_length(vector, size)
-    value *= dot(unit, vector, size)
-    return 1 if value > 1 else value if value > -1 else -1
+    scale = inverse_length(vector, size)
+    return clipped(scale * dot(unit, vector, size))

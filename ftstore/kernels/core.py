@@ -126,7 +126,7 @@ class Core:
         return find_entry(cython.address(self.view), word, hash_word(word), cython.address(self.quick.work))
 
     @cython.ccall
-    def vector(self, word: Any) -> Any:
+    def vector(self, word: Any, unit: cython.bint = False) -> Any:
         """A word's vector, or None if the model can give it none."""
         span = cython.declare(Span)
         _owner = view_bytes(word, cython.address(span))
@@ -137,6 +137,8 @@ class Core:
             write_vector(
                 cython.address(self.view), entry, span, floats_of(out), cython.address(self.quick.work)
             )
+            if unit:
+                normalize(floats_of(out), self.view.dim)
         self.finish(self.quick)
         return out if present else None
 
@@ -163,10 +165,9 @@ class Core:
         return words
 
     def similarity(self, first: Any, second: Any) -> float:
-        left, right = self.vector(first), self.vector(second)
+        left, right = self.vector(first, True), self.vector(second)
         if left is None or right is None:
             raise KeyError(first if left is None else second)
-        normalize(floats_of(left), self.view.dim)
         return cosine_with_unit(floats_of(left), floats_of(right), self.view.dim)
 
     def vectors(self, words: Any, known: cython.bint = True) -> tuple:

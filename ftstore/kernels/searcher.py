@@ -7,7 +7,9 @@ import numpy as np
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import calloc
 
+from ftstore.kernels.arith import clipped, dot, inverse_length
 from ftstore.kernels.binding import FLOAT32, INT64, data_of, require
+from ftstore.kernels.compose import entry_of_index, write_entry
 from ftstore.kernels.core import Core
 from ftstore.kernels.heap import Heap, Scored, push, worst_kept
 from ftstore.kernels.scan import Scan, TierScan, release_scan, scan_own_words, scan_range
@@ -52,6 +54,25 @@ def nearest(
     return [(entries[i].score, entries[i].index) for i in range(heap.size)]
 
 
+def write_cosines(core: Core, queries: Any, first: cython.Py_ssize_t, out: Any) -> None:
+    """Fill `out` (words, queries) with the cosines of unit `queries` to the words from index `first` on."""
+    view = cython.address(core.view)
+    words: cython.Py_ssize_t = out.shape[0]
+    size: cython.Py_ssize_t = len(queries)
+    require(0 <= first <= view.size - words, "a search is out of range")
+    units = cython.cast(cython.p_float, data_of(queries, FLOAT32, size * view.dim))
+    cosines = cython.cast(cython.p_float, data_of(out, FLOAT32, words * size))
+    call = core.start()
+    work = cython.address(call.work)
+    with cython.nogil:
+        for i in range(words):
+            write_entry(view, entry_of_index(view, first + i, work), work.vector, work)
+            scale = inverse_length(work.vector, view.dim)
+            for q in range(size):
+                cosines[i * size + q] = clipped(scale * dot(units + q * view.dim, work.vector, view.dim))
+    core.finish(call)
+
+
 def keep_best(scores: Any, first: cython.Py_ssize_t, heaps: Any, sizes: Any) -> None:
     """Fold `scores` (queries, words), whose words start at index `first`, into each query's heap.
 
@@ -75,5 +96,5 @@ def keep_best(scores: Any, first: cython.Py_ssize_t, heaps: Any, sizes: Any) -> 
                     better += row[i] > worst
                 for i in range(size if better else 0):
                     if row[i] > worst_kept(cython.address(heap)):
-                        push(cython.address(heap), max(-1.0, min(row[i], 1.0)), first + 64 * group + i)
+                        push(cython.address(heap), clipped(row[i]), first + 64 * group + i)
             filled[q] = heap.size
