@@ -19,7 +19,7 @@ for _power in range(129):
 
 @cython.cfunc
 def _address(array: object) -> cython.p_uchar:
-    address: cython.size_t = array.ctypes.data  # type: ignore[attr-defined]
+    address: cython.size_t = array.ctypes.data
     return cython.cast(cython.p_uchar, address)
 
 
