@@ -131,7 +131,8 @@ def _by_product(core: kernels.Core, queries: Sequence[Query], topn: int, span: r
     """Decode a block of rows at a time and leave the rest to BLAS, which has its own threads."""
     wanted = min(topn + max(len(query.excluded) for query in queries), len(span))
     vectors = np.stack([query.vector for query in queries])
-    heaps, sizes = np.zeros((len(queries), wanted + 1), kernels.SCORED), np.zeros(len(queries), np.int64)
+    heaps: Any = np.zeros((len(queries), wanted + 1), kernels.SCORED)
+    sizes = np.zeros(len(queries), np.int64)
     for at in parallel.slices(len(span), min(1024, _BLOCK_VALUES // core.contents.dim + 1)):
         block = span[at]
         rows = core.rows(np.arange(block.start, block.stop), True)
