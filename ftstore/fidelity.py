@@ -28,14 +28,13 @@ def text_cosines(model: Model, original: Model, texts: Sequence[str]) -> np.ndar
 
 
 def agreement(model: Model, original: Model, texts: Sequence[str]) -> float:
-    """The share of texts on which two classifiers give the same top label."""
+    """The share of texts on which two classifiers give the same top label, or both give none."""
     pairs = zip(model.predict(texts), original.predict(texts), strict=True)
-    same = [bool(ours) and ours[0][0] == theirs[0][0] for ours, theirs in pairs if theirs]
-    return sum(same) / len(same) if same else 1.0
+    return sum(dict(ours).keys() == dict(theirs).keys() for ours, theirs in pairs) / len(texts)
 
 
 def _cosines(model: Model, original: Model, vectors: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    if model.dim != original.dim:
+    if not np.array_equal(model._core.contents.projection, original._core.contents.projection):
         vectors, truth = _unprojected(model, vectors), _unprojected(original, truth)
     if vectors.shape != truth.shape:
         raise OptionError(f"{model.name} has dimension {model.dim}, but {original.name} has {original.dim}")

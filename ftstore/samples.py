@@ -1,16 +1,17 @@
 """Stand-ins for what users will ask of a model: running text, its vocabulary, and unseen words."""
 
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ftstore import kernels
 from ftstore.assemble import pack
-from ftstore.contents import Vocabulary, Words
+from ftstore.contents import Contents, Vocabulary, Words
 from ftstore.disk import StrPath
 from ftstore.errors import SourceError
 from ftstore.model import Model
@@ -21,6 +22,7 @@ from ftstore.tokenizers import tokenize
 FIT, CHECK, REPORT, EVALUATE = range(4)
 _MAX_CORPUS_UNSEEN = 500_000
 _LINES_AT_ONCE = 2000
+_LABEL = re.compile(r"(?<!\S)__label__\S*")
 
 
 class Use(NamedTuple):
@@ -58,6 +60,16 @@ def held_out(line: str) -> bool:
     return zlib.crc32(kernels.encode(line)) % 5 == 0
 
 
+def _tokens(lines: list[str], contents: Contents) -> Counter[str]:
+    return Counter(chain.from_iterable(tokenize(lines, contents.tokenizer, contents.lower)))
+
+
+def _classifier_tokens(lines: list[str], contents: Contents) -> Counter[str]:
+    """Its rule skips labels, and reads an end-of-sentence token after each line."""
+    fitted = [_LABEL.sub("", line) for line in [line for line in lines if not held_out(line)] or lines]
+    return _tokens(fitted, contents) + Counter({"</s>": len(fitted)})
+
+
 def use_of(model: Model, corpus: StrPath | None = None) -> Use:
     core = model._core
     contents = core.contents
@@ -66,11 +78,8 @@ def use_of(model: Model, corpus: StrPath | None = None) -> Use:
         return Use(prior, pack([]), np.zeros(0))
     counts, others = np.zeros(len(prior)), Counter[str]()
     for batch in corpus_batches(corpus):
-        if contents.classifier is not None:
-            # Its rule reads an end-of-sentence token after each line.
-            batch = [f"{line} </s>" for line in batch if not held_out(line)] or batch
-        seen = Counter(
-            token for line in tokenize(batch, contents.tokenizer, contents.lower) for token in line
+        seen = (
+            _tokens(batch, contents) if contents.classifier is None else _classifier_tokens(batch, contents)
         )
         for token, count in seen.items():
             if 0 <= (index := core.index(token)) < len(counts):

@@ -1,5 +1,6 @@
 """Nearest neighbours: building a query as gensim does, and sharing the scan out."""
 
+import math
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ def word_span(size: int, clip_start: int, clip_end: int | None, restrict_vocab: 
 
 
 def unit(vector: np.ndarray) -> np.ndarray:
-    vector = vector.astype(np.float64)
+    vector = vector.astype(np.float64) / (np.abs(vector).max() or 1)
     return (vector / (np.sqrt(vector @ vector) or 1)).astype(np.float32)
 
 
@@ -40,6 +41,8 @@ def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
         raise OptionError("a search needs at least one word or vector")
     total, excluded = np.zeros(core.contents.dim), set()
     for key, weight in terms:
+        if not math.isfinite(weight):
+            raise OptionError("a query's vectors and weights must be finite")
         if isinstance(key, Integral):
             key = core.word(int(key))
         if isinstance(key, str | bytes):

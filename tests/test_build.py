@@ -112,6 +112,25 @@ def test_the_refit_cuts_the_error_of_pruning(lee_bin, target, monkeypatch, optio
     assert refitted.cosines["unseen"] > plain.cosines["unseen"]
 
 
+@pytest.mark.parametrize("size", ["28KB", "1MB"])
+def test_a_generous_size_keeps_all_that_the_options_allow(target, size):
+    rows = random_rows(1000, 50)
+    ftstore.build(numbered(rows), target, size=size, max_words=20)
+    assert_array_equal(ftstore.open(target)[numbered(rows)[0][:20]], rows[:20])
+
+
+def test_a_small_default_pays_for_no_codebook(target):
+    source = numbered(clustered_rows(20, 50))
+    assert ftstore.build(source, target).size <= ftstore.build(source, target, codec="int8").size
+
+
+def test_limits_that_the_source_meets_change_nothing(lee_small, tmp_path, target):
+    plain = ftstore.build(lee_small, tmp_path / "plain.fts")
+    idle = {"dim": 48, "buckets": 20_000, "max_words": 10**6, "max_ngrams": 10**6}
+    assert ftstore.build(lee_small, target, **idle).digest == plain.digest
+    assert ftstore.build(lee_small, target, max_words=plain.words - 1, index=True).words == plain.words - 1
+
+
 def test_no_ngrams_at_all(lee_bin, target):
     report = ftstore.build(lee_bin, target, max_ngrams=0, max_words=100)
     assert ftstore.open(target).get("firefightish") is None
@@ -198,6 +217,7 @@ def test_a_quantized_source_keeps_its_values_and_does_not_grow(lee_small, target
         ({"min_words": 6, "max_words": 5}, "contradict"),
         ({"vocab": "words.txt", "max_words": 5}, "contradict"),
         ({"buckets": 5, "max_ngrams": 0}, "contradict"),
+        ({"index": "no"}, "True or False"),
         ({"max_words": 0}, "at least 1"),
         ({"dim": 2.5}, "whole number"),
         ({"dim": 49}, "only 48 dimensions"),

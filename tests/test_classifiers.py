@@ -1,5 +1,7 @@
 """Classifiers give the fasttext module's labels, probabilities and sentence vectors."""
 
+import re
+
 import fasttext
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import ftstore
+from ftstore import samples
 
 FEATURES = {
     "words": {},
@@ -140,3 +143,31 @@ def test_a_cut_off_ftz_shrinks_further_without_changing_its_divisor(classifier_b
     before, after = (ftstore.open(tmp_path / name).embed(lines) for name in ("whole.fts", "less.fts"))
     assert np.abs(before - after).max() < 0.1 * np.abs(before).max()
     assert 0.5 < np.isclose(before, after, atol=1e-5).all(axis=1).mean() < 1
+
+
+def test_vocab_keeps_the_end_of_sentence(classifier_bin, tmp_path):
+    (tmp_path / "words.txt").write_text("fire\n")
+    ftstore.build(classifier_bin, tmp_path / "m.fts", vocab=tmp_path / "words.txt", codec="int8")
+    assert sorted(ftstore.open(tmp_path / "m.fts")) == ["</s>", "fire"]
+
+
+def test_the_smallest_size_that_is_quoted_works(classifier_bin, tmp_path):
+    options = {"min_words": "all", "max_ngrams": 0}
+    with pytest.raises(ftstore.OptionError, match="smallest size") as refusal:
+        ftstore.build(classifier_bin, tmp_path / "m.fts", size=1, **options)
+    smallest = int(re.search(r"works is (\d+) bytes", str(refusal.value))[1])
+    assert ftstore.build(classifier_bin, tmp_path / "m.fts", size=smallest, **options).size <= smallest
+
+
+def test_nan_in_the_output_matrix_is_refused(classifier_bin, tmp_path):
+    (tmp_path / "nan.bin").write_bytes(classifier_bin.read_bytes()[:-4] + np.float32("nan").tobytes())
+    with pytest.raises(ftstore.SourceError, match=r"nan\.bin: the vector of label 5 holds NaN"):
+        ftstore.build(tmp_path / "nan.bin", tmp_path / "m.fts")
+
+
+def test_a_corpus_counts_line_ends_and_no_labels(classifier_bin, tmp_path):
+    ftstore.build(classifier_bin, tmp_path / "m.fts", codec="float32", tokenizer="words")
+    model = ftstore.open(tmp_path / "m.fts")
+    (tmp_path / "corpus.txt").write_text("__label__t0 the fire spread\n" * 999)
+    shares = dict(zip(model, samples.use_of(model, tmp_path / "corpus.txt").stored, strict=True))
+    assert (shares["</s>"], shares["fire"]) == pytest.approx((0.25, 0.25), abs=1e-3)

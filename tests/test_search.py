@@ -64,6 +64,7 @@ def test_clipping_all_cosines_and_indexes(pair):
         oracle.most_similar("w5", clip_start=900, clip_end=4000),
     )
     assert_allclose(model.most_similar("w5", topn=None), oracle.most_similar("w5", topn=None), atol=2e-6)
+    assert_same(model.most_similar(model["w5"] * np.float64(1e200)), model.most_similar(model["w5"]))
     assert model.most_similar(5) == model.most_similar("w5")
     assert model.most_similar("w5", topn=0) == []
     assert len(model.most_similar("w5", topn=10**12)) == SIZE - 1

@@ -35,8 +35,13 @@ class Allocation(NamedTuple):
         return np.bincount(self.choice + 1, minlength=len(self.menu) + 1)[1:]
 
     @property
-    def record_bytes(self) -> int:
-        return int(self.counts @ [offer.codec.row_bytes for offer in self.menu])
+    def codebook_bytes(self) -> int:
+        used = [offer.codec for offer, count in zip(self.menu, self.counts, strict=True) if count]
+        return sum(codec.own_bytes for codec in used) + max((c.shared_bytes for c in used), default=0)
+
+    @property
+    def size(self) -> int:
+        return int(self.counts @ [offer.codec.row_bytes for offer in self.menu]) + self.codebook_bytes
 
     def errors(self, dropped: float) -> np.ndarray:
         """Each row's relative error."""

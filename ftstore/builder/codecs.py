@@ -66,6 +66,11 @@ class Codec(ABC):
         """The size of the codebooks that no other codec shares."""
         return 0
 
+    @property
+    def shared_bytes(self) -> int:
+        """The size of those that a table stores once for all its codecs."""
+        return 0
+
     def error(self, sample: np.ndarray) -> float:
         """The mean of 1 - cosine over sample rows."""
         gaps = directions(decode(self.tier(self.encode(sample)), self.dim)) - directions(sample)
@@ -167,6 +172,12 @@ class Product(Codec):
     @property
     def own_bytes(self) -> int:
         return self.codebook.nbytes
+
+    @property
+    def shared_bytes(self) -> int:
+        return 4 * self.dim + sum(
+            stage.codebook.nbytes + stage.gain.nbytes for stage in self.quantizer.stages
+        )
 
     def encode(self, rows: np.ndarray) -> list[np.ndarray]:
         quantizer, residuals = self.quantizer, directions(rows)

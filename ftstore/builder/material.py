@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Material:
         self.threads = options.threads or min(parallel.thread_count(None), _MOST_THREADS)
         self.block_rows = _BLOCK_VALUES // self.contents.dim + 1
         self._check_options()
+        if self.contents.classifier is None and not self.contents.composes:
+            self.contents = self.contents._replace(ngrams=None)  # nothing could reach those buckets
         self.original = Model.over(self.contents, source.name)
         self.words, self.counts = self.contents.vocabulary.words, self.contents.vocabulary.counts()
         # Each candidate's index in the source, or -1 for a listed word that is composed.
@@ -47,6 +49,10 @@ class Material:
         self.bucket_lengths = np.zeros(0)
         if (ngrams := self.ngrams) is not None:
             self.bucket_lengths = self._checked_lengths("bucket", ngrams.slots, self.hashed.bucket_rows)
+        if (classifier := self.contents.classifier) is not None:
+            labels = self.original._core.label_rows()
+            self._checked_lengths("label", classifier.output.rows, labels.__getitem__)
+        self.options = options = self._effective_options()
         self.trained_rows = self.words.size + self._trained_buckets()
         if options.vocab is not None:
             self._keep_listed(read_word_list(options.vocab))
@@ -73,6 +79,19 @@ class Material:
                 raise OptionError(f"buckets is {options.buckets:,}, but {self.name} has only {slots:,}")
             if contents.ngrams is not None and (contents.ngrams.fold or not contents.ngrams.count_missing):
                 raise OptionError(f"{self.name} is already rehashed or cut off: rehash the original model")
+
+    def _effective_options(self) -> Options:
+        """A limit that the source already meets asks for nothing."""
+        options, buckets = self.options, int((self.bucket_lengths > 0).sum())
+        idle = {
+            "max_words": (options.max_words or 0) >= self.words.size,
+            "max_ngrams": (options.max_ngrams or 0) >= buckets
+            and (options.max_ngrams or self.ngrams is None),
+            "buckets": options.buckets == len(self.bucket_lengths),
+            "dim": options.dim == self.dim,
+        }
+        cleared: dict[str, Any] = {name: None for name, is_idle in idle.items() if is_idle}
+        return options._replace(**cleared)
 
     def in_blocks(self, label: str, size: int, function: Callable[[slice], R]) -> list[R]:
         """`function` of each block of `size` rows. Blocks do not depend on the number of threads."""
@@ -102,6 +121,9 @@ class Material:
 
     def _keep_listed(self, listed: list[str]) -> None:
         core = self.original._core
+        # A classifier reads this token at the end of every text, whatever the task's words are.
+        if self.contents.classifier is not None and core.index("</s>") >= 0 and "</s>" not in listed:
+            listed = [*listed, "</s>"]
 
         def look_up(at: slice) -> tuple[np.ndarray, np.ndarray]:
             vectors, indexes = core.vectors(listed[at])
@@ -125,7 +147,7 @@ class Material:
     def _rehash(self, buckets: int) -> None:
         """Each new row starts as the mean of the rows that fall on it, weighted by their use."""
         ngrams = self.ngrams
-        if ngrams is None or buckets == ngrams.slots:
+        if ngrams is None:
             return
         use = np.full(ngrams.slots, 1e-3) * (self.bucket_lengths > 0)
         use += np.bincount(kernels.ngram_buckets(self.words, ngrams)[0], minlength=ngrams.slots)
@@ -158,7 +180,13 @@ class Material:
         self.projection, self.dim = np.ascontiguousarray(axes, np.float32), len(axes)
 
     def projected(self, rows: np.ndarray) -> np.ndarray:
-        return rows if self.projection is None else rows @ self.projection.T
+        if self.projection is None:
+            return rows
+        with np.errstate(over="ignore", invalid="ignore"):
+            projected = rows @ self.projection.T
+        if not np.isfinite(projected).all():
+            raise SourceError(f"{self.name}: its values are too near the limit of float32 to be projected")
+        return projected
 
     def word_rows(self, picks: np.ndarray) -> np.ndarray:
         """The finished vectors of the candidates at `picks`."""

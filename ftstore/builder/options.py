@@ -71,6 +71,9 @@ class Options(NamedTuple):
         for name, allowed in [("codec", CODECS), ("tokenizer", NAMES)]:
             if getattr(self, name) not in (None, *allowed):
                 raise OptionError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}")
+        for name in ("index", "lower"):
+            if getattr(self, name) not in (None, True, False):
+                raise OptionError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if self.corpus == "-":
             raise OptionError("corpus must be a file, not standard input: it is read more than once")
         floor, ceiling = self.min_words, self.max_words

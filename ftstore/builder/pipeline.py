@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ftstore.builder.demand import Demand
 from ftstore.builder.material import Material
 from ftstore.builder.options import Options
 from ftstore.builder.packing import Packer
-from ftstore.builder.planner import BOUNDED_WORDS, Planner
+from ftstore.builder.planner import BOUNDED_WORDS, Planner, TooSmallError
 from ftstore.builder.promises import LIMITS, keep_decisions, reach_limits
 from ftstore.builder.report import Gauge, Report, lost_words
 from ftstore.contents import Contents
@@ -123,19 +124,35 @@ def _compress(material: Material, notes: dict[str, Any]) -> Contents:
         )
         if fits(contents):
             return contents
-    contents = _plan_and_pack(material, notes)
-    before = size_of(material.contents)
-    if (
-        quantized
-        and options.codec is None
-        and budget is None
-        and options.vocab is None
-        and size_of(contents) > before
-    ):
-        # Asking for fewer words or dimensions must not make a quantized model grow.
-        material.options = options._replace(size=before)
-        return _plan_and_pack(material, notes)
+    contents = _planned(material, notes)
+    if not quantized or options.codec is not None or budget is not None or options.vocab is not None:
+        return contents
+    # Asking for fewer words or dimensions must not make a quantized model grow, nor cost it more words.
+    index_size = size_of(contents) - size_of(contents._replace(search_index=None))
+    ceiling = size_of(material.contents._replace(search_index=None)) + index_size
+    if size_of(contents) > ceiling:
+        floor, index = contents.vocabulary.words.size, bool(index_size)
+        material.options = options._replace(size=ceiling, min_words=floor, index=index)
+        with suppress(TooSmallError):
+            return _planned(material, notes)
     return contents
+
+
+def _planned(material: Material, notes: dict[str, Any]) -> Contents:
+    """With few labels, most of a classifier's row has no effect. Under a tight size, that part goes."""
+    options, budget = material.options, material.options.budget
+    if material.contents.classifier is None or budget is None or options.dim or options.codec:
+        return _plan_and_pack(material, notes)
+    _, spread, axes = np.linalg.svd(material.original._core.label_rows(), full_matrices=False)
+    axes = axes[spread >= 1e-6 * spread[0]]
+    if len(axes) > 0.75 * material.dim:
+        return _plan_and_pack(material, notes)
+    buckets = int((material.bucket_lengths > 0).sum()) if options.max_ngrams is None else options.max_ngrams
+    if budget >= 4 * len(axes) * ((options.max_words or material.words.size) + buckets):
+        with suppress(TooSmallError):
+            return _plan_and_pack(material, notes)
+    material.project(axes)
+    return _plan_and_pack(material, notes)
 
 
 def _plan_and_pack(material: Material, notes: dict[str, Any]) -> Contents:
@@ -157,13 +174,6 @@ def _classifier_metric(material: Material) -> np.ndarray | None:
     if classifier is None or budget is None:
         return None
     output = material.original._core.label_rows().astype(np.float64)
-    _, spread, axes = np.linalg.svd(output, full_matrices=False)
-    axes = axes[spread >= 1e-6 * spread[0]]
-    # With few labels, most of a row has no effect at all. It goes, unless there is room to spare.
-    rows = material.words.size + int((material.bucket_lengths > 0).sum())
-    free = material.options.dim is None and material.options.codec is None and material.projection is None
-    if free and len(axes) <= 0.75 * material.dim and budget < 4 * len(axes) * rows:
-        material.project(axes)
     if classifier.loss == "softmax" and len(output) > 1:
         output -= output.mean(axis=0)
     return np.ascontiguousarray(np.transpose(np.linalg.qr(material.projected(output), "r")), np.float32)

@@ -39,6 +39,10 @@ _UNLISTED_ERROR, _UNLISTED_RATIO = 0.02, 30
 _WORST_CLASSIFIER_ERROR = 0.008
 
 
+class TooSmallError(OptionError):
+    """No plan fits the size."""
+
+
 class Plan(NamedTuple):
     words: Allocation  # over the candidate words
     ngrams: Allocation  # over the candidate buckets
@@ -152,7 +156,7 @@ class Planner:
         """The plan with the least error that fits."""
         plan = self._fill(budget)
         if (smallest := self.size_of(plan)) > budget:
-            raise OptionError(
+            raise TooSmallError(
                 f"{self.material.name} does not fit in {format_size(budget)} with these options: "
                 f"the smallest size that works is {smallest} bytes ({format_size(smallest)})"
             )
@@ -167,12 +171,12 @@ class Planner:
             size = self.size_of(plan)
             if size > budget:
                 break
-            if size >= min(_FULL * budget, self.size_of(best)):
+            if size >= _FULL * budget or self.size_of(best) < _FULL * budget:
                 best = plan
         return best
 
     def _fill(self, budget: int) -> Plan:
-        """The best plan that uses the budget; else the fullest within it; else the smallest."""
+        """The best plan within the budget, or else the smallest plan."""
         usable = tuple(offer for offer in self.word_menu if offer.error <= _WORST_WORD_ERROR)
         # With few words, the smallest codes are not the smallest file, since codebooks cost bytes too.
         hull = frontier(self.word_menu)
@@ -196,8 +200,10 @@ class Planner:
         for word_menu, ngram_menu in menus:
             if word_menu and (ngram_menu or not self.ngram_menu):
                 plans += self._plans_within(budget, word_menu, ngram_menu)
-        full = [plan for plan in plans if self.size_of(plan) >= _FULL * budget]
-        return min(full, key=self._predicted_error) if full else max(plans, key=self.size_of)
+        # Of two that are about as good, take the one that uses the budget.
+        return min(
+            plans, key=lambda p: self._predicted_error(p) * (1 if self.size_of(p) >= _FULL * budget else 2)
+        )
 
     def _predicted_error(self, plan: Plan) -> float:
         return total_error(self.words, plan.words) + total_error(self.ngrams, plan.ngrams)
@@ -255,7 +261,7 @@ class Planner:
         for balance in (0.01, 0.03, 0.1, 0.3):
             weight = (shares + balance / self.demand.size) * np.linspace(1, 0.99, self.demand.size)
             words = self._within(self.words._replace(weight=weight), menu, True, limits, None)
-            tries.append((words.record_bytes, balance, words, weight))
+            tries.append((words.size, balance, words, weight))
         _, _, words, weight = min(tries, key=lambda attempt: attempt[:2])
         # Rows that the options rule out are lost at any price, so they do not count against the goal.
         counted = np.where(self.ngrams.drop < 0, 0, self.ngrams.weight)
@@ -284,10 +290,18 @@ class Planner:
             price = bisect(excess, CHEAPEST, DEAREST, 0.005)[0]
             return price, excess(price)
 
-        price, _ = price_for(menu)
-        short = shortlist(stakes, menu, price, self._tier_bytes(words), _MOST_TIERS)
-        short_price, over = price_for(short)
-        return allocate(stakes, short, short_price) if over <= 0 else allocate(stakes, menu, price)
+        def cheapest(offers: Menu) -> Allocation:
+            price, _ = price_for(offers)
+            short = shortlist(stakes, offers, price, self._tier_bytes(words), _MOST_TIERS)
+            short_price, over = price_for(short)
+            return allocate(stakes, short, short_price) if over <= 0 else allocate(stakes, offers, price)
+
+        best = cheapest(menu)
+        if 20 * best.codebook_bytes < best.size:
+            return best
+        # Prices do not see what codebooks cost, and a small table may do better with none.
+        plain = cheapest(tuple(offer for offer in menu if not offer.codec.own_bytes))
+        return min(best, plain, key=lambda allocation: allocation.size)
 
 
 def _limited(drop: np.ndarray, floor: int | None, ceiling: int | None) -> np.ndarray:

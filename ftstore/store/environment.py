@@ -33,7 +33,7 @@ class Environment:
         # While LMDB is closed, as after a fork, this keeps the inode's number from going to another store.
         self._descriptor = os.open(self.path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
-        self.writable = _prepare_for_writing(self.path)
+        self.writable = False
 
     @classmethod
     def acquire(cls, folder: str) -> "Environment":
@@ -44,6 +44,8 @@ class Environment:
             if shared is None:
                 shared = _by_inode[inode] = cls(folder, inode)
             shared.folder = folder
+            if not shared._users:  # one that was closed may linger until it is collected
+                shared.writable = _prepare_for_writing(shared.path)
             shared._users += 1
             return shared
 
