@@ -76,6 +76,17 @@ def test_pq_decodes_to_its_nearest_centroids(size, dim, data):
     assert_allclose(np.linalg.norm(decoded, axis=1, keepdims=True), sizes, rtol=2.1e-3)
 
 
+@pytest.mark.parametrize("stages", [2, 3, 4])
+@given(dim=st.integers(60, 200))
+def test_stages_of_cells_add_up(stages, dim):
+    rng, gain = np.random.default_rng(dim), random_rows(1, dim)[0]
+    codebooks = rng.integers(-128, 128, (stages, 300, dim), dtype=np.int8)
+    codes = rng.integers(300, size=(stages, 7, 1), dtype=np.uint16)
+    parts = tuple(Part(*pair, ((1, dim),), gain) for pair in zip(codes, codebooks, strict=True))
+    expected = sum(codebook[column[:, 0]] * gain for column, codebook in zip(codes, codebooks, strict=True))
+    assert_allclose(decode(Tier(7, parts), dim), expected, atol=1e-3)
+
+
 # What 256 ideal centroids leave of Gaussian noise in 2, 3 and 4 dimensions, with a tenth to spare.
 @pytest.mark.parametrize(("code_bytes", "distortion"), [(24, 0.0100), (16, 0.039), (12, 0.11)])
 def test_pq_error_is_near_the_best_possible(tmp_path, code_bytes, distortion):

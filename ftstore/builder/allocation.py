@@ -97,6 +97,10 @@ def shortlist(stakes: Stakes, menu: Menu, price: float, tier_bytes: int, most: i
         )
 
     used = tuple(offer for offer, count in zip(allocation.menu, allocation.counts, strict=True) if count)
+    # A tier that is far more exact than the table needs gains next to nothing, and slows the commonest rows.
+    mean = float(stakes.weight @ allocation.errors(0)) / max(sums[-1], 1e-300)
+    while len(used) > 1 and 5 * used[1].error < mean:
+        used = used[1:]
     while len(used) > 1:
         fewer = min((used[:i] + used[i + 1 :] for i in range(len(used))), key=cost)
         if len(used) <= most and cost(fewer) > cost(used):

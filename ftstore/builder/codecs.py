@@ -113,9 +113,12 @@ class Int8(Codec):
 class Cells:
     """One stage of coarse centroids over whole rows, kept as int8."""
 
-    def __init__(self, centroids: np.ndarray) -> None:
-        self.gain = np.maximum(np.abs(centroids).max(axis=0) / 127, 1e-12).astype(np.float32)
-        self.codebook = np.rint(centroids / self.gain).astype(np.int8)
+    def __init__(self, centroids: np.ndarray, gain: np.ndarray | None = None) -> None:
+        """Later stages take the first one's `gain`, so that the reader can add them as integers."""
+        if gain is None:
+            gain = np.maximum(np.abs(centroids).max(axis=0) / 127, 1e-12).astype(np.float32)
+        self.gain = gain
+        self.codebook = np.rint(centroids / gain).clip(-127, 127).astype(np.int8)
         self.centroids = self.codebook * self.gain
         self.code_type = np.uint8 if len(centroids) <= 256 else np.uint16
 
@@ -175,9 +178,7 @@ class Product(Codec):
 
     @property
     def shared_bytes(self) -> int:
-        return 4 * self.dim + sum(
-            stage.codebook.nbytes + stage.gain.nbytes for stage in self.quantizer.stages
-        )
+        return 8 * self.dim + sum(stage.codebook.nbytes for stage in self.quantizer.stages)
 
     def encode(self, rows: np.ndarray) -> list[np.ndarray]:
         quantizer, residuals = self.quantizer, directions(rows)

@@ -62,12 +62,14 @@ def _fit_quantizer(
     residuals, test = residuals[rng.permutation(wanted)], directions(test)
     fitted: list[Cells] = []
     for _ in range(max(stages, 1)):
-        stage = Cells(clustering.kmeans(residuals[: 40 * cells], cells, 7))
+        stage = Cells(
+            clustering.kmeans(residuals[: 40 * cells], cells, 7), fitted[0].gain if fitted else None
+        )
         before, after = float(np.square(test).sum()), test.copy()
         stage.subtract(after)
         # Halving the residual's energy is worth half a bit in each dimension of each row.
         saved = size * dim / 16 * np.log2((before + 1e-9) / (float(np.square(after).sum()) + 1e-9))
-        if fitted and saved < stage.codebook.nbytes + 4 * dim + size * np.dtype(stage.code_type).itemsize:
+        if fitted and saved < stage.codebook.nbytes + size * np.dtype(stage.code_type).itemsize:
             break
         stage.subtract(residuals)
         fitted.append(stage)

@@ -8,7 +8,8 @@ from cython.cimports.libc.math import sqrt, sqrtf
 from cython.cimports.libc.stdint import int8_t, int16_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy, memset
 
-# Element types, as their size in bytes.
+# Stored element types go by their size in bytes. INT16 is only ever a sum of INT8.
+INT16 = cython.declare(cython.const[cython.int], -2)
 INT8 = cython.declare(cython.const[cython.int], 1)
 FLOAT16 = cython.declare(cython.const[cython.int], 2)
 
@@ -41,6 +42,8 @@ def load_value(values: cython.p_uchar, index: cython.Py_ssize_t, element: cython
     value: cython.float = 0
     if element == INT8:
         return cython.cast(cython.pointer[int8_t], values)[index]
+    if element == INT16:
+        return cython.cast(cython.pointer[int16_t], values)[index]
     if element == FLOAT16:
         half: uint32_t = load_uint16(values + 2 * index)
         # Move the fields into place, then multiply by 2**112 to correct the exponent's bias.
@@ -63,24 +66,32 @@ def add_elements(
 ) -> cython.void:
     # Left to itself the compiler would finish with up to 31 single steps; fours are much quicker.
     whole = size & (~15 if element == 4 else ~31)
-    four = cython.declare(cython.float[4])
+    four, window = cython.declare(cython.float[4]), cython.declare(cython.float[32])
     if gain == cython.NULL:
         for i in range(whole):
             out[i] += weight * load_value(values, i, element)
     else:
         for i in range(whole):
             out[i] += weight * (gain[i] * load_value(values, i, element))
+    skipped: cython.Py_ssize_t = 0
+    if element != 4 and 32 <= whole < size:
+        # Only a long run converts to float as a vector, so convert the last 32 and go on from those.
+        skipped = size - 32
+        for k in range(32):
+            window[k] = load_value(values, skipped + k, element)
+        values, element = cython.cast(cython.p_uchar, window), 4
     while whole + 4 <= size:
         for k in range(4):
-            four[k] = load_value(values, whole + k, element)
+            four[k] = load_value(values, whole - skipped + k, element)
         if gain != cython.NULL:
             for k in range(4):
                 four[k] *= gain[whole + k]
         for k in range(4):
-            out[whole + k] += weight * four[k]
+            four[k] = out[whole + k] + weight * four[k]
+        memcpy(out + whole, four, 16)
         whole += 4
     for k in range(size & 3):
-        value = load_value(values, whole + k, element)
+        value = load_value(values, whole - skipped + k, element)
         out[whole + k] += weight * (value if gain == cython.NULL else gain[whole + k] * value)
 
 
@@ -98,6 +109,8 @@ def add_values(
     """out += weight * gain * values. Each call below inlines to a loop for its own element type."""
     if element == INT8:
         add_elements(out, values, 1, gain, weight, size)
+    elif element == INT16:
+        add_elements(out, values, -2, gain, weight, size)
     elif element == FLOAT16:
         add_elements(out, values, 2, gain, weight, size)
     else:
@@ -112,6 +125,29 @@ def add_floats(
     out: cython.p_float, values: cython.p_float, weight: cython.float, size: cython.Py_ssize_t
 ) -> cython.void:
     add_elements(out, cython.cast(cython.p_uchar, values), 4, cython.NULL, weight, size)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def sum_int8(
+    out: cython.pointer[int16_t],
+    first: cython.p_uchar,
+    second: cython.p_uchar,
+    third: cython.p_uchar,
+    size: cython.Py_ssize_t,
+) -> cython.void:
+    """`size` is at least 64, and `third` may be NULL. The last run overlaps the one before it."""
+    run = cython.declare(int16_t[64])
+    for number in range((size + 63) >> 6):
+        start = min(64 * number, size - 64)
+        for k in range(64):
+            run[k] = cython.cast(int8_t, first[start + k]) + cython.cast(int8_t, second[start + k])
+        if third != cython.NULL:
+            for k in range(64):
+                run[k] += cython.cast(int8_t, third[start + k])
+        memcpy(out + start, run, 128)
 
 
 @cython.cfunc

@@ -170,7 +170,13 @@ def bind_tier(view: cython.pointer[TierView], tier: Any, pinned: list) -> cython
         cython.pointer[PartView], allocate(view.part_count * cython.sizeof(PartView), pinned)
     )
     for p in range(view.part_count):
-        bind_part(view.parts + p, tier.parts[p], records, pinned)
+        part = view.parts + p
+        bind_part(part, tier.parts[p], records, pinned)
+        cells: cython.bint = (
+            part.subspaces == 1 and part.element == 1 and part.width >= 64 and not part.in_basis
+        )
+        view.summed += cells and view.summed == p < 3 and part.gain == view.parts.gain
+    view.summed *= view.summed > 1
 
 
 @cython.cfunc

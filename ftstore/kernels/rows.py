@@ -1,10 +1,10 @@
 """The one decoder: from a row's number to its values, under any codec."""
 
 import cython
-from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.libc.stdint import int16_t, int64_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.arith import add_floats, add_values, float_from_bits, load_uint16
+from ftstore.kernels.arith import INT16, add_floats, add_values, float_from_bits, load_uint16, sum_int8
 
 # These mirror ftstore.contents. binding.py fills them, and checks every size that they hold.
 PartView = cython.struct(
@@ -33,6 +33,7 @@ TierView = cython.struct(
     bounds=cython.p_uchar,
     bound_levels=cython.p_float,
     part_count=cython.int,
+    summed=cython.int,  # 0, or the 2 or 3 first parts: int8 cells under one gain, which add up as integers
     parts=cython.pointer[PartView],
 )
 TableView = cython.struct(
@@ -72,6 +73,36 @@ def code_at(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def checked_code(
+    part: cython.pointer[PartView],
+    codes: cython.p_uchar,
+    index: cython.Py_ssize_t,
+    work: cython.pointer[Work],
+) -> cython.Py_ssize_t:
+    code = code_at(part, codes, index)
+    if code >= part.centroids:
+        work.damaged, code = True, 0
+    return code
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def cell_of(
+    part: cython.pointer[PartView], record: cython.Py_ssize_t, work: cython.pointer[Work]
+) -> cython.p_uchar:
+    """A part with one subspace is read in place."""
+    return (
+        part.codebook
+        + checked_code(part, part.codes + record * part.stride, 0, work) * part.width * part.element
+    )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def copy_centroids(
     out: cython.p_uchar,
     codes: cython.p_uchar,
@@ -105,14 +136,9 @@ def gather(
         count, size = part.run_count[run], part.run_width[run] * part.element
         step = 0 if part.shared else size * part.centroids
         # A constant size turns each memcpy into one load and one store.
-        if checked or part.subspaces == 1:
+        if checked:
             for j in range(count):
-                code = code_at(part, codes, j)
-                if code >= part.centroids:
-                    work.damaged, code = True, 0
-                if part.subspaces == 1:
-                    return codebook + code * size
-                memcpy(out + j * size, codebook + j * step + code * size, size)
+                memcpy(out + j * size, codebook + j * step + checked_code(part, codes, j, work) * size, size)
         elif size == 8:
             copy_centroids(out, codes, codebook, count, 8, step)
         elif size == 12:
@@ -188,10 +214,20 @@ def add_record(
         weight *= tier.scale_levels[tier.scales[record * tier.scale_stride]]
     elif tier.scales != cython.NULL:
         weight *= float_from_bits(load_uint16(tier.scales + record * tier.scale_stride) << 15)
-    for p in range(tier.part_count):
+    if tier.summed:
+        part = tier.parts
+        third = (
+            cell_of(part + 2, record, work) if tier.summed == 3 else cython.cast(cython.p_uchar, cython.NULL)
+        )
+        sums = cython.cast(cython.pointer[int16_t], work.gathered)
+        sum_int8(sums, cell_of(part, record, work), cell_of(part + 1, record, work), third, part.width)
+        add_values(out, work.gathered, INT16, part.gain, weight, part.width)
+    for p in range(tier.summed, tier.part_count):
         part = tier.parts + p
         values = part.codes + record * part.stride
-        if part.codebook != cython.NULL:
+        if part.subspaces == 1:
+            values = cell_of(part, record, work)
+        elif part.subspaces:
             values = gather(part, values, work)
         target = work.coefficients + table.pending if part.in_basis else out
         add_values(target, values, part.element, part.gain, weight, part.width)
