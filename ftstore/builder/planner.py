@@ -17,7 +17,7 @@ from ftstore.builder.allocation import (
     total_error,
     without_opened,
 )
-from ftstore.builder.codecs import Product
+from ftstore.builder.codecs import Int8, Product
 from ftstore.builder.demand import Demand, Emphasis
 from ftstore.builder.menus import Menu, fit_menu
 from ftstore.builder.options import format_size
@@ -248,11 +248,7 @@ class Planner:
 
     def _meet(self, goals: Goals) -> Plan:
         if self.demand.supervised:
-            words = self._within(self.words, self.word_menu, True, [(self.words.weight, goals.text)], None)
-            return self._plan(
-                words,
-                self._within(self.ngrams, self.ngram_menu, False, [(self.ngrams.weight, goals.text)], None),
-            )
+            return self._keep_precision(goals.text)
         shares, evenly = self.material.use.stored, np.ones(self.demand.size)
         limits = [(shares, goals.text), (evenly, goals.vocabulary)]
         menu = tuple(offer for offer in self.word_menu if offer.error <= _WORST_WORD_ERROR)
@@ -269,6 +265,14 @@ class Planner:
         dropped = self.demand.drop_factor / self.demand.coding_factor
         ngrams = self._within(self.ngrams, self.ngram_menu, False, [(counted, share)], dropped)
         return self._plan(words, ngrams)._replace(order=np.argsort(-weight, kind="stable"))
+
+    def _keep_precision(self, error: float) -> Plan:
+        words = self._within(self.words, self.word_menu, True, [(self.words.weight, error)], None)
+        menu, ngrams = self.ngram_menu, self.material.ngrams
+        if ngrams is not None and (self.ngrams.drop > 0).sum() == ngrams.slots:
+            # Under a single codec, a table of every bucket needs no map, which saves a third of the time.
+            menu = tuple(o for o in menu if isinstance(o.codec, Int8) and o.error <= 20 * error) or menu
+        return self._plan(words, self._within(self.ngrams, menu, False, [(self.ngrams.weight, error)], None))
 
     def _within(
         self,

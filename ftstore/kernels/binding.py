@@ -222,7 +222,7 @@ def bind_hashing(view: cython.pointer[NgramsView], ngrams: Any) -> cython.void:
     )
     require(0 <= ngrams.minn < 2**31 and 0 <= ngrams.maxn <= MAX_NGRAM, "the n-gram lengths are out of range")
     view.minn, view.maxn, view.buckets, view.fold = ngrams.minn, ngrams.maxn, ngrams.buckets, ngrams.fold
-    view.count_missing = bool(ngrams.count_missing)
+    view.inverse, view.count_missing = 2**32 // int(ngrams.buckets), bool(ngrams.count_missing)
 
 
 @cython.cfunc

@@ -1,7 +1,7 @@
 """From a word to its n-grams' buckets, and from buckets to rows."""
 
 import cython
-from cython.cimports.libc.stdint import uint32_t
+from cython.cimports.libc.stdint import uint32_t, uint64_t
 from cython.cimports.libc.string import memchr
 
 from ftstore.kernels.rows import TableView, TierView, Work, add_record, record_of, tier_of, touch
@@ -11,6 +11,7 @@ NgramsView = cython.struct(
     minn=cython.int,
     maxn=cython.int,
     buckets=uint32_t,  # 0: the model has no hashed rows
+    inverse=uint64_t,  # 2**32 // buckets
     fold=uint32_t,
     count_missing=cython.bint,
     table=TableView,
@@ -41,7 +42,7 @@ def enqueue_ngrams(
 ) -> cython.Py_ssize_t:
     """Queue the n-grams of "<word>" from byte `start` on. Returns where to resume, or -1 when done."""
     end = word.size + 2
-    minn, maxn, buckets = ngrams.minn, ngrams.maxn, ngrams.buckets
+    minn, maxn, buckets, inverse = ngrams.minn, ngrams.maxn, ngrams.buckets, ngrams.inverse
     if maxn == 0 or is_end_of_sentence(word):
         return -1
     while start < end:
@@ -63,7 +64,9 @@ def enqueue_ngrams(
                 if first == 0 or at == end:  # a lone bracket is no n-gram
                     continue
             if length >= minn:
-                enqueue(ngrams, queue, state % buckets)
+                # state % buckets, without a division: the quotient is short by one at most.
+                rest: uint32_t = state - cython.cast(uint32_t, state * inverse >> 32) * buckets
+                enqueue(ngrams, queue, rest - buckets if rest >= buckets else rest)
     return -1
 
 
@@ -71,9 +74,10 @@ def enqueue_ngrams(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def block_of(ngrams: cython.pointer[NgramsView], bucket: uint32_t, work: cython.pointer[Work]) -> Span:
+def block_of(
+    ngrams: cython.pointer[NgramsView], tiers: cython.int, bucket: uint32_t, work: cython.pointer[Work]
+) -> Span:
     """The low bytes of those buckets in this one's block that have a row."""
-    tiers = ngrams.table.tier_count
     here = ngrams.starts + cython.cast(cython.Py_ssize_t, bucket >> 8) * tiers
     begin: cython.Py_ssize_t = 0
     end: cython.Py_ssize_t = 0
@@ -108,9 +112,12 @@ def place_in(ngrams: cython.pointer[NgramsView], block: Span, low: cython.uchar)
 @cython.nogil
 @cython.exceptval(check=False)
 def row_in(
-    ngrams: cython.pointer[NgramsView], block: Span, bucket: uint32_t, work: cython.pointer[Work]
+    ngrams: cython.pointer[NgramsView],
+    tiers: cython.int,
+    block: Span,
+    bucket: uint32_t,
+    work: cython.pointer[Work],
 ) -> cython.Py_ssize_t:
-    tiers = ngrams.table.tier_count
     here = ngrams.starts + cython.cast(cython.Py_ssize_t, bucket >> 8) * tiers
     place = place_in(ngrams, block, bucket & 255)
     row: cython.Py_ssize_t = -1
@@ -134,7 +141,34 @@ def find_bucket(
     """The bucket's row, or -1 if it has none."""
     if ngrams.starts == cython.NULL:
         return bucket
-    return row_in(ngrams, block_of(ngrams, bucket, work), bucket, work)
+    tiers = ngrams.table.tier_count
+    return row_in(ngrams, tiers, block_of(ngrams, tiers, bucket, work), bucket, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find_queued(
+    ngrams: cython.pointer[NgramsView],
+    tiers: cython.int,
+    buckets: cython.pointer[uint32_t],
+    size: cython.Py_ssize_t,
+    rows: cython.p_Py_ssize_t,
+    work: cython.pointer[Work],
+) -> cython.Py_ssize_t:
+    """List the rows of the buckets that have one. The first loop starts the second one's cache misses."""
+    blocks = cython.declare(Span[320])
+    touched: cython.uchar = 0
+    found: cython.Py_ssize_t = 0
+    for i in range(size):
+        blocks[i] = block_of(ngrams, tiers, buckets[i], work)
+        touched ^= (blocks[i].data + (blocks[i].size >> 1) - (blocks[i].data > ngrams.lows))[0]
+    work.touched = touched
+    for i in range(size):
+        rows[found] = row_in(ngrams, tiers, blocks[i], buckets[i], work)
+        found += rows[found] >= 0
+    return found
 
 
 @cython.cfunc
@@ -149,22 +183,21 @@ def drain(
     """Add the queued buckets' rows to `out`, unless it is NULL. Returns their share of the divisor."""
     tiers = cython.declare(cython.pointer[TierView][320])
     records = cython.declare(cython.Py_ssize_t[320])
-    blocks = cython.declare(Span[320])
     table = cython.address(ngrams.table)
     size, queue.size = queue.size, 0
     if out == cython.NULL and ngrams.count_missing:
         return size
     found: cython.Py_ssize_t = 0
-    touched: cython.uchar = 0
-    # Each loop starts the cache misses that the next one would otherwise meet one by one.
-    mapped: cython.bint = ngrams.starts != cython.NULL
-    for i in range(size if mapped and table.rows else 0):
-        blocks[i] = block_of(ngrams, queue.buckets[i], work)
-        touched ^= (blocks[i].data + (blocks[i].size >> 1) - (blocks[i].data > ngrams.lows))[0]
-    for i in range(size if table.rows else 0):
-        records[found] = row_in(ngrams, blocks[i], queue.buckets[i], work) if mapped else queue.buckets[i]
-        found += records[found] >= 0
+    if ngrams.starts == cython.NULL:
+        found = size
+        for i in range(size):
+            records[i] = queue.buckets[i]
+    elif table.rows and table.tier_count == 1:  # every .ftz: the constant removes the loops over tiers
+        found = find_queued(ngrams, 1, queue.buckets, size, records, work)
+    elif table.rows:
+        found = find_queued(ngrams, table.tier_count, queue.buckets, size, records, work)
     if out != cython.NULL:
+        touched: cython.uchar = 0
         for i in range(found):
             tiers[i] = tier_of(table, records[i])
             records[i] = record_of(tiers[i], records[i])

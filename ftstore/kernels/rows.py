@@ -118,6 +118,10 @@ def copy_centroids(
         for k in range(8):
             memcpy(out + (j + k) * size, codebook + (eight >> 8 * k & 255) * size, size)
         j += 8
+    while j + 4 <= count:
+        for k in range(4):
+            memcpy(out + (j + k) * size, codebook + (j + k) * step + codes[j + k] * size, size)
+        j += 4
     while j < count:
         memcpy(out + j * size, codebook + j * step + codes[j] * size, size)
         j += 1
