@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import bench_sources
 import contenders
 import harness
 import models
@@ -63,15 +64,17 @@ def ours(path: Path, words: list[str], threads: int) -> dict[str, float]:
 
 def matrix_seconds(path: Path, words: list[str]) -> float:
     """From nothing but the imports to the matrix."""
-    if path == models.GERMAN:
-        import gensim.models  # noqa: F401
+    from gensim.models import KeyedVectors
+
     start = time.perf_counter()
-    if path == models.GERMAN:
-        model, matrix = contenders.load_gensim(path), np.zeros((len(words) + 1, 300), np.float32)
-        for row, word in enumerate(words, 1):
-            matrix[row] = model[word]
-    else:
+    if path.suffix == ".fts":
         ftstore.open(path).embedding_matrix(words)
+        return time.perf_counter() - start
+    native = path.suffix == ".kv"
+    model = KeyedVectors.load(str(path)) if native else KeyedVectors.load_word2vec_format(path, binary=True)
+    matrix = np.zeros((len(words) + 1, model.vector_size), np.float32)
+    for row, word in enumerate(words, 1):
+        matrix[row] = model[word]
     return time.perf_counter() - start
 
 
@@ -116,11 +119,18 @@ def main() -> None:
                 verdict(own["private"] < 5),
             ]
         )
-    task = list(ftstore.open(path))[::10]
-    peer_time, own_time = (
-        min(harness.isolated(matrix_seconds, p, task) for _ in range(3)) for p in (models.GERMAN, path)
-    )
-    rows.append(row("German: open and a 50,000-word matrix", peer_time, own_time, 50))
+    task = [word for word in ftstore.open(path) if word.split() == [word]][::9][:50_000]
+    if not bench_sources.BINARY.exists():
+        bench_sources.write_input(bench_sources.BINARY)
+    own_time = min(harness.isolated(matrix_seconds, path, task) for _ in range(3))
+    for kind, file in [
+        ("word2vec binary", bench_sources.BINARY),
+        ("gensim's own", contenders.gensim_german()),
+    ]:
+        peer_time = min(harness.isolated(matrix_seconds, file, task) for _ in range(3))
+        rows.append(
+            row(f"German: open and a 50,000-word matrix; gensim loads {kind}", peer_time, own_time, 50)
+        )
     harness.print_table(["per query", "gensim", "ftstore", "ratio", "target", ""], rows)
     harness.print_table(["", "measured", "target", ""], notes)
 

@@ -35,7 +35,7 @@ _FULL = 0.97  # of a size
 _WORST_WORD_ERROR = 0.15
 # A dropped word may keep a fine vector, but it is slower to look up and no search finds it.
 # That counts as this much error, but as less in a file whose other errors are far smaller.
-_UNLISTED_ERROR, _UNLISTED_RATIO = 0.02, 30
+_UNLISTED_ERROR, _UNLISTED_RATIO = 0.042, 25
 _WORST_CLASSIFIER_ERROR = 0.008
 
 
