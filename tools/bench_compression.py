@@ -122,7 +122,7 @@ def compare(
         [
             "ftstore's share of that error",
             f"target {fraction}",
-            *(f"{share:.2f}" for share in own / best),
+            *(f"{share:.2f}" if share < 10 else "above 10" for share in own / best),
             verdict(met),
         ],
     ]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ftstore import kernels
 from ftstore.builder.menus import Menu, Offer
 
 CHEAPEST, DEAREST = 1e-120, 1e120  # prices at which only error counts, and only bytes
@@ -19,7 +20,7 @@ DROPPED = -1
 class Stakes(NamedTuple):
     weight: np.ndarray  # the error that a row causes is its weight times its codec's error
     drop: np.ndarray  # the error if it is left out; inf: it must be kept; -1: it must go
-    overhead: np.ndarray | float  # a kept row's bytes beside its record
+    overhead: np.ndarray  # a kept row's bytes beside its record
 
 
 class Allocation(NamedTuple):
@@ -32,7 +33,7 @@ class Allocation(NamedTuple):
 
     @property
     def counts(self) -> np.ndarray:
-        return np.bincount(self.choice + 1, minlength=len(self.menu) + 1)[1:]
+        return np.array([np.count_nonzero(self.choice == place) for place in range(len(self.menu))], np.int64)
 
     @property
     def codebook_bytes(self) -> int:
@@ -71,15 +72,13 @@ def _thresholds(menu: Menu, price: float) -> list[float]:
 
 def allocate(stakes: Stakes, menu: Menu, price: float) -> Allocation:
     menu = frontier(menu)
-    choice = np.zeros(len(stakes.weight), np.int8)
     if not menu:
-        return Allocation(menu, choice + DROPPED)
-    for threshold in _thresholds(menu, price):
-        choice += stakes.weight < threshold
-    sizes = np.array([offer.codec.row_bytes for offer in menu])[choice] + stakes.overhead
-    cost = stakes.weight * Allocation(menu, choice).errors(0) + price * sizes
-    choice[cost >= stakes.drop] = DROPPED
-    return Allocation(menu, choice)
+        return Allocation(menu, np.full(len(stakes.weight), DROPPED, np.int8))
+    errors, sizes = np.array([offer.error for offer in menu]), [offer.codec.row_bytes for offer in menu]
+    thresholds = np.array(_thresholds(menu, price), np.float64)
+    return Allocation(
+        menu, kernels.choose_codecs(*stakes, thresholds, errors, np.array(sizes, np.float64), price)
+    )
 
 
 def shortlist(stakes: Stakes, menu: Menu, price: float, tier_bytes: int, most: int) -> Menu:
@@ -121,13 +120,18 @@ def without_opened(menu: Menu, before: Allocation, after: Allocation) -> Menu:
 
 
 def bisect(
-    excess: Callable[[float], float], good: float, bad: float, tolerance: float
+    excess: Callable[[float], float], good: float, bad: float, tolerance: float, near: float | None = None
 ) -> tuple[float, float]:
-    """Narrow two prices, keeping `excess(good) <= 0`, until it is within `tolerance` of 0 or they meet."""
+    """Narrow two prices, keeping `excess(good) <= 0`, until it is within `tolerance` of 0 or they meet.
+
+    `near`, the answer to a similar problem, saves most of the steps.
+    """
     if excess(bad) <= 0:
         return bad, bad
-    for _ in range(48):
-        middle = float(np.sqrt(good) * np.sqrt(bad))
+    guesses = [] if near is None else [near * 2, near / 2, near * 1.1, near / 1.1]
+    for _ in range(52):
+        guesses = [guess for guess in guesses if min(good, bad) < guess < max(good, bad)]
+        middle = guesses.pop() if guesses else float(np.sqrt(good) * np.sqrt(bad))
         if (over := excess(middle)) > 0:
             bad = middle
             continue

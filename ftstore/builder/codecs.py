@@ -10,8 +10,6 @@ from ftstore import assemble, kernels
 from ftstore.builder import clustering
 from ftstore.contents import Contents, Ngrams, Part, Table, Tier
 
-_POINTS_PER_CENTROID = 120
-
 
 def lengths(rows: np.ndarray) -> np.ndarray:
     """Each row's length as float64, also where its square leaves float32's range."""
@@ -139,21 +137,21 @@ class Quantizer:
     share 256 centroids, which stay in the CPU's first cache and cost a few KB.
     """
 
-    def __init__(self, stages: Sequence[Cells], residuals: np.ndarray) -> None:
+    def __init__(self, stages: Sequence[Cells], residuals: np.ndarray, draft: bool = False) -> None:
         self.stages = stages
+        self._points, self._iterations = (256 * 30, 8) if draft else (256 * 120, 16)
         # The floor keeps a small sample that the stages fit exactly from ruling out other rows.
         spread = np.sqrt(np.mean(np.square(residuals), axis=0))
         self.gain = np.maximum(spread, max(1e-3 * spread.max(), 1e-6)).astype(np.float32)
         self.weights = np.square(self.gain / self.gain.max())
-        self._sample = residuals[: 256 * _POINTS_PER_CENTROID] / self.gain
+        self._sample = residuals / self.gain
         self._codebooks: dict[int, np.ndarray] = {}
 
     def codebook(self, width: int) -> np.ndarray:
         if width not in self._codebooks:
             subspaces = self._sample.shape[1] // width
-            wanted = 256 * _POINTS_PER_CENTROID
-            points = self._sample[: -(-wanted // subspaces), : subspaces * width].reshape(-1, width)
-            self._codebooks[width] = clustering.kmeans(np.ascontiguousarray(points), 256, 16)
+            points = self._sample[: -(-self._points // subspaces), : subspaces * width].reshape(-1, width)
+            self._codebooks[width] = clustering.kmeans(np.ascontiguousarray(points), 256, self._iterations)
         return self._codebooks[width]
 
 

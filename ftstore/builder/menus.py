@@ -75,7 +75,7 @@ def _fit_quantizer(
         fitted.append(stage)
         test, cells = after, min(cells, 1024 if size > 300_000 else 256)
     # The sample's own residuals are too small if the cells have learnt it by heart.
-    return Quantizer(fitted, np.concatenate([test, residuals[:2000]]))
+    return Quantizer(fitted, np.concatenate([test, residuals[:2000]]), draft=not stages)
 
 
 def _cell_count(rows: int) -> int:

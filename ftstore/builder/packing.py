@@ -45,10 +45,12 @@ class Packer:
         return frame._replace(dim=material.dim, classifier=classifier, projection=projection)
 
     def _kept_words(self, plan: Plan) -> np.ndarray:
-        """Tier after tier. A classifier's words matter by their effect, so only tiers disturb their order."""
-        if not self.demand.supervised:
-            return plan.order[plan.words.kept[plan.order]]
-        kept = np.flatnonzero(plan.words.kept)
+        """Tier after tier; within one by use, or in the source's order for a classifier."""
+        kept = (
+            np.flatnonzero(plan.words.kept)
+            if self.demand.supervised
+            else plan.order[plan.words.kept[plan.order]]
+        )
         return kept[np.argsort(plan.words.choice[kept], kind="stable")]
 
     def size_of(self, plan: Plan) -> int:

@@ -71,6 +71,7 @@ class Planner:
         self.word_menu = self._fit_words(np.arange(demand.size), 0)
         self.ngram_menu = self._fit_ngrams(np.arange(len(demand.buckets)), 0)
         self.refined, self.unlisted_error = False, 0.0
+        self.last_price: float | None = None
         self._weigh()
         if self.options.max_words is not None:
             self.dropped = self.words.drop < 0
@@ -108,7 +109,7 @@ class Planner:
         unasked = options.codec is None and options.max_ngrams is None and not demand.supervised
         floor = 0 if options.size is not None or unasked else None
         drop = _limited(weight * demand.drop_factor, floor, options.max_ngrams)
-        self.ngrams = Stakes(weight * demand.coding_factor, drop, 1.0)
+        self.ngrams = Stakes(weight * demand.coding_factor, drop, np.ones(len(drop)))
 
     def _plan(self, words: Allocation, ngrams: Allocation) -> Plan:
         return Plan(words, ngrams, self.order, self.mass, self.index, self.bounds)
@@ -231,9 +232,11 @@ class Planner:
                 words, ngrams = fewer
 
     def _bisect_size(self, budget: int, words: Menu, ngrams: Menu) -> tuple[float, Plan, Plan]:
-        good, bad = bisect(
-            lambda p: self.size_of(self._at(p, words, ngrams)) / budget - 1, DEAREST, CHEAPEST, 0.002
-        )
+        def excess(price: float) -> float:
+            return self.size_of(self._at(price, words, ngrams)) / budget - 1
+
+        good, bad = bisect(excess, DEAREST, CHEAPEST, 0.003, self.last_price)
+        self.last_price = good
         return good, self._at(good, words, ngrams), self._at(bad, words, ngrams)
 
     def for_goals(self, goals: Goals) -> Plan:

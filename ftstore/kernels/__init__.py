@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ftstore.kernels.call import is_missing, split_texts
     from ftstore.kernels.core import Core
     from ftstore.kernels.fitting import (
+        choose_codecs,
         gather_bytes,
         hash_words,
         nearest_codes,
@@ -35,6 +36,7 @@ __all__ = [
     "SCORED",
     "Core",
     "Reader",
+    "choose_codecs",
     "encode",
     "gather_bytes",
     "hash_words",

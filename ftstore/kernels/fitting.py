@@ -10,6 +10,7 @@ from cython.cimports.libc.string import memcpy, memset
 from ftstore.kernels.arith import add_floats, clear, float_from_bits
 from ftstore.kernels.binding import (
     FLOAT32,
+    FLOAT64,
     INT32,
     INT64,
     UINT8,
@@ -157,6 +158,31 @@ def nearest_codes(points: Any, centroids: Any, weights: Any) -> Any:
                     best = min(best, bits)
                 out[i * subspaces + j] = best & 255
     return codes
+
+
+def choose_codecs(
+    weight: Any, drop: Any, overhead: Any, thresholds: Any, errors: Any, sizes: Any, price: cython.double
+) -> Any:
+    """For each row, how many `thresholds` its weight is below, as int8; or -1 if dropping it costs less."""
+    size: cython.Py_ssize_t = weight.size
+    offers: cython.Py_ssize_t = errors.size
+    choices = np.empty(size, np.int8)
+    weights = cython.cast(cython.p_double, data_of(weight, FLOAT64, size))
+    drops = cython.cast(cython.p_double, data_of(drop, FLOAT64, size))
+    overheads = cython.cast(cython.p_double, data_of(overhead, FLOAT64, size))
+    steps = cython.cast(cython.p_double, data_of(thresholds, FLOAT64, offers - 1))
+    harms = cython.cast(cython.p_double, data_of(errors, FLOAT64, offers))
+    costs = cython.cast(cython.p_double, data_of(sizes, FLOAT64, offers))
+    out = cython.cast(cython.pointer[int8_t], data_of(choices, choices.dtype, size))
+    for i in range(size):
+        out[i] = -1
+        if drops[i] > price * costs[offers - 1]:
+            place: cython.int = 0
+            for step in range(offers - 1):
+                place += weights[i] < steps[step]
+            if weights[i] * harms[place] + price * (costs[place] + overheads[i]) < drops[i]:
+                out[i] = place
+    return choices
 
 
 def sum_rows(offsets: Any, members: Any, values: Any) -> Any:
