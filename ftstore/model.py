@@ -119,10 +119,8 @@ class Model(kernels.Reader):
         if not hasattr(key, "__iter__"):
             raise TypeError(f"index a model with a word or a list of words, not {type(key).__name__}")
         words = as_sequence(key)
-        vectors, indexes = self._lookup(words)
-        if not self.composes and len(words) and indexes.min() < 0:
-            raise KeyError(words[int(indexes.argmin())])
-        return vectors
+        with self._reading_ahead(len(words)):
+            return self._core.strict_vectors(words)
 
     @property
     def composes(self) -> bool:

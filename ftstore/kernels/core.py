@@ -170,6 +170,7 @@ class Core:
             raise KeyError(first if left is None else second)
         return cosine_with_unit(floats_of(left), floats_of(right), self.view.dim)
 
+    @cython.ccall
     def vectors(self, words: Any, known: cython.bint = True) -> tuple:
         """The words' vectors (n, dim), and each one's index, which is -1 for an unseen word.
 
@@ -196,6 +197,16 @@ class Core:
                     entries[first + i] = max(index_of_entry(view, group.entries[i], work), -1)
         self.finish(call)
         return out, indexes
+
+    @cython.ccall
+    def strict_vectors(self, words: Any) -> Any:
+        """As `vectors`, but raises KeyError for the first word that the model can give no vector."""
+        out, indexes = self.vectors(words)
+        found = cython.cast(cython.pointer[int64_t], cnp.PyArray_DATA(indexes))
+        for i in range(0 if self.view.composes else len(out)):
+            if found[i] < 0:
+                raise KeyError(words[i])
+        return out
 
     def rows(self, indexes: Any, unit: cython.bint = False) -> Any:
         """The vectors of the words at `indexes`, a 1-D integer array."""

@@ -43,6 +43,9 @@ class Reader:
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, (str, bytes)):
+            # A short list of words needs none of the subclass's conversions or advice.
+            if type(key) is list and len(key) < 256 and all(type(word) is str for word in key):
+                return self.open_core().strict_vectors(key)
             return self._vectors(key)
         vector = self.open_core().vector(key)
         if vector is None:
