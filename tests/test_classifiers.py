@@ -130,19 +130,23 @@ def test_a_sized_build_reports_its_agreement(classifier_bin, labelled_text, tmp_
     report = ftstore.build(classifier_bin, tmp_path / "m.fts", size="200KB", **options)
     assert 190_000 <= (tmp_path / "m.fts").stat().st_size <= 200_000
     assert agreement(tmp_path / "m.fts", classifier_bin, labelled_text.read_text().splitlines()) > 0.95
-    assert 0.8 < report.agreement < 1 or (report.agreement == 1 and "corpus" in options)
+    assert 0.8 < report.agreement <= 1
+    assert ("corpus" in report.agreement_texts) == ("corpus" in options)
 
 
-def test_a_cut_off_ftz_shrinks_further_without_changing_its_divisor(classifier_bin, labelled_text, tmp_path):
+def test_a_cut_off_ftz_shrinks_further_without_changing_its_divisor(classifier_bin, tmp_path):
     quantized = fasttext.load_model(str(classifier_bin))
     quantized.quantize(cutoff=3000, dsub=8)
     quantized.save_model(str(tmp_path / "m.ftz"))
     whole = ftstore.build(tmp_path / "m.ftz", tmp_path / "whole.fts")
     ftstore.build(tmp_path / "m.ftz", tmp_path / "less.fts", codec="float32", max_ngrams=whole.ngrams - 20)
-    lines = labelled_text.read_text().splitlines()
-    before, after = (ftstore.open(tmp_path / name).embed(lines) for name in ("whole.fts", "less.fts"))
-    assert np.abs(before - after).max() < 0.1 * np.abs(before).max()
-    assert 0.5 < np.isclose(before, after, atol=1e-5).all(axis=1).mean() < 1
+    before, after = (ftstore.open(tmp_path / name)._core for name in ("whole.fts", "less.fts"))
+    buckets = np.arange(20_000)
+    # In a cut-off model, a bucket is in the divisor if it has a row, even a row of zeros.
+    assert ((before.find_buckets(buckets) >= 0) == (after.find_buckets(buckets) >= 0)).all()
+    changed = (before.bucket_rows(buckets) != after.bucket_rows(buckets)).any(axis=1)
+    assert changed.sum() == 20
+    assert not after.bucket_rows(buckets[changed]).any()
 
 
 def test_vocab_keeps_the_end_of_sentence(classifier_bin, tmp_path):

@@ -304,7 +304,7 @@ class Core:
         size = len(texts)
         call, out = self.start_texts(texts, lower), new_vectors(-1, self.view.dim)
         view, work, items = cython.address(self.view), cython.address(call.work), call.texts
-        table, vector = class_table(classes), floats_of(out)
+        table, vector, work.counting = class_table(classes), floats_of(out), True
         with cython.nogil:
             for i in range(size):
                 write_sentence(view, items[i], table, vector, work)

@@ -52,6 +52,7 @@ Work = cython.struct(
     coefficients=cython.p_float,
     damaged=cython.bint,
     touched=cython.uchar,
+    counting=cython.bint,  # only the three counts below are wanted, so known words stay undecoded
     known=cython.Py_ssize_t,
     composed=cython.Py_ssize_t,
     lost=cython.Py_ssize_t,

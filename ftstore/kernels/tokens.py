@@ -163,7 +163,7 @@ def write_sentence(
             if entry < 0 and group.punctuation[i]:
                 continue
             weight: cython.float = 0
-            if entry >= 0 or model.composes:
+            if (entry >= 0 and not work.counting) or (entry < 0 and model.composes):
                 write_vector(model, entry, group.words[i], work.vector, work)
                 weight = inverse_length(work.vector, model.dim)
             if weight != 0:
