@@ -1,6 +1,5 @@
 """How much each word and each bucket matters: the error that coding or dropping its row would cause."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from ftstore.contents import Words
 _MAX_MADE_UP = 300_000
 _PRIOR = 0.02  # the share of unseen words' n-grams that are expected to fall on any bucket at all
 _PROBES = 2000
-# What is left of the error of pruning after the refit, as measured on English and Crowded.
+# The share of the error of pruning that is assumed to remain after the refit: an estimate.
 _AFTER_REFIT = 0.65
 
 
@@ -99,7 +98,7 @@ class Demand:
         every = Sparse(offsets, members)
         hashed = counts = np.diff(offsets).astype(np.float32)
         if not ngrams.count_missing:
-            counts = every.times(self.material.hashed.find_buckets(np.arange(ngrams.slots)) >= 0)
+            counts = every.times(self.material.has_row())
         columns = np.full(ngrams.slots, -1, np.int32)
         columns[self.buckets] = np.arange(len(self.buckets))
         return hashed, counts, every.renumbered(columns)
@@ -211,14 +210,12 @@ class Demand:
         rows, members = self.material.bucket_rows(self.buckets[columns]), members.astype(np.int32)
         truth = directions(kernels.sum_rows(probes.offsets, members, rows))
 
-        def factor(changed: np.ndarray, shares: np.ndarray, bounds: Callable[[float], float]) -> float:
+        def factor(changed: np.ndarray, shares: np.ndarray) -> float:
             gaps = directions(kernels.sum_rows(probes.offsets, members, changed)) - truth
             predicted = probes.times(self.energy * shares) @ self.scale[picks]
-            return bounds(float(np.square(lengths(gaps)).sum() / 2 / predicted) if predicted > 0 else 1.0)
+            return float(np.square(lengths(gaps)).sum() / 2 / predicted) if predicted > 0 else 1.0
 
-        self.drop_factor = factor(
-            rows * kept[columns, None], ~kept, lambda f: np.clip(f * _AFTER_REFIT, 0.05, 2)
-        )
+        self.drop_factor = np.clip(factor(rows * kept[columns, None], ~kept) * _AFTER_REFIT, 0.05, 2)
         coded = decode(codec.tier(codec.encode(rows)), codec.dim)
         shares = np.full(len(kept), codec.error(rows[:: len(rows) // 2000 + 1]))
-        self.coding_factor = factor(coded, shares, lambda f: np.clip(f, 0.25, 4))
+        self.coding_factor = np.clip(factor(coded, shares), 0.25, 4)

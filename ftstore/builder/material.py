@@ -37,9 +37,7 @@ class Material:
             self.contents = self.contents._replace(ngrams=None)  # nothing could reach those buckets
         self.original = Model.over(self.contents, source.name)
         self.words, self.counts = self.contents.vocabulary.words, self.contents.vocabulary.counts()
-        # Each candidate's index in the source, or -1 for a listed word that is composed.
-        self.indexes = np.arange(self.words.size)
-        self.word_lengths = self._checked_lengths("word", self.words.size, self.original._core.rows)
+        self._checked_lengths("word", self.words.size, self.original._core.rows)
         self.use = samples.use_of(self.original, options.corpus)
         self.source_shares = self.use.stored
         self.unlisted = 0
@@ -64,6 +62,10 @@ class Material:
     @property
     def ngrams(self) -> Ngrams | None:
         return self.hashed.contents.ngrams
+
+    def has_row(self) -> np.ndarray:
+        """For each bucket, whether it has a row, even one of zeros."""
+        return self.hashed.find_buckets(np.arange(len(self.bucket_lengths))) >= 0
 
     def _check_options(self) -> None:
         options, contents = self.options, self.contents
@@ -137,11 +139,11 @@ class Material:
         if not len(kept):
             raise SourceError(f"{self.options.vocab}: no listed word has a vector in {self.name}")
         kept = kept[np.argsort(np.where(indexes >= 0, indexes, self.words.size)[kept], kind="stable")]
-        self.unlisted, self.indexes, self.word_lengths = len(listed) - len(kept), indexes[kept], sizes[kept]
+        self.unlisted, indexes = len(listed) - len(kept), indexes[kept]
         self.words = assemble.pack(listed[i] for i in kept)
         if self.counts is not None:
-            self.counts = np.where(self.indexes >= 0, self.counts[self.indexes], 0)
-        shares = np.where(self.indexes >= 0, self.use.stored[self.indexes], self.use.stored.min())
+            self.counts = np.where(indexes >= 0, self.counts[indexes], 0)
+        shares = np.where(indexes >= 0, self.use.stored[indexes], self.use.stored.min())
         self.use = samples.Use(shares / shares.sum(), assemble.pack([]), np.zeros(0))
 
     def _rehash(self, buckets: int) -> None:

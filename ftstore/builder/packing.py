@@ -24,7 +24,7 @@ class Packer:
         self.basis = self.material.projection if self.material.options.dim is None else None
         self.counted = np.zeros(0, np.int64)  # buckets that must stay in the divisor if they lose their row
         if (ngrams := self.material.ngrams) is not None and not ngrams.count_missing:
-            self.counted = np.flatnonzero(self.material.hashed.find_buckets(np.arange(ngrams.slots)) >= 0)
+            self.counted = np.flatnonzero(self.material.has_row())
         self.frame = self._frame()
         self.word_bytes = np.diff(self.material.words.offsets).astype(np.int64)
         self._last_words: tuple[Plan, Table] | None = None
@@ -185,16 +185,14 @@ def unchanged(material: Material, *, decoded: bool, blank_rows: bool = False) ->
     # Finishing raw words makes a known word one row. It would change a quantized source's codes.
     finish = contents.raw and contents.composes and (decoded or is_float32(contents))
     if finish or material.options.vocab is not None or (decoded and not is_float32(contents)):
-        contents = contents._replace(
-            words=copied(material.word_rows, np.arange(material.words.size)), raw=False
-        )
-        contents = contents._replace(
-            vocabulary=assemble.vocabulary(material.words, material.counts)[0], search_index=None
-        )
+        words = copied(material.word_rows, np.arange(material.words.size))
+        contents = contents._replace(words=words, raw=False, search_index=None)
+    if material.options.vocab is not None:
+        contents = contents._replace(vocabulary=assemble.vocabulary(material.words, material.counts)[0])
     contents = contents._replace(raw=contents.raw and contents.composes)
     if (ngrams := contents.ngrams) is None:
         return contents
-    present = material.hashed.find_buckets(np.arange(ngrams.slots)) >= 0
+    present = material.has_row()
     # A row of zeros needs no bytes, unless having a row is what puts it in the divisor.
     buckets = np.flatnonzero(material.bucket_lengths > 0 if ngrams.count_missing else present)
     if decoded and not is_float32(material.contents):

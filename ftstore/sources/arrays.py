@@ -14,8 +14,6 @@ from ftstore.errors import SourceError
 from ftstore.sources.base import Cursor, Source, check_range, check_shape, source_of
 from ftstore.sources.streams import BLOCK_BYTES, Blob, view
 
-NPY_MAGIC = b"\x93NUMPY"
-
 
 def read(source: tuple[Any, ...] | list[Any], scratch: Scratch) -> Source:
     """(words, vectors) or (words, vectors, counts)."""
