@@ -29,6 +29,8 @@ LEVELS: dict[str, list[str]] = {"baseline": []}
 if os.name != "nt" and platform.machine() == "x86_64" and "ARCHFLAGS" not in os.environ:
     LEVELS["avx2"] = ["-mavx2"]
     LEVELS["avx512"] = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+if wanted := os.environ.get("FTSTORE_BUILD_LEVELS"):  # one level compiles in a third of the time
+    LEVELS = {level: LEVELS[level] for level in wanted.split(",")}
 
 
 def kernel(level: str) -> Extension:
