@@ -1,10 +1,14 @@
 """An .fts file mapped into memory, and the advice that tells the system how it will be read."""
 
+import ctypes
 import mmap
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import numpy as np
 
 from ftstore import layout
 from ftstore.errors import FormatError, MissingFileError, ModelChangedError
@@ -21,7 +25,7 @@ class MappedFile:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = os.fsdecode(path)
         self.path = os.path.abspath(self.name)
-        self.buffer = _map(self.name)
+        self.buffer = map_file(self.name)
         self.size = len(self.buffer)
         self.bulk_lookups = max(256, self.size // _BYTES_PER_BULK_LOOKUP)
         self._advise("MADV_RANDOM")
@@ -52,7 +56,9 @@ class MappedFile:
             layout.verify(self.buffer, self.name)
 
 
-def _map(name: str) -> mmap.mmap:
+def map_file(path: str | os.PathLike[str]) -> mmap.mmap:
+    """A whole file, read-only, with no descriptor kept open. Raises FormatError."""
+    name = os.fsdecode(path)
     try:
         # O_NONBLOCK: opening a pipe by mistake must not hang.
         descriptor = os.open(name, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
@@ -63,13 +69,43 @@ def _map(name: str) -> mmap.mmap:
                 raise FormatError(f"{name}: this is {kind}, not a model file")
             if not status.st_size:
                 raise FormatError(f"{name}: the file is empty")
-            return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+            return _map(descriptor, status.st_size)
         finally:
             os.close(descriptor)
     except FileNotFoundError:
         raise MissingFileError(f"{name}: no such file") from None
     except OSError as error:
         raise FormatError(f"{name}: cannot open: {error.strerror}") from None
+
+
+if sys.platform == "win32":
+
+    def _map(descriptor: int, size: int) -> mmap.mmap:
+        # This keeps a handle, of which a process may have millions.
+        return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
+
+elif sys.version_info >= (3, 13):
+
+    def _map(descriptor: int, size: int) -> mmap.mmap:
+        return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ, trackfd=False)
+
+else:
+    _MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
+    _system_mmap = ctypes.CDLL(None, use_errno=True).mmap
+    _system_mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
+    _system_mmap.restype = ctypes.c_void_p
+
+    def _map(descriptor: int, size: int) -> mmap.mmap:
+        # Python would keep a copy of the descriptor. So it maps empty addresses, which it goes on to own
+        # and unmap, and the file is laid over them.
+        mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
+        address = np.frombuffer(mapping, np.uint8).__array_interface__["data"][0]
+        if (
+            _system_mmap(address, size, mmap.PROT_READ, mmap.MAP_SHARED | _MAP_FIXED, descriptor, 0)
+            != address
+        ):
+            raise OSError(code := ctypes.get_errno(), os.strerror(code))
+        return mapping
 
 
 def locate(path: str, digest: str) -> MappedFile:
