@@ -83,7 +83,7 @@ def kills(folder: Path, files: list[Path]) -> tuple[Counter[str], int]:
     committed, step = context.RawValue("q"), 0
     state: State = {}
     for number in range(KILLS):
-        # Every other time a reader outlives the writer, so that LMDB does not start its locks afresh.
+        # Every other time a reader outlives the writer.
         bystander = ftstore.Store(folder)
         writer = context.Process(target=write_forever, args=(folder, files, state, step, committed))
         writer.start()

@@ -1,9 +1,14 @@
-"""A store's LMDB environment, made safe to open twice, to fork, to grow and to read without write access."""
+"""A store's LMDB environment, made safe to open twice, to fork, to grow and to read without write access.
 
+LMDB's lock file holds the number of the last commit, so a process that keeps one open after it is deleted
+goes on from an old commit. Readers therefore never open it, and a writer opens it for one commit.
+"""
+
+import errno
 import os
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import TypeVar
 
 import lmdb
@@ -15,7 +20,7 @@ from ftstore.store.locks import BRIEF, LONG
 R = TypeVar("R")
 
 CATALOG = "catalog.mdb"
-MAX_READERS = 1024  # at one instant: a process holds a slot only while it reads
+MAX_READERS = 1024  # the slots in the lock file, which readers of release 0.1 take
 _LOCK_FILE_BYTES = 64 * MAX_READERS + 128
 _GRAIN = 1 << 16  # a multiple of every page size
 _SPARE_PAGES = 24  # kept free, so that a model can be removed from a full disk
@@ -27,8 +32,10 @@ class Environment:
     """One for each catalog file in a process: LMDB's locks break if a process opens it twice."""
 
     def __init__(self, folder: str, inode: tuple[int, int]) -> None:
-        self.folder, self._inode = folder, inode
+        self.folder, self.inode = folder, inode
         self._env: lmdb.Environment | None = None
+        self._lock = -1  # a descriptor of the catalog, open with `_env`, so that no child shares its locks
+        self._writing = False
         self._users = 0
         # While LMDB is closed, as after a fork, this keeps the inode's number from going to another store.
         self._descriptor = os.open(self.path, os.O_RDONLY)
@@ -39,7 +46,8 @@ class Environment:
     def acquire(cls, folder: str) -> "Environment":
         """Pair each call with one of `release`."""
         with BRIEF:
-            inode = _inode_of(os.path.join(folder, CATALOG))
+            status = os.stat(os.path.join(folder, CATALOG))
+            inode = status.st_dev, status.st_ino
             shared = _by_inode.get(inode)
             if shared is None:
                 shared = _by_inode[inode] = cls(folder, inode)
@@ -63,45 +71,60 @@ class Environment:
     def _size(self) -> int:
         return os.fstat(self._descriptor).st_size
 
-    def _close(self) -> None:
-        env, self._env = self._env, None
-        if env is not None:
-            env.close()
+    def in_place(self) -> bool:
+        return inode_of(self.path) == self.inode
 
     def _check_in_place(self) -> None:
-        if not os.path.exists(self.path) or _inode_of(self.path) != self._inode:
-            raise StoreError(f"{self.folder}: the store has been moved or deleted since it was opened")
+        if not self.in_place():
+            raise moved(self.folder)
+
+    def _close(self) -> None:
+        env, self._env, self._writing = self._env, None, False
+        if env is not None:
+            env.close()
+            os.close(self._lock)
 
     def _open(self, *, to_write: bool = False) -> lmdb.Environment:
-        """For reading, until a write needs more: LMDB's tables for writing would cost each worker 2 MB."""
-        if to_write and self._env is not None and self._env.flags()["readonly"]:
-            self._close()
-        if self._env is None:
+        self._close()
+        self._check_in_place()
+        if not self._size:
+            raise StoreError(f"{self.path}: the catalog is empty")
+        with ExitStack() as undo:
+            lock = os.open(self.path, os.O_RDONLY)
+            undo.callback(os.close, lock)
+            env = undo.enter_context(_open_lmdb(self.path, self._size, writable=to_write, lock=to_write))
             self._check_in_place()
-            if not self._size:
-                raise StoreError(f"{self.path}: the catalog is empty")
-            env = _open_lmdb(self.path, self._size, writable=to_write, lock=self.writable)
             # LMDB would die of SIGBUS on a page that lies past the end of the file.
             if _used(env) > self._size:
-                env.close()
                 raise StoreError(f"{self.path}: the catalog is cut short")
-            if self.writable:
-                env.reader_check()
-            self._env = env
-        return self._env
+            undo.pop_all()
+        self._env, self._lock, self._writing = env, lock, to_write
+        return env
+
+    def _open_to_write(self) -> lmdb.Environment:
+        while True:
+            self._close()
+            _reserve_lock_file(self.path)
+            env = self._open(to_write=True)
+            env.reader_check()
+            trial = env.begin(write=True)
+            current = trial.id() == env.info()["last_txnid"] + 1
+            trial.abort()
+            if current:
+                return env
+            # Some program keeps this lock file alive, though a commit was made through another.
+            with suppress(FileNotFoundError):
+                os.unlink(f"{self.path}-lock")
 
     def _begin(self) -> lmdb.Transaction:
         """Call with BRIEF, which rules out any transaction that resizing would end."""
-        env = self._open()
+        env = self._env or self._open()
         while True:
             try:
                 return env.begin()
             except lmdb.MapResizedError:
                 env.set_mapsize(self._size)
                 if _used(env) > self._size:
-                    raise
-            except lmdb.ReadersFullError:
-                if not env.reader_check():
                     raise
 
     def version(self) -> int:
@@ -110,20 +133,23 @@ class Environment:
             try:
                 with self._begin() as txn:
                     return txn.id()
-            except lmdb.Error as error:
+            except (lmdb.Error, OSError) as error:
                 raise self._unreadable(error) from None
 
-    def _unreadable(self, error: lmdb.Error) -> StoreError:
+    def _unreadable(self, error: Exception) -> StoreError:
         return StoreError(f"{self.path}: cannot read the catalog: {_cause(error)}")
 
     def read(self, function: Callable[[lmdb.Transaction], R]) -> R:
         """Run a quick function on a snapshot."""
-        # With no slot in LMDB's table of readers, only our own lock keeps a writer off the snapshot's pages.
-        with nullcontext() if self.writable else locks.no_writer(self.folder), BRIEF:
+        locks.give_way(self.folder)
+        with BRIEF:
             try:
-                with self._begin() as txn:
+                if self._env is None:
+                    self._open()
+                # While this process is the writer, LMDB's own table of readers guards the snapshot.
+                with nullcontext() if self._writing else locks.no_commit(self._lock), self._begin() as txn:
                     return function(txn)
-            except lmdb.Error as error:
+            except (lmdb.Error, OSError) as error:
                 raise self._unreadable(error) from None
 
     @contextmanager
@@ -147,7 +173,7 @@ class Environment:
             except lmdb.Error as error:
                 raise self._unreadable(error) from None
 
-    def write(self, function: Callable[[lmdb.Transaction], R], room: int | None = None) -> R:
+    def write(self, function: Callable[[lmdb.Transaction], None], room: int | None = None) -> None:
         """Commit what `function` writes. The caller is the sole writer.
 
         `room` guesses the bytes that it adds; if that is too few, it runs again in a larger map.
@@ -155,32 +181,29 @@ class Environment:
         with self._in_long_use():
             try:
                 with BRIEF:
-                    self._check_in_place()
-                    env = self._open(to_write=True)
-                    env.reader_check()
+                    env = self._open_to_write()
                 wanted = 0 if room is None else _used(env) + room + _SPARE_PAGES * env.stat()["psize"]
                 while True:
                     self._resize(env, wanted)
                     try:
-                        with env.begin(write=True) as txn:
-                            return function(txn)
+                        # The transaction commits as its block ends, just before readers are let in again.
+                        with ExitStack() as stack, env.begin(write=True) as txn:
+                            function(txn)
+                            stack.enter_context(locks.no_reader(self.folder, self._lock))
+                        return
                     except lmdb.MapFullError:
                         wanted = self._size + self._size // 2
             except lmdb.Error as error:
                 raise WriteError(f"{self.folder}: cannot write: {_cause(error)}") from None
-
-    def settle(self) -> None:
-        """Show readers a commit that reached the disk just as its writer was killed.
-
-        LMDB does so only when its write lock is next taken. If a writer is at work, that one takes it.
-        """
-        if self.writable and self.read(lambda txn: txn.id() < self._open().info()["last_txnid"]):
-            with suppress(WriteError), locks.sole_writer(self.folder, wait=False):
-                self.write(lambda _: None)
+            finally:
+                # For reading again. If that fails, the next read says why.
+                with BRIEF, suppress(StoreError, lmdb.Error, OSError):
+                    self._open()
 
     def _resize(self, env: lmdb.Environment, wanted: int) -> None:
         """The map is as long as the file, whose blocks are reserved before any commit needs them."""
         if wanted > self._size:
+            self._check_in_place()
             _reserve(self.path, -(-wanted // _GRAIN) * _GRAIN)
         with BRIEF:
             if env.info()["map_size"] != self._size:
@@ -214,11 +237,18 @@ def _prepare_for_writing(path: str) -> bool:
     """Whether this process may write the catalog. Call before LMDB opens: a close here drops its locks."""
     try:
         os.close(os.open(path, os.O_RDWR))
-        # LMDB makes its lock file sparse and writes to it through a mapping: a SIGBUS on a full disk.
-        _reserve(path + "-lock", _LOCK_FILE_BYTES)
-    except OSError:
+        _reserve_lock_file(path)
+    except OSError as error:
+        # That passes, and must not leave the store read-only.
+        if error.errno in (errno.EMFILE, errno.ENFILE):
+            raise
         return False
     return True
+
+
+def _reserve_lock_file(catalog: str) -> None:
+    """LMDB would make it sparse and write to it through a mapping: a SIGBUS on a full disk."""
+    _reserve(f"{catalog}-lock", _LOCK_FILE_BYTES)
 
 
 def _reserve(path: str, size: int) -> None:
@@ -233,21 +263,28 @@ def _reserve(path: str, size: int) -> None:
         os.close(descriptor)
 
 
-def _inode_of(path: str) -> tuple[int, int]:
-    status = os.stat(path)
+def inode_of(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
     return status.st_dev, status.st_ino
+
+
+def moved(folder: str) -> StoreError:
+    return StoreError(f"{folder}: the store has been moved or deleted while it was in use")
 
 
 def _used(env: lmdb.Environment) -> int:
     return (env.info()["last_pgno"] + 1) * env.stat()["psize"]
 
 
-def _cause(error: lmdb.Error) -> str:
-    return str(error).rpartition(": ")[2]
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error).rpartition(": ")[2]
 
 
 def _before_fork() -> None:
-    """A child that closed an inherited environment would free its parent's reader slots."""
+    """A child must not use an environment that it inherits, or share its parent's locks."""
     LONG.acquire()
     BRIEF.acquire()
     for environment in list(_by_inode.values()):

@@ -52,10 +52,11 @@ def pull(
     settings = Options(**options).checked()._replace(threads=None)._asdict()
     described = json.dumps({key: value for key, value in settings.items() if value is not None}, default=str)
     plan: dict[str, tuple[str, str] | None] = {}
+    entries = {entry.name: entry for entry in store.entries()}
     with store.transaction() as trial:
         for language in languages:
             url = parts._replace(path=f"{parts.path.rstrip('/')}/cc.{language}.300.bin.gz").geturl()
-            origin, entry = f"{streams.without_secrets(url)} {described}", store._find(language)
+            origin, entry = f"{streams.without_secrets(url)} {described}", entries.get(language)
             plan[language] = (url, origin) if force or entry is None or entry.origin != origin else None
             if plan[language]:
                 trial._check_add(language, own_words)

@@ -1,141 +1,123 @@
 """`Store`: what users call."""
 
 import os
-import weakref
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from ftstore.errors import ClosedError, MissingFileError, StoreError
+from ftstore.errors import MissingFileError, StoreError
 from ftstore.mapping import SEARCH_PATH
 from ftstore.model import Model, Word
-from ftstore.store.catalog import Catalog, Entry, file_of, open_model
-from ftstore.store.environment import CATALOG, Environment
+from ftstore.store.catalog import Entry, file_of
+from ftstore.store.connection import Connection
+from ftstore.store.environment import CATALOG
+from ftstore.store.locks import BRIEF
 
 if TYPE_CHECKING:
     from ftstore.builder.report import Report
     from ftstore.store.transaction import Choice, Transaction
-    from ftstore.store.upkeep import Collected
+    from ftstore.store.verify_and_gc import Collected
 
 R = TypeVar("R")
 
-
-class _Opened(NamedTuple):
-    version: int  # of the catalog, when it was last seen to name this model
-    model: Model
-    entry: Entry
+_SWAP_SECONDS = 0.5  # how long the path may lead nowhere, between the two renames of a swap
 
 
 class Store(Mapping[str, Model]):
     """Named models in one folder, opened on first use. Safe to share between threads and across forks.
 
     `store[name]` is the model as last committed by any process, and keeps giving the same vectors
-    whatever happens to the store later. `read_only` defaults to whether the files allow writing. A
-    missing store is made, unless `create` is false or `read_only` is true. Raises StoreError.
+    whatever happens to the store later. If another store takes the folder's path, calls go to that one.
+    `read_only` defaults to whether the files allow writing. A missing store is made, unless `create` is
+    false or `read_only` is true. Raises StoreError.
     """
 
     def __init__(
         self, folder: str | os.PathLike[str], *, read_only: bool | None = None, create: bool = True
     ) -> None:
-        self.folder = os.path.realpath(os.fsdecode(folder))
+        self._name = name = os.fsdecode(folder)
+        # Not `abspath`, which would drop a link that stands before "..".
+        self._path = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
         self._read_only = read_only
-        self._opened: dict[str, _Opened] = {}
-        self._swept = 0
-        self._shared: Environment | None = None
-        environment = self._connect(os.fsdecode(folder), create and not read_only)
-        self._shared, self._release = environment, weakref.finalize(self, environment.release)
-        self.read_only = bool(read_only) or not environment.writable
-        try:
-            environment.settle()
-            self._id = self._read(lambda catalog: catalog.store_id)
-            if read_only is False:
-                self._check_writable()
-        except BaseException:
-            self.close()
-            raise
-
-    def _connect(self, name: str, create: bool) -> Environment:
-        if not name or (os.path.exists(self.folder) and not os.path.isdir(self.folder)):
+        self._complaint = ""
+        self._patience: float | None = None  # until when to wait for a store at the path
+        if not name or (os.path.exists(name) and not os.path.isdir(name)):
             raise StoreError(f"{name or repr(name)}: not a store: it is not a folder")
-        path = os.path.join(self.folder, CATALOG)
-        if create and not os.path.lexists(path):
-            from ftstore.store import upkeep
+        if create and not read_only and not os.path.lexists(os.path.join(name, CATALOG)):
+            from ftstore.store import creation
 
-            upkeep.create(self.folder)
+            creation.create(os.path.realpath(name))
+        self._connection = Connection(self._path, name)
+        if read_only is False and not self._connection.writable:
+            self.close()
+            raise self._unwritable()
+
+    @property
+    def folder(self) -> str:
+        """Where the store is now, with links resolved."""
+        return os.path.realpath(self._path)
+
+    @property
+    def read_only(self) -> bool:
+        return bool(self._read_only) or not self._connection.writable
+
+    def _follow(self) -> Connection:
+        """Go over to the store that is at the path now. The old one closes when its last call ends."""
+        found = Connection(self._path, self._name)
+        with BRIEF:
+            self._connection.environment()  # raises if another thread has closed the store
+            self._connection, self._complaint, self._patience = found, "", None
+        return found
+
+    def _in_place(self) -> Connection:
+        """The store at the path, for a call that needs its folder."""
+        if (connection := self._connection).in_place():
+            self._patience = None
+            return connection
+        self._patience = patience = self._patience or time.monotonic() + _SWAP_SECONDS
+        while not os.path.exists(os.path.join(self._path, CATALOG)) and time.monotonic() < patience:
+            time.sleep(0.002)
+        return self._follow()
+
+    def _read(self, function: Callable[..., R], *arguments: Any) -> R:
+        """Ask the store at the path or, until one can be opened there, the last that was."""
+        if (connection := self._connection).replaced():
+            try:
+                connection = self._follow()
+            except StoreError as error:
+                self._complain(str(error))
         try:
-            return Environment.acquire(self.folder)
-        except FileNotFoundError:
-            cause = f"it has no {CATALOG}" if os.path.isdir(self.folder) else "there is no such folder"
-            raise StoreError(f"{name}: not a store: {cause}") from None
-        except OSError as error:
-            raise StoreError(f"{path}: cannot open: {error.strerror}") from None
+            return function(connection, *arguments)
+        except (StoreError, MissingFileError):
+            if connection.in_place():
+                raise
+        return function(self._in_place(), *arguments)
 
-    def _environment(self) -> Environment:
-        if (shared := self._shared) is None:
-            raise ClosedError(f"{self.folder}: the store is closed")
-        return shared
+    def _complain(self, cause: str) -> None:
+        import logging
 
-    def _read(self, function: Callable[[Catalog], R]) -> R:
-        return self._environment().read(lambda txn: function(Catalog(txn, self.folder)))
+        if cause != self._complaint:
+            self._complaint = cause
+            logging.getLogger("ftstore").warning("%s; still reading the store that was there before", cause)
 
-    def _scan(self, function: Callable[[Catalog], R]) -> R:
-        return self._environment().scan(lambda txn: function(Catalog(txn, self.folder)))
+    def _unwritable(self) -> StoreError:
+        return StoreError(f"{self.folder}: the store is read-only: its catalog cannot be opened for writing")
 
-    def _write(self, function: Callable[[Catalog], R], room: int | None = None) -> R:
-        return self._environment().write(lambda txn: function(Catalog(txn, self.folder)), room)
-
-    def _check_writable(self) -> None:
-        if not self._environment().writable:
-            raise StoreError(
-                f"{self.folder}: the store is read-only: its catalog cannot be opened for writing"
-            )
-        if self.read_only:
+    def _for_writing(self) -> Connection:
+        if not (connection := self._in_place()).writable:
+            raise self._unwritable()
+        if self._read_only:
             raise StoreError(f"{self.folder}: the store was opened read-only")
-
-    def _find(self, name: str) -> Entry | None:
-        return self._read(lambda catalog: catalog.entry(name))
+        return connection
 
     def __getitem__(self, name: str) -> Model:
-        version = self._environment().version()
-        opened = self._opened.get(name)
-        if opened is None or opened.version != version or opened.model.closed:
-            self._sweep()
-            opened = self._opened.get(name)
-            if opened is None or opened.version < version or opened.model.closed:
-                opened = self._opened[name] = self._open(name)
-        return opened.model
-
-    def _open(self, name: str) -> _Opened:
-        tried = None
-        while True:
-            version, entry = self._read(lambda catalog: (catalog.version, catalog.entry(name)))
-            if entry is None:
-                raise KeyError(name)
-            try:
-                return _Opened(version, open_model(self.folder, entry), entry)
-            except MissingFileError:
-                # Since the catalog was read, another process may have replaced the model and run `gc`.
-                if version == tried:
-                    raise
-                tried = version
-
-    def _sweep(self) -> None:
-        """Let go of the models that a commit has replaced or removed: their last user then unmaps them."""
-        if self._swept == self._environment().version():
-            return
-        held = self._opened.copy()
-        version, entries = self._read(lambda catalog: (catalog.version, list(map(catalog.entry, held))))
-        for (name, opened), entry in zip(held.items(), entries, strict=True):
-            if entry == opened.entry:
-                self._opened[name] = opened._replace(version=version)
-            else:
-                self._opened.pop(name, None)
-        self._swept = version
+        return self._read(Connection.model, name)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._find(name) is not None
+        return isinstance(name, str) and self._read(Connection.find, name) is not None
 
     def __iter__(self) -> Iterator[str]:
         return iter([entry.name for entry in self.entries()])
@@ -149,12 +131,11 @@ class Store(Mapping[str, Model]):
 
     def entries(self) -> list[Entry]:
         """Every model's description, sorted by name, from one commit. No model is opened."""
-        self._sweep()
-        return self._read(Catalog.entries)
+        return self._read(Connection.entries)
 
     def files(self, name: str) -> list[str]:
         """The paths that a pickle of `store[name]` needs: the model's file, and that of any own words."""
-        if (entry := self._find(name)) is None:
+        if (entry := self._read(Connection.find, name)) is None:
             raise KeyError(name)
         return [file_of(self.folder, digest) for digest in entry.digests]
 
@@ -168,9 +149,7 @@ class Store(Mapping[str, Model]):
         """A context manager with `add`, `remove`, `set_words` and `delete_words`, which commit together."""
         from ftstore.store.transaction import Transaction
 
-        self._check_writable()
-        self._environment().settle()
-        return Transaction(self)
+        return Transaction(self._for_writing())
 
     def add(self, name: str, source: Any, *, own_words: "Choice" = None, **options: Any) -> "Report | None":
         """Add or replace a model, and return the build's report if there was a build.
@@ -201,22 +180,20 @@ class Store(Mapping[str, Model]):
 
     def verify(self) -> None:
         """Check the catalog and every byte of every model. Raises StoreError, naming each damaged model."""
-        from ftstore.store import upkeep
+        from ftstore.store import verify_and_gc
 
-        upkeep.verify(self)
+        verify_and_gc.verify(self._in_place())
 
     def gc(self, older_than: float = 0) -> "Collected":
         """Delete the files that no name has used for `older_than` seconds, and what killed writers left."""
-        from ftstore.store import upkeep
+        from ftstore.store import verify_and_gc
 
-        self._check_writable()
-        return upkeep.collect(self, older_than)
+        return verify_and_gc.collect(self._for_writing(), older_than)
 
     def close(self) -> None:
         """Release the catalog. Models that were handed out stay open until they are closed or dropped."""
-        self._shared = None
-        self._opened.clear()
-        self._release()
+        with BRIEF:
+            self._connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -225,23 +202,24 @@ class Store(Mapping[str, Model]):
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._environment()
-        return _reopen, (self.folder, self._id, self._read_only or None)
+        store_id = self._read(lambda connection: connection.id)
+        return _reopen, (self.folder, store_id, self._read_only or None, self._path)
 
     def __repr__(self) -> str:
-        state = "closed" if self._shared is None else "read-only" if self.read_only else "writable"
+        state = "closed" if self._connection.closed else "read-only" if self.read_only else "writable"
         return f"<ftstore.Store {self.folder!r}: {state}>"
 
 
-def _reopen(folder: str, store_id: str | None, read_only: bool | None) -> Store:
+def _reopen(folder: str, store_id: str | None, read_only: bool | None, path: str | None = None) -> Store:
     """The store at the pickled path or, if there is none, a copy of that same store on the search path."""
-    if os.path.exists(os.path.join(folder, CATALOG)):
-        return Store(folder, read_only=read_only, create=False)
+    for candidate in (path or folder, folder):
+        if os.path.exists(os.path.join(candidate, CATALOG)):
+            return Store(candidate, read_only=read_only, create=False)
     for place in [*filter(None, os.environ.get(SEARCH_PATH, "").split(os.pathsep)), os.curdir]:
         for candidate in (place, os.path.join(place, os.path.basename(folder))):
             with suppress(StoreError):
                 store = Store(candidate, read_only=read_only, create=False)
-                if store._id == store_id:
+                if store._connection.id == store_id:
                     return store
                 store.close()
     raise StoreError(

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,13 +13,13 @@ from ftstore.mapping import MappedFile
 from ftstore.model import Model, Word
 from ftstore.store import own_words as own
 from ftstore.store.catalog import Catalog, Entry, UnknownNameError, check_name, file_of
+from ftstore.store.connection import Connection
 from ftstore.store.locks import sole_writer
 from ftstore.store.staging import stage
 from ftstore.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from ftstore.builder.report import Report
-    from ftstore.store.store import Store
 
 Choice = Literal["keep", "drop"] | None
 _ENTRY_BYTES, _WORD_BYTES = 1000, 60  # of catalog, beyond a name's or a word's own
@@ -45,7 +46,7 @@ class _Change:
 class Transaction:
     """From `Store.transaction()`. Leaving its `with` block commits every change, or on an error none."""
 
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Connection) -> None:
         self._store, self._folder = store, store.folder
         self._changes: dict[str, _Change] = {}
         self._workspace: Workspace | None = None
@@ -67,6 +68,7 @@ class Transaction:
                 workspace.release()
 
     def _work_folder(self) -> str:
+        self._store.check_in_place()
         if self._workspace is None:
             self._workspace = Workspace(self._folder)
         return self._workspace.path
@@ -81,7 +83,7 @@ class Transaction:
         return self._changes.get(name) or _Change()
 
     def _current(self, name: str, change: _Change) -> Entry:
-        entry = None if change.removed else change.model or self._store._find(name)
+        entry = None if change.removed else change.model or self._store.find(name)
         if entry is None:
             raise UnknownNameError.naming(self._folder, name)
         return entry
@@ -95,7 +97,7 @@ class Transaction:
         change = self._pending(name)
         if own_words not in (None, "keep", "drop"):
             raise OptionError(f"own_words must be 'keep' or 'drop', not {own_words!r}")
-        stored = None if change.drop else self._store._find(name)
+        stored = None if change.drop else self._store.find(name)
         if own_words == "drop" or not (any(change.words.values()) or (stored and stored.own_words)):
             return None
         if own_words is None:
@@ -166,8 +168,10 @@ class Transaction:
         # A removal asks for no space, not even a folder's, so that it works on a full disk.
         work = self._work_folder() if room else self._folder
         with sole_writer(self._folder):
-            self._store._write(lambda catalog: self._apply(catalog, work), room or None)
-        self._store._sweep()
+            self._store.write(lambda catalog: self._apply(catalog, work), room or None)
+        # The commit stands, whatever has happened to the folder since.
+        with suppress(StoreError):
+            self._store.sweep()
 
     def _apply(self, catalog: Catalog, work: str) -> None:
         """Runs again if LMDB's map turns out too small."""

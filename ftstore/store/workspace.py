@@ -1,16 +1,14 @@
 """Folders inside a store where a writer prepares files. One that is locked is in use."""
 
-import fcntl
 import os
 import re
 import shutil
 from contextlib import ExitStack
 
 from ftstore.errors import StoreError
-from ftstore.store.locks import holding, sole_writer
+from ftstore.store.locks import claim, sole_writer
 
 PATTERN = re.compile(r"\.work-[0-9a-z-]+")
-_CLAIM = fcntl.LOCK_EX | fcntl.LOCK_NB
 
 
 class Workspace:
@@ -23,7 +21,7 @@ class Workspace:
         with sole_writer(folder):
             os.makedirs(self.path, exist_ok=True)
             try:
-                self._claim.enter_context(holding(self.path, _CLAIM))
+                self._claim.enter_context(claim(self.path))
             except BlockingIOError:
                 raise StoreError(f"{folder}: another writer is already at work on {label}") from None
 
@@ -36,7 +34,7 @@ class Workspace:
 def in_use(path: str) -> bool:
     """Call with the writer's lock, without which no workspace can be claimed."""
     try:
-        with holding(path, _CLAIM):
+        with claim(path):
             return False
     except BlockingIOError:
         return True

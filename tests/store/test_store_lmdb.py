@@ -11,7 +11,7 @@ from pathlib import Path
 
 import lmdb
 import pytest
-from store_samples import FORK, forked, in_fork, many_words, mark, marks, model_file, python
+from store_samples import FORK, bystander, forked, in_fork, many_words, mark, marks, model_file, python
 
 from ftstore import Store, StoreError
 from ftstore.store import environment, locks, transaction
@@ -64,8 +64,8 @@ def test_a_store_made_again_at_the_same_path(store, tmp_path):
     shutil.rmtree(store.folder)
     with Store(store.folder) as again:
         assert len(again) == 0
-        with pytest.raises(StoreError, match="moved or deleted"):
-            store.add("fr", model_file(tmp_path, 20))
+        store.add("fr", model_file(tmp_path, 20))
+        assert marks(again) == marks(store) == {"fr": 20}
 
 
 def test_a_child_that_closes_what_it_inherited(store, bare, tmp_path):
@@ -76,7 +76,7 @@ def test_a_child_that_closes_what_it_inherited(store, bare, tmp_path):
         assert str(os.getpid()) not in bare.readers()
 
     def child():
-        assert store._shared._env is None
+        assert store._connection.environment()._env is None
         store.add("de", model_file(tmp_path, 11))
         store.close()
 
@@ -170,15 +170,12 @@ def test_the_slots_of_killed_readers(store, bare, tmp_path):
     with pytest.raises(lmdb.ReadersFullError):
         bare.begin()
 
-    env = store._shared._env
-    python(DIE_READING, catalog(store), environment.MAX_READERS, status=KILLED)
-    assert mark(store["de"]) == 10
-    python(DIE_READING, catalog(store), 126, status=KILLED)
-    assert python("print(len(ftstore.Store(sys.argv[1])))", store.folder) == "1"
-    assert env.reader_check() == 0
-    python(DIE_READING, catalog(store), 126, status=KILLED)
-    store.add("fr", model_file(tmp_path, 20))
-    assert env.reader_check() == 0
+    with bystander(store):
+        python(DIE_READING, catalog(store), environment.MAX_READERS - 10, status=KILLED)
+        assert mark(store["de"]) == 10
+        store.add("fr", model_file(tmp_path, 20))
+        count = "import lmdb\nprint(lmdb.open(sys.argv[1], subdir=False).reader_check())"
+        assert python(count, catalog(store)) == "0"
 
 
 @pytest.fixture
@@ -296,20 +293,20 @@ def test_readers_never_see_half_of_a_transaction(store, tmp_path):
 # Leaves what a kill during the last sync of a commit does: the commit on disk, LMDB's write lock
 # held by the dead, and the previous commit's number in the lock file.
 DIE_COMMITTING = """
-import mmap, os
-store = ftstore.Store(sys.argv[1])
-store.add("de", sys.argv[2])
-held = store._shared._env.begin(write=True)
+import lmdb, mmap, os
+with ftstore.Store(sys.argv[1]) as store:
+    store.add("de", sys.argv[2])
+held = lmdb.open(store.folder + "/catalog.mdb", subdir=False).begin(write=True)
 shared = memoryview(mmap.mmap(os.open(store.folder + "/catalog.mdb-lock", os.O_RDWR), 64)).cast("Q")
 shared[shared.tolist().index(held.id() - 1)] -= 1
 os.kill(os.getpid(), 9)
 """
 
 
-@pytest.mark.parametrize("call", [Store.gc, Store.transaction, lambda store: Store(store.folder)])
-def test_a_commit_whose_writer_died_before_announcing_it(store, tmp_path, call):
-    python(DIE_COMMITTING, store.folder, model_file(tmp_path, 11), status=KILLED)
-    assert mark(store["de"]) == 10
-    call(store)
-    assert mark(store["de"]) == 11
+def test_a_commit_whose_writer_died_before_announcing_it(store, tmp_path):
+    with bystander(store):
+        python(DIE_COMMITTING, store.folder, model_file(tmp_path, 11), status=KILLED)
+        assert mark(store["de"]) == 11
+        store.add("fr", model_file(tmp_path, 20))
+    assert marks(store) == {"de": 11, "fr": 20}
     store.verify()

@@ -22,7 +22,8 @@ def store(tmp_path):
 
 
 def mapped(store):
-    return Path("/proc/self/maps").read_text().count(f"{store.folder}/") - 2  # the catalog and its lock file
+    with open("/proc/self/maps") as maps:
+        return sum(store.folder in line and ".fts" in line for line in maps)
 
 
 def test_a_store_is_a_mapping(store):
@@ -128,7 +129,7 @@ def test_a_swap_by_another_process_is_seen_and_spares_held_models(store, tmp_pat
 
 
 def test_a_swap_and_gc_between_reading_the_name_and_opening_the_file(store, tmp_path, monkeypatch):
-    from ftstore.store import store as module
+    from ftstore.store import connection as module
 
     def late(folder, entry):
         monkeypatch.undo()

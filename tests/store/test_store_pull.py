@@ -32,8 +32,16 @@ class Handler(BaseHTTPRequestHandler):
         data = mirror.files.get(self.path.partition("?")[0])
         if data is None or isinstance(fault, int):
             return self.send_error(fault or 404)
+        if isinstance(fault, dict):
+            self.send_response_only(429)
+            for name, value in fault.items():
+                self.send_header(name, value)
+            return self.end_headers()
         tag = f'"{zlib.crc32(data)}"'
-        if not mirror.ranges or self.headers.get("If-Range", tag) != tag:
+        if not mirror.ranges or self.headers.get("If-Range", tag) not in (
+            tag,
+            mirror.headers.get("Last-Modified"),
+        ):
             start = 0
         if start >= len(data):
             return self.send_error(416)
@@ -125,13 +133,61 @@ def test_a_later_run_resumes(pull, mirror, store):
     assert_holds(store, "de", DE)
 
 
-@pytest.mark.parametrize("headers", [{}, {"ETag": None}, {"ETag": 'W/"weak"'}])
-def test_a_file_that_has_changed_is_fetched_afresh(pull, mirror, store, headers):
-    mirror.headers = headers
+def test_a_file_that_has_changed_is_fetched_afresh(pull, mirror, store):
     interrupted(pull, mirror)
     mirror.files[DE] = mirror.files[FR]
     pull("de")
     assert_holds(store, "de", FR)
+
+
+PAST, FUTURE = "Mon, 01 Jan 2001 00:00:00 GMT", "Fri, 01 Jan 2100 00:00:00 GMT"
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"ETag": None},
+        {"ETag": 'W/"weak"'},
+        {"ETag": 'W/"weak"', "Last-Modified": PAST},
+        {"ETag": None, "Last-Modified": FUTURE},
+        {"ETag": None, "Last-Modified": "yesterday"},
+    ],
+)
+def test_versions_that_cannot_be_told_apart_are_never_spliced(mirror, tmp_path, headers):
+    mirror.headers, mirror.files[DE], mirror.faults = headers, b"1" * 3000, ["drop", 404]
+    url, path = f"{mirror.url}cc.de.300.bin.gz", tmp_path / "file"
+    with pytest.raises(ftstore.SourceError, match=r"404 Not Found$"):
+        download.download(url, str(path))
+    mirror.files[DE] = b"2" * 3000
+    download.download(url, str(path))
+    assert path.read_bytes() == b"2" * 3000
+
+
+def test_an_old_date_is_proof_enough(mirror, tmp_path):
+    mirror.headers, mirror.faults = {"ETag": None, "Last-Modified": PAST}, ["drop"]
+    download.download(f"{mirror.url}cc.de.300.bin.gz", str(tmp_path / "file"))
+    assert mirror.starts == [0, 1000] and (tmp_path / "file").read_bytes() == mirror.files[DE]
+
+
+@pytest.mark.parametrize(
+    ("headers", "wait"),
+    [
+        ({"Retry-After": "7"}, 7),
+        ({"Retry-After": "Mon, 01 Jan 2001 00:02:00 GMT", "Date": PAST}, 120),
+        ({"Retry-After": PAST}, 0),
+        ({"Retry-After": "soon"}, 0),
+    ],
+)
+def test_a_server_is_given_the_time_that_it_asks_for(mirror, tmp_path, monkeypatch, headers, wait):
+    mirror.faults, waits = [headers], []
+    monkeypatch.setattr(download.time, "sleep", waits.append)
+    download.download(f"{mirror.url}cc.de.300.bin.gz", str(tmp_path / "file"))
+    assert waits == [wait]
+
+
+def test_a_wait_of_a_day_is_an_error(pull, mirror):
+    mirror.faults = [{"Retry-After": "86400"}]
+    assert "asks for a wait of 86,400 seconds" in pull("de", status=1) and len(mirror.starts) == 1
 
 
 def test_a_server_without_ranges(pull, mirror, store):

@@ -1,19 +1,16 @@
-"""Creating a store, checking it, and deleting what it no longer needs."""
+"""Checking a store, and deleting what it no longer needs."""
 
 import os
 import shutil
 import time
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ftstore.disk import sync_folder, writing
 from ftstore.errors import FormatError, OptionError, StoreError, WriteError
 from ftstore.store import environment, locks, own_words, workspace
-from ftstore.store.catalog import FILE_PATTERN, Catalog, write_header
-
-if TYPE_CHECKING:
-    from ftstore.store.store import Store
+from ftstore.store.catalog import FILE_PATTERN, Catalog
+from ftstore.store.connection import Connection
 
 
 class Collected(NamedTuple):
@@ -23,43 +20,21 @@ class Collected(NamedTuple):
     size: int  # in bytes
 
 
-def create(folder: str) -> None:
-    """The catalog appears whole or not at all, however many processes try at once."""
-    with writing(folder):
-        os.makedirs(folder, exist_ok=True)
-        work = workspace.Workspace(folder)
-    try:
-        staged, path = (os.path.join(parent, environment.CATALOG) for parent in (work.path, folder))
-        with locks.sole_writer(folder):
-            if os.path.lexists(path):
-                return
-            # Under a new, empty catalog the next `gc` would delete them all.
-            if any(map(FILE_PATTERN.fullmatch, os.listdir(folder))):
-                raise StoreError(
-                    f"{folder}: it has a store's model files, but {environment.CATALOG} is missing"
-                )
-            environment.create(staged, write_header)
-            os.replace(staged, path)
-            sync_folder(folder)
-            sync_folder(os.path.dirname(folder))
-    finally:
-        work.release()
-
-
-def verify(store: "Store") -> None:
+def verify(store: Connection) -> None:
     with locks.no_writer(store.folder):
         _verify_pages(os.path.join(store.folder, environment.CATALOG))
     faults = []
-    for name in store:
+    for name in [entry.name for entry in store.entries()]:
         try:
             # The files first, so that damage to one is called by its name. Writers need not wait for this.
             with suppress(KeyError):
-                store._open(name)[1].verify()
+                store.open(name).model.verify()
             with locks.no_writer(store.folder):
-                store._scan(partial(_verify_words, name=name))
+                store.scan(partial(_verify_words, name=name))
         except (FormatError, StoreError) as error:
             faults.append(f"model {name!r}: {error}")
     if faults:
+        store.check_in_place()
         raise StoreError(f"{store.folder}: {'; '.join(faults)}")
 
 
@@ -80,15 +55,14 @@ def _verify_words(catalog: Catalog, name: str) -> None:
         own_words.check(catalog, entry)
 
 
-def collect(store: "Store", older_than: float) -> Collected:
+def collect(store: Connection, older_than: float) -> Collected:
     if not older_than >= 0:
         raise OptionError(f"older_than must be zero or more seconds, not {older_than!r}")
     sizes: list[int] = []
     with locks.sole_writer(store.folder):
         # Against a damaged catalog, files that are in use could look like garbage.
         _verify_pages(os.path.join(store.folder, environment.CATALOG))
-        # As a writer, since a reader may not yet see the last commit of one that was killed.
-        entries, retired = store._write(lambda catalog: (catalog.entries(), catalog.retired()))
+        entries, retired = store.scan(lambda catalog: (catalog.entries(), catalog.retired()))
         used = {digest for entry in entries for digest in entry.digests}
         before = time.time() - older_than if older_than else float("inf")
         for item in list(os.scandir(store.folder)):
@@ -96,16 +70,19 @@ def collect(store: "Store", older_than: float) -> Collected:
                 if match[1] in used or retired.get(match[1], item.stat().st_mtime) > before:
                     retired.pop(match[1], None)
                 else:
+                    # A store that has been swapped in since may be using a file of this name.
+                    store.check_in_place()
                     sizes.append(item.stat().st_size)
                     os.unlink(item.path)
             elif workspace.PATTERN.fullmatch(item.name):
+                store.check_in_place()
                 # A writer removes its own workspace without waiting for the lock.
                 with suppress(FileNotFoundError):
                     sizes += _collect_workspace(item.path, before)
         if retired:
             # The space is freed either way, and the next run tries again.
             with suppress(WriteError):
-                store._write(lambda catalog: list(map(catalog.forget, retired)))
+                store.write(lambda catalog: list(map(catalog.forget, retired)))
     return Collected(len(sizes), sum(sizes))
 
 

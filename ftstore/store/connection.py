@@ -1,0 +1,137 @@
+"""The one store that was at a path when it was opened, and the models that have been opened from it."""
+
+import os
+import weakref
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from ftstore.errors import ClosedError, MissingFileError, StoreError
+from ftstore.model import Model
+from ftstore.store.catalog import Catalog, Entry, open_model
+from ftstore.store.environment import CATALOG, Environment, inode_of, moved
+
+R = TypeVar("R")
+
+
+class Opened(NamedTuple):
+    version: int  # of the catalog, when it was last seen to name this model
+    model: Model
+    entry: Entry
+
+
+class Connection:
+    """`path` is absolute, with its links unresolved. `name` is how the user wrote it."""
+
+    def __init__(self, path: str, name: str) -> None:
+        self.path, self.folder = path, os.path.realpath(path)
+        self._catalog = os.path.join(path, CATALOG)
+        self._opened: dict[str, Opened] = {}
+        self._swept = 0
+        try:
+            shared = Environment.acquire(self.folder)
+        except (FileNotFoundError, NotADirectoryError):
+            cause = f"it has no {CATALOG}" if os.path.isdir(self.folder) else "there is no such folder"
+            raise StoreError(f"{name}: not a store: {cause}") from None
+        except OSError as error:
+            raise StoreError(f"{os.path.join(self.folder, CATALOG)}: cannot open: {error.strerror}") from None
+        self._shared: Environment | None = shared
+        self._release = weakref.finalize(self, shared.release)
+        self.writable = shared.writable
+        try:
+            self.id = self.read(lambda catalog: catalog.store_id)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def closed(self) -> bool:
+        return self._shared is None
+
+    def close(self) -> None:
+        self._shared = None
+        self._opened.clear()
+        self._release()
+
+    def environment(self) -> Environment:
+        if (shared := self._shared) is None:
+            raise ClosedError(f"{self.folder}: the store is closed")
+        return shared
+
+    def replaced(self) -> bool:
+        """Whether the path now leads to another catalog. It costs one system call."""
+        return inode_of(self._catalog) not in (self.environment().inode, None)
+
+    def in_place(self) -> bool:
+        """Whether the path and the folder both still lead to this store."""
+        shared = self.environment()
+        return (
+            inode_of(self._catalog) == shared.inode
+            and os.path.realpath(self.path) == self.folder
+            and shared.in_place()
+        )
+
+    def check_in_place(self) -> None:
+        if not self.in_place():
+            raise moved(self.folder)
+
+    def read(self, function: Callable[[Catalog], R]) -> R:
+        return self.environment().read(lambda txn: function(Catalog(txn, self.folder)))
+
+    def scan(self, function: Callable[[Catalog], R]) -> R:
+        """The caller holds off writers, by a lock that it took through the folder's path."""
+        self.check_in_place()
+        return self.environment().scan(lambda txn: function(Catalog(txn, self.folder)))
+
+    def write(self, function: Callable[[Catalog], object], room: int | None = None) -> None:
+        """The caller is the sole writer. A commit to a store that has been swapped out would be lost."""
+
+        def change(catalog: Catalog) -> None:
+            function(catalog)
+            self.check_in_place()
+
+        self.check_in_place()
+        self.environment().write(lambda txn: change(Catalog(txn, self.folder)), room)
+
+    def find(self, name: str) -> Entry | None:
+        return self.read(lambda catalog: catalog.entry(name))
+
+    def entries(self) -> list[Entry]:
+        self.sweep()
+        return self.read(Catalog.entries)
+
+    def model(self, name: str) -> Model:
+        version = self.environment().version()
+        opened = self._opened.get(name)
+        if opened is None or opened.version != version or opened.model.closed:
+            self.sweep()
+            opened = self._opened.get(name)
+            if opened is None or opened.version < version or opened.model.closed:
+                opened = self._opened[name] = self.open(name)
+        return opened.model
+
+    def open(self, name: str) -> Opened:
+        tried = None
+        while True:
+            version, entry = self.read(lambda catalog: (catalog.version, catalog.entry(name)))
+            if entry is None:
+                raise KeyError(name)
+            try:
+                return Opened(version, open_model(self.folder, entry), entry)
+            except MissingFileError:
+                # Since the catalog was read, another process may have replaced the model and run `gc`.
+                if version == tried:
+                    raise
+                tried = version
+
+    def sweep(self) -> None:
+        """Let go of the models that a commit has replaced or removed: their last user then unmaps them."""
+        if not self._opened or self._swept == self.environment().version():
+            return
+        held = self._opened.copy()
+        version, entries = self.read(lambda catalog: (catalog.version, list(map(catalog.entry, held))))
+        for (name, opened), entry in zip(held.items(), entries, strict=True):
+            if entry == opened.entry:
+                self._opened[name] = opened._replace(version=version)
+            else:
+                self._opened.pop(name, None)
+        self._swept = version
