@@ -21,7 +21,7 @@ import queries
 from harness import duration, memory_mb, print_table, verdict
 
 import ftstore
-from ftstore.server.catalog import Catalog, Served
+from ftstore.server.roster import Served
 from ftstore.server.running import serve
 from ftstore.server.settings import KEY_VARIABLE, Settings
 
@@ -83,16 +83,19 @@ class FastTextModel:
         return [list(zip(labels, scores.tolist(), strict=True)) for labels, scores in pairs]
 
 
-class FastTextCatalog(Catalog):
-    def find(self, name: Any) -> Served:
-        model: Any = self._models[name]
+class FastTextRoster(dict[str, Any]):
+    def names(self) -> list[str]:
+        return list(self)
+
+    async def find(self, name: str) -> Served:
+        model = self[name]
         return Served(name, model, model.labels, False)
 
 
 def serve_fasttext() -> None:
-    loaded: dict[str, Any] = {"en": FastTextModel(models.ENGLISH), "lid": FastTextModel(models.LANGUAGE_ID)}
+    loaded: Any = FastTextRoster(en=FastTextModel(models.ENGLISH), lid=FastTextModel(models.LANGUAGE_ID))
     loaded["en"].most_similar(["house"], topn=1)  # its first search composes every word's vector
-    serve(FastTextCatalog(loaded), Settings(port=0))
+    serve(loaded, Settings(port=0))
 
 
 def loads() -> list[Load]:

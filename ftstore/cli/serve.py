@@ -4,12 +4,11 @@ import argparse
 import os
 from importlib.util import find_spec
 
-import ftstore
 from ftstore.cli.arguments import add_threads, open_model, positive
 from ftstore.errors import MissingExtraError
 from ftstore.server.settings import KEY_VARIABLE, Settings
 
-_EXTRA = ("starlette", "uvicorn", "httptools", "prometheus_client")
+_EXTRA = ("starlette", "msgspec", "uvicorn", "httptools", "prometheus_client")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,15 +35,15 @@ def run(args: argparse.Namespace) -> None:
     settings = Settings(**given)._replace(api_key=_api_key(args)).checked()
     if not all(map(find_spec, _EXTRA)):
         raise MissingExtraError.naming("ftstore serve", "serve")
-    from ftstore.server.catalog import Catalog, WatchedFile
+    from ftstore.server.roster import FileRoster, StoreRoster
     from ftstore.server.running import serve
 
     if not os.path.isdir(args.model):
-        serve(Catalog(WatchedFile(args.model, args.name)), settings)
+        serve(FileRoster(args.model, args.name), settings)
         return
     if args.name is not None:
         open_model(args)  # so that a mistyped name fails now
-    serve(Catalog(ftstore.Store(args.model, create=False), args.name), settings)
+    serve(StoreRoster(args.model, args.name), settings)
 
 
 def _api_key(args: argparse.Namespace) -> str | None:

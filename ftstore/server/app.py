@@ -1,7 +1,7 @@
 """The ASGI application: its routes, and which thread answers each request."""
 
-import asyncio
 import logging
+from asyncio import get_running_loop
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,32 +15,42 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ftstore import parallel
-from ftstore.errors import FtstoreError
-from ftstore.server import fields, openapi
-from ftstore.server.catalog import Catalog
+from ftstore.errors import FormatError, FtstoreError
+from ftstore.server import openapi
+from ftstore.server.exchange import Exchange, Room
 from ftstore.server.gate import OPEN_PATH, Gate
-from ftstore.server.intake import Intake
 from ftstore.server.metrics import Metrics
 from ftstore.server.operations import Operation, operations
+from ftstore.server.parsing import weight
 from ftstore.server.replies import Refusal, reply
+from ftstore.server.roster import Roster, Served
 from ftstore.server.settings import Settings
 
 # A request within both takes a millisecond or two, and the event loop answers it without a hand-over.
 _QUICK_BYTES, _QUICK_COST = 32_000, 40_000
 
+Handler = Callable[[Exchange], Awaitable[Response]]
 
-def create_app(catalog: Catalog, settings: Settings) -> ASGIApp:
-    service, posts = _Service(catalog, settings), operations(settings)
+
+def create_app(roster: Roster, settings: Settings) -> ASGIApp:
+    service, posts = _Service(roster, settings), operations(settings)
     document = openapi.document(posts, settings.api_key is not None)
-    pages: dict[str, Callable[[Request], Response]] = {
-        "/v1/models": lambda _: reply({"object": "list", "data": catalog.listing()}),
-        "/v1/models/{name:path}": lambda request: reply(catalog.describe(request.path_params["name"])),
-        OPEN_PATH: lambda _: reply({"status": "ok"}),
-        "/metrics": lambda _: service.metrics.reply(),
-        "/openapi.json": lambda _: reply(document),
+    pages: dict[str, Handler] = {
+        "/v1/models": service.models,
+        "/v1/models/{name:path}": service.models,
+        OPEN_PATH: partial(_at_once, lambda: reply({"status": "ok"})),
+        "/metrics": partial(_at_once, service.metrics.reply),
+        "/openapi.json": partial(_at_once, lambda: reply(document)),
     }
-    routes = [_route("POST", path, partial(service.answer, operation)) for path, operation in posts.items()]
-    routes += [_route("GET", path, partial(_at_once, page)) for path, page in pages.items()]
+    room = Room(settings.max_body)
+    handlers: list[tuple[str, str, Handler]] = [
+        ("POST", f"/v1/{name}", partial(service.answer, post)) for name, post in posts.items()
+    ]
+    handlers += [("GET", path, page) for path, page in pages.items()]
+    routes = [
+        Route(path, _Endpoint(path.replace(":path", ""), handler, room), methods=[method])
+        for method, path, handler in handlers
+    ]
     app = Starlette(routes=routes, exception_handlers={HTTPException: _no_route})
     # A redirect would be built from the Host header.
     app.router.redirect_slashes = False
@@ -48,66 +58,80 @@ def create_app(catalog: Catalog, settings: Settings) -> ASGIApp:
 
 
 class _Service:
-    def __init__(self, catalog: Catalog, settings: Settings) -> None:
-        self.metrics = Metrics()
-        self._catalog, self._intake = catalog, Intake(settings.max_body)
+    def __init__(self, roster: Roster, settings: Settings) -> None:
+        self.metrics, self._roster = Metrics(), roster
         # Apart, so that a queue of searches never stands before a batch.
         threads = parallel.thread_count(settings.threads)
         self._searches, self._batches = ThreadPoolExecutor(threads), ThreadPoolExecutor(threads)
 
-    async def answer(self, operation: Operation, request: Request) -> Response:
-        body = await self._intake.read(request)
+    async def models(self, exchange: Exchange) -> Response:
+        name = exchange.scope["path_params"].get("name")
+        listing = await self._roster.listing(name)
+        return reply({"object": "list", "data": listing} if name is None else listing[0])
+
+    async def answer(self, operation: Operation, exchange: Exchange) -> Response:
+        body = await exchange.read()
+        given, large = operation.parser.parse(body), len(body) > _QUICK_BYTES
+        if large:
+            exchange.hold(weight(given) - len(body))
+        del body
+        served = await self._roster.find(given.model)
         try:
-            given = fields.parse(body, operation.fields)
-            served = self._catalog.find(given["model"])
+            return await self._run(operation, served, given, exchange, large)
+        except FormatError:
+            # The file may have been overwritten since it was looked up.
+            served = await self._roster.find(served.name, served)
+            return await self._run(operation, served, given, exchange, large)
 
-            def work() -> tuple[int, Response]:
-                content = {"object": "list", "model": served.name} | operation.answer(served, given)
-                return len(content["data"]), reply(content)
+    async def _run(
+        self, operation: Operation, served: Served, given: Any, exchange: Exchange, large: bool
+    ) -> Response:
+        def work(batch: bool) -> tuple[int, Response]:
+            # Replies may have filled the room while this request waited for a thread.
+            exchange.room.check(batch)
+            content = {"object": "list", "model": served.name} | operation.answer(served, given)
+            return len(content["data"]), exchange.hold_reply(reply(content))
 
-            if operation.cost is None:
-                results, response = await asyncio.get_running_loop().run_in_executor(self._searches, work)
-            elif (
-                len(body) > _QUICK_BYTES
-                or served.slow_tokenizer
-                or operation.cost(served, given) > _QUICK_COST
-            ):
-                results, response = await asyncio.get_running_loop().run_in_executor(self._batches, work)
-            else:
-                results, response = work()
-            self.metrics.count_results(served.name, results)
-            return response
-        finally:
-            self._intake.release(body)
+        if operation.cost is None:
+            results, response = await get_running_loop().run_in_executor(self._searches, work, False)
+        elif large or served.slow_tokenizer or operation.cost(served, given) > _QUICK_COST:
+            results, response = await get_running_loop().run_in_executor(self._batches, work, True)
+        else:
+            results, response = work(False)
+        self.metrics.count_results(served.name, results)
+        return response
 
 
 class _Endpoint:
     """Plain ASGI, which Starlette calls with less ado than a function."""
 
-    def __init__(self, route: str, handler: Callable[[Request], Awaitable[Response]]) -> None:
-        self.route, self._handler = route, handler
+    def __init__(self, route: str, handler: Handler, room: Room) -> None:
+        self.route, self._handler, self._room = route, handler, room
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = Exchange(self._room, scope, receive)
         try:
-            response = await self._handler(Request(scope, receive))
+            await exchange.send(await self._response(exchange), send)
+        finally:
+            exchange.release()
+
+    async def _response(self, exchange: Exchange) -> Response:
+        try:
+            return await self._handler(exchange)
         except Refusal as refusal:
-            response = refusal.reply()
+            # Its frames hold the body and point back to it, which only a later collection would undo.
+            return refusal.with_traceback(None).reply()
         except Exception as error:
             # The cause names files, which is for the operator to read and not for clients.
             expected = isinstance(error, FtstoreError)
             logging.getLogger("ftstore").error("%s: %s", self.route, error, exc_info=not expected)
-            response = Refusal(
+            return Refusal(
                 500, "internal_error", "the request failed; the server's log has the cause"
             ).reply()
-        await response(scope, receive, send)
 
 
-def _route(method: str, path: str, handler: Callable[[Request], Awaitable[Response]]) -> Route:
-    return Route(path, _Endpoint(path.replace(":path", ""), handler), methods=[method])
-
-
-async def _at_once(page: Callable[[Request], Response], request: Request) -> Response:
-    return page(request)
+async def _at_once(page: Callable[[], Response], _: Exchange) -> Response:
+    return page()
 
 
 async def _no_route(_: Request, error: Any) -> Response:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import tracemalloc
 
 import pytest
 
@@ -11,14 +12,31 @@ from ftstore.server.settings import Settings
 httpx = pytest.importorskip("httpx")
 pytest.importorskip("starlette")
 
-from ftstore.server import intake, metrics  # noqa: E402
+from ftstore.server import exchange, metrics  # noqa: E402
 from ftstore.server.app import create_app  # noqa: E402
-from ftstore.server.catalog import Catalog  # noqa: E402
+from ftstore.server.roster import Roster  # noqa: E402
+
+
+class Given(Roster):
+    """Models that the test holds."""
+
+    def __init__(self, models):
+        super().__init__()
+        self.models = models
+
+    def _facts(self):
+        return [(name, 0, 0, 0, "") for name in self.models]
+
+    def _paths(self, name):
+        return [self.models[name].path]
+
+    def _open(self, name):
+        return self.models[name]
 
 
 def run(models, scenario, **settings):
     async def main():
-        transport = httpx.ASGITransport(create_app(Catalog(models), Settings(**settings)))
+        transport = httpx.ASGITransport(create_app(Given(models), Settings(**settings)))
         async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
             await asyncio.wait_for(scenario(client), 30)
 
@@ -63,7 +81,7 @@ def test_slow_searches_block_no_other_request(stalled):
 
 
 def test_the_backlog_is_bounded_and_its_room_comes_back(stalled, monkeypatch):
-    monkeypatch.setattr(intake, "MAX_HELD_BYTES", 200_000)
+    monkeypatch.setattr(exchange, "MAX_HELD_BYTES", 230_000)
 
     async def scenario(client):
         for _ in range(2):
@@ -78,8 +96,23 @@ def test_the_backlog_is_bounded_and_its_room_comes_back(stalled, monkeypatch):
     run({"en": stalled}, scenario, max_body=1000)
 
 
+def test_a_waiting_request_counts_as_what_it_takes_in_memory(stalled, monkeypatch):
+    monkeypatch.setattr(exchange, "MAX_HELD_BYTES", 1_000_000)
+
+    async def scenario(client):
+        # Each body has about 30 KB, and over ten times that once parsed.
+        body = {"positive": [[0] * 48] * 300}
+        searches = [asyncio.create_task(client.post("/v1/similar", json=body)) for _ in range(6)]
+        assert (await next(asyncio.as_completed(searches))).status_code == 503
+        stalled.resume.set()
+        await asyncio.gather(*searches)
+
+    monkeypatch.setattr("ftstore.server.app._QUICK_BYTES", 10_000)
+    run({"en": stalled}, scenario, max_body=100_000)
+
+
 def test_a_body_that_stalls_is_given_up(lee_lossless, monkeypatch):
-    monkeypatch.setattr(intake, "BODY_SECONDS", 0.05)
+    monkeypatch.setattr(exchange, "BODY_SECONDS", 0.05)
 
     async def body():
         yield b'{"input":'
@@ -124,3 +157,67 @@ def test_model_labels_are_bounded_however_many_names_come_and_go(monkeypatch):
     text = counted.reply().body.decode()
     assert text.count("ftstore_results_total{") == 4
     assert 'ftstore_results_total{model="(other)"} 7.0' in text
+
+
+def test_a_request_that_meets_an_overwritten_file_gets_the_new_one(lee_lossless):
+    models = {"en": ftstore.open(lee_lossless)}
+
+    def embed(*_, **__):
+        models["en"] = ftstore.open(lee_lossless)
+        raise ftstore.FormatError("overwritten")
+
+    async def scenario(client):
+        assert (await client.post("/v1/embeddings", json={"input": "a"})).status_code == 200
+
+    models["en"].embed = embed
+    run(models, scenario)
+
+
+def test_a_verification_holds_up_only_its_own_model(lee_lossless):
+    models = {name: ftstore.open(lee_lossless) for name in ("slow", "other")}
+    resume, calls = threading.Event(), []
+    models["slow"]._files[0].verify = lambda: calls.append(resume.wait(10))
+
+    async def scenario(client):
+        def ask(name):
+            return asyncio.create_task(client.post("/v1/vectors", json={"model": name, "words": "a"}))
+
+        waiting = [ask("slow"), ask("slow")]
+        assert (await ask("other")).status_code == 200
+        assert not any(task.done() for task in waiting)
+        resume.set()
+        assert [answer.status_code for answer in await asyncio.gather(*waiting)] == [200, 200]
+        assert calls == [True]
+
+    run(models, scenario)
+
+
+@pytest.mark.parametrize(
+    ("route", "start", "item", "end", "code"),
+    [
+        ("embeddings", b'{"input":[', b"[],", b"[]]}", "batch_too_large"),
+        ("embeddings", b'{"input":[', b'"ab",', b'""]}', "batch_too_large"),
+        ("embeddings", b'{"input":["\\\\",', b'"\\"",', b'""]}', "batch_too_large"),
+        ("embeddings", b'{"input":[[', b"1000,", b"1]]}", "token_ids_unsupported"),
+        ("embeddings", b'{"input":"\\ud83d","x":[', b"{},", b"{}]}", "batch_too_large"),
+        ("vectors", b'{"words":[', b"[" * 200 + b"]" * 200 + b",", b"0]}", "batch_too_large"),
+        ("similar", b'{"positive":[', b"0,", b"0]}", "batch_too_large"),
+        ("predict", b"[", b"[],", b"", "batch_too_large"),
+        ("embeddings", b'{"input":"', b"[a, {b} ", b'"}', None),
+    ],
+    ids=range(9),
+)
+def test_a_body_takes_memory_near_its_size(lee_words_only, route, start, item, end, code):
+    body = start + item * (4_000_000 // len(item)) + end
+
+    async def scenario(client):
+        tracemalloc.start()
+        try:
+            answer = await client.post(f"/v1/{route}", content=body)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert answer.json().get("error", {}).get("code") == code
+        assert peak < (2 if code else 5) * len(body)
+
+    run({"en": ftstore.open(lee_words_only)}, scenario)

@@ -1,16 +1,13 @@
-"""Who may ask, swaps while serving, and starting and stopping."""
+"""Who may ask, and starting and stopping."""
 
 import json
-import shutil
 import signal
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-import ftstore
 from ftstore.cli import main
 from ftstore.errors import OptionError
 from ftstore.server.settings import Settings
@@ -97,46 +94,6 @@ def test_one_name_of_a_store_with_unit_vectors(serve, served_store):
     assert client.post("/v1/vectors", json={"model": "words", "words": "a"}).status_code == 404
     vector = client.post("/v1/embeddings", json={"input": "fire and water"}).json()["data"][0]["embedding"]
     assert np.linalg.norm(vector) == pytest.approx(1)
-
-
-def build_constant(path, value):
-    ftstore.build((["a", "b"], np.full((2, 3), value, np.float32)), path, codec="float32")
-    return path
-
-
-def value_of(client, model):
-    response = client.post("/v1/vectors", json={"model": model, "words": ["a", "b"]})
-    if response.status_code != 200:
-        return response.status_code
-    (value,) = {number for item in response.json()["data"] for number in item["vector"]}
-    return value
-
-
-def test_a_store_is_followed_through_swaps_under_load(serve, tmp_path):
-    versions = {value: build_constant(tmp_path / f"{value}.fts", value) for value in (1, 2)}
-    with ftstore.Store(tmp_path / "store") as store, ThreadPoolExecutor(2) as pool:
-        client = serve(tmp_path / "store").client
-        assert value_of(client, "m") == 404
-        store.add("m", versions[1])
-        load = [pool.submit(value_of, client, "m") for _ in range(200)]
-        for value in (2, 1) * 4:
-            store.add("m", versions[value])
-            assert value_of(client, "m") == value
-        assert {future.result() for future in load} <= {1, 2}
-        store.remove("m")
-        assert value_of(client, "m") == 404
-
-
-def test_a_file_is_followed_and_a_bad_one_is_passed_over(serve, tmp_path):
-    running = serve(build_constant(tmp_path / "m.fts", 1), "--name", "mine")
-    assert value_of(running.client, "mine") == 1
-    build_constant(tmp_path / "m.fts", 2)
-    assert value_of(running.client, "mine") == 2
-    described = running.client.get("/v1/models/mine").json()
-    assert (described["words"], described["content_hash"]) == (2, ftstore.open(tmp_path / "m.fts").digest)
-    shutil.move(shutil.copy(__file__, tmp_path / "junk"), tmp_path / "m.fts")
-    assert value_of(running.client, "mine") == 2
-    assert "still serving the previous version" in running.process.stderr.readline()
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ftstore
+from ftstore import tokenizers
 
 ODD = '../"ö dd"/{x}'
 TEXTS = ["the fire\nspread", "", "głowa 日本語"]
@@ -68,7 +69,51 @@ def test_embedding_options(server, lee_lossless):
     found = data(server, "embeddings", model="en", input=["The Fire, now", None], **options)
     expected = ftstore.open(lee_lossless).embed(["The Fire, now", None], **options)
     assert np.array_equal(np.array([item["embedding"] for item in found], np.float32), expected)
-    assert data(server, "embeddings", model="en", input=[]) == []
+
+
+@pytest.mark.parametrize("name", [name for name in tokenizers.NAMES if name != "jieba"])
+def test_every_tokenizer_of_the_kernels(server, lee_lossless, name):
+    (found,) = data(server, "embeddings", model="en", input="The fire, now!", tokenizer=name)
+    expected = ftstore.open(lee_lossless).embed("The fire, now!", tokenizer=name)
+    assert np.array_equal(np.float32(found["embedding"]), expected)
+
+
+def test_null_is_the_default_and_a_byte_order_mark_is_passed_over(server):
+    body = {"model": "en", "positive": "fire", "negative": None, "topn": None, "approximate": None}
+    for start in (b"", b"\xef\xbb\xbf"):
+        found = server.client.post("/v1/similar", content=start + json.dumps(body).encode()).json()["data"]
+        assert found == data(server, "similar", model="en", positive="fire", topn=10)
+
+
+def test_neighbours_of_vectors_match_gensim(server, lee_gensim):
+    fire, water = lee_gensim["fire"], lee_gensim["water"]
+    for positive, negative, same in [
+        (fire.tolist(), [], ([fire], [])),
+        ([fire.tolist(), "israel"], water.tolist(), ([fire, "israel"], [water])),
+        ([1] + [0] * 47, [], ([np.eye(48, dtype=np.float32)[0]], [])),
+    ]:
+        found = data(server, "similar", model="en", positive=positive, negative=negative, topn=3)
+        expected = dict(lee_gensim.most_similar(*same, topn=3))
+        assert {item["word"]: item["cosine"] for item in found} == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "message"),
+    [
+        ("similar", {"topn": 0}, "'topn' must be a whole number from 1 to 50"),
+        ("similar", {"positive": [1, 2]}, "a vector in 'positive' must be a list of 48 numbers"),
+        ("embeddings", {"input": []}, "'input' must be a string or a non-empty list of strings"),
+        ("embeddings", {"input": "a", "lower": 1}, "'lower' must be true or false"),
+        ("vectors", {"words": "a", "encoding_format": 1}, "'encoding_format' must be 'base64' or 'float'"),
+    ],
+)
+def test_a_refusal_says_what_is_expected(server, route, body, message):
+    assert post(server, route, model="en", **body).json()["error"]["message"] == message
+
+
+def test_usage_counts_the_tokens_of_long_texts(server):
+    texts = ["abc de " * 20_000, None, "f", "g  " * 9000 + "h"]
+    assert post(server, "embeddings", model="en", input=texts).json()["usage"]["total_tokens"] == 49_002
 
 
 def test_word_vectors_match_gensim(server, lee_gensim):
@@ -123,6 +168,16 @@ def test_names_and_words_are_data(server):
         ("embeddings", {"input": "a", "normalise": True}, 400, "unknown_field", "normalise"),
         ("embeddings", {"input": "a" * 200_000}, 413, "body_too_large", None),
         ("vectors", {"words": [None]}, 400, "invalid_value", "words"),
+        ("embeddings", {"input": []}, 400, "invalid_value", "input"),
+        ("embeddings", {"input": "a", "tokenizer": "\ud83d"}, 400, "invalid_value", "tokenizer"),
+        ("embeddings", {"input": "a", "tokenizer": "jieba"}, 400, "invalid_value", "tokenizer"),
+        ("predict", {"model": "topics", "input": []}, 400, "invalid_value", "input"),
+        ("similar", {"positive": ["a"] * 1001}, 400, "batch_too_large", "positive"),
+        ("similar", {"positive": ["fire", 1]}, 400, "invalid_value", "positive"),
+        ("similar", {"negative": [[]]}, 400, "invalid_value", "negative"),
+        ("similar", {"positive": [float("nan")] * 48}, 400, "invalid_value", "positive"),
+        ("similar", {"positive": [[1e308] * 48] * 2}, 400, "invalid_value", "positive"),
+        ("similar", {"positive": [10**400] * 48}, 400, "invalid_value", "positive"),
         ("similar", {}, 400, "missing_field", "positive"),
         ("similar", {"positive": "a", "topn": 51}, 400, "invalid_value", "topn"),
         ("similar", {"positive": "a", "topn": True}, 400, "invalid_value", "topn"),

@@ -1,0 +1,216 @@
+"""The models that a server offers. Every request looks for a new version, which is verified before use."""
+
+import asyncio
+import logging
+import os
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash  # noqa: F401  # `verify` would import it later, when no descriptor may be left
+
+import ftstore
+from ftstore.errors import FormatError, FtstoreError, StoreError
+from ftstore.model import Model
+from ftstore.server.replies import Refusal, shown
+
+_NAMES_LISTED = 20
+
+Stamp = tuple[str, int, int, int, int]  # a file's path, device, inode, size and time of change
+
+
+class Served(NamedTuple):
+    """One version of a model. A request keeps it to the end, whatever is swapped meanwhile."""
+
+    name: str
+    model: Model
+    labels: int  # 0 unless it is a classifier
+    slow_tokenizer: bool
+
+
+@dataclass
+class _Slot:
+    served: Served | None = None
+    stamps: Sequence[Stamp] = ()  # of the files in service
+    judged: Sequence[Stamp] = ()  # of the files last verified, sound or not
+    fault: str = ""
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Roster(ABC):
+    """Used from the event loop only."""
+
+    def __init__(self) -> None:
+        self._slots: dict[str, _Slot] = {}
+
+    @abstractmethod
+    def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
+        """Each model's name, time, dim, words and content hash, sorted."""
+
+    @abstractmethod
+    def _paths(self, name: str) -> list[str]:
+        """The files of a model's latest version; raises KeyError."""
+
+    @abstractmethod
+    def _open(self, name: str) -> Model:
+        """A new mapping of those files."""
+
+    def names(self) -> list[str]:
+        return [facts[0] for facts in self._facts()]
+
+    async def find(self, name: str | None, failed: Served | None = None) -> Served:
+        """A request may leave the name out while there is one model. `failed` is not given again."""
+        if name is None:
+            if len(names := self.names()) != 1:
+                raise Refusal(400, "missing_field", f"'model' is required; {self._offer()}", "model")
+            name = names[0]
+        slot = self._slots.get(name) or _Slot()
+        if failed is not None and slot.served is failed:
+            slot.served, slot.stamps, slot.judged = None, (), ()
+        try:
+            if self._stamps(name) != slot.judged:
+                async with self._slots.setdefault(name, slot).lock:
+                    await self._renew(name, slot)
+        except KeyError:
+            self._slots.pop(name, None)
+            raise self._not_found(name) from None
+        except (FtstoreError, OSError) as error:
+            await _drop_if_overwritten(slot)
+            # Unless the files were judged, the next request tries again: the cause may pass.
+            if slot.served is not None and slot.fault != str(error):
+                logging.getLogger("ftstore").warning("%s; still serving the previous version", error)
+            slot.fault = str(error)
+        if slot.served is None:
+            raise FormatError(slot.fault)
+        return slot.served
+
+    def _stamps(self, name: str) -> list[Stamp]:
+        return list(map(_stamp, self._paths(name)))
+
+    async def _renew(self, name: str, slot: _Slot) -> None:
+        if (stamps := self._stamps(name)) == slot.judged:
+            return
+        model = self._open(name)
+        # A commit since the stamps were taken leaves them naming other files.
+        stamps = stamps if self._stamps(name) == stamps else []
+        try:
+            await asyncio.to_thread(_verify, model, [stamp[0] for stamp in stamps if stamp in slot.stamps])
+        except FormatError:
+            await _drop_if_overwritten(slot)
+            slot.judged = stamps
+            raise
+        slot.served, slot.stamps, slot.judged, slot.fault = _served(name, model), stamps, stamps, ""
+
+    async def listing(self, only: str | None = None) -> list[dict[str, Any]]:
+        """Each model as OpenAI's API lists it, with the shape and version in service. None is opened anew."""
+        listing = []
+        for name, created, dim, words, digest in self._facts():
+            if only not in (None, name):
+                continue
+            with suppress(Refusal, FtstoreError):
+                if name in self._slots and (model := (await self.find(name)).model).digest != digest:
+                    dim, words, digest = model.dim, len(model), model.digest
+            basics = {"id": name, "object": "model", "created": int(created), "owned_by": "ftstore"}
+            listing.append(basics | {"dim": dim, "words": words, "content_hash": digest or ""})
+        if only is not None and not listing:
+            raise self._not_found(only)
+        return listing
+
+    def _not_found(self, name: str) -> Refusal:
+        return Refusal(404, "model_not_found", f"there is no model {shown(name)}; {self._offer()}", "model")
+
+    def _offer(self) -> str:
+        names = self.names()
+        listed = ", ".join(map(shown, names[:_NAMES_LISTED])) + (", ..." if names[_NAMES_LISTED:] else "")
+        return f"this server has {listed or 'none'}"
+
+
+class FileRoster(Roster):
+    """Whichever file is at one path, under one name."""
+
+    def __init__(self, path: str, name: str | None = None) -> None:
+        super().__init__()
+        self._path, self._name = os.path.abspath(path), Path(path).stem if name is None else name
+        ftstore.open(path).close()  # for the plainer error
+        stamps = self._stamps(self._name)
+        _verify(model := self._open(self._name), [])
+        self._slots[self._name] = _Slot(_served(self._name, model), stamps, stamps)
+
+    def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
+        changed = max((stamp[4] for stamp in self._slots[self._name].stamps), default=0)
+        return [(self._name, changed / 1e9, 0, 0, "")]
+
+    def _paths(self, name: str) -> list[str]:
+        return [{self._name: self._path}[name]]
+
+    def _open(self, name: str) -> Model:
+        return ftstore.open(self._path)
+
+
+class StoreRoster(Roster):
+    """The models of whichever store is at one path, or the one named `only`."""
+
+    def __init__(self, folder: str, only: str | None = None) -> None:
+        super().__init__()
+        self._store, self._only = ftstore.Store(folder, create=False), only
+        self._folder = os.path.abspath(folder)
+        self._entries = [entry for entry in self._store.entries() if only in (None, entry.name)]
+        self._watched: weakref.WeakKeyDictionary[Model, list[str]] = weakref.WeakKeyDictionary()
+
+    def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
+        with suppress(StoreError):  # as in the moment between two renames of folders
+            self._entries = [entry for entry in self._store.entries() if self._only in (None, entry.name)]
+        return [(e.name, e.added, e.dim, e.words, e.digest) for e in self._entries]
+
+    def _paths(self, name: str) -> list[str]:
+        if self._only not in (None, name):
+            raise KeyError(name)
+        if (model := self._store[name]) not in self._watched:
+            self._watched[model] = [file.path for file in model._files]
+            # The store drops a model that is replaced or removed. Ours must go too, though none asks for it.
+            weakref.finalize(model, self._look_again, name, asyncio.get_running_loop())
+        return self._watched[model]
+
+    def _look_again(self, name: str, loop: asyncio.AbstractEventLoop) -> None:
+        if loop.is_running():
+            asyncio.run_coroutine_threadsafe(self.find(name), loop)
+
+    def _open(self, name: str) -> Model:
+        # The store's own mapping may be of a damaged file that has since been replaced.
+        with ftstore.Store(self._folder, create=False) as store:
+            return store[name]
+
+
+def _stamp(path: str) -> Stamp:
+    status = os.stat(path)
+    return path, status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _verify(model: Model, sound: list[str]) -> None:
+    for file in model._files:
+        if file.path not in sound:
+            file.verify()
+
+
+def _served(name: str, model: Model) -> Served:
+    contents = model._core.contents
+    labels = 0 if contents.classifier is None else contents.classifier.labels.words.size
+    return Served(name, model, labels, contents.tokenizer == "jieba")
+
+
+async def _drop_if_overwritten(slot: _Slot) -> None:
+    """The previous version is no refuge if the bad bytes were written into its own file."""
+    for old in slot.stamps:
+        with suppress(OSError):
+            if (now := _stamp(old[0])) != old and now[:3] == old[:3] and slot.served is not None:
+                # Reading past the end of a shortened file would kill the process.
+                with suppress(FormatError):
+                    if now[3] == old[3]:
+                        await asyncio.to_thread(_verify, slot.served.model, [])
+                        slot.stamps = [now if stamp == old else stamp for stamp in slot.stamps]
+                        continue
+                slot.served, slot.stamps = None, ()
