@@ -23,6 +23,7 @@ class Source(NamedTuple):
     size: int  # bytes of the uncompressed model, side files included
     duplicates: int = 0  # rows dropped because their word was already there
     files: tuple[str, ...] = ()  # every local file that was read
+    remarks: tuple[str, ...] = ()  # lines for the build's report, about keys that were skipped or in doubt
 
 
 @contextmanager
@@ -68,7 +69,10 @@ def check_lengths(lengths: np.ndarray, before: int = 0) -> None:
 def check_row_count(declared: int, found: int) -> None:
     if found != declared:
         cause = CUT_SHORT if found < declared else "the header is wrong, or two files were joined"
-        raise SourceError(f"the header declares {declared:,} rows but the file has {found:,}; {cause}")
+        advice = f". If these are the rows that you want, change the header's first number to {found}"
+        raise SourceError(
+            f"the header declares {declared:,} rows but the file has {found:,}; {cause}{advice * bool(found)}"
+        )
 
 
 def source_of(

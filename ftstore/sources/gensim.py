@@ -14,6 +14,10 @@ from ftstore.sources.fasttext import keep_buckets
 from ftstore.sources.streams import Blob
 
 matches = pickles.matches
+_DOC2VEC = (
+    "a Doc2Vec model has two sets of vectors; pass or save its `dv` for the documents, "
+    "or its `wv` for the words, which dm=0 leaves untrained unless dbow_words=1"
+)
 
 
 def read(blob: Blob) -> Source:
@@ -34,6 +38,8 @@ class _Reader:
         self.size = 0 if blob is None else len(blob.data)
         self.kind = pickles.class_name(model)
         self.fields = pickles.attributes(model)
+        if self.fields.keys() & {"dv", "docvecs"}:
+            raise SourceError(_DOC2VEC)
         self.prefix = ""  # of side files' names
         if holder := next((name for name in ("wv", "kv") if name in self.fields), None):
             self.fields, self.prefix = pickles.attributes(self.fields[holder]), f"{holder}."

@@ -29,6 +29,7 @@ from ftstore.sources.streams import Blob
 
 _PARSERS = (fts, fasttext, gensim, word2vec, vec)
 _FOLDERS = {spacy.MARKER: spacy.read, navec.MARKER: navec.read}
+_PASS_ARRAYS = "; read it in Python, and pass the gensim model or (words, vectors)"
 _STRANGERS = {
     rb"\s*\Z": "it is empty",
     rb"version https://git-lfs": "it is a Git LFS pointer, not a model; fetch the file with `git lfs pull`",
@@ -36,6 +37,18 @@ _STRANGERS = {
     rb"(\d+ ){6}[^\s\d] [^\s\d]\r?\n": "it is a floret table, whose hashing is not fastText's",
     rb"\x93NUMPY": "it is a numpy array with no words, not a model; name the file that it was saved beside",
     rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "it is packed with zstd, 7z or rar; unpack it first",
+    rb"\x89HDF\r\n": "it is an HDF5 file" + _PASS_ARRAYS,
+    rb"SQLite format 3\0": "it is an SQLite database, as Magnitude's files are" + _PASS_ARRAYS,
+    rb"PAR1\x15": "it is a Parquet table" + _PASS_ARRAYS,
+    rb"GGUF.\0\0\0": "it is a GGUF file" + _PASS_ARRAYS,
+    rb'(?s).{4}\0{4}\{"': "it is a safetensors file" + _PASS_ARRAYS,
+}
+# These marks are so short that a word could begin with one, so they count only if no parser matches.
+_UNCLAIMED = {
+    rb"x[\x01^\x9c\xda]|\x04\x22\x4d\x18|\x5d\0\0": (
+        "it is packed with zlib, lz4 or lzma, as joblib packs its files" + _PASS_ARRAYS
+    ),
+    rb"ccopy_?reg\n": "it is a pickle of protocol 0 or 1; if you trust it, save it again with gensim",
 }
 
 
@@ -92,12 +105,11 @@ def _file(blob: Blob, member: str | None, layers: int = 0) -> Source:
 
 
 def _parser(head: bytes) -> ModuleType:
-    for pattern, cause in _STRANGERS.items():
-        if re.match(pattern, head):
-            raise SourceError(cause)
+    _refuse(_STRANGERS, head)
     for parser in _PARSERS:
         if parser.matches(head):
             return parser
+    _refuse(_UNCLAIMED, head)
     text.check_not_wide(head)
     if text.is_binary(head):
         raise SourceError("it is not a fastText, word2vec, gensim, navec or ftstore model")
@@ -105,6 +117,12 @@ def _parser(head: bytes) -> ModuleType:
         f"it is not a model: its first line, {quoted(head.lstrip().splitlines()[0])}, is neither a header of "
         "two numbers nor a word and its values, separated by spaces or tabs"
     )
+
+
+def _refuse(kinds: dict[bytes, str], head: bytes) -> None:
+    for pattern, cause in kinds.items():
+        if re.match(pattern, head):
+            raise SourceError(cause)
 
 
 def _folders(paths: list[str], find: Callable[[str], Blob]) -> dict[str, Callable[[], Source]]:

@@ -14,12 +14,12 @@ from ftstore.sources.streams import view
 
 MAX_TUPLE_ITEMS = 1_000
 _MAX_SCALAR_BYTES = 4_000
-_PACKAGES = {"gensim", "compress_fasttext", "navec", "numpy"}
-_STANDARD = re.compile(
-    r"(builtins|__builtin__)\.(dict|list|tuple|set|frozenset|object|int|long|float|str|bytes|hash)"
-    r"|collections\.(defaultdict|OrderedDict|Counter|deque)|copy_?reg\._reconstructor|_codecs\.encode"
-    r"|UserString\.defaultdict"  # how Python 3.4 misnamed it
-)
+MAX_NAMES = 1_000
+# These write arrays outside the pickle's instructions.
+_OTHER_WRITERS = {
+    rb"joblib\.numpy_pickle": "it was saved by joblib; use `joblib.load`",
+    rb"\A\x80\x02\x8a\x0al\xfc\x9cF|ctorch[.\w]{0,40}\n": "it was saved by PyTorch; use `torch.load`",
+}
 _ROLES = {"STOP": "stop", "MARK": "mark", "FRAME": "frame", "GLOBAL": "lines", "INT": "lines"}
 _ROLES |= dict.fromkeys(["TUPLE", "TUPLE1", "TUPLE2", "TUPLE3"], "tuple")
 _ROLES |= dict.fromkeys(["BINPUT", "LONG_BINPUT", "MEMOIZE"], "put")
@@ -43,7 +43,7 @@ class StandIn:
     entries: dict[Any, Any] | None
     state: Any
 
-    def __new__(cls, *arguments: Any) -> "StandIn":
+    def __new__(cls, /, *arguments: Any, **_keywords: Any) -> "StandIn":
         self = super().__new__(cls)
         self.arguments, self.entries, self.state = arguments, None, None
         return self
@@ -56,7 +56,13 @@ class StandIn:
         self.entries[key] = value
 
     def extend(self, _items: Any) -> None:
-        """Lets a deque load. No vector is kept in one."""
+        """Lets a deque, or a class derived from list or set, load. No vector is kept in one."""
+
+    append = add = extend
+
+    def __call__(self, *arguments: Any) -> "StandIn":
+        """A pickle may call what an earlier call returned, such as a class's method."""
+        return StandIn(*arguments)
 
 
 class _Unpickler(pickle.Unpickler):
@@ -67,12 +73,10 @@ class _Unpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> type:
         origin = f"{module}.{name}"
-        if module.partition(".")[0] not in _PACKAGES and not _STANDARD.fullmatch(origin):
-            raise SourceError(
-                f"the pickle names {quoted(origin)}, which is not part of gensim, numpy or the standard "
-                "containers; nothing was run. If you trust it, load it in gensim and save its `wv` alone"
-            )
+        _check_writer(origin.encode("utf-8", "replace"))
         if origin not in self._classes:
+            if len(self._classes) == MAX_NAMES:
+                raise SourceError(f"the pickle names more than {MAX_NAMES:,} classes and functions")
             self._classes[origin] = type("StandIn", (StandIn,), {"origin": origin, "__slots__": ()})
         return self._classes[origin]
 
@@ -83,6 +87,7 @@ def matches(head: bytes) -> bool:
 
 def load(data: np.ndarray) -> Any:
     at, fault = scanning.pickle_fault(data, _opcodes(), MAX_TUPLE_ITEMS)
+    _check_writer(data[: at if fault else 8].data)
     if fault:
         raise SourceError(f"at byte {at:,} the pickle has {fault}")
     try:
@@ -91,6 +96,12 @@ def load(data: np.ndarray) -> Any:
         raise
     except Exception as error:  # pickle documents no complete list of what damage raises
         raise SourceError(f"the pickle is damaged: {quoted(str(error))}") from error
+
+
+def _check_writer(data: bytes | memoryview) -> None:
+    for pattern, cause in _OTHER_WRITERS.items():
+        if re.search(pattern, data):
+            raise SourceError(f"{cause} if you trust it, and pass the gensim model or (words, vectors)")
 
 
 def _opcodes() -> list[tuple[str, int, int, int] | None]:

@@ -67,6 +67,52 @@ def binary_rows(
 
 
 @cython.cfunc
+@cython.exceptval(-1, check=False)
+def _wild_values(at: cython.p_uchar, dim: cython.Py_ssize_t, enough: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Count, up to `enough`, the float32 that are neither zero nor from 2**-30 to 2**16 in size."""
+    wild: cython.Py_ssize_t = 0
+    bits: cython.uint = 0
+    end: cython.p_uchar = at + 4 * dim
+    while at < end and wild < enough:
+        memcpy(cython.address(bits), at, 4)
+        bits &= 0x7FFFFFFF
+        wild += bits != 0 and not 97 <= bits >> 23 < 143
+        at += 4
+    return wild
+
+
+def later_starts(data: np.ndarray, starts: np.ndarray, dim: cython.Py_ssize_t) -> tuple:
+    """Find the word2vec rows that begin with text and a space, after which sound values follow.
+
+    `starts` is int64. Returns (row, bytes to skip, whether that reading has fewer wild values) for each,
+    and how many of the other rows among the first thousand have a wild value.
+    """
+    base: cython.p_uchar = _address(data)
+    size: cython.Py_ssize_t = len(data)
+    start = cython.cast(cython.p_longlong, _address(starts))
+    found: list = []
+    wild_rows: cython.Py_ssize_t = 0
+    row: cython.Py_ssize_t
+    skip: cython.Py_ssize_t
+    for row in range(len(starts)):
+        at: cython.p_uchar = base + start[row]
+        best: cython.Py_ssize_t = 0
+        least: cython.Py_ssize_t = dim // 4 + 1
+        for skip in range(1, min(4 * dim, size - start[row] - 4 * dim, 1024) + 1):
+            if at[skip - 1] == 32:
+                wild: cython.Py_ssize_t = _wild_values(at + skip, dim, least)
+                if wild < least:
+                    best, least = skip, wild
+            elif at[skip - 1] < 32 and not _is_space(at[skip - 1]):
+                break
+        if best:
+            found.append((row, best, _wild_values(at, dim, least + 1) > least))
+        elif row < 1000:
+            wild_rows += _wild_values(at, dim, 1)
+    return found, wild_rows
+
+
+@cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
 def _is_blank(byte: cython.uchar) -> cython.bint:

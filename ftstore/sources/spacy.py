@@ -56,16 +56,18 @@ def read(member: Callable[[str], Blob]) -> Source:
     order = np.argsort(hashes)
     places = order[np.minimum(np.searchsorted(hashes[order], keys), len(order) - 1)]
     named = hashes[places] == keys
-    if not named.all():
-        raise SourceError(
-            f"strings.json lacks the words of {np.sum(~named):,} of the {len(keys):,} keys in key2row"
-        )
-    table = arrays.dense_table(vectors, matrix.scratch, rows)
+    # spaCy can keep a key and lose its string. If most are so, the two files do not belong together.
+    unnamed = int(np.sum(~named))
+    if 2 * unnamed > len(keys):
+        raise SourceError(f"strings.json lacks the words of {unnamed:,} of the {len(keys):,} keys in key2row")
+    table = arrays.dense_table(vectors, matrix.scratch, rows[named])
     size = len(matrix.data) + len(key_map.data) + len(listed.data)
-    words = assemble.take_words(strings, places)
-    return source_of(
+    words = assemble.take_words(strings, places[named])
+    source = source_of(
         "spacy", vectors.shape[1], words, table, size=size, lower=settings.get("attr") == "LOWER"
     )
+    remark = f"keys that have no word in strings.json, left out: {unnamed:,}"
+    return source._replace(remarks=(remark,) if unnamed else ())
 
 
 def _key_map(blob: Blob, row_count: int) -> tuple[np.ndarray, np.ndarray]:

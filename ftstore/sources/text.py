@@ -12,12 +12,20 @@ from typing import IO, Any
 from ftstore.disk import StrPath
 from ftstore.errors import SourceError
 from ftstore.sources import streams
-from ftstore.sources.base import naming
+from ftstore.sources.base import naming, quoted
 
 MAX_LINE_CHARACTERS = 10**9  # the text8 and fil9 corpora are each one line
 _ASCII_SPACE = " \t\v\f"
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_NUMBER = r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?"
+_COUNTED = re.compile(rf"(.*[^ \t])[ \t]+{_NUMBER}")
+# Any of these can be a word, but not most of a list's words.
+_NOT_A_WORD = re.compile(
+    rf"""\t | [^\ ][,;][^\ ] | ,.*, | .[,:]$ | ^["'\[{{].*["'\]}}]$ | ^{_NUMBER}\  | \ {_NUMBER}$""",
+    re.VERBOSE,
+)
+_SENTENCE_WORDS = 6
 
 
 @contextmanager
@@ -48,12 +56,43 @@ def read_lines(path: StrPath) -> Iterator[str]:
 
 
 def read_word_list(path: StrPath) -> list[str]:
-    """The words of a file with one on each line, in order, without blank lines and repeats."""
-    words = dict.fromkeys(filter(None, (line.strip(_ASCII_SPACE) for line in read_lines(path))))
-    if not words:
-        with naming(_name(path)):
+    """The words of a file with one on each line, in order, without blank lines and repeats.
+
+    Every word may be followed by its count, as GloVe and gensim write it. Raises SourceError for a file
+    in another layout, whose lines would pass for words that no model has.
+    """
+    lines = list(dict.fromkeys(filter(None, (line.strip(_ASCII_SPACE) for line in read_lines(path)))))
+    with naming(_name(path)):
+        if not lines:
             raise SourceError("it holds no words")
-    return list(words)
+        counted = [match[1] for match in map(_COUNTED.fullmatch, lines) if match]
+        if 2 * len(counted) > len(lines) > len(counted):
+            bare = next(line for line in lines if not _COUNTED.fullmatch(line))
+            raise SourceError(
+                f"most lines end in a count, but {quoted(bare)} does not; give every word a count, or none"
+            )
+        words = counted if len(counted) == len(lines) else lines
+        odd = [line for line, word in zip(lines, words, strict=True) if _is_odd(word, line)]
+        if words is lines:  # running text, or all the words on one line
+            most = _SENTENCE_WORDS if lines[1:] else 3
+            odd = max(odd, [line for line in lines if line.count(" ") + 1 >= most], key=len)
+        if 2 * len(odd) > len(lines):
+            raise SourceError(
+                f"most lines are like {quoted(odd[0])}; a word list has one word on each line, "
+                "with no quotes. If these are the words, put a tab and a count after each"
+            )
+        words = list(dict.fromkeys(words))
+        if 2 * len(words) <= len(lines):
+            raise SourceError(
+                f"the number in {quoted(lines[0])} could be a count, but the words would then repeat; "
+                "list each word once, with a tab and a count after it"
+            )
+    return words
+
+
+def _is_odd(word: str, line: str) -> bool:
+    """A lone tab before the count shows where the word ends, whatever the word looks like."""
+    return not (line.startswith("\t", len(word)) and "\t" not in word) and bool(_NOT_A_WORD.search(word))
 
 
 def _name(path: StrPath) -> str:

@@ -27,6 +27,9 @@ from ftstore.sources.streams import HEAD_BYTES, Blob
 MAX_LINE_BYTES = 8_000_000
 _LINE = re.compile(rb"([^\r\n]*)(\r\n?|\n|)")
 _HEADER = re.compile(rb"\s*(\d{1,30})\s+(\d{1,30})\s*")
+_WHOLE = re.compile(rb"[-+]?(\d+|\d{1,3}(,\d{3})+)")
+_VERSION = re.compile(rb"[1-9]\d*\.\d*")
+_NAME = re.compile(rb"Nan|[Ii]nfinity")
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 
 
@@ -60,8 +63,15 @@ def read(blob: Blob) -> Source:
     fractions = sum(b"." in word and bool(scanning.NUMBER_LIKE.fullmatch(word)) for word in first)
     if parser.declared is None and 2 * fractions > len(first):
         raise SourceError(f"it is a table of numbers with no words: its first row begins {quoted(first[0])}")
+    if 1 < parser.found == parser.numbered_without_tab:
+        raise SourceError(
+            f"every row has a number too many, as in {quoted(first[0])}; "
+            "if the words do end in numbers, put a tab after each"
+        )
     table = assemble.dense_table(rows.view("<f4").reshape(-1, parser.dim))
-    return source_of("text", parser.dim, words, table, size=parser.size)
+    remark = f"words that end in a number, such as {quoted(parser.first_numbered)}: {parser.numbered:,}"
+    source = source_of("text", parser.dim, words, table, size=parser.size)
+    return source._replace(remarks=(remark,) if parser.numbered else ())
 
 
 class _Parser:
@@ -73,25 +83,54 @@ class _Parser:
         self.doubt = ""  # for messages, if a bad first row may have given a wrong dimension
         self.words: list[np.ndarray] = []
         self.lengths: list[np.ndarray] = []
+        self.first_row = b""  # shows how this file is written
+        self.numbered = self.numbered_without_tab = 0  # words of several fields, the last a number
+        self.first_numbered = b""
 
     def rows(self, blocks: Iterator[bytes]) -> Iterator[np.ndarray]:
         for text in self._whole_lines(blocks):
             at = 0 if self.dim else self._start(text)
-            if at == len(text):
-                continue
-            data = np.frombuffer(text, np.uint8, offset=at)
-            rows, spans, lines, end = scanning.text_rows(data, self.dim)
-            self.lines += lines
-            if end < len(data):
-                fault = _fault(_line_at(text, at + end)[0].split(), self.dim)
-                raise SourceError(f"line {self.lines + 1:,}: {fault}{self.doubt}")
-            check_lengths(spans[:, 1], self.found)
-            words = assemble.gather(data, spans[:, 0], spans[:, 1])
-            self.words.append(words.data)
-            self.lengths.append(spans[:, 1].copy())
-            self.found += len(rows)
-            check_range("the number of rows", self.found, 0, MAX_ROWS)
-            yield rows
+            if not self.first_row:
+                self.first_row = _line_at(text[at:].lstrip(), 0)[0].rstrip()
+            while at < len(text):
+                data = np.frombuffer(text, np.uint8, offset=at)
+                rows, spans, lines, end = scanning.text_rows(data, self.dim)
+                self.lines, at = self.lines + lines, at + end
+                self._keep(assemble.gather(data, spans[:, 0], spans[:, 1]).data, spans[:, 1].copy())
+                yield rows
+                if at < len(text):
+                    line, at = _line_at(text, at)
+                    yield self._numbered_row(line.strip())
+
+    def _keep(self, words: np.ndarray, lengths: np.ndarray) -> None:
+        check_lengths(lengths, self.found)
+        self.words.append(words)
+        self.lengths.append(lengths)
+        self.found += len(lengths)
+        check_range("the number of rows", self.found, 0, MAX_ROWS)
+
+    def _numbered_row(self, line: bytes) -> np.ndarray:
+        """A line at which the scanner stopped: an error, unless its word ends in a number (`Apollo 11`)."""
+        self.lines += 1
+        word, *values = line.rsplit(None, self.dim)
+        rows = scanning.text_rows(np.frombuffer(b" ".join([b"w", *values, b"\n"]), np.uint8), self.dim)[0]
+        tabbed = _tab_follows(word, line)
+        first_word, *first_values = self.first_row.rsplit(None, self.dim)
+        if len(rows) != 1 or len(values) < self.dim or b"\t" in word:
+            settled = False
+        elif tabbed and self.found and _tab_follows(first_word, self.first_row):
+            settled = True
+        elif tabbed:
+            settled = _tab_ends_word(line, first_values)
+        else:
+            settled = self.declared is not None and _ends_unlike(word, values + first_values)
+        if not settled:
+            raise SourceError(f"line {self.lines:,}: {_fault(line.split(), self.dim)}{self.doubt}")
+        self._keep(np.frombuffer(word, np.uint8), np.array([len(word)]))
+        self.first_numbered = self.first_numbered or word
+        self.numbered += 1
+        self.numbered_without_tab += not tabbed
+        return rows
 
     def _whole_lines(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         rest = b""
@@ -118,6 +157,9 @@ class _Parser:
                     check_shape(self.declared, self.dim)
                 elif fields:
                     self.dim = _final_numbers(fields)
+                    after_tab = len(line.strip().partition(b"\t")[2].split())
+                    if 0 < after_tab < self.dim and _tab_ends_word(line.strip(), []):
+                        self.dim = after_tab
                     check_shape(0, self.dim)
                     if len(fields) > self.dim + 1:
                         word = quoted(b" ".join(fields[: -self.dim]))
@@ -138,6 +180,32 @@ def _final_numbers(fields: list[bytes]) -> int:
     return sum(1 for _ in takewhile(scanning.NUMBER_LIKE.fullmatch, reversed(fields[1:])))
 
 
+def _tab_follows(word: bytes, line: bytes) -> bool:
+    return line[len(word) :].lstrip(b" ").startswith(b"\t")
+
+
+def _tab_ends_word(line: bytes, other_values: list[bytes]) -> bool:
+    """Some files have a space after the word and tabs between the values, so a first tab is no proof."""
+    word, _, rest = line.partition(b"\t")
+    values = rest.split()
+    return (len(values) > 1 and b"\t" not in rest.strip()) or _ends_unlike(word, values + other_values)
+
+
+def _ends_unlike(word: bytes, values: list[bytes]) -> bool:
+    """Whether the numbers at the end of `word` are all written otherwise than `values`."""
+    decimals = sorted(len(value.partition(b".")[2]) for value in values)
+    fields = word.split()
+
+    def unlike(field: bytes) -> bool:
+        if _WHOLE.fullmatch(field):  # %g writes a zero so, among values that have decimals
+            return decimals[(len(values) - 1) // 4] > 0 and field not in values
+        if _VERSION.fullmatch(field):
+            return len(field.partition(b".")[2]) + 2 <= decimals[(len(values) - 1) // 2]
+        return bool(_NAME.fullmatch(field))
+
+    return all(map(unlike, fields[len(fields) - _final_numbers(fields) :]))
+
+
 def _fault(fields: list[bytes], dim: int) -> str:
     """Why the scanner stopped at this line."""
     word, numbers = quoted(fields[0]), _final_numbers(fields)
@@ -150,5 +218,7 @@ def _fault(fields: list[bytes], dim: int) -> str:
             return f"{word} has the value {quoted(field)}, which is not a finite float32"
     if numbers == dim:
         return f"{word} has an extra column, {quoted(fields[-dim - 1])}, before its last {dim:,} values"
-    cause = "the file may be cut short" if numbers < dim else "a number could be a value or part of the word"
+    cause = "a number could be a value or part of the word, so put a tab after each word"
+    if numbers < dim:
+        cause = "the file may be cut short. If you cut it yourself, remove this line"
     return f"{word} should have {dim:,} values but has {numbers:,}; {cause}"

@@ -2,10 +2,12 @@
 
 import codecs
 import re
+from itertools import islice
 
 import numpy as np
 
 from ftstore import assemble
+from ftstore.contents import Words
 from ftstore.errors import SourceError
 from ftstore.sources import scanning
 from ftstore.sources.base import (
@@ -22,6 +24,8 @@ from ftstore.sources.streams import Blob
 _HEADER = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t]*(\r?)\n")
 _TEXT_ROW_END = re.compile(rb"[ \t][-+.,\deE]*\d\s*\Z")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
+_LONG_WORD_BYTES = 256
+_STRAY_ROWS, _MANY_VALUES = 3, 16
 
 
 def matches(head: bytes) -> bool:
@@ -33,7 +37,7 @@ def matches(head: bytes) -> bool:
     lines = [line[-100:] for line in body.splitlines() if line.strip()][:9]
     if 2 * sum(bool(_TEXT_ROW_END.search(line)) for line in lines) > len(lines):
         return False
-    return bool(_NOT_TEXT.search(codecs.getincrementaldecoder("utf-8")("replace").decode(body)))
+    return not _is_text(body)
 
 
 def read(blob: Blob) -> Source:
@@ -45,27 +49,70 @@ def read(blob: Blob) -> Source:
     data, row_bytes = blob.data, 4 * dim
     room = len(data) // (row_bytes + 1)
     spans, found, end = scanning.binary_rows(data, header.end(), min(declared, room), row_bytes)
+    check_lengths(spans[:, 1])
+    words, order = assemble.gather(data, spans[:, 0], spans[:, 1]), spans.sum(axis=1) + 1
+    if found:
+        _check_spaces(data, words, order, dim, found > declared)
     check_row_count(declared, found)
-    if len(data) - end > row_bytes or data[end:].tobytes().strip():
-        raise SourceError(f"part of a row follows the {declared:,} that the header declares; {CUT_SHORT}")
     if not found:
         raise SourceError("it holds no vectors")
-    check_lengths(spans[:, 1])
-    words = assemble.gather(data, spans[:, 0], spans[:, 1])
+    _check_step(data, words, order, row_bytes)
+    if len(data) - end > row_bytes or data[end:].tobytes().strip():
+        raise SourceError(f"part of a row follows the {declared:,} that the header declares; {CUT_SHORT}")
 
     # Rows lie at uneven distances, so the view has one starting at every byte, and `order` picks.
     shape = (len(data) - row_bytes + 1, dim)
     rows = np.lib.stride_tricks.as_strided(data[:4].view("<f4"), shape, (1, 4), writeable=False)
-    order = spans.sum(axis=1) + 1
+    return source_of("word2vec-binary", dim, words, assemble.dense_table(rows, order), size=len(data))
 
-    # A space inside a word shifts its vector, and the walk then falls back into step unnoticed. The
-    # signs are a row's line end inside the next word, or letters as a first value (above 1e20).
+
+def _check_spaces(data: np.ndarray, words: Words, order: np.ndarray, dim: int, surplus: bool) -> None:
+    """Refuse a word with a space in it, which gensim writes although no reader can tell where it ends.
+
+    The rest of the word is read as values, the last values as the start of the next word, and then the
+    walk is in step again. So the signs are wild values, or else a next word that alone is not text.
+    """
+    # The rest of a word can be longer than a short vector, and then makes a row of its own.
+    for row in range(words.size if surplus and 4 * dim < _LONG_WORD_BYTES else 0):
+        rest = data[order[row] :][: 4 * dim].tobytes()
+        if _is_text(rest) and not re.search(rb"[<=>?@]", rest[3::4]):  # the top bytes of ordinary values
+            raise _spaced(row, words.at(row) + b" " + rest + b"...")
+    doubts, wild_rows = scanning.later_starts(data, order, dim)
+    followers = {row + 1 for row, _, _ in doubts}
+    plain = all(_is_text(word) for row, word in enumerate(islice(words.each(), 1000)) if row not in followers)
+    for row, skip, wilder in doubts:
+        if row + 1 < words.size:
+            following = words.at(row + 1)
+            spilt = not _is_text(following) and _is_text(following[skip:])
+        else:
+            spilt = not surplus and len(data) - (order[row] + skip + 4 * dim) < 2 and skip > 1
+        # Either sign can be the file's own habit. Many values, all out of line, are never chance.
+        sure = wild_rows <= _STRAY_ROWS or (skip % 4 and dim >= _MANY_VALUES)
+        if (wilder and (sure or spilt)) or (spilt and plain):
+            raise _spaced(row, words.at(row) + b" " + data[order[row] :][: skip - 1].tobytes())
+
+
+def _check_step(data: np.ndarray, words: Words, order: np.ndarray, row_bytes: int) -> None:
+    """Other signs of a misread: letters as a first value (above 1e20), or a line end in or as a word."""
     first_bytes = data[order[:, None] + np.arange(4)]
     lettered = np.flatnonzero(((first_bytes >= ord("a")) & (first_bytes <= ord("z"))).all(axis=1))
-    broken = np.searchsorted(words.offsets, np.flatnonzero(words.data == ord("\n"))[:1], "right") - 2
-    if suspects := [*lettered[:1], *np.maximum(broken, 0)]:
+    broken = np.searchsorted(words.offsets, np.flatnonzero(words.data == ord("\n"))[:1], "right") - 1
+    lengths = np.diff(words.offsets)[1:]
+    gaps = np.diff(order) - row_bytes - lengths
+    blank = np.flatnonzero((lengths == 0) & (gaps > gaps.min(initial=2))) + 1
+    if suspects := [*lettered[:1], *broken, *blank[:1]]:
         raise SourceError(
             f"row {min(suspects) + 1:,}, {quoted(words.at(min(suspects)))}, is out of step: "
             "a word holds white space, which this format cannot store, or the dimension is wrong"
         )
-    return source_of("word2vec-binary", dim, words, assemble.dense_table(rows, order), size=len(data))
+
+
+def _is_text(data: bytes) -> bool:
+    return not _NOT_TEXT.search(codecs.getincrementaldecoder("utf-8")("replace").decode(data))
+
+
+def _spaced(row: int, word: bytes) -> SourceError:
+    return SourceError(
+        f"row {row + 1:,}: the word {quoted(word)} holds a space, which this format cannot store; "
+        "save the vectors as text, or with gensim's `save`"
+    )

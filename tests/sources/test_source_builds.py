@@ -77,7 +77,7 @@ def test_an_fts_file_or_open_model_is_a_source(built):
     with ftstore.open(built) as expected:
         for given in (built, expected):
             source, model = opened(given)
-            assert source[2:] == ("ftstore", built.stat().st_size, 0, (str(built),))
+            assert source[2:6] == ("ftstore", built.stat().st_size, 0, (str(built),))
             np.testing.assert_array_equal(model[WORDS + UNSEEN], expected[WORDS + UNSEEN])
 
 

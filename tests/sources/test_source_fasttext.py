@@ -37,7 +37,7 @@ def test_known_and_unseen_words(tmp_path, version, dim):
 def test_source_describes_the_file(tmp_path):
     path = written(tmp_path, fasttext_bin())
     source = opened(path)[0]
-    assert source[1:] == (str(path), "fasttext", path.stat().st_size, 0, (str(path),))
+    assert source[1:6] == (str(path), "fasttext", path.stat().st_size, 0, (str(path),))
     rows = source.contents.ngrams.table.tiers[0].parts[0].codes
     assert not rows.flags.owndata and not rows.flags.writeable
 

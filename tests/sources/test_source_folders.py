@@ -66,6 +66,13 @@ def test_spacy_wheel_and_sdist(tmp_path, pack):
     assert as_dict(written(tmp_path, pack(members | {"de/accuracy.txt": b"f 0.9"}))) == SPACY_VECTORS
 
 
+def test_a_spacy_key_with_no_string_is_skipped_and_counted(tmp_path):
+    members = spacy_members()
+    write_folder(tmp_path, members | {"strings.json": members["strings.json"].replace(b"apple", b"pear")})
+    assert as_dict(tmp_path) == {word: row for word, row in SPACY_VECTORS.items() if word != "apple"}
+    assert opened(tmp_path)[0].remarks == ("keys that have no word in strings.json, left out: 1",)
+
+
 def test_spacy_before_it_had_settings(tmp_path):
     (write_folder(tmp_path, spacy_members()) / "vectors.cfg").unlink()
     assert as_dict(tmp_path) == SPACY_VECTORS

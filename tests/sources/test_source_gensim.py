@@ -7,11 +7,13 @@ import pickletools
 import subprocess
 import sys
 
+import joblib
 import numpy as np
 import pytest
 from compress_fasttext.compress import make_new_fasttext_model
 from compress_fasttext.navec_like import PQ
-from gensim.models import KeyedVectors, Word2Vec
+from gensim.models import Doc2Vec, KeyedVectors, Word2Vec
+from gensim.models.doc2vec import TaggedDocument
 from gensim.models.keyedvectors import CompatVocab
 from source_samples import (
     UNSEEN,
@@ -152,14 +154,56 @@ class Calls:
         return self.call
 
 
-def test_a_foreign_class_is_refused_and_not_run(tmp_path):
+def own_hash(word):
+    return len(word)
+
+
+class OwnList(list):
+    @classmethod
+    def make(cls):
+        return cls()
+
+
+class OwnSet(set):
+    def __reduce__(self):
+        return OwnList.make, ()
+
+
+class OwnVectors(KeyedVectors):
+    pass
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_objects_of_the_user_do_not_hide_the_vectors(tmp_path, protocol):
+    model = Word2Vec([WORDS], vector_size=4, min_count=1, workers=1, hashfxn=own_hash)
+    model.wv.__class__ = OwnVectors
+    model.extra = [OwnList([1]), OwnList([1, 2]), OwnSet(), tmp_path, functools.partial(own_hash, "a")]
+    assert_same(saved(model, tmp_path / "model", pickle_protocol=protocol), model.wv)
+
+
+def test_a_foreign_function_is_not_run(tmp_path):
     vectors, marker = keyed_vectors(), tmp_path / "marker"
     vectors.extra = Calls(os.mkdir, str(marker))
-    assert "mkdir', which is not part of gensim" in refusal(saved(vectors, tmp_path / "model"))
+    assert_same(saved(vectors, tmp_path / "model"), vectors)
+    assert "holds no word vectors" in refusal(written(tmp_path, pickle.dumps(vectors.extra)))
     assert not marker.exists()
 
 
-def test_an_allowed_function_is_not_run_either(tmp_path):
+def test_doc2vec_must_say_which_vectors(tmp_path):
+    model = Doc2Vec([TaggedDocument(WORDS, ["doc"])], dm=0, vector_size=4, min_count=1, workers=1)
+    for source in (model, saved(model, tmp_path / "model")):
+        assert "`dv` for the documents, or its `wv`" in refusal(source)
+    assert_same(saved(model.dv, tmp_path / "dv"), model.dv)
+    assert_same(model.wv, model.wv)
+
+
+@pytest.mark.parametrize("compress", [0, 3, ("gzip", 3), ("lzma", 3)])
+def test_a_joblib_file_is_called_so(tmp_path, compress):
+    joblib.dump(keyed_vectors(), tmp_path / "model", compress)
+    assert "joblib" in refusal(tmp_path / "model").removeprefix(str(tmp_path))
+
+
+def test_numpy_is_not_run_either(tmp_path):
     vectors, marker = keyed_vectors(), tmp_path / "marker.npy"
     vectors.extra = [Calls(np.save, str(marker), [1]), Calls(np.ones, 2**50)]
     assert_same(saved(vectors, tmp_path / "model"), vectors)
@@ -201,6 +245,12 @@ DOUBLING = functools.reduce(lambda inner, _: (inner, inner), range(60), ())
         (b"\x80\x04})" + b"\x85" * 500_000 + b"Ns.", "a tuple of more than"),
         (pickletools.optimize(pickle.dumps(DOUBLING)), "a tuple of more than"),
         (b"\x80\x04\x82\x01.", "an instruction that no model uses"),
+        (b"\x80\x02" + b"".join(b"cm\nf%d\n" % n for n in range(1001)) + b".", "more than 1,000 classes"),
+        (b"\x80\x02ctorch._utils\n_rebuild_tensor_v2\nNQ.", "saved by PyTorch"),
+        (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "saved by PyTorch"),
+        (pickle.dumps(CompatVocab(), 0), "a pickle of protocol 0 or 1"),
+        (b"\x10" + bytes(7) + b'{"embeddings":1}', "safetensors"),
+        (b"SQLite format 3\0", "SQLite"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -113,6 +113,10 @@ def test_refusals(name, cause):
     assert cause in refusal(DATA / name)
 
 
+def test_doc2vec_of_every_version_is_refused():
+    assert DOC2VEC and all("Doc2Vec model has two sets" in refusal(DATA / name) for name in DOC2VEC)
+
+
 def test_nothing_else_is_taken_for_a_model():
     accepted = set()
     for name in named("**/*"):
@@ -123,4 +127,4 @@ def test_nothing_else_is_taken_for_a_model():
         accepted.add(name)
     # A list of words with counts is a GloVe file to the letter, and so is a table that begins with 1 and 0s.
     tables = ["w2v_keyedvectors_load_test.vocab", "similarities0-1.txt"]
-    assert accepted == {*FASTTEXT, *BINARY, *TEXT, *SAVED, *OLDER, *DOC2VEC, *tables}
+    assert accepted == {*FASTTEXT, *BINARY, *TEXT, *SAVED, *OLDER, *tables}

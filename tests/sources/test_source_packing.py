@@ -57,7 +57,7 @@ def test_content_decides_whatever_the_name(tmp_path, format, packing):
     packed = written(tmp_path, PACKINGS[packing](MODELS[format]), "packed.bin")
     assert as_dict(packed) == as_dict(plain)
     source = open_source(packed, Scratch(tmp_path))
-    assert source[1:] == (str(packed), format, opened(plain)[0].size, 0, (str(packed),))
+    assert source[1:6] == (str(packed), format, opened(plain)[0].size, 0, (str(packed),))
     assert sorted(tmp_path.iterdir()) == [packed, plain]
 
 
@@ -165,7 +165,7 @@ def site(tmp_path):
 def test_a_url(tmp_path, site, pack):
     path = written(tmp_path, pack(MODELS["fasttext"]), "model.gz")
     assert as_dict(f"{site}/model.gz?download=1") == as_dict(path)
-    assert opened(f"{site}/model.gz")[0][1:] == (
+    assert opened(f"{site}/model.gz")[0][1:6] == (
         f"{site}/model.gz",
         "fasttext",
         len(MODELS["fasttext"]),

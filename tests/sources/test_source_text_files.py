@@ -95,6 +95,44 @@ def test_word_list(tmp_path):
     assert read_word_list(written(tmp_path, content)) == ["b", "a", "new york", "\xa0", "B"]
 
 
+@pytest.mark.parametrize("line", ["{} {}\n", "{}\t{}\r\n", " {}  0.00{} \n\n"])
+def test_a_word_list_with_counts(tmp_path, line):
+    words = ["boat", "new york", "1990", ",", "Apollo 11", "\xa0"]
+    content = "".join(line.format(word, 10 + count) for count, word in enumerate(words))
+    assert read_word_list(written(tmp_path, content.encode())) == words
+
+
+@pytest.mark.parametrize(
+    "words", [["Apollo 11", "boat"], ["1", "2", "3.5"], ["new york"], ["1,000", '"', "a"]]
+)
+def test_words_that_only_look_like_columns(tmp_path, words):
+    assert read_word_list(written(tmp_path, "\n".join(words).encode())) == words
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "boat,10\nhouse,7\n",
+        "boat;noun\nhouse;noun\n",
+        "boat\tnoun\nhouse\tnoun\n",
+        "boat: 10\nhouse: 7\n",
+        "     10 boat\n      7 house\n",
+        "0\tboat\t10\n1\thouse\t7\n",
+        "word count\nboat 10\nhouse 7\n",
+        "boat 0.1 0.2\nhouse 0.3 0.4\n",
+        "Apollo 11\nApollo 13\n",
+        '"boat"\n"house"\n',
+        '[\n "boat",\n "house",\n "car"\n]\n',
+        '["boat", "house"]',
+        "boat house car",
+        "the boat is by the house\nand the car is not there\n",
+    ],
+)
+def test_a_list_that_would_be_misread_is_refused(tmp_path, content):
+    with pytest.raises(SourceError, match=r"model: .*(boat|word count|Apollo 11)"):
+        read_word_list(written(tmp_path, content.encode()))
+
+
 def test_an_empty_word_list_is_a_failed_export(tmp_path):
     with pytest.raises(SourceError, match="model: it holds no words"):
         read_word_list(written(tmp_path, b"\n \n"))

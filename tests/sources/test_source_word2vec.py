@@ -143,8 +143,22 @@ BINARY = word2vec_binary("abc", VECTORS[:3])
         (b"%d" % 2**40 + BINARY[1:], "the number of rows is 1,099,511,627,776"),
         (BINARY + b"d \0", "part of a row follows"),
         (BINARY.replace(b"\n", b"\r\n"), "text mode"),
-        (word2vec_binary(["a", "b c", "d"], VECTORS[:3]), "row 2, 'b', is out of step"),
-        (word2vec_binary(["a", "new york", "d"], VECTORS[:3], b""), "row 2, 'new', is out of step"),
+        (word2vec_binary(["a", "b c", "d"], VECTORS[:3]), "row 2: the word 'b c' holds a space"),
+        (
+            word2vec_binary(["a", "new york", "d"], VECTORS[:3], b""),
+            "row 2: the word 'new york' holds a space",
+        ),
+        (word2vec_binary(["a", "b\nc", "d"], VECTORS[:3]), r"row 2, 'b\nc', is out of step"),
+        (word2vec_binary(["a", "\n", "d"], VECTORS[:3], b""), "row 2, '', is out of step"),
+        (b"2 2\na 0.1 0.2\nb 0.5 0.3 0.4\n", "line 3: 'b' should have 2 values but has 3"),
+        (b"2 2\na 0.125 0.25\nb 0.5 0.375 0.125\n", "line 3: 'b' should have 2 values but has 3"),
+        (b"2 2\na 0.1 0.2\nb 0.3 0.4 11\n", "line 3: 'b' should have 2 values but has 3"),
+        (b"2 2\na 0.1 0.2\nb nan 0.3 0.4\n", "line 3: 'b' should have 2 values but has 3"),
+        (b"2 4\na 0.1 0 0.2 0.3\nb 0 0.1 0.2 0.3 0.4\n", "line 3: 'b' should have 4 values but has 5"),
+        (b"2 2\na\t0.1\t0.2\nb\t11\t0.3\t0.4\n", "line 3: 'b' should have 2 values but has 3"),
+        (b"2 2\na 0.1\t0.2\nb 0.5\t0.3\t0.4\n", "line 3: 'b' should have 2 values but has 3"),
+        (b"a 0.1 0.2\nApollo 11 0.3 0.4\n", "put a tab after each word"),
+        (b"2 2\na 10 0.1 0.2\nb 7 0.3 0.4\n", "every row has a number too many, as in 'a 10'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -152,6 +166,93 @@ def test_bad_files(tmp_path, content, cause):
     path = written(tmp_path, content)
     message = refusal(path)
     assert message.startswith(f"{path}: ") and cause in message
+
+
+PHRASES = [
+    "New York",
+    "Apollo 11",
+    "a b",
+    "x ",
+    " ",
+    "New abc",
+    "Нью Йорк",
+    "東京 都",
+    "The Lord of the Rings",
+]
+
+
+@pytest.mark.parametrize("end", [b"", b"\n"])
+@pytest.mark.parametrize("dim", [2, 3, 8, 100])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_binary_word_with_a_space_is_named(tmp_path, place, dim, end):
+    for seed, phrase in enumerate(PHRASES):
+        words = ["first", "second"]
+        words.insert(place, phrase)
+        message = refusal(written(tmp_path, word2vec_binary(words, rows(3, dim, seed), end)))
+        named = repr(phrase) if dim > 3 else "'" + phrase.split(" ")[0]
+        assert f"row {place + 1}" in message and named in message
+
+
+@pytest.mark.parametrize(("dim", "scale"), [(1, 1), (2, 1), (3, 100), (50, 1e-12), (50, 1e9), (300, 0.01)])
+def test_sound_binary_rows_are_not_taken_for_words(tmp_path, dim, scale):
+    vectors = rows(200_000 // dim, dim) * np.float32(scale)
+    words = [f"wört{number}".encode("latin-1" if dim == 3 else "utf-8") for number in range(len(vectors))]
+    model = opened(written(tmp_path, word2vec_binary(words, vectors, b"")))[1]
+    np.testing.assert_array_equal(model[words], vectors)
+
+
+@pytest.mark.parametrize("dim", [2, 20])
+def test_a_file_may_be_full_of_tiny_values(tmp_path, dim):
+    generator = np.random.default_rng(0)
+    tiny = generator.random((20_000, dim)) < 0.1
+    vectors = np.where(tiny, 10 ** generator.uniform(-22, -16, tiny.shape), rows(*tiny.shape)).astype("f4")
+    words = [f"{number:05}" for number in range(len(vectors))]
+    model = opened(written(tmp_path, word2vec_binary(words, vectors, b"")))[1]
+    np.testing.assert_array_equal(model[words], vectors)
+
+
+@pytest.mark.parametrize("block", [7, streams.BLOCK_BYTES])
+@pytest.mark.parametrize("place", [0, 1])
+@pytest.mark.parametrize("word", ["Apollo 11", "Web 2.0", "Fortune 1,000", "7 11", "to infinity", "a 1 2"])
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("2 2\n", "{} {} {}\n"),
+        ("2 2\r\n", "{} {} {} \r\n"),
+        ("2 2\n", "{}\t{} {}\n"),
+        ("", "{}\t{} {}\n"),
+        ("", "{}\t{}\t{}\n"),
+    ],
+)
+def test_the_header_or_a_tab_settles_a_word_that_ends_in_a_number(
+    tmp_path, monkeypatch, header, line, word, place, block
+):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", block)
+    expected = [("a", [0.125, -0.375])]
+    expected.insert(place, (word, [0.625, 0.875]))
+    path = written(tmp_path, (header + "".join(line.format(w, *row) for w, row in expected)).encode())
+    assert list(as_dict(path).items()) == expected
+    assert opened(path)[0].remarks == (f"words that end in a number, such as {word!r}: 1",)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"2 2\na 0.5 0.5\nApollo 11 0.5 1.5\n", ["a", "Apollo 11"]),
+        (b"a\t.5\t.5\nb .5\t.5\t1.5\n", ["a", "b .5"]),
+        (b"item 1\t.5\t.5\nitem 2\t.5\t1.5\n", ["item 1", "item 2"]),
+        (b"a 0.5\t0.5\nb 0.5\t1.5\n", ["a", "b"]),
+    ],
+)
+def test_where_a_word_ends(tmp_path, content, words):
+    assert as_dict(written(tmp_path, content)) == dict(zip(words, [[0.5, 0.5], [0.5, 1.5]], strict=True))
+
+
+@pytest.mark.parametrize("write", [word2vec_binary, word2vec_text])
+def test_the_advice_for_a_file_cut_on_purpose_works(tmp_path, write):
+    body = write(WORDS[:4], VECTORS[:4]).removeprefix(b"4")
+    number = refusal(written(tmp_path, b"10" + body)).partition("change the header's first number to ")[2]
+    assert list(as_dict(written(tmp_path, number.encode() + body))) == WORDS[:4]
 
 
 def test_a_line_without_end_is_refused(tmp_path):
