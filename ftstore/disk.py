@@ -14,6 +14,7 @@ from ftstore.errors import WriteError
 StrPath = str | os.PathLike[str]
 _IN_MEMORY_BYTES = 16_000_000
 _WRITEBACK_BYTES = 32 << 20
+_ACCESS_LIST = "system.posix_acl_access"
 
 
 @contextmanager
@@ -43,7 +44,8 @@ def check_target(target: StrPath, inputs: Iterable[StrPath] = ()) -> None:
 def replacing(target: StrPath, *, read_only: bool = False) -> Iterator[IO[bytes]]:
     """Yield a new file that takes `target`'s place, synced, only if the block succeeds.
 
-    An OSError inside the block becomes a WriteError that names the target.
+    It keeps the permissions of the file that it replaces. An OSError inside the block becomes a WriteError
+    that names the target.
     """
     # A link is followed, as by any program that writes to it.
     path = os.path.realpath(target)
@@ -53,8 +55,11 @@ def replacing(target: StrPath, *, read_only: bool = False) -> Iterator[IO[bytes]
     mode = 0o444 if read_only else 0o666
     with writing(target):
         try:
-            descriptor, nameless = _create(folder, staged, mode)
+            inherits = hasattr(os, "fchown") and os.path.exists(path)
+            descriptor, nameless = _create(folder, staged, mode & 0o600 if inherits else mode)
             with open(descriptor, "w+b") as file:
+                if inherits:
+                    _copy_permissions(path, descriptor, 0o555 if read_only else 0o777)
                 yield file
                 file.flush()
                 os.fsync(descriptor)
@@ -74,6 +79,24 @@ def _create(folder: str, staged: str, mode: int) -> tuple[int, bool]:
         with suppress(OSError):
             return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), True
     return os.open(staged, os.O_CREAT | os.O_EXCL | os.O_RDWR | getattr(os, "O_BINARY", 0), mode), False
+
+
+def _copy_permissions(path: str, descriptor: int, mask: int) -> None:
+    """Give the new file the old one's owners and readers, as far as the system lets us, and never more."""
+    old = os.stat(path)
+    for owner in (old.st_uid, -1):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, old.st_gid)
+            break
+    if os.fstat(descriptor).st_gid != old.st_gid:
+        mask &= 0o707 | (old.st_mode & 0o007) << 3  # another group gets what everyone had
+    if hasattr(os, "getxattr"):
+        with suppress(OSError):  # one that the folder handed down
+            os.removexattr(descriptor, _ACCESS_LIST)
+        with suppress(OSError):  # without it, its mask would become the group's rights
+            os.setxattr(descriptor, _ACCESS_LIST, os.getxattr(path, _ACCESS_LIST))
+    with suppress(OSError):  # FAT has no modes
+        os.fchmod(descriptor, old.st_mode & mask)
 
 
 def start_writeback(file: IO[bytes], written: int) -> None:

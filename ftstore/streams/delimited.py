@@ -46,14 +46,20 @@ def delimited_batches(blocks: Iterator[str], selection: Selection) -> Iterator[B
     else:
         raise SourceError("it is empty; a table needs a header")
     lines.arrived.appendleft(line)
-    reader = _reader(lines, delimiter or _delimiter(line, selection), selection, strict=True)
+    delimiter = delimiter or _delimiter(line, selection)
+    reader = _reader(lines, delimiter, selection, strict=True)
+    trusted = selection.format == "csv" and selection.delimiter is not None
     done = skipped  # lines before the row that is being read
     try:
         header = next(reader)
         positions = column_positions(header, selection, f"line {done + 1:,}, the header,")
+        if reader.line_num > 1 and not trusted:
+            _check_not_joined(header, delimiter, len(header), done + 1)
         rows, width, done = [], len(header), skipped + reader.line_num
         blocks_read = lines.blocks_read
         for row in reader:
+            if skipped + reader.line_num > done + 1 and not trusted:
+                _check_not_joined(row, delimiter, width, done + 1)
             if len(row) == width or (len(row) > width and not any(row[width:])):
                 rows.append(row)
             elif len(row) > 1 or (row and row[0].strip()):
@@ -71,6 +77,26 @@ def delimited_batches(blocks: Iterator[str], selection: Selection) -> Iterator[B
         raise SourceError(
             f"line {done + 1:,}: {_cause(error)}; if quotes in this file are plain text, pass --no-quoting"
         ) from None
+
+
+def _check_not_joined(row: list[str], delimiter: str, width: int, number: int) -> None:
+    """Refuse a row of several lines that are also whole rows, joined by two quotes meant as plain text.
+
+    Tabs and bars are rare in a text, so their count tells. Commas are not, so row numbers must tell too.
+    """
+    lines = [line for line in re.split(r"[\r\n]+", delimiter.join(row)) if line.strip(" ")]
+    if delimiter in "\t|":
+        joined = len(lines) > 1 and all(line.count(delimiter) + 1 >= width for line in (lines[0], lines[-1]))
+    else:
+        joined = min(len(lines), width) > 1 and all(
+            line.count(delimiter) + 1 == width and line.partition(delimiter)[0].isdecimal() for line in lines
+        )
+    if joined:
+        name = "tab" if delimiter == "\t" else repr(delimiter)
+        raise SourceError(
+            f"line {number:,}: a quote joins {len(lines):,} lines that look like whole rows; "
+            f"pass --no-quoting if quotes are plain text here, or --from csv --delimiter {name} if not"
+        )
 
 
 def _reader(lines: Any, delimiter: str, selection: Selection, strict: bool) -> Any:

@@ -21,6 +21,8 @@ except ImportError:
 _ROWS_READ = 2048
 _GROUP_BYTES = 32_000_000
 _GROUP_ROWS = 100_000
+_KINDS = {str: "texts", list: "texts", dict: "texts", int: "numbers", float: "numbers", bool: "true or false"}
+_ONE_TYPE = "a kept column needs one type to be written as Parquet"
 
 
 def parquet_batches(path: str, selection: Selection) -> Iterator[Batch]:
@@ -77,8 +79,15 @@ def write_parquet(
     no_results: Any,
 ) -> None:
     """The first row group settles the types of the kept columns."""
+    kinds: dict[str, set[str]] = {name: set() for name in keep}
 
     def table_of(kept: dict[str, Any], results: Any) -> Any:
+        # Arrow's casts would turn "007" into 7 and true into 1, wherever a batch happens to end.
+        for name, values in kept.items():
+            if isinstance(values, list):
+                kinds[name] |= {_KINDS[type(v)] for v in values if v is not None and v == v}
+            if len(kinds[name]) > 1:
+                raise SourceError(f"{_ONE_TYPE}: {name!r} holds {' and '.join(sorted(kinds[name]))}")
         columns = {name: _array(values) for name, values in kept.items()} | columns_of(results)
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
@@ -102,7 +111,7 @@ def write_parquet(
                 group = next(groups, None)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError) as error:
         cause = " ".join(str(error).split())[:200]
-        raise SourceError(f"a kept column needs one type to be written as Parquet: {cause}") from None
+        raise SourceError(f"{_ONE_TYPE}: {cause}") from None
 
 
 def _row_groups(tables: Iterator[Any]) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -103,6 +104,9 @@ def test_bytes_that_are_not_utf8_need_consent(cli, embeds, lee_lossless):
         ("in.csv", b"id:text\n1:a, b\n2:\n3:c d\n", ["--delimiter", ":"]),
         ("in.tsv", b'text\tnote\na, b\t"open\n\t\nc d\tshut"\n', ["--no-quoting"]),
         ("in.tsv.gz", gzip.compress(b'text\na, b\n""\nc d\n', mtime=0), []),
+        ("in.tsv", b'id\ttext\n1\ta, b\n2\t\n3\t"c\nd"\n', []),
+        ("in.csv", b'id,text\n1,"a,\nb"\n2,\n3,c d\n', []),
+        ("in.tsv", b'id\ttext\n1\ta, b\n2\t\n3\t"c\n\td"\n', ["--from", "csv", "--delimiter", "tab"]),
         ("in.dat", b"text|id\na, b|1\n|2\nc d|3\n", ["--from", "csv"]),
         ("in.jsonl", b'{"text":"a, b"}\r\n\r\n{"text":null}\r\n{"text":["c","d"]}', []),
         ("in.jsonl", b'{"text":"a, b"}\n{"text":NaN}\n{"text":"c\\nd"}\n', []),
@@ -132,6 +136,12 @@ def test_json_values_that_other_parsers_refuse(cli, embeds, lee_lossless):
         ("in.csv", b"id,text\n1,a\nb\n", "line 3 has 1 field"),
         ("in.csv", b'id,text\n1,a\n2,"b\n3,c\n', "line 3: a quote is never closed"),
         ("in.csv", b'id,text\n1,"a" b\n', "--no-quoting"),
+        ("in.tsv", b'id\ttext\nw\tok\nx\t"a\ny\tb\nz\tc"\n', "line 3: a quote joins 3 lines"),
+        ("in.tsv", b'text\tid\r\n"a\tx\r\n\r\nc"\tz\r\n', "line 2: a quote joins 2 lines"),
+        ("in.tsv", b'text\n"a\nb\nc"\n', "line 2: a quote joins 3 lines"),
+        ("in.tsv", b'text\t"note\na\tb"\nc\td\n', "line 1: a quote joins 2 lines"),
+        ("in.csv", b'id|text\nx|"a\ny|b"\n', "line 2: a quote joins 2 lines"),
+        ("in.csv", b'id,text\n1,"a\n2,b\n3,c"\n', "line 2: a quote joins 3 lines"),
         ("in.csv", "text\na\n".encode("utf-16"), "UTF-16"),
         ("in.csv", gzip.compress(b"text\n" + b"a\n" * 99, mtime=0)[:-9], "ends early"),
         ("in.jsonl", b'{"body":"a"}\n', "no column 'text'; it has 'body'"),
@@ -228,6 +238,31 @@ def test_kept_json_values_need_one_parquet_type(cli, lee_lossless):
     cli.ok(*command, stdin=b'{"t":"a","k":{"x":1}}\n{"t":"b"}\n{"t":"c","k":"\\ud83d"}\n')
     assert pq.read_table("out.parquet")["k"].to_pylist() == ['{"x":1}', None, "\\ud83d"]
     assert "one type" in cli.fails(*command, stdin=b'{"t":"a","k":1}\n{"t":"b","k":"x"}\n')
+
+
+@pytest.mark.parametrize("group_rows", [1, 100])
+@pytest.mark.parametrize(
+    "values", [[5, "007"], ["007", 5], [5, True], [True, 5], [0.5, "1.5"], [None, 5, "5"], [0.5, 2**60 + 1]]
+)
+def test_no_batch_changes_a_kept_value(cli, lee_lossless, monkeypatch, values, group_rows):
+    pytest.importorskip("pyarrow")
+    monkeypatch.setattr(reading, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr("ftstore.streams.parquet._GROUP_ROWS", group_rows)
+    Path("in.jsonl").write_text("".join(json.dumps({"t": "a", "id": value}) + "\n" for value in values))
+    assert "one type" in cli.fails("embed", lee_lossless, "in.jsonl", "-c", "t", "--keep", "id", "-o", "o.pq")
+
+
+@pytest.mark.skipif(not hasattr(os, "fchown"), reason="no modes")
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
+def test_a_replaced_file_keeps_its_mode(cli, lee_lossless, mode):
+    for name in ("out.npy", "out.vec", "out.fts"):
+        Path(name).touch()
+        Path(name).chmod(mode)
+    cli.ok("embed", lee_lossless, "-o", "out.npy", stdin=b"fire")
+    ftstore.build((["a"], [[1.0]]), "out.fts")
+    ftstore.export("out.fts", "out.vec")
+    modes = [Path(name).stat().st_mode & 0o777 for name in ("out.npy", "out.vec", "out.fts")]
+    assert modes == [mode, mode, mode & 0o444]
 
 
 def test_predict_matches_fasttext(cli, classifier_bin, classifier_lossless, lee_sentences):
