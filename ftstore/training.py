@@ -203,6 +203,7 @@ class _Sentences:
             if not line.isascii():
                 with naming(self.name):
                     check_utf8(line, number)
+            line = line.replace("\0", " ")  # as fastText splits; in its files, a NUL ends the word
             start = 0
             while start < len(line):
                 space = _SPACE.search(line, start + _BATCH_CHARACTERS)

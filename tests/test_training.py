@@ -154,3 +154,12 @@ def test_command_keeps_a_full_model_that_fasttext_reads(tmp_path, capsys, monkey
     assert "m.fts" in capsys.readouterr().out and os.path.getsize("m.fts") <= 20_000
     ours, theirs = ftstore.open("m.fts").embed("CATS"), fasttext.load_model("full.bin")["cats"]
     assert ours @ theirs / np.linalg.norm(theirs) > 0.99
+
+
+@pytest.mark.parametrize("tokenizer", ["whitespace", "words"])
+def test_a_nul_separates_words_as_in_fasttext(tmp_path, tokenizer):
+    corpus = "\n".join(line + " left\0right" for line in topical(50))
+    model = trained(tmp_path, corpus, tokenizer=tokenizer, save_bin=tmp_path / "full.bin")
+    assert (model.count("left"), model.count("right")) == (50, 50)
+    ftstore.build(tmp_path / "full.bin", tmp_path / "again.fts", codec="float32")
+    assert list(ftstore.open(tmp_path / "again.fts")) == list(model)
