@@ -26,7 +26,8 @@ def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
     add = parser.add_argument_group("what to score").add_argument
     add("--pairs", action="append", metavar="FILE", help="word pairs with scores; may be repeated")
-    add("--columns", type=_columns, metavar="A,B,SCORE", help="which columns of the pair files, from 1")
+    columns = "which columns to read, from 1: A,B,SCORE of pairs, or A,B,C,D of analogies; may be repeated"
+    add("--columns", action="append", type=_columns, metavar="LIST", help=columns)
     add("--analogies", action="append", metavar="FILE", help="four words on each line; may be repeated")
     add("--no-defaults", action="store_true", help="skip WordSim353, SimLex999 and Google's analogies")
     add("--labelled", metavar="FILE", help="lines with labels, for a classifier's precision and recall")

@@ -5,11 +5,11 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ftstore.errors import OptionError, SourceError
 from ftstore.sources.base import naming, quoted
 from ftstore.sources.text import read_lines
 
+Columns = Sequence[int]
 MAX_LINES = 1_000_000
 MAX_LINE_CHARACTERS = 10_000
 _DELIMITERS = "\t;,| "
@@ -28,6 +29,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _SURROGATE = re.compile("[\udc80-\udcff]")
 _WORD_HEADING = re.compile(r"(word|term|w)[ _]?[12ab]")
 _SCORE_HEADING = re.compile(r"sim(ilarity|lex\d*)?|score|mean|average|human.*|gold|label|rating|relatedness")
+_ANALOGY_HEADINGS = re.compile(r"(word|term)[ _]?[1a] .*|a b c d|a a\* b b\*")
 _SPOILT_SCORE = re.compile(r"nan|n/?a|null|none|[-+]?inf(inity)?|#.*[!?a]|[-?]+|.*\d[.,]\d+")
 _NAME_COLUMNS = "say which hold the two words and the score, as in --columns 1,2,4 or columns=(1, 2, 4)"
 
@@ -68,30 +70,35 @@ def default_sets() -> tuple[list[Pairs], list[Analogies]]:
     return pairs, [read_analogies(folder / "questions-words.txt")._replace(name="analogies")]
 
 
-def read_pairs(path: StrPath, columns: Sequence[int] | None = None) -> Pairs:
+def split_columns(columns: Columns | Sequence[Columns] | None) -> tuple[Columns | None, Columns | None]:
+    """The columns of the pair files and of the analogy files. `columns` is either, or a list of both."""
+    given: Any = () if columns is None else columns if all(map(np.ndim, columns)) else [columns]
+    by_length = {len(each): each for each in given}
+    for each in given:
+        if len(set(each)) != len(each) or len(each) not in (3, 4) or min(each) < 1:
+            raise OptionError(
+                "columns must be three different numbers for pairs or four for analogies, counted from 1, "
+                f"not {tuple(each)}"
+            )
+    if len(by_length) < len(given):
+        raise OptionError("columns can be given only once for pairs and once for analogies")
+    return by_length.get(3), by_length.get(4)
+
+
+def read_pairs(path: StrPath, columns: Columns | None = None) -> Pairs:
     """`columns` counts from 1: the first word, the second word, the score."""
-    if columns is not None and (len(columns) != 3 or len(set(columns)) != 3 or min(columns) < 1):
-        raise OptionError(f"columns must be three different numbers, counted from 1, not {tuple(columns)}")
-    lines = _lines(path, "#")
+    columns, lines = split_columns(columns)[0], _lines(path, "#")
     with naming(os.fspath(path)):
         rows, delimiter = _split(lines, _may_be_pair, "two words and a score")
-        if columns is None:
-            first, second, third = _find_columns(rows, delimiter)
-        else:
-            first, second, third = (column - 1 for column in columns)
+        first, second, third = [at - 1 for at in columns] if columns else _find_columns(rows, delimiter)
         start = _first_pair(rows, (first, second), third)
         if start == len(rows):
             raise SourceError(f"no pair with a score in column {third + 1} is among the first rows")
         # Below headings, a row has no more cells than they do; R leaves out the one over its row names.
         width = max(len(rows[max(0, start - 1)].cells), third + 1)
         words, scores = [], []
-        for row in rows[start:]:
-            value = _number(row.cell(third))
-            if not row.cell(first) or not row.cell(second) or not row.cell(third):
-                raise SourceError(
-                    f"line {row.line:,} lacks a word or the score: {quoted(' '.join(row.cells))}"
-                )
-            if value is None:
+        for row in _filled(rows[start:], (first, second, third), "a word or the score"):
+            if (value := _number(row.cells[third])) is None:
                 raise SourceError(f"line {row.line:,}: the score {quoted(row.cell(third))} is not a number")
             if delimiter == "," and len(row.cells) > width and row.cell(third + 1).isdecimal():
                 raise SourceError(f"line {row.line:,} has an extra cell; put quotes around decimal commas")
@@ -102,15 +109,38 @@ def read_pairs(path: StrPath, columns: Sequence[int] | None = None) -> Pairs:
     return Pairs(os.path.basename(path), words, np.array(scores))
 
 
-def read_analogies(path: StrPath) -> Analogies:
-    lines = _lines(path, ("#", ":"))
+def read_analogies(path: StrPath, columns: Columns | None = None) -> Analogies:
+    """`columns` counts from 1, and is needed if a line holds more than the four words."""
+    columns, lines = split_columns(columns)[1], _lines(path, ("#", ":"))
+    places = [at - 1 for at in columns or (1, 2, 3, 4)]
     with naming(os.fspath(path)):
-        rows, _ = _split(lines, lambda cells: len(cells) == 4, "the four words of an analogy")
-        for row in rows:
-            if len(row.cells) != 4 or not all(row.cells):
-                found = quoted(" ".join(row.cells))
-                raise SourceError(f"line {row.line:,} is not the four words of an analogy: {found}")
-    return Analogies(os.path.basename(path), [tuple(row.cells) for row in rows])
+        rows, _ = _split(lines, lambda cells: len(cells) > max(places), "the four words of an analogy")
+        if not columns and (wide := next((row for row in rows if len(row.cells) > 4), None)):
+            raise SourceError(
+                f"line {wide.line:,} has {len(wide.cells)} cells; say which four hold the analogy, "
+                "as in --columns 3,4,5,6 or columns=(3, 4, 5, 6)"
+            )
+        top = " ".join(rows[0].cell(at) for at in places).lower()
+        headed = _ANALOGY_HEADINGS.fullmatch(top) or (0 not in places and _heads_numbers(rows))
+        filled = _filled(rows[bool(headed) :], places, "one of the four words of an analogy")
+        questions = [tuple(row.cells[at] for at in places) for row in filled]
+        if not questions:
+            raise SourceError("it holds headings but no analogies")
+    return Analogies(os.path.basename(path), questions)
+
+
+def _heads_numbers(rows: list[_Row]) -> bool:
+    return len(rows) > 1 and rows[1].cell(0).isdecimal() and not rows[0].cell(0).isdecimal()
+
+
+def _filled(rows: list[_Row], columns: Sequence[int], what: str) -> Iterator[_Row]:
+    """The rows that have all these cells. One with none of them, such as `252,,,`, is a blank line."""
+    for row in rows:
+        cells = list(map(row.cell, columns))
+        if all(cells):
+            yield row
+        elif any(cells):
+            raise SourceError(f"line {row.line:,} lacks {what}: {quoted(' '.join(row.cells))}")
 
 
 def check_utf8(line: str, number: int) -> None:
@@ -169,8 +199,8 @@ def _may_be_pair(cells: list[str]) -> bool:
     return sum(map(bool, cells)) >= 3 and any(_number(cell) is not None for cell in cells)
 
 
-def _find_columns(rows: list[_Row], delimiter: str) -> tuple[int, int, int]:
-    """The two columns of words and the column of scores, by their content and then by their headings."""
+def _find_columns(rows: list[_Row], delimiter: str) -> list[int]:
+    """The two columns of words and the column of scores."""
     sample = [row for row in rows[:_SAMPLE_ROWS] if _may_be_pair(row.cells)]
     texts, numbers = {}, {}
     for column in range(max(len(row.cells) for row in sample)):
@@ -180,41 +210,34 @@ def _find_columns(rows: list[_Row], delimiter: str) -> tuple[int, int, int]:
             numbers[column] = values
         elif 2 * len(cells) > len(sample):
             texts[column] = cells
-    if len(texts) < 2 or not numbers:
+    headings = (
+        row for row in rows[:_MAX_TITLE_ROWS] if all(map(row.cell, texts)) and _has_text(row, numbers)
+    )
+    heading = next(headings, _Row(0, []))
+
+    def named(columns: Iterable[int], pattern: re.Pattern[str]) -> list[int]:
+        return [at for at in columns if pattern.fullmatch(heading.cell(at).lower())]
+
+    varied = [at for at in texts if len(set(texts[at])) > 8]  # not a part of speech or a kind of relation
+    words = _choose(2, "hold text", list(texts), named(texts, _WORD_HEADING), varied)
+    unnumbered = [at for at in numbers if at > words[0] or any(b <= a for a, b in pairwise(numbers[at]))]
+    # Bare lists put the mean before each rater's score. After a comma, that could be its decimals.
+    following = [at for at in numbers if at == words[1] + 1 and not heading.cells and delimiter != ","]
+    scores = _choose(1, "hold numbers", list(numbers), named(numbers, _SCORE_HEADING), unnumbered, following)
+    return words + scores
+
+
+def _has_text(row: _Row, columns: Iterable[int]) -> bool:
+    return any(cell and _number(cell) is None for cell in map(row.cell, columns))
+
+
+def _choose(wanted: int, fault: str, *choices: list[int]) -> list[int]:
+    """The first choice of just as many columns as are wanted."""
+    if chosen := next((choice for choice in choices if len(choice) == wanted), None):
+        return chosen
+    if len(choices[0]) < wanted:
         raise SourceError(f"there are not two columns of words and one of scores; {_NAME_COLUMNS}")
-    start = min(_first_pair(rows, list(texts), column) for column in numbers)
-    above = rows[max(0, start - 1) : start + 1]
-    # A heading may pass for a pair, where raters' columns are headed 1, 2, 3.
-    heading = next((row for row in above if any(_is_text(row.cell(at)) for at in numbers)), _Row(0, []))
-    words = _narrowed(
-        list(texts),
-        2,
-        lambda at: bool(_WORD_HEADING.fullmatch(heading.cell(at).lower())),
-        lambda at: len(set(texts[at])) > 8,  # not a part of speech or a kind of relation
-    )
-    if len(words) != 2:
-        raise SourceError(f"columns {_listed(texts)} all hold text; {_NAME_COLUMNS}")
-    scores = _narrowed(
-        list(numbers),
-        1,
-        lambda at: bool(_SCORE_HEADING.fullmatch(heading.cell(at).lower())),
-        lambda at: at > words[0] or any(b <= a for a, b in pairwise(numbers[at])),  # not row numbers
-        # Bare lists put the mean before each rater's score. After a comma, that could be its decimals.
-        lambda at: at == words[1] + 1 and not heading.cells and delimiter != ",",
-    )
-    if len(scores) != 1:
-        raise SourceError(f"columns {_listed(numbers)} all hold numbers; {_NAME_COLUMNS}")
-    return words[0], words[1], scores[0]
-
-
-def _narrowed(columns: list[int], wanted: int, *tests: Callable[[int], bool]) -> list[int]:
-    """`columns`, or those that pass the first test that leaves just as many as are wanted."""
-    choices = [columns, *(list(filter(test, columns)) for test in tests)]
-    return next((choice for choice in choices if len(choice) == wanted), columns)
-
-
-def _is_text(cell: str) -> bool:
-    return bool(cell) and _number(cell) is None
+    raise SourceError(f"columns {', '.join(str(at + 1) for at in choices[0])} all {fault}; {_NAME_COLUMNS}")
 
 
 def _first_pair(rows: list[_Row], words: Sequence[int], score: int) -> int:
@@ -235,7 +258,3 @@ def _first_pair(rows: list[_Row], words: Sequence[int], score: int) -> int:
         ):
             return index
     return len(rows)
-
-
-def _listed(columns: Sequence[int] | dict[int, list]) -> str:
-    return ", ".join(str(column + 1) for column in columns)

@@ -46,7 +46,7 @@ class Evaluator:
     """Evaluates any number of models, doing the work on their source only once.
 
     `pairs` and `analogies` are a path or several; with neither, word vectors get WordSim353, SimLex999
-    and Google's analogies. `columns` says which columns of the pair files to read, if they are ambiguous.
+    and Google's analogies. `columns` says which to read: three of pair files, four of analogies, or both.
     `corpus` supplies real running text. `labelled`, `k` and `threshold` test a classifier as fastText does.
     """
 
@@ -57,7 +57,7 @@ class Evaluator:
         corpus: StrPath | None = None,
         pairs: Files = None,
         analogies: Files = None,
-        columns: Sequence[int] | None = None,
+        columns: Sequence[int] | Sequence[Sequence[int]] | None = None,
         labelled: StrPath | None = None,
         k: int = 1,
         threshold: float = 0.0,
@@ -73,8 +73,11 @@ class Evaluator:
         self._corpus, self._labelled, self._k, self._threshold = corpus, labelled, k, threshold
         self._threads = parallel.thread_count(threads)
         self._defaults = pairs is None and analogies is None
-        self._pairs = [datasets.read_pairs(path, columns) for path in _paths(pairs)]
-        self._analogies = [datasets.read_analogies(path) for path in _paths(analogies)]
+        of_pairs, of_analogies = datasets.split_columns(columns)
+        if of_analogies and analogies is None:
+            raise OptionError("four columns are for analogy files; those of pair files are three")
+        self._pairs = [datasets.read_pairs(path, of_pairs) for path in _paths(pairs)]
+        self._analogies = [datasets.read_analogies(path, of_analogies) for path in _paths(analogies)]
         for path in [*_paths(corpus), *_paths(labelled)]:
             next(sources.read_lines(path), None)
         self._source = None if against is None else _open(against, member)[0]

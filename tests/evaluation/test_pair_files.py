@@ -1,8 +1,10 @@
 import gzip
+import json
 
 import pytest
 
 import ftstore
+from ftstore.cli import main
 from ftstore.evaluation import datasets
 
 WORDS = [("tiger", "cat"), ("głowa", "no"), ("book", "paper")]
@@ -34,6 +36,10 @@ FORMS = {
     "comments and title": "# a\tb\t1\nRated pairs, 2015\n\nfirst,second,value\n" + COMMAS + ",,\n",
     "empty columns": with_cells(",{1},{2},,{3},,"),
     "pandas index": ",a,b,c\n" + with_cells("{0},{1},{2},{3}"),
+    "a row with only its number": ",Word 1,Word 2,Human (Mean)\n"
+    + with_cells("{0},{1},{2},{3}")
+    + "252,,,\n",
+    "a row with only its kind": "V\t\t\t\nPOS\tword1\tword2\tsim\n" + with_cells("N\t{1}\t{2}\t{3}\nV\t\t"),
     "pandas without names": ",0,1,2\n" + with_cells("{0},{1},{2},{3}"),
     "score first": "sim,w1,w2\n" + with_cells("{3},{1},{2}"),
     "SimLex": "word1\tword2\tPOS\tconc\tSimLex999\tSD(SimLex)\n" + with_cells("{1}\t{2}\tN\t4\t{3}\t0.5"),
@@ -96,8 +102,43 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, cause):
 def test_analogy_files(tmp_path):
     for text in (": family\r\nman king  woman queen\r\n\r\n", "man;king;woman;queen"):
         assert datasets.read_analogies(saved(tmp_path, text)).questions == [("man", "king", "woman", "queen")]
-    with pytest.raises(ftstore.SourceError, match="line 2 is not the four words"):
+    with pytest.raises(ftstore.SourceError, match="line 2 lacks one of the four words"):
         datasets.read_analogies(saved(tmp_path, "a b c d\na b c\n"))
+
+
+QUESTIONS = [("man", "king", "woman", "queen"), ("big", "bigger", "new york", "target")]
+
+
+@pytest.mark.parametrize(
+    ("heading", "template", "columns"),
+    [
+        (",type,word1,word2,word3,target\n", "{0},family,{1},{2},{3},{4}\n", (3, 4, 5, 6)),
+        ("nr;Art;eins;zwei;drei;vier\n", "{0};family;{1};{2};{3};{4}\n9;;;;;\n", (3, 4, 5, 6)),
+        ("", "{0}\t{4}\t{1}\t{2}\t{3}\n", (3, 4, 5, 2)),
+        ("Word 1,Word 2,Word 3,Answer\n", "{1},{2},{3},{4}\n,,,\n", None),
+    ],
+)
+def test_analogies_in_tables(tmp_path, heading, template, columns):
+    path = saved(tmp_path, heading + "".join(template.format(n, *words) for n, words in enumerate(QUESTIONS)))
+    assert datasets.read_analogies(path, columns).questions == QUESTIONS
+    if columns:
+        with pytest.raises(ftstore.SourceError, match="--columns 3,4,5,6"):
+            datasets.read_analogies(path)
+
+
+def test_columns_serve_pairs_and_analogies_at_once(tmp_path, capsys):
+    words = ["man", "king", "woman", "queen", "other"]
+    vectors = [[1, 0, 0], [1, 1, 0], [0, 0, 1], [0, 1, 1], [1, -1, 0]]
+    ftstore.build((words, vectors), model := str(tmp_path / "m.fts"), codec="float32")
+    (tmp_path / "a.csv").write_text(",type,word1,word2,word3,target\n0,family,man,king,woman,queen\n")
+    pairs = saved(tmp_path, "man,king,1,9\nking,queen,2,5\nman,woman,3,1\n")
+    files = ["--pairs", str(pairs), "--analogies", str(tmp_path / "a.csv")]
+    main(["eval", model, *files, "--columns", "3,4,5,6", "--columns", "1,2,4", "--json"])
+    scores = json.loads(capsys.readouterr().out)["scores"]
+    assert [score["model"]["value"] for score in scores] == pytest.approx([1, 1])
+    for columns in [(1, 2, 3, 4), [(1, 2, 3), (1, 2, 4)], (1, 2)]:
+        with pytest.raises(ftstore.OptionError, match="columns"):
+            ftstore.evaluate(model, pairs=pairs, columns=columns)
 
 
 def test_the_default_sets_are_whole():
