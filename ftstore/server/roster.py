@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import xxhash  # noqa: F401  # `verify` would import it later, when no descriptor may be left
 
 import ftstore
-from ftstore.errors import FormatError, FtstoreError, StoreError
+from ftstore.errors import FormatError, FtstoreError
 from ftstore.model import Model
 from ftstore.server.replies import Refusal, shown
 
@@ -158,22 +158,20 @@ class StoreRoster(Roster):
         super().__init__()
         self._store, self._only = ftstore.Store(folder, create=False), only
         self._folder = os.path.abspath(folder)
-        self._entries = [entry for entry in self._store.entries() if only in (None, entry.name)]
         self._watched: weakref.WeakKeyDictionary[Model, list[str]] = weakref.WeakKeyDictionary()
 
     def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
-        with suppress(StoreError):  # as in the moment between two renames of folders
-            self._entries = [entry for entry in self._store.entries() if self._only in (None, entry.name)]
-        return [(e.name, e.added, e.dim, e.words, e.digest) for e in self._entries]
+        entries = self._store.entries()
+        return [(e.name, e.added, e.dim, e.words, e.digest) for e in entries if self._only in (None, e.name)]
 
     def _paths(self, name: str) -> list[str]:
         if self._only not in (None, name):
             raise KeyError(name)
-        if (model := self._store[name]) not in self._watched:
-            self._watched[model] = [file.path for file in model._files]
+        if (paths := self._watched.get(model := self._store[name])) is None:
+            paths = self._watched[model] = [file.path for file in model._files]
             # The store drops a model that is replaced or removed. Ours must go too, though none asks for it.
             weakref.finalize(model, self._look_again, name, asyncio.get_running_loop())
-        return self._watched[model]
+        return paths
 
     def _look_again(self, name: str, loop: asyncio.AbstractEventLoop) -> None:
         if loop.is_running():

@@ -136,7 +136,7 @@ def test_a_swap_is_tried_again_once_there_are_descriptors(serve, place):
     assert value_of(running.client, "m") == 2
 
 
-@pytest.mark.parametrize("by_link", [False])
+@pytest.mark.parametrize("by_link", [False, True])
 def test_a_folder_that_takes_the_place_of_another_is_followed(serve, place, tmp_path, by_link):
     if by_link:
         place.folder.symlink_to(place.folder.rename(tmp_path / "first"))
