@@ -14,7 +14,8 @@ from ftstore.errors import (
     StoreError,
     WriteError,
 )
-from ftstore.model import Model, open
+from ftstore.model import Model
+from ftstore.opening import open
 
 if TYPE_CHECKING:
     from ftstore.builder import build

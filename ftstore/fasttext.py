@@ -1,29 +1,51 @@
-"""The fasttext module's read API over an .fts file, in its return shapes."""
+"""The fasttext module's read API over a mapped file, in its return shapes."""
 
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import ftstore
+from ftstore import tokenizers
+from ftstore.adapting import Absent, as_model, lacking
 from ftstore.contents import Vocabulary
 from ftstore.disk import StrPath
-from ftstore.model import Model, as_sequence
+from ftstore.errors import OptionError
+from ftstore.model import Model, Prediction, as_sequence
+
+if TYPE_CHECKING:
+    from ftstore.matrices import InputMatrix
+    from ftstore.meter import Meter
+
+EOS, BOW, EOW = "</s>", "<", ">"
 
 _BLANK = " \t\n\r\v\f\0"
-_NO_TEXT = ["</s>"]  # all that fastText reads on an empty line
+_NO_TEXT = [EOS]  # all that fastText reads on an empty line
+_ABSENT_FUNCTIONS = {
+    **dict.fromkeys(("train_unsupervised", "cbow", "skipgram"), "use ftstore.train"),
+    **dict.fromkeys(("train_supervised", "supervised"), "train with fasttext, and load the file here"),
+}
 
 
+@lacking(
+    {
+        "quantize save_model": "use ftstore.build(source, target), which compresses and saves",
+        "set_args set_matrices": "the model is read-only; change it with fasttext",
+        "f": "there is no C++ object; ft.model.info() gives the model's settings",
+    }
+)
 class FastText:
     """Answers as a model from `fasttext.load_model` does. docs/migrating.md lists the differences.
 
     `on_unicode_error` is accepted and has no use: bytes that are not UTF-8 come back as surrogates.
     """
 
-    def __init__(self, model: Model, threads: int | None = None) -> None:
+    def __init__(self, model: Model | StrPath, threads: int | None = None) -> None:
+        model = as_model(model)
         self.model, self.threads = model, threads
-        core, split = model._core, model._splitter(None, None)
+        # A build records "auto" unasked, so only the other tokenizers overrule fastText's.
+        self._tokenizer = "whitespace" if model._tokenizer == "auto" else None
+        core, split = model._core, model._splitter(self._tokenizer, None)
         self._vector, self._index, self._embed, self._predict = (
             core.vector,
             core.index,
@@ -46,6 +68,12 @@ class FastText:
     def get_dimension(self) -> int:
         return self.model.dim
 
+    def is_quantized(self) -> bool:
+        """Whether any row is stored as something other than float32."""
+        contents = self.model._core.contents
+        tiers = contents.words.tiers + (() if contents.ngrams is None else contents.ngrams.table.tiers)
+        return any(tier.codec not in ("float32", "zero") for tier in tiers)
+
     def get_word_vector(self, word: str) -> np.ndarray:
         vector = self._vector(word)
         return np.zeros(self.model.dim, np.float32) if vector is None else vector
@@ -57,7 +85,7 @@ class FastText:
     def get_sentence_vector(self, text: str) -> np.ndarray:
         if self._plain:
             return self._embed((text,), None, False, False, np.empty(self.model.dim, np.float32))
-        return self.model.embed([text])[0]
+        return self.model.embed([text], tokenizer=self._tokenizer)[0]
 
     def get_word_id(self, word: str) -> int:
         """-1 for an unseen word. Labels are numbered after the words."""
@@ -118,23 +146,27 @@ class FastText:
         if not isinstance(text, str):
             if hasattr(text, "__iter__") and not isinstance(text, bytes):
                 return self._predict_many(text, k, threshold)
-            pairs = self.model.predict(text, k, threshold)
+            pairs = self.model.predict(text, k, threshold, tokenizer=self._tokenizer)
         elif self._plain and self._classifier is not None and (k > 0 or k == -1):
             pairs = self._predict((text,), None, False, k, threshold)[0]
         else:
-            pairs = self.model.predict(text, k, threshold)
+            pairs = self.model.predict(text, k, threshold, tokenizer=self._tokenizer)
         if not pairs and _is_blank(text):
             pairs = self.model.predict([_NO_TEXT], k, threshold)[0]
         if len(pairs) == 1:
             return pairs[0][:1], np.array(pairs[0][1:])
         return tuple([label for label, _ in pairs]), np.array([probability for _, probability in pairs])
 
-    def _predict_many(self, texts: Any, k: int, threshold: float) -> tuple[list[list[str]], list[np.ndarray]]:
+    def _predictions(self, texts: Any, k: int, threshold: float) -> list[Prediction]:
         texts = as_sequence(texts)
-        found = self.model.predict(texts, k, threshold, threads=self.threads)
-        if not all(found):
-            blank = self.model.predict([_NO_TEXT], k, threshold)[0]
-            found = [pairs or (blank if _is_blank(t) else []) for t, pairs in zip(texts, found, strict=True)]
+        found = self.model.predict(texts, k, threshold, tokenizer=self._tokenizer, threads=self.threads)
+        if all(found):
+            return found
+        blank = self.model.predict([_NO_TEXT], k, threshold)[0]
+        return [pairs or (blank if _is_blank(t) else []) for t, pairs in zip(texts, found, strict=True)]
+
+    def _predict_many(self, texts: Any, k: int, threshold: float) -> tuple[list[list[str]], list[np.ndarray]]:
+        found = self._predictions(texts, k, threshold)
         # One array cut into views costs far less than an array for each text.
         labels = [label for pairs in found for label, _ in pairs]
         probabilities = np.array([probability for pairs in found for _, probability in pairs], np.float32)
@@ -143,12 +175,55 @@ class FastText:
 
     def test(self, path: StrPath, k: int = 1, threshold: float = 0.0) -> tuple[int, float, float]:
         """The number of labelled lines in a file, and the precision and recall on them."""
-        from ftstore.evaluation.tasks import label_outcomes
+        return self._measure(path, k, threshold, scored=False)._overall()
 
-        precision, recall = label_outcomes(self.model, path, k, threshold, self.threads)
-        correct, predicted = int(recall.found.sum()), int(precision.truth[precision.covered].sum())
-        share = correct / predicted if predicted else float("nan")
-        return int(recall.covered.sum()), share, correct / int(recall.truth.sum())
+    def test_label(self, path: StrPath, k: int = 1, threshold: float = 0.0) -> dict[str, dict[str, float]]:
+        """Each label's "precision", "recall" and "f1score"; NaN where there is nothing to divide by."""
+        return self._measure(path, k, threshold, scored=False)._by_label()
+
+    def get_meter(self, path: StrPath, k: int = -1) -> "Meter":
+        return self._measure(path, k, 0.0, scored=True)
+
+    def _measure(self, path: StrPath, k: int, threshold: float, scored: bool) -> "Meter":
+        from ftstore.meter import Meter
+
+        return Meter(self.model, lambda texts: self._predictions(texts, k, threshold), path, scored)
+
+    def get_line(self, text: Any, on_unicode_error: str = "strict") -> tuple[list[Any], list[Any]]:
+        """A line's words, up to and with "</s>", and those of its labels that the model has."""
+        if not isinstance(text, str):
+            lines = list(map(self.get_line, as_sequence(text)))
+            return [words for words, _ in lines], [labels for _, labels in lines]
+        tokens = [*tokenize(text.replace("\n", " ")), EOS]
+        tokens = tokens[: tokens.index(EOS) + 1]
+        labels = self._label_ids
+        words = [t for t in tokens if t not in labels and (not t.startswith("__label__") or t in self.model)]
+        return words, [token for token in tokens if token in labels]
+
+    @cached_property
+    def _input(self) -> "InputMatrix":
+        from ftstore.matrices import InputMatrix
+
+        return InputMatrix(self.model)
+
+    def get_subwords(self, word: str, on_unicode_error: str = "strict") -> tuple[list[str], np.ndarray]:
+        """The word, if it is stored, and its n-grams; and their rows. Like the next three, for a source."""
+        return self._input.subwords(word)
+
+    def get_subword_id(self, subword: str) -> int:
+        return self._input.subword_id(subword)
+
+    def get_input_vector(self, ind: int) -> np.ndarray:
+        return self._input.take(range(ind, ind + 1))[0]
+
+    def get_input_matrix(self) -> np.ndarray:
+        return self._input.take(range(self._input.rows))
+
+    def get_output_matrix(self) -> np.ndarray:
+        """A classifier's; that of other models serves only training, and is not read."""
+        if self._classifier is None:
+            raise OptionError(f"{self.model.name}: only a classifier's output matrix is read")
+        return self.model._core.label_rows()
 
 
 def _counts(vocabulary: Vocabulary, size: int) -> np.ndarray:
@@ -163,9 +238,20 @@ def _is_blank(text: Any) -> bool:
     return isinstance(text, str) and not text.strip(_BLANK)
 
 
+def tokenize(text: str) -> list[str]:
+    """Split at white space and NUL, with "</s>" for each newline."""
+    return tokenizers.tokenize([text.replace("\0", " ").replace("\n", f" {EOS} ")], "whitespace")[0]
+
+
 def load_model(path: StrPath, *, threads: int | None = None) -> FastText:
-    """Open an .fts file. For a store's model, use `FastText(store[name])`.
+    """Open an .fts file, or a .bin or .ftz in place. For a store's model, use `FastText(store[name])`.
 
     `threads` is for searches and for predictions on a list; by default they use every core.
     """
-    return FastText(ftstore.open(path), threads)
+    return FastText(path, threads)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ABSENT_FUNCTIONS:
+        raise AttributeError(Absent(name, _ABSENT_FUNCTIONS[name]).message)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,102 +1,62 @@
-"""gensim's read API over an .fts file: change the line that loads the model, and keep the rest."""
+"""gensim's read API over a mapped file: change the line that loads the model, and keep the rest."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-import ftstore
-from ftstore import kernels, search
+from ftstore import search
+from ftstore.adapting import lacking
 from ftstore.disk import StrPath
 from ftstore.errors import OptionError
+from ftstore.gensim_extras import Extras
+from ftstore.in_place import SourceModel
 from ftstore.model import Model, as_sequence
 from ftstore.tokenizers import tokenize
+from ftstore.views import Indexes, Keys
 
 Key = str | bytes | int
 _FEW = 10  # up to this many pairs take less time one by one than numpy takes to start
 _NEAR = 500  # up to this rank, a search that skips rows is quicker than scoring every word
 
 
-class Keys(Sequence[str]):
-    """`index_to_key`, read from the file on demand."""
-
-    def __init__(self, model: Model) -> None:
-        self._model, self._word = model, model._core.word
-
-    def __len__(self) -> int:
-        return len(self._model)
-
-    def __getitem__(self, at: Any) -> Any:
-        if not isinstance(at, slice):
-            return self._word(at if at >= 0 else at + len(self._model))
-        span = range(len(self._model))[at]
-        return (
-            self._model._words(slice(span.start, span.stop))
-            if span.step == 1
-            else list(map(self._word, span))
-        )
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._model)
-
-    def __contains__(self, word: object) -> bool:
-        return word in self._model
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Keys | list) and len(other) == len(self) and list(other) == list(self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Keys, (self._model,)
-
-    def index(self, word: Any, start: int = 0, stop: int | None = None) -> int:
-        if word in self._model and (found := self._model._core.index(word)) in range(len(self))[start:stop]:
-            return found
-        raise ValueError(f"{word!r} is not in the vocabulary")
-
-
-class Indexes(Mapping[str, int]):
-    """`key_to_index`, read from the file on demand."""
-
-    def __init__(self, model: Model) -> None:
-        self._model, self._index = model, model._core.index
-
-    def __len__(self) -> int:
-        return len(self._model)
-
-    def __getitem__(self, word: str) -> int:
-        if isinstance(word, (str, bytes)) and (found := self._index(word)) >= 0:
-            return found
-        raise KeyError(word)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._model)
-
-    def __contains__(self, word: object) -> bool:
-        return word in self._model
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Indexes, (self._model,)
-
-
-class KeyedVectors(kernels.Reader):
+@lacking(
+    {
+        "add_vector add_vectors allocate_vecattrs set_vecattr resize_vectors intersect_word2vec_format "
+        "sort_by_descending_frequency unit_normalize_all adjust_vectors init_post_load "
+        "recalc_char_ngram_buckets add_lifecycle_event lifecycle_events": (
+            "the model is read-only; kv.model.to_gensim() gives a copy that can change"
+        ),
+        "save": "use ftstore.build(source, target), or pickle the adapter, which holds only the path",
+        "buckets_word vectors_vocab": "a stored word's n-grams are already in its vector; use kv.vectors",
+        "vectors_lockf vectors_vocab_lockf vectors_ngrams_lockf": "it serves only training",
+        "mapfile_path": "use kv.model.path",
+        "log_accuracy log_evaluate_word_pairs": "the evaluate methods log through gensim",
+        "similarity_unseen_docs": "it belongs to Doc2Vec",
+        "index2word index2entity": "gensim 4 removed it; use index_to_key",
+        "vocab": "gensim 4 removed it; use key_to_index and get_vecattr",
+        "vectors_norm": "gensim 4 removed it; use get_normed_vectors()",
+    }
+)
+class KeyedVectors(Extras):
     """Answers as gensim's KeyedVectors does, or its FastTextKeyedVectors if the model has n-grams.
 
     As in gensim, a key is a word or a word's index. docs/migrating.md lists the differences.
     """
 
     # On a compiled base class, slots are quicker to read than other attributes.
-    __slots__ = ("__dict__", "__weakref__", "_composes", "_index", "_similarity", "_vector")
+    __slots__ = ("_composes", "_index", "_similarity", "_vector")
 
-    def __init__(self, model: Model) -> None:
-        core = model._core
-        # Indexing with a word, and `len`, are the compiled base class's.
-        self._attach(core)
-        self.model, self.name, self.vector_size = model, model.name, model.dim
+    def __init__(self, model: Model | StrPath) -> None:
+        super().__init__(model)
+        model, core = self.model, self.model._core
+        self.name, self.vector_size = model.name, model.dim
         self.index_to_key, self.key_to_index = Keys(model), Indexes(model)
         self._composes = model.composes
         self._vector, self._index, self._similarity = core.vector, core.index, core.similarity
+        if isinstance(model, SourceModel):
+            self._similarity = model.similarity
 
     def _on_first_use(self) -> None:
         """The model has done all that a first use needs."""
@@ -117,14 +77,6 @@ class KeyedVectors(kernels.Reader):
     def wv(self) -> Self:
         """For code that loaded a whole Word2Vec or FastText model."""
         return self
-
-    @cached_property
-    def vectors(self) -> np.ndarray:
-        """Every stored row, decoded into memory on first use and then kept."""
-        with self.model._reading_ahead():
-            rows = self._core.rows(np.arange(len(self)))
-        rows.flags.writeable = False
-        return rows
 
     def _word(self, key: Any) -> Any:
         return self._core.word(self.get_index(key)) if isinstance(key, Integral) else key
@@ -151,7 +103,10 @@ class KeyedVectors(kernels.Reader):
     def has_index_for(self, key: Any) -> bool:
         return self._index(key) >= 0 if isinstance(key, str) else self.get_index(key, -1) >= 0
 
-    def get_vector(self, key: Key, norm: bool = False) -> np.ndarray:
+    def get_vector(self, key: Any = None, norm: bool = False, word: Any = None) -> np.ndarray:
+        """gensim calls the key `word` in a model with n-grams."""
+        if key is None:
+            key = word
         try:
             vector = self._vector(key, norm)
         except TypeError:
@@ -159,6 +114,8 @@ class KeyedVectors(kernels.Reader):
         if vector is None:
             raise KeyError(key)
         return vector
+
+    word_vec = get_vector
 
     def get_vecattr(self, key: Key, attr: str) -> int:
         """Only "count" is stored."""
@@ -177,6 +134,8 @@ class KeyedVectors(kernels.Reader):
             rows, indexes = self._core.vectors(
                 ["" if at in given else self._word(k) for at, k in enumerate(keys)]
             )
+        if isinstance(self.model, SourceModel) and not (finite := np.isfinite(rows).all(axis=1)).all():
+            raise self.model._not_finite(f"the vector of {keys[int(finite.argmin())]!r}")
         if unit:
             rows /= np.maximum(np.sqrt(np.vecdot(rows, rows)), 1e-30)[:, None]
         for at, vector in given.items():
@@ -234,8 +193,11 @@ class KeyedVectors(kernels.Reader):
         return search.make_query(self._core, [np.asarray(key, np.float32)], None).vector
 
     def _cosines(self, vectors: np.ndarray, restrict_vocab: int | None = None) -> np.ndarray:
+        span = search.word_span(len(self), 0, None, restrict_vocab)
+        if isinstance(self.model, SourceModel):
+            self.model._check_words(span.stop)
         with self.model._reading_ahead():
-            return search.cosines(self._core, vectors, search.word_span(len(self), 0, None, restrict_vocab))
+            return search.cosines(self._core, vectors, span)
 
     def distances(self, word_or_vector: Any, other_words: Iterable[Key] = ()) -> np.ndarray:
         others = list(other_words)
@@ -297,6 +259,12 @@ class KeyedVectors(kernels.Reader):
         found = list(zip(scores[best].tolist(), best.tolist(), strict=True))
         return search.ranked(self._core, found, search.Query(vectors[0], excluded), topn)
 
+    def relative_cosine_similarity(self, wa: Key, wb: Key, topn: int = 10) -> float:
+        """The words' cosine, over the sum of `wa`'s cosines with its `topn` neighbours."""
+        if not (nearest := self.similar_by_key(wa, topn)):
+            raise OptionError(f"{wa!r} has no neighbours to compare with")
+        return self.similarity(wa, wb) / sum(cosine for _, cosine in nearest)
+
     def most_similar_to_given(self, key1: Key, keys_list: Sequence[Key]) -> Key:
         if not len(keys_list):
             raise OptionError("there are no keys to choose from")
@@ -329,10 +297,13 @@ class KeyedVectors(kernels.Reader):
     def closer_than(self, key1: Key, key2: Key) -> list[str]:
         return list(map(self._core.word, self._closer(key1, key2).tolist()))
 
+    def words_closer_than(self, word1: Key, word2: Key) -> list[str]:
+        return self.closer_than(word1, word2)
+
     def rank(self, key1: Key, key2: Key) -> int:
         return len(self._closer(key1, key2)) + 1
 
 
 def load(path: StrPath) -> KeyedVectors:
-    """Open an .fts file. For a store's model, use `KeyedVectors(store[name])`."""
-    return KeyedVectors(ftstore.open(path))
+    """Open an .fts file, or a binary source in place. For a store's, use `KeyedVectors(store[name])`."""
+    return KeyedVectors(path)

@@ -112,5 +112,6 @@ def test_the_reference_names_everything_public():
     public = [*ftstore.__all__]
     for owner in (ftstore.Model, ftstore.gensim.KeyedVectors, ftstore.fasttext.FastText):
         public += [name for name in dir(owner) if not name.startswith("_") and name != "over"]
-    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", prose(PAGES["api.md"])))))
+    reference = prose(PAGES["api.md"]) + prose(PAGES["migrating.md"])
+    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", reference))))
     assert not set(public) - quoted

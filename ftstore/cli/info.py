@@ -24,7 +24,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _facts(info: dict[str, Any]) -> Iterator[tuple[str, object]]:
     yield "file", info["path"]
-    yield "size", f"{info['size']:,} bytes, format version {info['format_version']}"
+    form = "read in place" if info["format_version"] is None else f"format version {info['format_version']}"
+    yield "size", f"{info['size']:,} bytes, {form}"
     yield "content hash", info["content_hash"]
     reduced = "" if info["dim"] == info["original_dim"] else f", reduced from {info['original_dim']}"
     yield "dimension", f"{info['dim']}{reduced}"

@@ -3,6 +3,7 @@
 import argparse
 
 from ftstore.cli.arguments import add_model, open_model
+from ftstore.in_place import SourceModel
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,4 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     model = open_model(args)
     model.verify()
-    print(f"{args.model if args.name is None else args.name}: every checksum matches")
+    found = "every checksum matches"
+    if isinstance(model, SourceModel):
+        found = "it is whole and every value is finite; its format has no checksums"
+    print(f"{args.model if args.name is None else args.name}: {found}")

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import ftstore
 
 TEXTS = ["the fire in sydney", "  ", "", "israeli\tpolice said głowa", "__label__t1", "zzzz"]
+LINES = [*TEXTS, "a __label__t3 b\0c\xa0d __label__none", "a </s> __label__t1 b"]
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +21,20 @@ def vectors(lee_bin, lee_lossless):
 @pytest.fixture(scope="module")
 def classifiers(classifier_bin, classifier_lossless):
     return ftstore.fasttext.load_model(classifier_lossless), fasttext.load_model(str(classifier_bin))
+
+
+@pytest.fixture(scope="module")
+def classifier_ftz(classifier_bin, tmp_path_factory):
+    model, path = fasttext.load_model(str(classifier_bin)), tmp_path_factory.mktemp("ftz") / "model.ftz"
+    model.quantize(cutoff=600, qnorm=True, dsub=8)
+    model.save_model(str(path))
+    return path
+
+
+@pytest.fixture(scope="module", params=["lee_bin", "classifier_bin", "classifier_ftz"])
+def in_place(request):
+    path = request.getfixturevalue(request.param)
+    return ftstore.fasttext.FastText(path), fasttext.load_model(str(path))
 
 
 @pytest.fixture(params=["vectors", "classifiers"])
@@ -58,6 +73,8 @@ CALLS = {
     "neighbours": lambda ft: [ft.get_nearest_neighbors("fire"), ft.get_nearest_neighbors("police", k=3)],
     "analogies": lambda ft: ft.get_analogies("police", "fire", "water", k=4),
     "analogies with an unseen word": lambda ft: ft.get_analogies("police", "firefightings", "water"),
+    "quantized": lambda ft: ft.is_quantized(),
+    "lines": lambda ft: [ft.get_line(LINES), *map(ft.get_line, LINES)],
     "dimension": lambda ft: ft.get_dimension(),
     "ids": lambda ft: [ft.get_word_id(word) for word in ("fire", "zzzz", "__label__t3")],
     "in": lambda ft: ["fire" in ft, "zzzz" in ft],
@@ -113,3 +130,81 @@ def test_pickles_small(classifiers):
     ours, theirs = classifiers
     assert len(ours.words) > 1000 > len(pickle.dumps(ours))
     assert_alike(pickle.loads(pickle.dumps(ours)).predict("fire"), theirs.predict("fire"))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CALLS if "neighbours" not in name and "analog" not in name]
+)
+def test_a_source_answers_as_in_fasttext(in_place, name):
+    assert_alike(*map(CALLS[name], in_place))
+
+
+def test_a_sources_rows_have_fasttexts_numbers(in_place):
+    ours, theirs = in_place
+    for word in ("the", "głowa", "</s>", "a", ""):
+        assert_alike(ours.get_subwords(word), theirs.get_subwords(word))
+    for subword in ("a", "<th", "łow", "<the>"):
+        assert ours.get_subword_id(subword) == theirs.get_subword_id(subword)
+    matrix = ours.get_input_matrix()
+    for row in range(0, len(matrix), 37):
+        assert (ours.get_input_vector(row) == matrix[row]).all()
+        assert_allclose(matrix[row], theirs.get_input_vector(row), rtol=1e-6)
+    for row in (-1, len(matrix)):
+        with pytest.raises(IndexError):
+            ours.get_input_vector(row)
+    if not theirs.is_quantized():
+        assert (matrix == theirs.get_input_matrix()).all()
+
+
+def test_a_built_file_has_only_a_classifiers_output_matrix(vectors, classifiers):
+    assert_alike(*(model.get_output_matrix() for model in classifiers))
+    for call in (vectors[0].get_output_matrix, vectors[0].get_input_matrix):
+        with pytest.raises(ftstore.OptionError):
+            call()
+
+
+@pytest.mark.parametrize("text", [*LINES, "a\nb\r\n\n c\n"])
+def test_tokenize(text):
+    assert ftstore.fasttext.tokenize(text) == fasttext.tokenize(text)
+
+
+@pytest.fixture(scope="module")
+def held_lines(labelled_text, tmp_path_factory):
+    """Without one label, and with a line of two labels, a line of none and a line of no words."""
+    lines = [line for line in labelled_text.read_text().splitlines()[::9] if "__label__t4" not in line]
+    lines += ["__label__t1 __label__t3 the fire", "no label here", "__label__t1"]
+    path = tmp_path_factory.mktemp("held") / "lines.txt"
+    path.write_text("\n".join(lines) + "\n")
+    return str(path)
+
+
+@pytest.mark.parametrize("options", [{}, {"k": 2, "threshold": 0.2}, {"threshold": 1.1}])
+def test_test_label(classifiers, held_lines, options):
+    ours, theirs = (model.test_label(held_lines, **options) for model in classifiers)
+    assert ours == {label: pytest.approx(scores, nan_ok=True) for label, scores in theirs.items()}
+    ours, theirs = (model.test(held_lines, **options) for model in classifiers)
+    assert ours == pytest.approx(theirs, nan_ok=True)
+
+
+@pytest.mark.parametrize("k", [-1, 1])
+def test_meter(classifiers, held_lines, k):
+    # fasttext's own wrapper of the meter fails under numpy 2.
+    ours, theirs = classifiers[0].get_meter(held_lines, k), classifiers[1].get_meter(held_lines, k).m
+    label, number = "__label__t3", classifiers[1].get_label_id("__label__t3")
+    assert_allclose(
+        np.transpose(ours.score_vs_true(label))[:, 0], np.array(theirs.scoreVsTrue(number))[:, 0], atol=1e-4
+    )
+    assert ours.score_vs_true(label)[1].sum() == sum(right for _, right in theirs.scoreVsTrue(number))
+    # Scores that differ only by rounding make one point of the curve, or two.
+    for mine, other in [
+        (ours.precision_recall_curve(label), theirs.precisionRecallCurveLabel(number)),
+        (ours.precision_recall_curve(), theirs.precisionRecallCurve()),
+    ]:
+        assert len(mine[0]) == pytest.approx(len(other), rel=0.02)
+        assert_allclose(np.transpose(mine)[-2:], other[-2:], atol=0.01)
+    for level in (0.1, 0.5, 0.9):
+        found = [ours.precision_at_recall(level), ours.precision_at_recall(level, label)]
+        found += [ours.recall_at_precision(level), ours.recall_at_precision(level, label)]
+        wanted = [theirs.precisionAtRecall(level), theirs.precisionAtRecallLabel(number, level)]
+        wanted += [theirs.recallAtPrecision(level), theirs.recallAtPrecisionLabel(number, level)]
+        assert found == pytest.approx(wanted, abs=0.01)

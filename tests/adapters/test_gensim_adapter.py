@@ -1,10 +1,13 @@
 """Each call is made on the adapter and on gensim, for a model with n-grams and for one without."""
 
 import pickle
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from gensim.models import KeyedVectors
+from gensim.test.utils import datapath
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -15,10 +18,10 @@ WORDS = ["government", "police", "fire", "water", "israeli"]
 UNSEEN = "firefightings"
 
 
-@pytest.fixture(scope="module", params=["n-grams", "words only"])
-def pair(request, lee_gensim, lee_lossless, lee_words_only):
-    if request.param == "n-grams":
-        return ftstore.gensim.load(lee_lossless), lee_gensim
+@pytest.fixture(scope="module", params=["n-grams", "in place", "words only"])
+def pair(request, lee_gensim, lee_bin, lee_lossless, lee_words_only):
+    if request.param != "words only":
+        return ftstore.gensim.load(lee_bin if request.param == "in place" else lee_lossless), lee_gensim
     plain = KeyedVectors(lee_gensim.vector_size)
     plain.add_vectors(lee_gensim.index_to_key, lee_gensim.vectors)
     return ftstore.gensim.load(lee_words_only), plain
@@ -56,7 +59,23 @@ class Indexer:
         return [vector, topn]
 
 
+def parts(kv):
+    return [type(kv), kv.index_to_key, kv.key_to_index, kv.vectors, kv.next_index]
+
+
 CALLS = {
+    "norms": lambda kv: [kv.fill_norms(), kv.norms / 10, kv.get_normed_vectors()],
+    "deprecated names": lambda kv: [kv.word_vec("fire"), kv.init_sims(), kv.words_closer_than("the", "the")],
+    "cosine_similarities": lambda kv: type(kv).cosine_similarities(kv["fire"], kv[WORDS]),
+    "relative": lambda kv: kv.relative_cosine_similarity("fire", "water", topn=4),
+    "relative to nothing": lambda kv: kv.relative_cosine_similarity("fire", "water", topn=0),
+    "for all": lambda kv: parts(kv.vectors_for_all([UNSEEN, *WORDS, "fire"])),
+    "for all stored": lambda kv: parts(kv.vectors_for_all(iter([UNSEEN, *WORDS]), allow_inference=False)),
+    "for none": lambda kv: parts(kv.vectors_for_all([])),
+    "word pairs": lambda kv: [
+        round(float(x), 3) for x in np.hstack(kv.evaluate_word_pairs(datapath("wordsim353.tsv")))
+    ],
+    "analogies": lambda kv: kv.evaluate_word_analogies(datapath("questions-words.txt"), 900),
     "word": lambda kv: kv["fire"],
     "unseen word": lambda kv: kv[UNSEEN],
     "words": lambda kv: kv[WORDS],
@@ -126,6 +145,7 @@ CALLS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", CALLS)
 def test_answers_as_gensim_does(pair, name):
     assert_same(*(outcome(CALLS[name], vectors) for vectors in pair))
@@ -200,3 +220,36 @@ def test_pickles_small_and_closes_with_its_model(lee_lossless):
     kv.model.close()
     with pytest.raises(ftstore.ClosedError):
         kv["fire"]
+
+
+def test_ngram_attributes_and_counts(lee_lossless, lee_gensim, lee_words_only):
+    ours = ftstore.gensim.load(lee_lossless)
+    for name in ("min_n", "max_n", "bucket", "compatible_hash", "vectors_ngrams"):
+        assert_same(getattr(ours, name), getattr(lee_gensim, name))
+        assert not hasattr(ftstore.gensim.load(lee_words_only), name)
+    assert_same(ours.expandos["count"], lee_gensim.expandos["count"])
+    copies = [kv.vectors_for_all(WORDS, copy_vecattrs=True) for kv in (ours, lee_gensim)]
+    assert_same(*(copy.expandos["count"] for copy in copies))
+    assert_same(ours.get_vector(word=UNSEEN, norm=True), lee_gensim.get_vector(word=UNSEEN, norm=True))
+    assert_same(ours.get_vector(key="fire"), lee_gensim["fire"])
+
+
+def test_wmdistance_poses_gensims_problem(pair, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ot", SimpleNamespace(emd2=lambda a, b, costs: float(a @ costs @ b)))
+    assert_same(*(kv.wmdistance([*WORDS[:3], "fire"], [*WORDS[2:], UNSEEN]) for kv in pair))
+
+
+def test_loads_and_saves_by_gensims_calls(lee_lossless, lee_gensim, tmp_path):
+    adapter, path = ftstore.gensim.KeyedVectors, tmp_path / "vectors"
+    adapter.load(lee_lossless, mmap="r").save_word2vec_format(path, binary=True)
+    theirs = KeyedVectors.load_word2vec_format(path, binary=True)
+    assert_same(theirs.vectors, lee_gensim.vectors)
+    for ours in (adapter.load_word2vec_format(path, binary=True), adapter(path)):
+        assert ours.index_to_key == theirs.index_to_key and (ours.vectors == theirs.vectors).all()
+    for options in ({"limit": 5}, {"encoding": "latin1"}, {"datatype": np.float16}, {"fvocab": path}):
+        with pytest.raises(ftstore.OptionError):
+            adapter.load_word2vec_format(path, binary=True, **options)
+    with pytest.raises(ftstore.OptionError, match="read-only"):
+        ours.init_sims(replace=True)
+    with pytest.raises(TypeError, match="a path"):
+        adapter(300)
