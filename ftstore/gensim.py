@@ -13,6 +13,7 @@ from ftstore.errors import OptionError
 from ftstore.gensim_extras import Extras
 from ftstore.in_place import SourceModel
 from ftstore.model import Model, as_sequence
+from ftstore.source_files import not_finite
 from ftstore.tokenizers import tokenize
 from ftstore.views import Indexes, Keys
 
@@ -135,7 +136,7 @@ class KeyedVectors(Extras):
                 ["" if at in given else self._word(k) for at, k in enumerate(keys)]
             )
         if isinstance(self.model, SourceModel) and not (finite := np.isfinite(rows).all(axis=1)).all():
-            raise self.model._not_finite(f"the vector of {keys[int(finite.argmin())]!r}")
+            raise not_finite(self.name, f"the vector of {keys[int(finite.argmin())]!r}")
         if unit:
             rows /= np.maximum(np.sqrt(np.vecdot(rows, rows)), 1e-30)[:, None]
         for at, vector in given.items():

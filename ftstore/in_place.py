@@ -1,7 +1,7 @@
 """A model that reads a binary source's rows where they lie, with no build."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from types import SimpleNamespace
@@ -9,35 +9,20 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ftstore import layout, parallel, search, tokenizers
+from ftstore import layout, search, tokenizers
 from ftstore.disk import Scratch, StrPath
 from ftstore.errors import FormatError, ModelChangedError, SourceError
-from ftstore.mapping import SEARCH_PATH, map_file
+from ftstore.mapping import SEARCH_PATH
 from ftstore.model import Model, Prediction, Word
+from ftstore.source_files import SourceFile, check_words, not_finite, stamp
 
 if TYPE_CHECKING:
     from ftstore.sources import Source
 
-_BLOCK_VALUES = 300_000
 _WORD_LIST_BYTES = 64_000_000
 # A smaller file can be rewritten within one tick of the file system's clock, and is quick to hash.
 _STAMP_TRUSTED_BYTES = 16_000_000
 _BUILD = "so it cannot be read in place; run `ftstore build` to make an .fts file of it"
-
-
-class SourceFile:
-    """One of a source's files as it was when opened, whatever later comes to have its name."""
-
-    def __init__(self, path: str) -> None:
-        self.path = os.path.abspath(path)
-        self.stamp = _stamp(path)
-        self.buffer = map_file(path)
-
-    def check_unchanged(self) -> None:
-        """Trainers save over their output, which changes the rows under a mapping. A rename does not."""
-        now = _stamp(self.path)
-        if now[:2] == self.stamp[:2] and now[:4] != self.stamp[:4]:
-            raise ModelChangedError(f"{self.path}: the file was written to while open; open it again")
 
 
 class SourceModel(Model):
@@ -45,7 +30,7 @@ class SourceModel(Model):
 
     def __init__(self, path: StrPath) -> None:
         name = os.fsdecode(path)
-        before, source = _stamp(name), _read(name)
+        before, source = stamp(name), _read(name)
         contents = source.contents._replace(
             notes={"source_format": source.format, "source_size": source.size}
         )
@@ -56,10 +41,12 @@ class SourceModel(Model):
         except layout.MALFORMED as error:
             raise layout.malformed(name, error) from None
         self.path, self._format, self._size = os.path.abspath(name), source.format, source.size
-        self._files: tuple[Any, ...] = tuple(map(SourceFile, source.files))
+        self._files: tuple[Any, ...] = tuple(
+            SourceFile(file, None if at else self._core) for at, file in enumerate(source.files)
+        )
         self._finite_words = 0
         # The hash must be that of the bytes that were parsed.
-        if _stamp(name)[:4] != before[:4]:
+        if stamp(name)[:4] != before[:4]:
             raise FormatError(f"{name}: the file changed while it was being opened")
 
     def _on_first_use(self) -> None:
@@ -91,7 +78,7 @@ class SourceModel(Model):
 
     def _source_path(self) -> str:
         """The path to build from, if this model is still what lies there."""
-        if self._stamps() != [_stamp(file.path) for file in self._files]:
+        if self._stamps() != [stamp(file.path) for file in self._files]:
             raise SourceError(f"{self.path}: the file has been replaced since this model was opened")
         return cast(str, self.path)
 
@@ -104,39 +91,22 @@ class SourceModel(Model):
         return describe((whole,), len(self))
 
     def verify(self) -> None:
-        """A source has no checksums, so check that every value is finite; raises FormatError."""
-        core = self._core
-        self._check_words(len(self))
-        if (ngrams := core.contents.ngrams) is not None:
-            self._check_finite(core.bucket_rows, range(ngrams.slots), "n-gram bucket {:,}".format)
-        if core.contents.classifier is not None:
-            rows = core.label_rows()
-            self._check_finite(rows.__getitem__, range(len(rows)), "row {:,} of the output matrix".format)
-
-    def _check_finite(
-        self, rows: Callable[[np.ndarray], np.ndarray], span: range, describe: Callable[[int], str]
-    ) -> None:
+        """A source has no checksums, so this checks that every value is finite; raises FormatError."""
         self._check_unchanged()
-        for at in parallel.slices(len(span), _BLOCK_VALUES // self.dim + 1):
-            finite = np.isfinite(rows(np.arange(span[at].start, span[at].stop))).all(axis=1)
-            if not finite.all():
-                raise self._not_finite(describe(span[at][finite.argmin()]))
-
-    def _not_finite(self, what: str) -> FormatError:
-        return FormatError(f"{self.name}: {what} holds NaN or infinity; the model is damaged")
+        super().verify()
 
     def _check_words(self, stop: int) -> None:
         """A build refuses rows that are not finite. Here a search must, or it would score them as -1."""
-        core = self._core
         if (start := self._finite_words) < stop:
-            self._check_finite(core.rows, range(start, stop), lambda at: f"the vector of {core.word(at)!r}")
+            self._check_unchanged()
+            check_words(self._core, range(start, stop))
             self._finite_words = stop
 
     def similarity(self, first: Word, second: Word) -> float:
         cosine = super().similarity(first, second)
         for word in (first, second) if abs(cosine) == 1 else ():
             if not np.isfinite(self[word]).all():
-                raise self._not_finite(f"the vector of {word!r}")
+                raise not_finite(self.name, f"the vector of {word!r}")
         return cosine
 
     def most_similar(
@@ -218,15 +188,6 @@ def _read(name: str) -> "Source":
         cause = str(error).removeprefix(f"{shown}: ")
         raise FormatError(f"{shown}: not an ftstore model, nor a readable source: {cause}") from None
     raise FormatError(f"{name}: its rows are text, compressed or not float32, {_BUILD}")
-
-
-def _stamp(path: str) -> tuple[int, ...]:
-    """Which file it is, its size, and when it was last written and last changed; empty if there is none."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return ()
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _reopen(path: str, digest: str, stamps: list[tuple[int, ...]]) -> SourceModel:

@@ -1,5 +1,6 @@
 """`ftstore.open` on a source, which it reads where it lies."""
 
+import asyncio
 import gzip
 import json
 import os
@@ -247,3 +248,13 @@ def test_an_fts_file_loads_no_parser(lee_lossless):
     assert (
         "ftstore.opening" in loaded and "ftstore.sources" not in loaded and "ftstore.in_place" not in loaded
     )
+
+
+def test_the_server_takes_a_source_and_refuses_a_damaged_successor(vectors, tmp_path):
+    roster = pytest.importorskip("ftstore.server.roster").FileRoster(str(vectors))
+    os.utime(vectors, (1, 1))
+    assert_array_equal(
+        asyncio.run(roster.find("vectors")).model.most_similar("w1"), ftstore.open(vectors).most_similar("w1")
+    )
+    write_bin(tmp_path / "next", WORDS, ROWS * np.nan, maxn=0).replace(vectors)
+    assert_array_equal(asyncio.run(roster.find("vectors")).model[WORDS], ROWS)
