@@ -11,7 +11,8 @@ from setuptools import Extension, setup
 
 KERNELS = Path("ftstore/kernels")
 # In dependency order. They are joined into one unit so that the compiler can inline across them.
-PARTS = ["arith", "rows", "words", "buckets", "compose", "tokens", "heap", "classify", "scan", "sketch"]
+PARTS = ["arith", "rows", "words", "buckets", "compose", "characters", "tokens", "spelling", "pieces", "sums"]
+PARTS += ["sentences", "heap", "classify", "scan", "sketch"]
 PARTS += ["binding", "call", "core", "reader", "searcher", "fitting"]
 SIBLING_IMPORT = re.compile(r"^from ftstore\.kernels\.\w+ import (\([^)]*\)|.*)$", re.MULTILINE)
 DIRECTIVES = {

@@ -11,6 +11,7 @@ from ftstore import kernels, layout, parallel, search
 from ftstore.contents import Contents
 from ftstore.errors import FormatError, OptionError
 from ftstore.mapping import MappedFile, locate
+from ftstore.texts import Monitor, as_sequence, as_texts, is_one_text
 from ftstore.tokenizers import Splitter, Tokenizer, splitter
 
 R = TypeVar("R")
@@ -50,11 +51,15 @@ class Model(kernels.Reader):
         if own is not None and (own.overlay is None or own.overlay.base != file.stored.digest):
             raise FormatError(f"{file.name}: its own words belong to another model")
         try:
-            self._start(file.stored.contents, file.name, own)
+            core = self._start(file.stored.contents, file.name, own)
         except layout.MALFORMED as error:
             raise layout.malformed(file.name, error) from None
         self._files = (file,) if own_words is None else (file, own_words)
         self.path, self.digest = file.path, file.stored.digest
+        for mapped in self._files:
+            # With the hash that was read at first, in case the file has been overwritten since.
+            preamble = bytes(mapped.buffer[: layout.PREAMBLE.size])
+            core.guard(mapped.buffer, preamble[:24] + bytes.fromhex(mapped.stored.digest) + preamble[40:])
 
     @classmethod
     def over(cls, contents: Contents, name: str = "model") -> Self:
@@ -64,11 +69,14 @@ class Model(kernels.Reader):
         model._files, model.path, model.digest = (), None, None
         return model
 
-    def _start(self, contents: Contents, name: str, own: Contents | None) -> None:
-        self._attach(kernels.Core(contents, name, own))
+    def _start(self, contents: Contents, name: str, own: Contents | None) -> kernels.Core:
+        core = kernels.Core(contents, name, own)
+        self._attach(core)
         self.name, self.dim = name, contents.dim
         self._tokenizer, self._lower = contents.tokenizer, contents.lower
         self._default_splitter: Splitter | None = None
+        self._monitor = Monitor(name)
+        return core
 
     def _on_first_use(self) -> None:
         for file in self._files[:1]:
@@ -167,15 +175,44 @@ class Model(kernels.Reader):
         return self._default_splitter
 
     def _in_chunks(
-        self, function: Callable[[slice], R], texts: Sequence[Any], split: Splitter, threads: int | None
+        self,
+        function: Callable[[slice], R],
+        texts: Sequence[Any],
+        split: Splitter,
+        threads: int | None,
+        tally: kernels.Tally,
     ) -> list[R]:
         sample = texts[:: len(texts) // 16 + 1]
         length = 1 + sum(len(text) for text in sample if hasattr(text, "__len__")) // max(1, len(sample))
         chunks = parallel.slices(len(texts), max(1, min(_CHUNK_TEXTS, _CHUNK_CHARACTERS // length)))
         threads = parallel.thread_count(threads)
-        with self._reading_ahead(len(texts) * length // 6):
-            # A user's tokenizer holds the GIL, and need not be thread-safe.
-            return parallel.run(function, chunks, threads if split.function is None else 1)
+
+        def share(chunk: slice) -> R:
+            try:
+                return function(chunk)
+            except KeyboardInterrupt:
+                tally.stopped = True  # only the main thread sees it, and then waits for the others
+                raise
+
+        try:
+            with self._reading_ahead(len(texts) * length // 6):
+                # A user's tokenizer holds the GIL, and need not be thread-safe.
+                results = parallel.run(share, chunks, threads if split.function is None else 1)
+        finally:
+            tally.stopped = True
+        # A user's tokenizer may give phrases on purpose.
+        if tally.phrases and split.function is None:
+            self._monitor.check_phrases(tally)
+        return results
+
+    def tokenize(
+        self, texts: Any, *, tokenizer: Tokenizer | None = None, lower: bool | None = None
+    ) -> list[Any]:
+        """The tokens that `embed` looks up: a list for one string, else a list of lists."""
+        core, split = self._core, self._splitter(tokenizer, lower)
+        if is_one_text(texts):
+            return core.tokenize(*split.arguments((texts,)))[0]
+        return core.tokenize(*split.arguments(as_texts(texts)))
 
     def embed(
         self,
@@ -190,12 +227,12 @@ class Model(kernels.Reader):
         """Sentence vectors by fastText's rule: float32 (dim,) for one string, else (n, dim).
 
         `texts` is a string, or an iterable of strings or of token lists. None, NaN and pd.NA give a
-        zero row. `tokenizer` is "whitespace", "words", "jieba" or a function; it and `lower` default
-        to what the file records. `normalize` scales each result to unit length.
+        zero row. `tokenizer` is "auto", "whitespace", "words", "jieba" or a function; it and `lower`
+        default to what the file records. `normalize` scales each result to unit length.
         """
         core, split = self._core, self._splitter(tokenizer, lower)
-        one = _is_one_text(texts)
-        items = (texts,) if one else as_sequence(texts)
+        one = is_one_text(texts)
+        items = (texts,) if one else as_texts(texts)
         shape = (self.dim,) if one else (len(items), self.dim)
         if out is None:
             out = np.empty(shape, np.float32)
@@ -206,12 +243,18 @@ class Model(kernels.Reader):
                 texts if one else items, tokenizer=tokenizer, lower=lower, normalize=normalize
             )
             return out
+        rows, tally = out, kernels.Tally()
         if one:
-            return core.embed(*split.arguments(items), normalize, out)
-        rows = out
-        self._in_chunks(
-            lambda at: core.embed(*split.arguments(items[at]), normalize, rows[at]), items, split, threads
-        )
+            core.embed(*split.arguments(items), normalize, rows, None, tally)
+        else:
+            self._in_chunks(
+                lambda at: core.embed(*split.arguments(items[at]), normalize, rows[at], None, tally),
+                items,
+                split,
+                threads,
+                tally,
+            )
+        self._monitor.check_lost(tally.tokens, tally.lost)
         return out
 
     def coverage(
@@ -224,8 +267,11 @@ class Model(kernels.Reader):
     ) -> Coverage:
         """How well the model covers `texts`, which are split as in `embed`."""
         core, split = self._core, self._splitter(tokenizer, lower)
-        items = (texts,) if _is_one_text(texts) else as_sequence(texts)
-        counts = self._in_chunks(lambda at: core.coverage(*split.arguments(items[at])), items, split, threads)
+        items = (texts,) if is_one_text(texts) else as_texts(texts)
+        tally = kernels.Tally()
+        counts = self._in_chunks(
+            lambda at: core.coverage(*split.arguments(items[at]), tally), items, split, threads, tally
+        )
         known, composed, lost = map(sum, zip((0, 0, 0), *counts, strict=True))
         tokens = known + composed + lost
         return Coverage(known / (tokens or 1), composed / (tokens or 1), lost / (tokens or 1), tokens)
@@ -249,11 +295,15 @@ class Model(kernels.Reader):
             raise OptionError(f"{self.name}: this model has word vectors only; it is not a classifier")
         if k < 1 and k != -1:
             raise OptionError(f"k must be at least 1, or -1 for all labels, not {k}")
-        if _is_one_text(texts):
+        if is_one_text(texts):
             return core.predict(*split.arguments((texts,)), k, threshold)[0]
-        items = as_sequence(texts)
+        items, tally = as_texts(texts), kernels.Tally()
         chunks = self._in_chunks(
-            lambda at: core.predict(*split.arguments(items[at]), k, threshold), items, split, threads
+            lambda at: core.predict(*split.arguments(items[at]), k, threshold, tally),
+            items,
+            split,
+            threads,
+            tally,
         )
         return [pairs for chunk in chunks for pairs in chunk]
 
@@ -337,20 +387,3 @@ def open(path: str | os.PathLike[str]) -> Model:
 
 def _reopen(*versions: tuple[str, str]) -> Model:
     return Model(*(locate(path, digest) for path, digest in versions))
-
-
-def _is_one_text(texts: Any) -> bool:
-    return isinstance(texts, (str, bytes)) or kernels.is_missing(texts)
-
-
-def as_sequence(items: Any) -> Sequence[Any]:
-    """A list or tuple of the elements of any iterable, numpy array, or pandas or pyarrow column."""
-    if isinstance(items, (list, tuple)):
-        return items
-    if hasattr(items, "columns"):
-        raise TypeError("expected one column of texts, not a whole table")
-    for method in ("to_pylist", "tolist"):
-        if hasattr(items, method):
-            values = getattr(items, method)()
-            return values if isinstance(values, list) else [values]
-    return list(items)

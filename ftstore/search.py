@@ -65,7 +65,15 @@ def terms_of(value: Any) -> list[Any]:
         return []
     if isinstance(value, str | bytes | Integral) or (isinstance(value, np.ndarray) and _is_vector(value)):
         return [value]
-    return list(value)
+    terms = list(value)
+    # Whole numbers alone are words' indexes, as in gensim.
+    return (
+        [terms] if all(isinstance(term, Real) for term in terms) and any(map(_is_fraction, terms)) else terms
+    )
+
+
+def _is_fraction(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, Integral)
 
 
 def _is_vector(array: np.ndarray) -> bool:
@@ -78,7 +86,7 @@ def _weighted(term: Any, sign: float) -> tuple[Any, float]:
         isinstance(term, tuple | list)
         and len(term) == 2
         and isinstance(term[1], Real)
-        and not isinstance(term[0], float)
+        and not _is_fraction(term[0])
     ):
         return term[0], float(term[1])
     return term, sign
@@ -88,10 +96,8 @@ def neighbours(
     core: kernels.Core, query: Query, topn: int, span: range, approximate: bool, threads: int | None
 ) -> Neighbours:
     wanted = min(topn + len(query.excluded), len(span))
-    if topn < 1 or not wanted:
+    if topn < 1 or not wanted or not query.vector.any():
         return []
-    if not query.vector.any():
-        return ranked(core, [(0.0, index) for index in span[:wanted]], query, topn)
     index = core.contents.search_index
     if approximate and index is not None:
         candidates = int(index.candidates * max(1.0, topn / 10) ** 0.7) + 10 * wanted
@@ -141,7 +147,7 @@ def _by_product(core: kernels.Core, queries: Sequence[Query], topn: int, span: r
         rows = core.rows(np.arange(block.start, block.stop), True)
         kernels.keep_best(vectors @ rows.T, block.start, heaps, sizes)
     return [
-        ranked(core, heap[:size].tolist(), query, topn)
+        ranked(core, heap[:size].tolist(), query, topn) if query.vector.any() else []
         for heap, size, query in zip(heaps, sizes, queries, strict=True)
     ]
 

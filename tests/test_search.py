@@ -113,7 +113,7 @@ def test_zero_vectors_have_cosine_zero(tmp_path):
     )
     model = ftstore.open(tmp_path / "m.fts")
     assert model.most_similar("a") == [("same", pytest.approx(1)), ("zero", 0), ("b", pytest.approx(-1))]
-    assert model.most_similar("zero", topn=2) == [("a", 0), ("b", 0)]
+    assert model.most_similar("zero", topn=2) == []
 
 
 @pytest.mark.parametrize("query", [None, np.zeros(3), np.full(DIM, np.nan), [("w1", np.inf)]])

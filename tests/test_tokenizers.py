@@ -18,7 +18,7 @@ from ftstore.tokenizers import tokenize
         ("你好，世界。", "你好 ， 世界 。"),
         ("नमस्ते। दुनिया", "नमस्ते । दुनिया"),
         ("ماذا؟ نعم، لا", "ماذا ؟ نعم ، لا"),
-        ("¿cafe\u0301?👍🏽ok", "¿ cafe\u0301 ? 👍🏽 ok"),
+        ("¿cafe\u0301?👍🏽ok", "¿ café ? 👍🏽 ok"),
     ],
 )
 def test_words_splits_off_punctuation_in_any_script(text, tokens):

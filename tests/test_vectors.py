@@ -18,6 +18,7 @@ import ftstore
 from ftstore import assemble, kernels
 from ftstore.contents import Ngrams, Table
 from ftstore.kernels import levels
+from ftstore.texts import CoverageWarning
 
 ODD_WORDS = [
     b"</s>",
@@ -149,7 +150,8 @@ def test_other_types_are_refused(model, texts):
 
 def test_tokens_are_not_split_again(model):
     vector = model["new york"]
-    assert_allclose(model.embed([["new york"]])[0], vector / np.linalg.norm(vector), atol=1e-6)
+    with pytest.warns(CoverageWarning, match="hold a space"):
+        assert_allclose(model.embed([["new york"]])[0], vector / np.linalg.norm(vector), atol=1e-6)
 
 
 def test_threads_normalize_and_out(model, lee_sentences):

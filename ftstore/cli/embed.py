@@ -44,5 +44,7 @@ def _word_vectors(model: Model, cells: list[Any]) -> np.ndarray:
     # Only ASCII white space: a no-break space can be a word.
     words = [cell.strip(" \t\r\n") if type(cell) is str else cell or "" for cell in cells]
     vectors = model._lookup(words)[0]
-    vectors[[not word for word in words]] = 0
+    blank = [not word for word in words]
+    vectors[blank] = 0
+    model._monitor.check_lost(len(words) - sum(blank), int((~vectors.any(axis=1)).sum()) - sum(blank))
     return vectors

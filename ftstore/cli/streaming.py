@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import IO, Any, NamedTuple
@@ -12,6 +13,7 @@ from ftstore.errors import OptionError
 from ftstore.model import Model
 from ftstore.progress import progress
 from ftstore.streams import Selection, destination, read_batches
+from ftstore.texts import CoverageWarning
 
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet", ".pq": "parquet"}
 _INPUT_SUFFIXES = _SUFFIXES | {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
@@ -68,7 +70,11 @@ def job(
             advance(len(batch.texts))
 
     inputs = [args.input, args.model, *(file.path for file in model._files)]
-    with destination(args.output, inputs, seeks=format == "npy") as file:
+    with destination(args.output, inputs, seeks=format == "npy") as file, warnings.catch_warnings():
+        warnings.simplefilter("always", CoverageWarning)
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"ftstore: warning: {message}", file=sys.stderr
+        )
         # A bar would be drawn over what is typed or printed, here or further down a pipe.
         quiet = args.output == "-" or (args.input == "-" and sys.stdin.isatty())
         with nullcontext(lambda _: None) if quiet else progress(args.output, None) as advance:

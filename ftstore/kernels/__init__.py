@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ftstore.kernels.binding import encode
-    from ftstore.kernels.call import is_missing, split_texts
+    from ftstore.kernels.call import Tally, composed, is_missing, lowered, split_texts
     from ftstore.kernels.core import Core
     from ftstore.kernels.fitting import (
         choose_codecs,
@@ -36,12 +36,15 @@ __all__ = [
     "SCORED",
     "Core",
     "Reader",
+    "Tally",
     "choose_codecs",
+    "composed",
     "encode",
     "gather_bytes",
     "hash_words",
     "is_missing",
     "keep_best",
+    "lowered",
     "nearest",
     "nearest_codes",
     "ngram_buckets",

@@ -1,22 +1,35 @@
 """What one call needs: its scratch space, its texts as bytes, and its output array."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import cython
 import numpy as np
 from cython.cimports import numpy as cnp
+from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.stdlib import free, malloc, realloc
 
-from ftstore.kernels.binding import (
-    UINT8,
-    data_of,
-    decode,
-    encode,
-    view_bytes,
-)
+from ftstore.kernels.binding import decode, encode, view_bytes
+from ftstore.kernels.characters import load_characters, normal_form, write_case
+from ftstore.kernels.pieces import Pieces, normal_token
 from ftstore.kernels.rows import Work
-from ftstore.kernels.tokens import CLASSIFIED, Text, next_token, start_cursor
+from ftstore.kernels.sentences import Reading
+from ftstore.kernels.sums import spend
+from ftstore.kernels.tokens import AUTO, WHITESPACE, WORDS, Text, next_token, start_cursor
 from ftstore.kernels.words import Span
+
+
+@cython.final
+@cython.cclass
+class Tally:
+    """What the threads of one call on texts share: counts of tokens, and a flag that stops them all."""
+
+    stopped = cython.declare(cython.bint, visibility="public")
+    tokens = cython.declare(cython.Py_ssize_t, visibility="public")
+    lost = cython.declare(cython.Py_ssize_t, visibility="public")
+    listed = cython.declare(cython.Py_ssize_t, visibility="readonly")
+    phrases = cython.declare(cython.Py_ssize_t, visibility="readonly")
+    sentences = cython.declare(cython.Py_ssize_t, visibility="readonly")
 
 
 @cython.final
@@ -25,6 +38,7 @@ class Call:
     """One call's private memory: scratch space, and its words or texts as spans of bytes."""
 
     work: Work
+    reading: Reading
     block: cython.p_void
     spans: cython.pointer[Span]
     span_count: cython.Py_ssize_t
@@ -41,6 +55,7 @@ class Call:
         free(self.spans)
         free(self.texts)
         free(self.spare)
+        free(self.reading.pieces)
 
     @cython.cfunc
     def reserve(self, size: cython.Py_ssize_t) -> cython.p_void:
@@ -58,6 +73,17 @@ class Call:
             self.spans, self.span_room = cython.cast(cython.pointer[Span], grown), 2 * self.span_room + 32
         self.pinned.append(view_bytes(word, self.spans + self.span_count))
         self.span_count += 1
+        if self.span_count & 0xFFFF == 0:
+            PyErr_CheckSignals()
+
+    @cython.cfunc
+    def set_rule(self, rule: Any) -> cython.void:
+        self.reading.rule = rule or WHITESPACE
+        if rule:
+            load_characters()
+            self.reading.pieces = cython.cast(cython.pointer[Pieces], malloc(cython.sizeof(Pieces)))
+            if self.reading.pieces == cython.NULL:
+                raise MemoryError
 
     @cython.cfunc
     def add_texts(self, texts: tuple, lower: cython.bint) -> cython.void:
@@ -71,7 +97,7 @@ class Call:
             if whole:
                 self.add_span(lowered(text) if lower else text)
             elif not missing:
-                if not hasattr(text, "__iter__") or isinstance(text, dict):
+                if type(text) is not list and (not hasattr(text, "__iter__") or isinstance(text, Mapping)):
                     raise TypeError(f"expected a text or a list of tokens, not {type(text).__name__}")
                 for token in text:
                     self.add_span(lowered(token) if lower else token)
@@ -82,9 +108,41 @@ class Call:
             spans += self.texts[i].count
 
 
-@cython.cfunc
+@cython.ccall
 def lowered(text: Any) -> Any:
-    return (text if isinstance(text, str) else encode(text).decode("utf-8", "surrogateescape")).lower()
+    """`str.lower` by the frozen table. The result is bytes, unless the text is an ASCII str."""
+    if type(text) is str and text.isascii():
+        return text.lower()
+    load_characters()
+    data = encode(text)
+    span = Span(data, len(data))
+    call: Call = Call.__new__(Call)
+    out = cython.cast(cython.p_uchar, call.reserve(span.size + span.size // 2 + 4))
+    at: cython.Py_ssize_t = 0
+    size: cython.Py_ssize_t = 0
+    after_cased: cython.bint = False
+    while at < span.size:
+        stop = min(span.size, at + (1 << 20))
+        while at < stop:
+            # İ, which alone becomes two characters. A bytes object ends in a NUL, so this stays inside it.
+            dotted: cython.bint = span.data[at] == 0xC4 and span.data[at + 1] == 0xB0
+            size += write_case(span, cython.address(at), False, cython.address(after_cased), out + size)
+            if dotted:
+                out[size], out[size + 1] = 0xCC, 0x87
+                size += 2
+        PyErr_CheckSignals()
+    return out[:size]
+
+
+def composed(text: Any) -> str:
+    """NFC by the frozen table."""
+    load_characters()
+    data = encode(text)
+    span = Span(data, len(data))
+    call: Call = Call.__new__(Call)
+    room = 3 * span.size + 4
+    points = cython.cast(cython.p_int, call.reserve(8 * span.size + room))
+    return decode(normal_form(span, False, points, cython.cast(cython.p_uchar, points + 2 * span.size), room))
 
 
 @cython.ccall
@@ -113,20 +171,23 @@ def floats_of(array: cnp.ndarray) -> cython.p_float:
     return cython.cast(cython.p_float, cnp.PyArray_DATA(array))
 
 
-@cython.cfunc
-def class_table(classes: Any) -> cython.p_uchar:
-    if classes is None:
-        return cython.NULL
-    return cython.cast(cython.p_uchar, data_of(classes, UINT8, CLASSIFIED))
-
-
-def split_texts(texts: tuple, classes: Any, lower: cython.bint) -> list:
+def split_texts(texts: tuple, rule: Any, lower: cython.bint) -> list:
+    """Tokens without a model, for which "auto" can only normalise and split as "words" does."""
     call: Call = Call.__new__(Call)
+    call.set_rule(rule)
     call.add_texts(texts, lower)
+    reading = cython.address(call.reading)
     results = []
     for i in range(len(texts)):
-        cursor, tokens = start_cursor(call.texts[i], class_table(classes), False), []
+        cursor, tokens = start_cursor(call.texts[i], min(reading.rule, WORDS), False), []
         while next_token(cython.address(cursor)):
-            tokens.append(decode(cursor.token))
+            token = cursor.token
+            spend(cython.address(reading.watch), token.size + 4)
+            if cursor.rule == WORDS:
+                token = normal_token(reading.pieces, token, False)
+                if reading.rule == AUTO:
+                    token = normal_token(reading.pieces, token, True)
+            if token.size or cursor.rule != WORDS:
+                tokens.append(decode(token))
         results.append(tokens)
     return results

@@ -3,14 +3,15 @@
 import cython
 from cython.cimports.libc.math import exp, expf, floor
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
-from cython.cimports.libc.string import memcmp
 
-from ftstore.kernels.arith import clear, dot, multiply
+from ftstore.kernels.arith import clear, dot
 from ftstore.kernels.buckets import QUEUE_FULL, Queue, add_ngrams, drain, enqueue, feed_ngrams
-from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, add_entry, find_group, is_finished
+from ftstore.kernels.compose import Group, ModelView, add_entry, find_group, is_finished
 from ftstore.kernels.heap import Heap, Scored, push, sort_best_first, worst_kept
 from ftstore.kernels.rows import TableView, Work, add_record, record_of, settle, tier_of
-from ftstore.kernels.tokens import Text, fill_group, start_cursor
+from ftstore.kernels.sentences import Reading, has_label_prefix, next_group, start_reading
+from ftstore.kernels.sums import LONG_WORD, Sum, add_long_word, spill, write_mean
+from ftstore.kernels.tokens import Text
 from ftstore.kernels.words import Span, find_word, is_end_of_sentence
 
 SOFTMAX = cython.declare(cython.const[cython.int], 1)
@@ -26,21 +27,21 @@ EPSILON = cython.declare(cython.const[cython.float], 1e-5)
 def is_label(
     model: cython.pointer[ModelView], token: Span, hashed: uint32_t, work: cython.pointer[Work]
 ) -> cython.bint:
-    if token.size >= 9 and memcmp(token.data, b"__label__", 9) == 0:
+    if has_label_prefix(token):
         return True
     return find_word(cython.address(model.classifier.labels), token, hashed, work) >= 0
 
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
+@cython.exceptval(-1, check=False)
 def write_hidden(
     model: cython.pointer[ModelView],
     text: Text,
-    classes: cython.p_uchar,
+    reading: cython.pointer[Reading],
     out: cython.p_float,
     work: cython.pointer[Work],
-) -> cython.bint:
+) -> cython.int:
     """The mean of all of a text's rows. False if the text has no token or no row."""
     clear(out, model.dim)
     if text.missing:
@@ -52,8 +53,9 @@ def write_hidden(
     chains = cython.declare(uint64_t[256])
     longest = model.classifier.word_ngrams - 1 if ngrams.buckets else 0
     open_chains: cython.int = 0
-    count: cython.Py_ssize_t = 0
-    cursor = start_cursor(text, classes, True)
+    # Up to this many rows, which is a long document, the sum has fastText's very bits.
+    summed = Sum(out, reading.totals, 0, 1 << 17, False)
+    start_reading(model, reading, text)
     group = cython.declare(Group)
     group.size = 0
     at: cython.Py_ssize_t = 0
@@ -61,23 +63,17 @@ def write_hidden(
     ended: cython.bint = False
     while not ended:
         if at == group.size:
-            fill_group(cython.address(cursor), cython.address(group))
-            tokens += group.size
-            if group.size < GROUP_WORDS:
-                group.words[group.size] = Span(cython.cast(cython.p_uchar, b"</s>"), 4)
-                group.punctuation[group.size] = False
-                group.size += 1
-            find_group(model, cython.address(group), work)
+            if summed.count >= summed.limit:
+                spill(model, cython.address(summed), work)
+            tokens += next_group(model, reading, cython.address(group), work)
+            if not group.size:
+                group.words[0], group.size = Span(cython.cast(cython.p_uchar, b"</s>"), 4), 1
+                find_group(model, cython.address(group), work)
             at = 0
-        token, hashed, entry, punctuation = (
-            group.words[at],
-            group.hashes[at],
-            group.entries[at],
-            group.punctuation[at],
-        )
+        token, hashed, entry = group.words[at], group.hashes[at], group.entries[at]
         at += 1
         ended = is_end_of_sentence(token)
-        if entry < 0 and (punctuation or is_label(model, token, hashed, work)):
+        if entry < 0 and is_label(model, token, hashed, work):
             continue
         if entry >= 0:
             # A finished row is the mean of the word's rows, so it stands for that many.
@@ -85,12 +81,15 @@ def write_hidden(
             if model.composes and is_finished(model, entry):
                 rows += add_ngrams(ngrams, token, cython.NULL, work)
             add_entry(model, entry, rows, out, work)
-            count += rows
-        if model.composes and not is_finished(model, entry):
-            count += feed_ngrams(ngrams, token, cython.address(queue), out, work)
+            summed.count += rows
+        if model.composes and entry < 0 and token.size > LONG_WORD:
+            summed.count += drain(ngrams, cython.address(queue), out, work)
+            add_long_word(model, token, cython.address(summed), work, cython.address(reading.watch))
+        elif model.composes and not is_finished(model, entry):
+            summed.count += feed_ngrams(ngrams, token, cython.address(queue), out, work)
         if longest > 0:
             if queue.size >= QUEUE_FULL:
-                count += drain(ngrams, cython.address(queue), out, work)
+                summed.count += drain(ngrams, cython.address(queue), out, work)
             # fastText keeps token hashes as signed 32-bit values, and widens them with their sign.
             widened = cython.cast(uint64_t, cython.cast(int32_t, hashed))
             for n in range(open_chains, 0, -1):
@@ -98,12 +97,9 @@ def write_hidden(
                 enqueue(ngrams, cython.address(queue), chains[n] % ngrams.buckets)
             chains[0] = widened
             open_chains = min(open_chains + 1, longest)
-    count += drain(ngrams, cython.address(queue), out, work)
-    settle(cython.address(model.words), out, work)
-    settle(cython.address(ngrams.table), out, work)
-    if count > 1:
-        multiply(out, 1.0 / count, model.dim)
-    return count > 0 and tokens > 0
+    summed.count += drain(ngrams, cython.address(queue), out, work)
+    write_mean(model, cython.address(summed), work)
+    return summed.count > 0 and tokens > 0
 
 
 @cython.cfunc

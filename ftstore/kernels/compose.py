@@ -27,6 +27,15 @@ Group = cython.struct(
     hashes=uint32_t[32],
     entries=cython.Py_ssize_t[32],
 )
+# What is known of how common each word is. Only the "auto" tokenizer asks.
+Frequencies = cython.struct(
+    counts=cython.p_void,  # NULL: the model has none
+    wide=cython.bint,  # they take 8 bytes each, not 4
+    ends=cython.pointer[uint32_t],  # where each run of equal counts ends; NULL: a count for each word
+    runs=cython.Py_ssize_t,
+    total=cython.double,
+    ranked=cython.bint,  # the commonest words come first
+)
 GROUP_WORDS = cython.declare(cython.const[cython.int], 32)
 ModelView = cython.struct(
     dim=cython.Py_ssize_t,
@@ -37,6 +46,7 @@ ModelView = cython.struct(
     composes=cython.bint,
     classifier=ClassifierView,
     index=IndexView,
+    frequencies=Frequencies,
     # Users' own words: first those that the model lacks, then those that replace one of its words.
     own_vocabulary=VocabularyView,
     own_words=TableView,

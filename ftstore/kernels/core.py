@@ -7,14 +7,17 @@ import numpy as np
 from cython.cimports import numpy as cnp
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import malloc
-from cython.cimports.libc.string import memset
+from cython.cimports.libc.string import memcmp, memcpy, memset
 
 from ftstore.errors import ClosedError, FormatError
+from ftstore.frequencies import is_ranked, total_count
 from ftstore.kernels.arith import clear, cosine_with_unit, normalize
 from ftstore.kernels.binding import (
     FLOAT32,
     FLOAT64,
     INT64,
+    UINT8,
+    UINT32,
     bind_classifier,
     bind_index,
     bind_ngrams,
@@ -22,11 +25,12 @@ from ftstore.kernels.binding import (
     bind_words,
     data_of,
     decode,
+    pin,
     require,
     view_bytes,
 )
 from ftstore.kernels.buckets import find_bucket
-from ftstore.kernels.call import Call, class_table, floats_of, new_vectors
+from ftstore.kernels.call import Call, Tally, floats_of, new_vectors
 from ftstore.kernels.classify import rank_labels, write_hidden
 from ftstore.kernels.compose import (
     GROUP_WORDS,
@@ -42,9 +46,14 @@ from ftstore.kernels.compose import (
 )
 from ftstore.kernels.heap import Heap, Scored
 from ftstore.kernels.rows import add_row, settle
-from ftstore.kernels.tokens import write_sentence
+from ftstore.kernels.sentences import next_group, start_reading, write_sentence
+from ftstore.kernels.sums import LONG_WORD, spend, write_word
+from ftstore.kernels.tokens import AUTO
 from ftstore.kernels.words import Span, hash_word, word_at
 from ftstore.limits import MAX_DIM
+
+# The start of a mapped file, and what it held when the file was opened.
+Guard = cython.struct(mapped=cython.p_uchar, expected=cython.uchar[64])
 
 
 @cython.final
@@ -57,6 +66,9 @@ class Core:
     quick: Call  # for calls that hold the GIL throughout
     scratch_floats: cython.Py_ssize_t
     coefficient_floats: cython.Py_ssize_t
+    guards: Guard[2]
+    guard_count: cython.int
+    has_frequencies: cython.bint
     contents = cython.declare(object, visibility="readonly")
     name = cython.declare(object, visibility="readonly")
     closed = cython.declare(cython.bint, visibility="public")
@@ -98,14 +110,42 @@ class Core:
         self.scratch_floats = (max(view.dim, self.coefficient_floats) + 15) & ~15
         self.quick = self.start()
 
+    def guard(self, buffer: Any, expected: bytes) -> None:
+        """Make every call fail once a mapping no longer starts with these 64 bytes."""
+        require(self.guard_count < 2 and len(expected) == 64, "a guard is two files' first 64 bytes at most")
+        guard = cython.address(self.guards[self.guard_count])  # type: ignore[index]
+        guard.mapped = cython.cast(
+            cython.p_uchar, pin(np.frombuffer(buffer, UINT8, 64), UINT8, 64, self.pinned)
+        )
+        memcpy(guard.expected, cython.cast(cython.p_char, expected), 64)
+        self.guard_count += 1
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(-1, check=False)
+    def check_files(self) -> cython.int:
+        """Comes before any other read, since a shorter file has left pages that kill the process."""
+        guards: cython.pointer[Guard] = self.guards
+        for i in range(self.guard_count):
+            if memcmp(guards[i].mapped, guards[i].expected, 64):
+                raise FormatError(
+                    f"{self.name}: the file was overwritten while it was open; open it again, "
+                    "and replace files by renaming"
+                )
+        return 0
+
     @cython.cfunc
     def start(self) -> Call:
+        self.check_files()
         call: Call = Call.__new__(Call)
-        call.block = malloc(4 * (2 * self.scratch_floats + self.coefficient_floats) + 64)
+        call.block = malloc(
+            4 * (2 * self.scratch_floats + self.coefficient_floats) + 16 * self.view.dim + 128
+        )
         if call.block == cython.NULL:
             raise MemoryError
         aligned = (cython.cast(cython.size_t, call.block) + 63) & ~cython.cast(cython.size_t, 63)
-        call.work.vector = cython.cast(cython.p_float, aligned)
+        call.reading.totals = cython.cast(cython.p_double, aligned)
+        call.work.vector = cython.cast(cython.p_float, call.reading.totals + ((2 * self.view.dim + 7) & ~7))
         call.work.gathered = cython.cast(cython.p_uchar, call.work.vector + self.scratch_floats)
         call.work.coefficients = call.work.vector + 2 * self.scratch_floats
         memset(call.work.coefficients, 0, 4 * self.coefficient_floats)
@@ -114,6 +154,7 @@ class Core:
     @cython.cfunc
     @cython.inline
     def finish(self, call: Call) -> cython.void:
+        self.check_files()
         if call.work.damaged:
             call.work.damaged = False
             raise FormatError(f"{self.name}: the file is damaged: an index in it is out of range")
@@ -123,6 +164,7 @@ class Core:
     @cython.cfunc
     @cython.inline
     def entry(self, word: Span) -> cython.Py_ssize_t:
+        self.check_files()
         return find_entry(cython.address(self.view), word, hash_word(word), cython.address(self.quick.work))
 
     @cython.ccall
@@ -133,12 +175,14 @@ class Core:
         out = new_vectors(-1, self.view.dim)
         entry = self.entry(span)
         present: cython.bint = entry >= 0 or self.view.composes
-        if present:
+        if present and span.size > LONG_WORD:
+            out = self.vectors((word,))[0][0]
+        elif present:
             write_vector(
                 cython.address(self.view), entry, span, floats_of(out), cython.address(self.quick.work)
             )
-            if unit:
-                normalize(floats_of(out), self.view.dim)
+        if present and unit:
+            normalize(floats_of(out), self.view.dim)
         self.finish(self.quick)
         return out if present else None
 
@@ -154,12 +198,14 @@ class Core:
     def word(self, index: cython.Py_ssize_t) -> str:
         if not 0 <= index < self.view.size:
             raise IndexError(f"word index {index} is out of range")
+        self.check_files()
         span = entry_word(cython.address(self.view), index, cython.address(self.quick.work))
         self.finish(self.quick)
         return decode(span)
 
     def words(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> list:
         view, work = cython.address(self.view), cython.address(self.quick.work)
+        self.check_files()
         words = [decode(entry_word(view, i, work)) for i in range(max(start, 0), min(stop, view.size))]
         self.finish(self.quick)
         return words
@@ -183,6 +229,7 @@ class Core:
         out, indexes = new_vectors(size, self.view.dim), np.empty(size, INT64)
         rows, entries = floats_of(out), cython.cast(cython.pointer[int64_t], cnp.PyArray_DATA(indexes))
         view, work, spans = cython.address(self.view), cython.address(call.work), call.spans
+        totals, watch = call.reading.totals, cython.address(call.reading.watch)
         group = cython.declare(Group)
         with cython.nogil:
             for number in range((size + GROUP_WORDS - 1) // GROUP_WORDS):
@@ -193,7 +240,9 @@ class Core:
                 if known:
                     find_group(view, cython.address(group), work)
                 for i in range(group.size):
-                    write_vector(view, group.entries[i], group.words[i], rows + (first + i) * view.dim, work)
+                    row = rows + (first + i) * view.dim
+                    write_word(view, group.entries[i], group.words[i], row, totals, work, watch)
+                    spend(watch, group.words[i].size + 4)
                     entries[first + i] = max(index_of_entry(view, group.entries[i], work), -1)
         self.finish(call)
         return out, indexes
@@ -231,8 +280,10 @@ class Core:
         call, out = self.start(), new_vectors(size, self.view.dim)
         view, work, rows = cython.address(self.view), cython.address(call.work), floats_of(out)
         table = cython.address(view.ngrams.table) if kind == 1 else cython.address(view.classifier.output)
+        watch = cython.address(call.reading.watch)
         with cython.nogil:
             for i in range(size):
+                spend(watch, 4)
                 vector = rows + i * view.dim
                 if kind == 0:
                     write_entry(view, entry_of_index(view, at[i], work), vector, work)
@@ -260,23 +311,81 @@ class Core:
         return rows
 
     @cython.cfunc
-    def start_texts(self, texts: tuple, lower: cython.bint) -> Call:
+    def bind_frequencies(self) -> cython.void:
+        vocabulary, view = self.contents.vocabulary, cython.address(self.view.frequencies)
+        counts, ends = vocabulary.count_values, vocabulary.count_ends
+        if counts is None or not counts.size:
+            view.ranked = is_ranked(vocabulary.words)
+        else:
+            view.runs = self.view.vocabulary.size if ends is None else ends.size
+            if counts.dtype.kind not in "iu" or counts.itemsize < 4 or counts.shape != (view.runs,):
+                raise FormatError(f"{self.name}: the file is damaged: its counts do not fit its words")
+            if ends is not None:
+                view.ends = cython.cast(cython.p_uint, pin(ends, UINT32, view.runs, self.pinned))
+            view.wide, view.total = counts.itemsize == 8, total_count(vocabulary)
+            view.counts = pin(counts, counts.dtype, view.runs, self.pinned)
+        self.has_frequencies = True
+
+    @cython.cfunc
+    def start_texts(self, texts: tuple, rule: Any, lower: cython.bint, tally: Any) -> Call:
         call = self.start()
+        call.set_rule(rule)
+        if call.reading.pieces != cython.NULL:
+            call.reading.pieces.model, call.reading.pieces.work = (
+                cython.address(self.view),
+                cython.address(call.work),
+            )
+        if call.reading.rule == AUTO and not self.has_frequencies:
+            self.bind_frequencies()
+        if tally is not None:
+            shared: Tally = tally
+            call.reading.watch.stopped = cython.address(shared.stopped)
         call.add_texts(texts, lower)
         return call
+
+    @cython.cfunc
+    def finish_texts(self, call: Call, tally: Any) -> cython.void:
+        self.finish(call)
+        if tally is not None:
+            shared: Tally = tally
+            shared.tokens += call.work.known + call.work.composed + call.work.lost
+            shared.lost += call.work.lost
+            shared.listed += call.reading.listed
+            shared.phrases += call.reading.phrases
+            shared.sentences += call.reading.sentences
+
+    def tokenize(self, texts: tuple, rule: Any, lower: cython.bint, tally: Any = None) -> list:
+        call = self.start_texts(texts, rule, lower, tally)
+        view, work, reading = (
+            cython.address(self.view),
+            cython.address(call.work),
+            cython.address(call.reading),
+        )
+        group = cython.declare(Group)
+        results = []
+        for i in range(len(texts)):
+            start_reading(view, reading, call.texts[i])
+            tokens = []
+            while next_group(view, reading, cython.address(group), work):
+                for k in range(group.size):
+                    tokens.append(decode(group.words[k]))
+            results.append(tokens)
+        self.finish_texts(call, tally)
+        return results
 
     def embed(
         self,
         texts: tuple,
-        classes: Any,
+        rule: Any,
         lower: cython.bint,
         unit: cython.bint,
         out: Any = None,
         use: Any = None,
+        tally: Any = None,
     ) -> Any:
         """Sentence vectors by the model's own rule. `use`, float64, counts each bucket's readings."""
         size = len(texts)
-        call = self.start_texts(texts, lower)
+        call = self.start_texts(texts, rule, lower, tally)
         view, work, items = cython.address(self.view), cython.address(call.work), call.texts
         if out is None:
             out = new_vectors(size, view.dim)
@@ -287,32 +396,38 @@ class Core:
         if use is not None:
             slots = view.ngrams.fold or view.ngrams.buckets
             work.bucket_use = cython.cast(cython.p_double, data_of(use, FLOAT64, slots))
-        table = class_table(classes)
+        reading = cython.address(call.reading)
         with cython.nogil:
             for i in range(size):
                 if view.classifier.loss:
-                    write_hidden(view, items[i], table, rows + i * view.dim, work)
+                    write_hidden(view, items[i], reading, rows + i * view.dim, work)
                 else:
-                    write_sentence(view, items[i], table, rows + i * view.dim, work)
+                    write_sentence(view, items[i], reading, rows + i * view.dim, work)
                 if unit:
                     normalize(rows + i * view.dim, view.dim)
-        self.finish(call)
+        self.finish_texts(call, tally)
         return out
 
-    def coverage(self, texts: tuple, classes: Any, lower: cython.bint) -> tuple:
+    def coverage(self, texts: tuple, rule: Any, lower: cython.bint, tally: Any = None) -> tuple:
         """How many of the texts' tokens are known, composed from n-grams, and lost."""
         size = len(texts)
-        call, out = self.start_texts(texts, lower), new_vectors(-1, self.view.dim)
+        call, out = self.start_texts(texts, rule, lower, tally), new_vectors(-1, self.view.dim)
         view, work, items = cython.address(self.view), cython.address(call.work), call.texts
-        table, vector, work.counting = class_table(classes), floats_of(out), True
+        reading, vector, work.counting = cython.address(call.reading), floats_of(out), True
         with cython.nogil:
             for i in range(size):
-                write_sentence(view, items[i], table, vector, work)
-        self.finish(call)
+                write_sentence(view, items[i], reading, vector, work)
+        self.finish_texts(call, tally)
         return work.known, work.composed, work.lost
 
     def predict(
-        self, texts: tuple, classes: Any, lower: cython.bint, k: cython.Py_ssize_t, threshold: cython.float
+        self,
+        texts: tuple,
+        rule: Any,
+        lower: cython.bint,
+        k: cython.Py_ssize_t,
+        threshold: cython.float,
+        tally: Any = None,
     ) -> list:
         """For each text, its best (label, probability) pairs."""
         view = cython.address(self.view)
@@ -320,8 +435,8 @@ class Core:
         require(labels > 0 and k != 0, "no labels to predict")
         k = labels if k < 0 else min(k, labels)
         size = len(texts)
-        call = self.start_texts(texts, lower)
-        work, items, table = cython.address(call.work), call.texts, class_table(classes)
+        call = self.start_texts(texts, rule, lower, tally)
+        work, items, reading = cython.address(call.work), call.texts, cython.address(call.reading)
         room = size * (k + 1)
         entries = cython.cast(cython.pointer[Scored], call.reserve(8 * (room + labels + 1) + 4 * view.dim))
         hidden = cython.cast(cython.p_float, entries + room + labels + 1)
@@ -329,9 +444,10 @@ class Core:
         with cython.nogil:
             for i in range(size):
                 heap = Heap(entries + i * (k + 1), 0, k)
-                if write_hidden(view, items[i], table, hidden, work):
+                if write_hidden(view, items[i], reading, hidden, work):
                     rank_labels(view, hidden, threshold, cython.address(heap), entries + room, work)
                 heap.entries[heap.size].index = -1
+                spend(cython.address(reading.watch), labels >> 4)
         results = []
         for i in range(size):
             pairs, entry = [], entries + i * (k + 1)
@@ -340,5 +456,6 @@ class Core:
                 pairs.append((decode(label), min(entry.score, 1.0)))
                 entry += 1
             results.append(pairs)
-        self.finish(call)
+            spend(cython.address(reading.watch), len(pairs))
+        self.finish_texts(call, tally)
         return results

@@ -31,6 +31,7 @@ class Reader:
         core = self.core
         if core is None:
             raise ClosedError(f"{getattr(self, 'name', 'model')}: the model is closed")
+        core.check_files()
         return core
 
     @property

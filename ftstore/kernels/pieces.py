@@ -1,0 +1,294 @@
+"""The "auto" tokenizer: from a chunk of text that the model does not store to pieces that it does.
+
+Each step tries the whole before its parts: the chunk, the chunk without its outer punctuation, its
+words, their parts between hyphens and apostrophes, and last the words of a script without spaces.
+"""
+
+import cython
+from cython.cimports.libc.string import memcmp
+
+from ftstore.kernels.characters import (
+    APOSTROPHE,
+    DIGIT,
+    FOLDS,
+    MARK,
+    SYMBOL,
+    UNSETTLED,
+    UNSPACED,
+    character,
+    flags_of,
+    normal_form,
+    read_kind,
+    read_point,
+)
+from ftstore.kernels.compose import ModelView, find_entry
+from ftstore.kernels.rows import Work
+from ftstore.kernels.spelling import COST_STEPS, find_exact, find_spelling, word_cost
+from ftstore.kernels.tokens import CHUNK_BYTES, WORDS, Text, next_word, start_cursor
+from ftstore.kernels.words import HASH_START, Span, hash_step
+
+Piece = cython.struct(word=Span, entry=cython.Py_ssize_t)
+# A place between two letters, with the cheapest way to split the text from there on.
+Place = cython.struct(
+    at=cython.int, weight=cython.int, cost=cython.int, next=cython.int, entry=cython.Py_ssize_t
+)
+NORMAL_BYTES = cython.declare(
+    cython.const[cython.int], 2048
+)  # a chunk has room to double when it is normalised, and each byte may be a piece
+Pieces = cython.struct(
+    model=cython.pointer[ModelView],
+    work=cython.pointer[Work],
+    size=cython.Py_ssize_t,
+    items=Piece[2048],
+    places=Place[2049],
+    points=cython.int[4096],
+    composed=cython.uchar[2048],
+    folded=cython.uchar[2048],
+)
+WORD_WEIGHT = cython.declare(
+    cython.const[cython.int], 24
+)  # the longest word that is sought: 8 Chinese characters, or 24 Thai letters
+SPACED_WEIGHT = cython.declare(cython.const[cython.int], 4)  # of a run of other letters or digits
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def normal_token(pieces: cython.pointer[Pieces], token: Span, fold: cython.bint) -> Span:
+    """The token in NFC. The result is `token` itself, or lasts until the next call with this `fold`."""
+    if token.size > (NORMAL_BYTES if fold else CHUNK_BYTES):
+        return token
+    if not flags_of(token) & (FOLDS if fold else UNSETTLED):
+        return token
+    out: cython.p_uchar = cython.address(pieces.folded[0]) if fold else cython.address(pieces.composed[0])
+    normal = normal_form(token, fold, pieces.points, out, NORMAL_BYTES - CHUNK_BYTES // 2)
+    return token if normal.size == token.size and memcmp(normal.data, token.data, token.size) == 0 else normal
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_piece(pieces: cython.pointer[Pieces], word: Span, entry: cython.Py_ssize_t) -> cython.void:
+    if word.size and pieces.size < NORMAL_BYTES:
+        pieces.items[pieces.size] = Piece(word, entry)
+        pieces.size += 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_if_stored(pieces: cython.pointer[Pieces], word: Span) -> cython.bint:
+    entry = find_spelling(pieces.model, word, pieces.work)
+    if entry >= 0:
+        add_piece(pieces, word, entry)
+    return entry >= 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_mark(pieces: cython.pointer[Pieces], mark: Span) -> cython.void:
+    """Punctuation says nothing of a text's subject, but a classifier may have learnt from it."""
+    at: cython.Py_ssize_t = 0
+    if mark.size and (pieces.model.classifier.loss or read_kind(mark, cython.address(at)) == SYMBOL):
+        add_if_stored(pieces, mark)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def list_places(pieces: cython.pointer[Pieces], run: Span) -> cython.Py_ssize_t:
+    """A word may start at each unspaced letter and after it, but never at a combining mark."""
+    size: cython.Py_ssize_t = 0
+    at: cython.Py_ssize_t = 0
+    spaced: cython.bint = False
+    while at < run.size:
+        start = at
+        record = character(read_point(run, cython.address(at)))
+        if size == 0 or record.weight or (record.kind != MARK and not spaced):
+            spaced = record.weight == 0
+            pieces.places[size] = Place(start, 0 if spaced else record.weight, 0, 0, -1)
+            size += 1
+    pieces.places[size] = Place(run.size, 0, 0, 0, -1)
+    return size
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_unspaced(pieces: cython.pointer[Pieces], run: Span) -> cython.void:
+    """Split a run into the stored words whose frequencies have the greatest product."""
+    model, work, size = pieces.model, pieces.work, list_places(pieces, run)
+    places: cython.pointer[Place] = pieces.places
+    for first in range(size - 1, -1, -1):
+        place = places + first
+        place.cost, place.next = places[first + 1].cost + 50 * COST_STEPS, first + 1
+        hashed = HASH_START
+        weight: cython.int = 0
+        for last in range(first, size):
+            weight += places[last].weight if places[last].weight else SPACED_WEIGHT
+            if weight > WORD_WEIGHT:
+                break
+            for i in range(places[last].at, places[last + 1].at):
+                hashed = hash_step(hashed, run.data[i])
+            word = Span(run.data + place.at, places[last + 1].at - place.at)
+            entry = find_entry(model, word, hashed, work)
+            if entry < 0 and last == first and not place.weight:
+                entry = find_spelling(model, word, work)
+            if entry >= 0:
+                cost = places[last + 1].cost + word_cost(model, entry, last + 1 - first, work)
+                if cost <= place.cost:
+                    place.cost, place.next, place.entry = cost, last + 1, entry
+    place = places
+    while place.at < run.size:
+        after = places + place.next
+        # Unknown letters in a row are more likely one unknown word than several.
+        while place.entry < 0 and place.weight and after.entry < 0 and after.weight:
+            after += 1
+        add_piece(pieces, Span(run.data + place.at, after.at - place.at), place.entry)
+        place = after
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_unknown(pieces: cython.pointer[Pieces], part: Span) -> cython.void:
+    if flags_of(part) & UNSPACED:
+        add_unspaced(pieces, part)
+    else:
+        add_piece(pieces, part, -1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def next_joiner(word: Span, at: cython.Py_ssize_t) -> Span:
+    """The next hyphen, apostrophe or the like; or an empty span at the word's end."""
+    while at < word.size:
+        start = at
+        if read_kind(word, cython.address(at)) > DIGIT:
+            return Span(word.data + start, at - start)
+    return Span(word.data + word.size, 0)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_clitic(pieces: cython.pointer[Pieces], left: Span, mark: Span, right: Span) -> cython.int:
+    """Keep an apostrophe on the side where the model stores it. Returns how many sides were added."""
+    model, work = pieces.model, pieces.work
+    if (
+        left.size > 1
+        and right.size == 1
+        and left.data[left.size - 1] | 32 == 110
+        and right.data[0] | 32 == 116
+    ):
+        # The Penn Treebank's rule, which GloVe and spaCy follow: do n't.
+        before, stem, ending = pieces.size, Span(left.data, left.size - 1), Span(mark.data - 1, mark.size + 2)
+        if add_if_stored(pieces, stem) and add_if_stored(pieces, ending):
+            return 2
+        pieces.size = before
+    elided, suffix = Span(left.data, left.size + mark.size), Span(mark.data, mark.size + right.size)
+    first: cython.Py_ssize_t = find_spelling(model, elided, work) if left.size else -1
+    second = find_spelling(model, suffix, work)
+    if first >= 0 and second >= 0:
+        # The commoner one, or else the shorter.
+        lead = word_cost(model, first, 1, work) - word_cost(model, second, 1, work)
+        if (lead if lead else left.size - right.size) > 0:
+            first = -1
+    if first >= 0:
+        add_piece(pieces, elided, first)
+        return 1
+    if second < 0:
+        return 0
+    if left.size and not add_if_stored(pieces, left):
+        add_unknown(pieces, left)
+    add_piece(pieces, suffix, second)
+    return 2
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_parts(pieces: cython.pointer[Pieces], word: Span) -> cython.void:
+    """Split a word that is not stored."""
+    start: cython.Py_ssize_t = 0
+    mark = next_joiner(word, 0)
+    while start < word.size:
+        left = Span(word.data + start, mark.data - word.data - start)
+        start += left.size + mark.size
+        following = next_joiner(word, start)
+        right = Span(word.data + start, following.data - word.data - start)
+        added: cython.int = add_clitic(pieces, left, mark, right) if flags_of(mark) & APOSTROPHE else 0
+        if added == 2:
+            start += right.size
+        elif not added:
+            if left.size and (left.size == word.size or not add_if_stored(pieces, left)):
+                add_unknown(pieces, left)
+            add_mark(pieces, mark)
+        # What follows l' may be stored with its own hyphen or apostrophe.
+        rest = Span(word.data + start, word.size - start)
+        if added == 1 and following.size and rest.size < 64 and add_if_stored(pieces, rest):
+            return
+        mark = following
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_words(pieces: cython.pointer[Pieces], text: Span, sought: cython.bint) -> cython.void:
+    """Split as the "words" tokenizer does. `sought`: the text as a whole is known not to be stored."""
+    cursor = start_cursor(Text(cython.address(text), 1, True, False), WORDS, False)
+    while next_word(cython.address(cursor)):
+        if cursor.punctuation:
+            add_mark(pieces, cursor.token)
+        elif (sought and cursor.token.size == text.size) or not add_if_stored(pieces, cursor.token):
+            add_parts(pieces, cursor.token)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def without_punctuation(chunk: Span) -> Span:
+    start: cython.Py_ssize_t = -1
+    stop: cython.Py_ssize_t = 0
+    at: cython.Py_ssize_t = 0
+    while at < chunk.size:
+        before = at
+        if read_kind(chunk, cython.address(at)) <= SYMBOL:
+            start, stop = before if start < 0 else start, at
+    return Span(chunk.data + max(start, 0), stop - max(start, 0))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def split_chunk(pieces: cython.pointer[Pieces], token: Span, rule: cython.int) -> cython.void:
+    """Replace the pieces with those of a token that is not stored."""
+    pieces.size = 0
+    chunk = normal_token(pieces, token, False)
+    entry: cython.Py_ssize_t = (
+        -1 if chunk.data == token.data else find_exact(pieces.model, chunk, pieces.work)
+    )
+    if entry >= 0 or rule == WORDS:
+        add_piece(pieces, chunk, entry)
+        return
+    inner = without_punctuation(chunk)
+    before: cython.Py_ssize_t = inner.data - chunk.data
+    add_words(pieces, Span(chunk.data, before), False)
+    # The last point of an abbreviation such as U.S. belongs to it.
+    pointed: cython.bint = before + inner.size < chunk.size and inner.data[inner.size] == 46
+    if pointed and inner.size > 2 and inner.data[inner.size - 2] == 46:
+        pointed = add_if_stored(pieces, Span(inner.data, inner.size + 1))
+    else:
+        pointed = False
+    if inner.size and not pointed and not add_if_stored(pieces, inner):
+        plain = normal_token(pieces, inner, True)
+        if plain.data == inner.data or (plain.size and not add_if_stored(pieces, plain)):
+            add_words(pieces, plain, True)
+    before += inner.size + pointed
+    add_words(pieces, Span(chunk.data + before, chunk.size - before), False)

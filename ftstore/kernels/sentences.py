@@ -1,0 +1,182 @@
+"""A text's tokens as the model finds them, and fastText's sentence rule for unsupervised models."""
+
+import cython
+from cython.cimports.libc.string import memcmp
+
+from ftstore.kernels.arith import add_floats, clear, inverse_length
+from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, entry_word, find_group
+from ftstore.kernels.pieces import Pieces, split_chunk
+from ftstore.kernels.rows import Work
+from ftstore.kernels.sums import Sum, Watch, spend, spill, write_mean, write_word
+from ftstore.kernels.tokens import CHUNK_BYTES, WHITESPACE, WORDS, Cursor, Text, next_token, start_cursor
+from ftstore.kernels.words import Span, hash_word
+
+# One call's way through its texts.
+Reading = cython.struct(
+    rule=cython.int,
+    cursor=Cursor,
+    ahead=Group,  # tokens by their characters alone, of which `taken` have been handed on
+    taken=cython.Py_ssize_t,
+    pieces=cython.pointer[
+        Pieces
+    ],  # those of the last token that was not stored, of which `given` have been handed on
+    given=cython.Py_ssize_t,
+    totals=cython.p_double,  # (2, dim): for a text, and for a word in it
+    watch=Watch,
+    listed=cython.Py_ssize_t,  # tokens that came in lists
+    phrases=cython.Py_ssize_t,  # those of them that are not stored, and are several words
+    sentences=cython.Py_ssize_t,  # the phrases of three words or more
+)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def has_label_prefix(token: Span) -> cython.bint:
+    return token.size >= 9 and memcmp(token.data, b"__label__", 9) == 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def start_reading(
+    model: cython.pointer[ModelView], reading: cython.pointer[Reading], text: Text
+) -> cython.void:
+    reading.cursor = start_cursor(text, reading.rule, model.classifier.loss != 0)
+    reading.ahead.size = reading.taken = reading.given = 0
+    if reading.pieces != cython.NULL:
+        reading.pieces.size = 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def fill_group(
+    model: cython.pointer[ModelView],
+    reading: cython.pointer[Reading],
+    group: cython.pointer[Group],
+    work: cython.pointer[Work],
+) -> cython.int:
+    cursor = cython.address(reading.cursor)
+    effort: cython.Py_ssize_t = 0
+    group.size, cursor.cut = 0, False
+    while group.size < GROUP_WORDS and not cursor.cut and next_token(cursor):
+        group.words[group.size], group.punctuation[group.size] = cursor.token, cursor.punctuation
+        group.size += 1
+        effort += cursor.token.size + 4
+    if group.size:
+        find_group(model, group, work)
+    return spend(cython.address(reading.watch), effort)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def take_back(reading: cython.pointer[Reading], chunk: Span) -> cython.void:
+    """A cut may have fallen inside a word, so the pieces near it are read again with what follows."""
+    pieces = reading.pieces
+    for i in range(pieces.size):
+        start: cython.Py_ssize_t = pieces.items[i].word.data - chunk.data
+        if max(chunk.size - 128, 1) <= start < chunk.size:
+            pieces.size = i
+            reading.cursor.at -= chunk.size - start
+            return
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def next_group(
+    model: cython.pointer[ModelView],
+    reading: cython.pointer[Reading],
+    group: cython.pointer[Group],
+    work: cython.pointer[Work],
+) -> cython.int:
+    """Take the next tokens, and return how many: 0 at the text's end. They last until the next call."""
+    if reading.cursor.rule == WHITESPACE:
+        fill_group(model, reading, group, work)
+        for i in range(0 if reading.cursor.text.split else group.size):
+            word = group.words[i]
+            reading.listed += 1
+            spaces: cython.Py_ssize_t = 0
+            for k in range(1, word.size - 1 if group.entries[i] < 0 else 0):
+                spaces += word.data[k] == 32 and word.data[k - 1] != 32
+            reading.phrases += spaces > 0
+            reading.sentences += spaces > 1
+        return group.size
+    ahead, pieces = cython.address(reading.ahead), reading.pieces
+    size: cython.int = 0
+    borrowed: cython.bint = False  # whether the group points into what the next split overwrites
+    while size < GROUP_WORDS:
+        if reading.given < pieces.size:
+            piece = pieces.items[reading.given]
+            reading.given += 1
+            word = piece.word if piece.entry < 0 else entry_word(model, piece.entry, work)
+            borrowed |= piece.entry < 0 and pieces.composed <= word.data < pieces.folded + 2 * CHUNK_BYTES
+            group.words[size], group.entries[size] = word, piece.entry
+            group.hashes[size] = hash_word(word) if model.classifier.loss else 0
+            size += 1
+            continue
+        if reading.taken == ahead.size:
+            fill_group(model, reading, ahead, work)
+            reading.taken = 0
+            if not ahead.size:
+                break
+        at = reading.taken
+        word = ahead.words[at]
+        if ahead.entries[at] >= 0 or (model.classifier.loss and has_label_prefix(word)):
+            group.words[size], group.entries[size], group.hashes[size] = (
+                word,
+                ahead.entries[at],
+                ahead.hashes[at],
+            )
+            size += 1
+        elif borrowed:
+            break
+        else:
+            split_chunk(pieces, word, reading.rule)
+            reading.given = 0
+            # The n-grams of a comma that the model never saw would only add noise.
+            if reading.rule == WORDS and ahead.punctuation[at] and pieces.items[0].entry < 0:
+                pieces.size = 0
+            if reading.cursor.cut and at == ahead.size - 1:
+                take_back(reading, word)
+        reading.taken += 1
+    group.size = size
+    return size
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def write_sentence(
+    model: cython.pointer[ModelView],
+    text: Text,
+    reading: cython.pointer[Reading],
+    out: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.int:
+    """The mean of the tokens' unit vectors, leaving out those that have none."""
+    start_reading(model, reading, text)
+    clear(out, model.dim)
+    rows, watch = Sum(out, reading.totals, 0, 4096, False), cython.address(reading.watch)
+    group = cython.declare(Group)
+    while next_group(model, reading, cython.address(group), work):
+        for i in range(group.size):
+            entry = group.entries[i]
+            weight: cython.float = 0
+            if (entry >= 0 and not work.counting) or (entry < 0 and model.composes):
+                write_word(model, entry, group.words[i], work.vector, reading.totals + model.dim, work, watch)
+                weight = inverse_length(work.vector, model.dim)
+            if weight != 0:
+                add_floats(out, work.vector, weight, model.dim)
+                rows.count += 1
+            work.known += entry >= 0
+            work.composed += entry < 0 and weight != 0
+            work.lost += entry < 0 and weight == 0
+        if rows.count >= rows.limit:
+            spill(model, cython.address(rows), work)
+    write_mean(model, cython.address(rows), work)
+    return 0

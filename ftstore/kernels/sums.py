@@ -1,0 +1,122 @@
+"""What long inputs need: sums that do not drift, and a way to be stopped."""
+
+import cython
+from cython.cimports.cpython.exc import PyErr_CheckSignals
+
+from ftstore.kernels.arith import clear, multiply
+from ftstore.kernels.buckets import Queue, drain, enqueue_ngrams
+from ftstore.kernels.compose import ModelView, write_vector
+from ftstore.kernels.rows import Work, settle
+from ftstore.kernels.words import Span
+
+# A sum of rows is kept in float32, as fastText keeps it, until it is long enough to lose digits.
+# From then on it is moved into `total` every few rows.
+Sum = cython.struct(
+    out=cython.p_float,
+    total=cython.p_double,
+    count=cython.Py_ssize_t,
+    limit=cython.Py_ssize_t,
+    spilled=cython.bint,
+)
+Watch = cython.struct(
+    effort=cython.Py_ssize_t,  # about the bytes that were read since the last look for a signal
+    stopped=cython.pointer[cython.bint],  # NULL, or set once another thread's share of the call has failed
+)
+LONG_WORD = cython.declare(cython.const[cython.int], 4096)  # bytes
+
+
+@cython.cfunc
+@cython.with_gil
+@cython.exceptval(-1, check=False)
+def look_for_signals(watch: cython.pointer[Watch]) -> cython.int:
+    watch.effort = 0
+    if watch.stopped != cython.NULL and watch.stopped[0]:
+        raise InterruptedError
+    return PyErr_CheckSignals()
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def spend(watch: cython.pointer[Watch], effort: cython.Py_ssize_t) -> cython.int:
+    """Lets Ctrl-C through. An ordinary chunk of a batch never gets as far as taking the GIL."""
+    watch.effort += effort
+    return look_for_signals(watch) if watch.effort > 1 << 18 else 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def spill(
+    model: cython.pointer[ModelView], rows: cython.pointer[Sum], work: cython.pointer[Work]
+) -> cython.void:
+    settle(cython.address(model.words), rows.out, work)
+    settle(cython.address(model.ngrams.table), rows.out, work)
+    for i in range(model.dim):
+        rows.total[i] = rows.total[i] + rows.out[i] if rows.spilled else rows.out[i]
+    clear(rows.out, model.dim)
+    rows.limit, rows.spilled = rows.count + 256, True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def write_mean(
+    model: cython.pointer[ModelView], rows: cython.pointer[Sum], work: cython.pointer[Work]
+) -> cython.void:
+    if rows.spilled:
+        spill(model, rows, work)
+        for i in range(model.dim):
+            rows.out[i] = rows.total[i] / rows.count
+        return
+    settle(cython.address(model.words), rows.out, work)
+    settle(cython.address(model.ngrams.table), rows.out, work)
+    if rows.count > 1:
+        multiply(rows.out, 1.0 / rows.count, model.dim)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def add_long_word(
+    model: cython.pointer[ModelView],
+    word: Span,
+    rows: cython.pointer[Sum],
+    work: cython.pointer[Work],
+    watch: cython.pointer[Watch],
+) -> cython.int:
+    queue = cython.declare(Queue)
+    queue.size = 0
+    start: cython.Py_ssize_t = 0
+    while start >= 0:
+        start = enqueue_ngrams(cython.address(model.ngrams), word, start, cython.address(queue))
+        spend(watch, queue.size)
+        rows.count += drain(cython.address(model.ngrams), cython.address(queue), rows.out, work)
+        if rows.count >= rows.limit:
+            spill(model, rows, work)
+    return 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def write_word(
+    model: cython.pointer[ModelView],
+    entry: cython.Py_ssize_t,
+    word: Span,
+    out: cython.p_float,
+    total: cython.p_double,
+    work: cython.pointer[Work],
+    watch: cython.pointer[Watch],
+) -> cython.int:
+    """As `write_vector`, for a word of any length."""
+    if word.size <= LONG_WORD or entry >= 0 or not model.composes:
+        write_vector(model, entry, word, out, work)
+        return 0
+    clear(out, model.dim)
+    rows = Sum(out, total, 0, 1 << 17, False)
+    add_long_word(model, word, cython.address(rows), work, watch)
+    write_mean(model, cython.address(rows), work)
+    return 0

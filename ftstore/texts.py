@@ -1,0 +1,77 @@
+"""What counts as a batch of texts, and what to say when its tokens look wrong."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ftstore import kernels
+from ftstore.errors import OptionError
+
+
+class CoverageWarning(UserWarning):
+    """Many tokens had no vector, or token lists held several words in one token."""
+
+
+class NotTokensError(OptionError, TypeError):
+    """Token lists hold whole sentences."""
+
+
+def is_one_text(texts: Any) -> bool:
+    return isinstance(texts, (str, bytes)) or kernels.is_missing(texts)
+
+
+def as_sequence(items: Any) -> Sequence[Any]:
+    """A list or tuple of the elements of any iterable, numpy array, or pandas or pyarrow column."""
+    if isinstance(items, (list, tuple)):
+        return items
+    if hasattr(items, "columns"):
+        raise TypeError("expected one column of texts, not a whole table")
+    for method in ("to_pylist", "tolist"):
+        if hasattr(items, method):
+            values = getattr(items, method)()
+            return values if isinstance(values, list) else [values]
+    return list(items)
+
+
+def as_texts(texts: Any) -> Sequence[Any]:
+    """As `as_sequence`, but an array of one column is that column, and a mapping is refused."""
+    if isinstance(texts, (list, tuple)):
+        return texts
+    if isinstance(texts, Mapping):
+        raise TypeError(
+            f"expected texts, not a {type(texts).__name__}: pass one of its columns or its values"
+        )
+    rows = as_sequence(texts)
+    return [row[0] for row in rows] if tuple(getattr(texts, "shape", ()))[1:] == (1,) else rows
+
+
+class Monitor:
+    """Gives each warning once for a model."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.tokens, self.lost = name, 0, 0
+        self.warned_of_lost = self.warned_of_phrases = False
+
+    def check_lost(self, tokens: int, lost: int) -> None:
+        """One unknown word means little after many known ones, so small calls are judged together."""
+        self.tokens += tokens
+        self.lost += lost
+        if self.warned_of_lost or not lost:
+            return
+        if 2 * self.lost > self.tokens or (lost >= 8 and 3 * lost > tokens):
+            self.warned_of_lost = True
+            self._warn(
+                f"{lost:,} of {tokens:,} tokens had no vector; compare the texts with the model's words, "
+                "and try the tokenizer 'auto' if it is not in use"
+            )
+
+    def check_phrases(self, tally: kernels.Tally) -> None:
+        advice = "pass each text as one string, or split it into words"
+        if tally.sentences and 2 * tally.phrases >= tally.listed:
+            raise NotTokensError(f"{self.name}: the token lists hold whole texts: {advice}")
+        if not self.warned_of_phrases:
+            self.warned_of_phrases = True
+            self._warn(f"{tally.phrases:,} listed tokens hold a space and are not stored: {advice}")
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"{self.name}: {message}", CoverageWarning, stacklevel=4)
