@@ -60,6 +60,8 @@ def pull(
             plan[language] = (url, origin) if force or entry is None or entry.origin != origin else None
             if plan[language]:
                 trial._check_add(language, own_words)
+    # Only after the origin is settled: a change of default must not fetch gigabytes again.
+    options = options | {"tokenizer": options.get("tokenizer") or "auto"}
     for language, job in plan.items():
         yield language, None if job is None else _pull_one(store, language, *job, options, own_words)
 

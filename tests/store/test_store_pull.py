@@ -112,6 +112,16 @@ def test_languages_are_built_and_added_once(pull, mirror, store):
     assert len(store["de"]) == 7
 
 
+def test_pulled_models_split_raw_text_unless_told_otherwise(pull, store):
+    pull("fr")
+    np.testing.assert_array_equal(
+        store["fr"].embed(["the,said"]), store["fr"].embed(["the,said"], tokenizer="auto")
+    )
+    automatic = store["fr"].embed(["the,said"])
+    pull("fr", "--tokenizer", "whitespace")
+    assert not np.array_equal(store["fr"].embed(["the,said"]), automatic)
+
+
 def test_drops_and_passing_errors_are_resumed(pull, mirror, store, monkeypatch):
     monkeypatch.setattr(streams, "TIMEOUT_SECONDS", 0.4)
     mirror.faults = [503, "drop", 429, "drop", "stall", "drop"]
