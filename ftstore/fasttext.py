@@ -11,7 +11,8 @@ from ftstore.adapting import Absent, as_model, lacking
 from ftstore.contents import Vocabulary
 from ftstore.disk import StrPath
 from ftstore.errors import OptionError
-from ftstore.model import Model, Prediction, as_sequence
+from ftstore.model import Model, Prediction
+from ftstore.texts import as_sequence, as_texts
 
 if TYPE_CHECKING:
     from ftstore.matrices import InputMatrix
@@ -158,7 +159,7 @@ class FastText:
         return tuple([label for label, _ in pairs]), np.array([probability for _, probability in pairs])
 
     def _predictions(self, texts: Any, k: int, threshold: float) -> list[Prediction]:
-        texts = as_sequence(texts)
+        texts = as_texts(texts)
         found = self.model.predict(texts, k, threshold, tokenizer=self._tokenizer, threads=self.threads)
         if all(found):
             return found

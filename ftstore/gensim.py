@@ -12,9 +12,9 @@ from ftstore.disk import StrPath
 from ftstore.errors import OptionError
 from ftstore.gensim_extras import Extras
 from ftstore.in_place import SourceModel
-from ftstore.model import Model, as_sequence
+from ftstore.model import Model
 from ftstore.source_files import not_finite
-from ftstore.tokenizers import tokenize
+from ftstore.texts import as_sequence
 from ftstore.views import Indexes, Keys
 
 Key = str | bytes | int
@@ -170,7 +170,7 @@ class KeyedVectors(Extras):
     def get_sentence_vector(self, sentence: str | Iterable[str]) -> np.ndarray:
         """A string is split into words; gensim would average its letters."""
         if isinstance(sentence, str):
-            sentence = tokenize([sentence], self.model._tokenizer, self.model._lower)[0]
+            sentence = self.model.tokenize(sentence)
         return self.get_mean_vector(sentence)
 
     def similarity(self, w1: Key, w2: Key) -> float:

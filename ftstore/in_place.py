@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ftstore import layout, search, tokenizers
+from ftstore import layout, search
 from ftstore.disk import Scratch, StrPath
 from ftstore.errors import FormatError, ModelChangedError, SourceError
 from ftstore.mapping import SEARCH_PATH
@@ -19,6 +19,7 @@ from ftstore.source_files import SourceFile, check_words, not_finite, stamp
 if TYPE_CHECKING:
     from ftstore.sources import Source
 
+_GUARDED_BYTES = 64
 _WORD_LIST_BYTES = 64_000_000
 # A smaller file can be rewritten within one tick of the file system's clock, and is quick to hash.
 _STAMP_TRUSTED_BYTES = 16_000_000
@@ -34,17 +35,20 @@ class SourceModel(Model):
         contents = source.contents._replace(
             notes={"source_format": source.format, "source_size": source.size}
         )
-        if contents.classifier is None and not contents.composes and "auto" in tokenizers.NAMES:
+        if contents.classifier is None and not contents.composes:
             contents = contents._replace(tokenizer=contents.tokenizer or "auto")
         try:
-            self._start(contents, name, None)
+            core = self._start(contents, name, None)
         except layout.MALFORMED as error:
             raise layout.malformed(name, error) from None
         self.path, self._format, self._size = os.path.abspath(name), source.format, source.size
         self._files: tuple[Any, ...] = tuple(
-            SourceFile(file, None if at else self._core) for at, file in enumerate(source.files)
+            SourceFile(file, None if at else core) for at, file in enumerate(source.files)
         )
         self._finite_words = 0
+        # Single lookups cannot afford a `stat`, but do notice another model's header.
+        for file in [file for file in self._files if len(file.buffer) >= _GUARDED_BYTES][:2]:
+            core.guard(file.buffer, bytes(file.buffer[:_GUARDED_BYTES]))
         # The hash must be that of the bytes that were parsed.
         if stamp(name)[:4] != before[:4]:
             raise FormatError(f"{name}: the file changed while it was being opened")

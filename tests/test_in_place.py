@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sources import source_samples as samples
 
 import ftstore
-from ftstore import in_place, tokenizers
+from ftstore import in_place
 
 WORDS = [f"w{number}" for number in range(50)]
 ROWS = random_rows(50, 8)
@@ -52,7 +52,8 @@ def vectors(tmp_path):
 @pytest.mark.parametrize("kind", SOURCES)
 def test_a_source_is_its_lossless_build(kind, tmp_path, monkeypatch):
     path = SOURCES[kind](tmp_path)
-    ftstore.build(path, tmp_path / "built.fts", codec="float32")
+    fasttexts_rule = kind in ("bin", "classifier", "ftz", "gensim with side files")
+    ftstore.build(path, tmp_path / "built.fts", codec="float32", tokenizer=None if fasttexts_rule else "auto")
     monkeypatch.setattr(tempfile, "TemporaryFile", None)
     built, model = ftstore.open(tmp_path / "built.fts"), pickle.loads(pickle.dumps(ftstore.open(path)))
     words = list(built)
@@ -169,10 +170,13 @@ def test_a_renamed_file_is_kept_and_an_overwritten_one_noticed(vectors, tmp_path
         pickle.loads(pickle.dumps(model))
     os.utime(vectors, (1, 1))
     model = ftstore.open(vectors)
-    vectors.write_bytes(BINARY)
+    vectors.write_bytes(other[:-2] + b"\0\n")
     for call in (model.verify, lambda: model.most_similar("w1"), lambda: model.embed(["w1"])):
         with pytest.raises(ftstore.ModelChangedError, match="written to"):
             call()
+    vectors.write_bytes(BINARY)
+    with pytest.raises(ftstore.FormatError, match="overwritten"):
+        model["w1"]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -205,10 +209,12 @@ def test_verify_reads_every_bucket(tmp_path):
         ftstore.open(write_bin(tmp_path / "m.bin", ["a"], rows)).verify()
 
 
-def test_the_fasttext_adapter_splits_at_white_space(vectors):
+def test_only_the_fasttext_adapter_splits_at_white_space(vectors):
     ft = ftstore.fasttext.load_model(vectors)
-    assert ft.model.info()["tokenizer"] == ("auto" if "auto" in tokenizers.NAMES else "whitespace")
+    assert ft.model.info()["tokenizer"] == "auto"
     assert_array_equal(ft.get_sentence_vector("w1, W2 w3"), ft.get_sentence_vector("w3"))
+    kv = ftstore.gensim.load(vectors)
+    assert_array_equal(kv.get_sentence_vector("w1, W2 w3"), kv.get_mean_vector(WORDS[1:4]))
 
 
 def test_a_store_builds_a_source(vectors, tmp_path):

@@ -107,6 +107,9 @@ def test_predict_takes_newlines_and_missing_texts(classifiers):
     labels, probabilities = ours.predict(np.array([None, "fire", ""], object))
     assert labels == [[], *theirs.predict(["fire", ""])[0]]
     assert [len(each) for each in probabilities] == [0, 1, 1]
+    assert_alike(ours.predict(np.array([TEXTS], object).T), theirs.predict(TEXTS))
+    with pytest.raises(TypeError):
+        ours.predict({"text": TEXTS})
 
 
 def test_refuses_what_fasttext_refuses(vectors, classifiers):
@@ -208,3 +211,14 @@ def test_meter(classifiers, held_lines, k):
         wanted = [theirs.precisionAtRecall(level), theirs.precisionAtRecallLabel(number, level)]
         wanted += [theirs.recallAtPrecision(level), theirs.recallAtPrecisionLabel(number, level)]
         assert found == pytest.approx(wanted, abs=0.01)
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_a_recorded_auto_means_white_space(classifier_bin, classifiers, tmp_path, lower):
+    ftstore.build(classifier_bin, tmp_path / "m.fts", codec="float32", tokenizer="auto", lower=lower)
+    ours, theirs = ftstore.fasttext.load_model(tmp_path / "m.fts"), classifiers[1]
+    text = "the Fire, in Sydney!"
+    seen = text.lower() if lower else text
+    assert_alike(ours.predict(text, k=3), theirs.predict(seen, k=3))
+    assert_alike(ours.predict([text], k=3), theirs.predict([seen], k=3))
+    assert_alike(ours.get_sentence_vector(text), theirs.get_sentence_vector(seen))
