@@ -29,7 +29,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _SURROGATE = re.compile("[\udc80-\udcff]")
 _WORD_HEADING = re.compile(r"(word|term|w)[ _]?[12ab]")
 _SCORE_HEADING = re.compile(r"sim(ilarity|lex\d*)?|score|mean|average|human.*|gold|label|rating|relatedness")
-_ANALOGY_HEADINGS = re.compile(r"(word|term)[ _]?[1a] .*|a b c d|a a\* b b\*")
+_ANALOGY_HEADINGS = re.compile(r"(word|term)([ _]?)1 \1\2[2] \1\2[3] .+")
 _SPOILT_SCORE = re.compile(r"nan|n/?a|null|none|[-+]?inf(inity)?|#.*[!?a]|[-?]+|.*\d[.,]\d+")
 _NAME_COLUMNS = "say which hold the two words and the score, as in --columns 1,2,4 or columns=(1, 2, 4)"
 
@@ -120,17 +120,23 @@ def read_analogies(path: StrPath, columns: Columns | None = None) -> Analogies:
                 f"line {wide.line:,} has {len(wide.cells)} cells; say which four hold the analogy, "
                 "as in --columns 3,4,5,6 or columns=(3, 4, 5, 6)"
             )
-        top = " ".join(rows[0].cell(at) for at in places).lower()
-        headed = _ANALOGY_HEADINGS.fullmatch(top) or (0 not in places and _heads_numbers(rows))
-        filled = _filled(rows[bool(headed) :], places, "one of the four words of an analogy")
+        start = _first_question(rows, places)
+        filled = _filled(rows[start:], places, "one of the four words of an analogy")
         questions = [tuple(row.cells[at] for at in places) for row in filled]
         if not questions:
             raise SourceError("it holds headings but no analogies")
     return Analogies(os.path.basename(path), questions)
 
 
-def _heads_numbers(rows: list[_Row]) -> bool:
-    return len(rows) > 1 and rows[1].cell(0).isdecimal() and not rows[0].cell(0).isdecimal()
+def _first_question(rows: list[_Row], places: list[int]) -> int:
+    """Where the analogies start: below headings that are known by name, or at the first row number."""
+    numbered = 0 not in places and rows[-1].cell(0).isdecimal()
+    for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]):
+        if _ANALOGY_HEADINGS.fullmatch(" ".join(map(row.cell, places)).lower()):
+            return index + 1
+        if numbered and row.cell(0).isdecimal():
+            return index
+    return 0
 
 
 def _filled(rows: list[_Row], columns: Sequence[int], what: str) -> Iterator[_Row]:

@@ -112,8 +112,8 @@ QUESTIONS = [("man", "king", "woman", "queen"), ("big", "bigger", "new york", "t
 @pytest.mark.parametrize(
     ("heading", "template", "columns"),
     [
-        (",type,word1,word2,word3,target\n", "{0},family,{1},{2},{3},{4}\n", (3, 4, 5, 6)),
-        ("nr;Art;eins;zwei;drei;vier\n", "{0};family;{1};{2};{3};{4}\n9;;;;;\n", (3, 4, 5, 6)),
+        ("Analogies\n,type,word1,word2,word3,target\n", "{0},family,{1},{2},{3},{4}\n", (3, 4, 5, 6)),
+        ("sep=;\nnr;Art;eins;zwei;drei;vier\n", "{0};family;{1};{2};{3};{4}\n9;;;;;\n", (3, 4, 5, 6)),
         ("", "{0}\t{4}\t{1}\t{2}\t{3}\n", (3, 4, 5, 2)),
         ("Word 1,Word 2,Word 3,Answer\n", "{1},{2},{3},{4}\n,,,\n", None),
     ],
