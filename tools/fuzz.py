@@ -153,6 +153,7 @@ def source_files(folder: Path) -> dict[str, bytes]:
         "ftz": samples.write_ftz(folder / "ftz", cutoff=260, qnorm=True).read_bytes(),
         "word2vec": samples.word2vec_binary(samples.WORDS, vectors),
         "vec": text,
+        "numbered words": samples.word2vec_text([f"{word} 11" for word in "ab"] + ["c"], vectors[:3]),
         "glove": samples.word2vec_text(samples.WORDS, vectors, header=False),
         "navec": samples.tar_of(samples.navec_members()),
         "gzip": gzip.compress(text, mtime=0),
