@@ -82,14 +82,24 @@ def dense_table(rows: np.ndarray, order: np.ndarray | None = None) -> Table:
 
 
 def take_rows(table: Table, indexes: np.ndarray) -> Table:
-    """The rows at `indexes`, with their codes as they are. Indexes must not go back to an earlier tier."""
+    """The rows at `indexes`, with their codes as they are. A row that is taken twice is stored once."""
+    places = (indexes if table.places is None else table.places[indexes]).astype(np.int64)
+    in_order = table.places is None and (len(table.tiers) == 1 or bool((np.diff(places) > 0).all()))
+    stored, inverse = (places, None) if in_order else np.unique(places, return_inverse=True)
     tiers, start = [], 0
     for tier in table.tiers:
-        local = indexes[(indexes >= start) & (indexes < start + tier.rows)].astype(np.int64) - start
+        local = stored[(stored >= start) & (stored < start + tier.rows)] - start
         order = local if tier.order is None else tier.order[local]
         tiers.append(tier._replace(rows=len(order), order=order, bounds=None))
         start += tier.rows
-    return table._replace(tiers=tuple(tiers))
+    return placed(table._replace(tiers=tuple(tiers), places=None), inverse)
+
+
+def placed(table: Table, places: np.ndarray | None) -> Table:
+    """`table`, whose row i is then its present row places[i]."""
+    if places is None or np.array_equal(places, np.arange(table.rows)):
+        return table
+    return table._replace(places=places.astype(np.uint16 if table.rows <= 2**16 else np.uint32))
 
 
 def bucket_map(tiers: Sequence[np.ndarray], buckets: int) -> BucketMap:

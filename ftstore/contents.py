@@ -107,10 +107,12 @@ class Table(NamedTuple):
 
     tiers: tuple[Tier, ...]
     basis: np.ndarray | None = None  # float32 (rank, dim), C order
+    # uint16 or uint32: row i is the tiers' row places[i]. Words may then share a row, and be in any order.
+    places: np.ndarray | None = None
 
     @property
     def rows(self) -> int:
-        return sum(tier.rows for tier in self.tiers)
+        return sum(tier.rows for tier in self.tiers) if self.places is None else len(self.places)
 
 
 class BucketMap(NamedTuple):

@@ -9,6 +9,7 @@ from ftstore.errors import OptionError
 from ftstore.model import Model
 
 _BLOCK_VALUES = 600_000
+_LABELS = 5  # a label further down counts as having no probability
 
 
 def word_cosines(model: Model, original: Model, words: Sequence[str | bytes]) -> np.ndarray:
@@ -31,6 +32,16 @@ def agreement(model: Model, original: Model, texts: Sequence[str]) -> float:
     """The share of texts on which two classifiers give the same top label, or both give none."""
     pairs = zip(model.predict(texts), original.predict(texts), strict=True)
     return sum(dict(ours).keys() == dict(theirs).keys() for ours, theirs in pairs) / len(texts)
+
+
+def probability_changes(model: Model, original: Model, texts: Sequence[str]) -> np.ndarray:
+    """For each text, the most that the probability of either classifier's top label moved."""
+    changes = []
+    for pair in zip(model.predict(texts, _LABELS), original.predict(texts, _LABELS), strict=True):
+        ours, theirs = map(dict, pair)
+        tops = [ranked[0][0] for ranked in pair if ranked]
+        changes.append(max((abs(ours.get(top, 0) - theirs.get(top, 0)) for top in tops), default=0))
+    return np.array(changes)
 
 
 def _cosines(model: Model, original: Model, vectors: np.ndarray, truth: np.ndarray) -> np.ndarray:

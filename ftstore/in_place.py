@@ -33,10 +33,8 @@ class SourceModel(Model):
         name = os.fsdecode(path)
         before, source = stamp(name), _read(name)
         contents = source.contents._replace(
-            notes={"source_format": source.format, "source_size": source.size}
+            tokenizer=source.tokenizer, notes={"source_format": source.format, "source_size": source.size}
         )
-        if contents.classifier is None and not contents.composes:
-            contents = contents._replace(tokenizer=contents.tokenizer or "auto")
         try:
             core = self._start(contents, name, None)
         except layout.MALFORMED as error:

@@ -29,7 +29,7 @@ VERSION = 1
 ALIGNMENT = 64
 # Magic, version, header size, header offset, content hash, zeros, CRC-32 of all that and the header.
 PREAMBLE = struct.Struct("<8sIIQ16s20xI")
-FEATURES = frozenset({"ngrams", "classifier", "overlay"})
+FEATURES = frozenset({"ngrams", "classifier", "overlay", "places"})
 DTYPES = {name: np.dtype("<" + name) for name in ("u1", "u2", "u4", "u8", "i1", "i4", "f2", "f4")}
 # What a header with a right checksum but wrong values can raise, here or in the kernels' checks.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, msgpack.UnpackException)
@@ -181,7 +181,8 @@ class _Describer:
         return Vocabulary(words, self.array(entry["slots"]), ends, values)
 
     def table(self, entry: dict[str, Any]) -> Table:
-        return Table(tuple(map(self.tier, entry["tiers"])), self.array(entry.get("basis")))
+        tiers = tuple(map(self.tier, entry["tiers"]))
+        return Table(tiers, self.array(entry.get("basis")), self.array(entry.get("places")))
 
     def tier(self, entry: dict[str, Any]) -> Tier:
         records, levels = self.array(entry["records"]), self.array(entry.get("scale_levels"))

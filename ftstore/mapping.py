@@ -69,7 +69,7 @@ def map_file(path: str | os.PathLike[str]) -> mmap.mmap:
                 raise FormatError(f"{name}: this is {kind}, not a model file")
             if not status.st_size:
                 raise FormatError(f"{name}: the file is empty")
-            return _map(descriptor, status.st_size)
+            return map_descriptor(descriptor, status.st_size)
         finally:
             os.close(descriptor)
     except FileNotFoundError:
@@ -80,13 +80,13 @@ def map_file(path: str | os.PathLike[str]) -> mmap.mmap:
 
 if sys.platform == "win32":
 
-    def _map(descriptor: int, size: int) -> mmap.mmap:
+    def map_descriptor(descriptor: int, size: int) -> mmap.mmap:
         # This keeps a handle, of which a process may have millions.
         return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
 
 elif sys.version_info >= (3, 13):
 
-    def _map(descriptor: int, size: int) -> mmap.mmap:
+    def map_descriptor(descriptor: int, size: int) -> mmap.mmap:
         return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ, trackfd=False)
 
 else:
@@ -95,7 +95,7 @@ else:
     _system_mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
     _system_mmap.restype = ctypes.c_void_p
 
-    def _map(descriptor: int, size: int) -> mmap.mmap:
+    def map_descriptor(descriptor: int, size: int) -> mmap.mmap:
         # Python would keep a copy of the descriptor. So it maps empty addresses, which it goes on to own
         # and unmap, and the file is laid over them.
         mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)

@@ -1,6 +1,5 @@
 """`Model`: what users call."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Self, TypeVar
@@ -378,11 +377,6 @@ class Model(kernels.Reader):
         from ftstore.exporting import to_gensim
 
         return to_gensim(self)
-
-
-def open(path: str | os.PathLike[str]) -> Model:
-    """Map an .fts file. Raises FormatError if it is missing, foreign, cut short or too new."""
-    return Model(MappedFile(path))
 
 
 def _reopen(*versions: tuple[str, str]) -> Model:

@@ -4,24 +4,24 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ftstore import kernels
 from ftstore.assemble import pack
-from ftstore.contents import Contents, Vocabulary, Words
+from ftstore.contents import Vocabulary, Words
 from ftstore.disk import StrPath
 from ftstore.errors import SourceError
 from ftstore.model import Model
 from ftstore.sources.text import read_lines
-from ftstore.tokenizers import tokenize
 
 # Seeds. What the builder fits, what it checks, and what `ftstore eval` measures never share one.
 FIT, CHECK, REPORT, EVALUATE = range(4)
 _MAX_CORPUS_UNSEEN = 500_000
 _LINES_AT_ONCE = 2000
+_SHORTER = 0.85  # the first words' length against the others': 0.4 to 0.6 in published models
 _LABEL = re.compile(r"(?<!\S)__label__\S*")
 
 
@@ -31,22 +31,46 @@ class Use(NamedTuple):
     stored: np.ndarray  # float64
     others: Words
     other_shares: np.ndarray
+    known: bool = True  # if not, nothing says which words are common, and the shares are even
 
 
 class Samples(NamedTuple):
-    text: list[bytes]
+    text: list[bytes]  # drawn evenly if the words' use is not known
     vocabulary: list[bytes]
     unseen: list[bytes]  # empty for a model without n-grams
 
 
-def stored_shares(vocabulary: Vocabulary) -> np.ndarray:
-    """From the counts, or from rank by the Zipf-Mandelbrot law where there are none."""
-    counts = vocabulary.counts()
-    if counts is None or counts.min() == counts.max():
-        weights = 1 / (np.arange(vocabulary.words.size) + 2.7)
-    else:
+def stored_use(vocabulary: Vocabulary) -> Use:
+    """From the counts; else from rank by the Zipf-Mandelbrot law, if the order shows frequency."""
+    counts, size, known = vocabulary.counts(), vocabulary.words.size, True
+    if counts is not None and counts.min() < counts.max():
         weights = np.maximum(counts, 1).astype(np.float64)
-    return weights / weights.sum()
+    elif known := ordered_by_frequency(vocabulary.words):
+        weights = 1 / (np.arange(size) + 2.7)
+    else:
+        weights = np.ones(size)
+    return Use(weights / weights.sum(), pack([]), np.zeros(0), known)
+
+
+def ordered_by_frequency(words: Words) -> bool:
+    """In every language common words are short, so such a list starts with short words and then grows."""
+    lengths = np.diff(words.offsets).astype(np.float32)
+    first, next_, rest = np.split(lengths, [int(words.size**0.4), int(words.size**0.7)])
+    if not (len(first) and len(next_) and len(rest)):
+        return False
+    early = lengths[: len(first) + len(next_)]
+    beyond_chance = rest.mean() - early.mean() > 3 * lengths.std() / np.sqrt(len(early))
+    growing = first.mean() <= min(next_.mean(), _SHORTER * rest.mean())
+    return bool(beyond_chance and growing) and not _alphabetical(words)
+
+
+def _alphabetical(words: Words) -> bool:
+    """Sorting can put short words first too: digits before letters, or Latin before Cyrillic."""
+    spaced = [words.at(i).decode("utf-8", "replace") for i in range(0, words.size, words.size // 200 + 1)]
+    # Only where the next word is shorter, since a list such as w1, w2, w10 has its short words first.
+    pairs = [(a, b) for a, b in pairwise(spaced) if len(b) < len(a)]
+    rising = [sum(key(a) < key(b) for a, b in pairs) for key in (str, str.casefold)]
+    return len(pairs) >= 8 and max(*rising, *(len(pairs) - count for count in rising)) >= 0.9 * len(pairs)
 
 
 def corpus_batches(path: StrPath) -> Iterator[list[str]]:
@@ -60,27 +84,26 @@ def held_out(line: str) -> bool:
     return zlib.crc32(kernels.encode(line)) % 5 == 0
 
 
-def _tokens(lines: list[str], contents: Contents) -> Counter[str]:
-    return Counter(chain.from_iterable(tokenize(lines, contents.tokenizer, contents.lower)))
+def _tokens(lines: list[str], model: Model) -> Counter[str]:
+    return Counter(chain.from_iterable(model.tokenize(lines)))
 
 
-def _classifier_tokens(lines: list[str], contents: Contents) -> Counter[str]:
+def _classifier_tokens(lines: list[str], model: Model) -> Counter[str]:
     """Its rule skips labels, and reads an end-of-sentence token after each line."""
     fitted = [_LABEL.sub("", line) for line in [line for line in lines if not held_out(line)] or lines]
-    return _tokens(fitted, contents) + Counter({"</s>": len(fitted)})
+    return _tokens(fitted, model) + Counter({"</s>": len(fitted)})
 
 
 def use_of(model: Model, corpus: StrPath | None = None) -> Use:
     core = model._core
     contents = core.contents
-    prior = stored_shares(contents.vocabulary)
+    use = stored_use(contents.vocabulary)
     if corpus is None:
-        return Use(prior, pack([]), np.zeros(0))
+        return use
+    prior = use.stored
     counts, others = np.zeros(len(prior)), Counter[str]()
     for batch in corpus_batches(corpus):
-        seen = (
-            _tokens(batch, contents) if contents.classifier is None else _classifier_tokens(batch, contents)
-        )
+        seen = _tokens(batch, model) if contents.classifier is None else _classifier_tokens(batch, model)
         for token, count in seen.items():
             if 0 <= (index := core.index(token)) < len(counts):
                 counts[index] += count
@@ -143,7 +166,7 @@ def texts(model: Model, size: int, seed: int, corpus: StrPath | None = None) -> 
     rng = np.random.default_rng(seed)
     if corpus is None:
         lengths = np.exp(rng.uniform(0, np.log(41), size)).astype(int).tolist()
-        shares, word = stored_shares(model._core.contents.vocabulary), model._core.word
+        shares, word = stored_use(model._core.contents.vocabulary).stored, model._core.word
         picks = iter(rng.choice(len(shares), sum(lengths), p=shares).tolist())
         return [" ".join(word(i) for i in islice(picks, length)).replace("</s>", "") for length in lengths]
     keyed: list[tuple[float, str]] = []

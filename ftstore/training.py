@@ -76,7 +76,11 @@ def train(
         raise OptionError(f"learning_rate must be above 0 and at most 1, not {learning_rate!r}")
     if unknown := build_options.keys() - set(BUILD_OPTIONS):
         raise OptionError(f"train has no option {min(unknown)!r}")
-    build_options |= {"tokenizer": tokenizer, "lower": lower, "threads": threads}
+    build_options |= {
+        "tokenizer": tokenizer or (None if maxn else "whitespace"),
+        "lower": lower,
+        "threads": threads,
+    }
     options = Options(**build_options, dim=dim).checked()
     splitter(tokenizer, False)  # a missing extra shows here
     listed = None if options.vocab is None else read_word_list(options.vocab)
@@ -112,6 +116,11 @@ def train(
         model.train(sentences, total_words=sentences.tokens, epochs=epochs)
     if not np.isfinite(model.wv.vectors).all():
         raise OptionError(f"training diverged to NaN or infinity: lower learning_rate from {learning_rate}")
+    if maxn:
+        # A bucket that no word reaches still holds its random start, which would only blur unseen words.
+        reached = np.zeros(buckets, bool)
+        reached[np.concatenate(model.wv.buckets_word)] = True
+        model.wv.vectors_ngrams[~reached] = 0
     if save_bin is not None:
         with replacing(save_bin) as file:
             save_facebook_model(model, file)

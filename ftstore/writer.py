@@ -142,7 +142,7 @@ class _Plan:
                 "centres": self.array("index.centres", index.centres),
                 "sketches": self.array("index.sketches", index.sketches),
             }
-        return {"requires": sorted(layout.FEATURES & header.keys()), **header}
+        return {"requires": sorted(layout.FEATURES & {*header, *header["words"]}), **header}
 
     def vocabulary(self, name: str, vocabulary: Vocabulary) -> dict[str, Any]:
         arrays = {**vocabulary.words._asdict(), **vocabulary._asdict()}
@@ -151,7 +151,8 @@ class _Plan:
 
     def table(self, name: str, table: Table) -> dict[str, Any]:
         tiers = [self.tier(f"{name}.{number}", tier) for number, tier in enumerate(table.tiers)]
-        return _present(tiers=tiers, basis=self.array(f"{name}.basis", table.basis))
+        basis, places = self.array(f"{name}.basis", table.basis), self.array(f"{name}.places", table.places)
+        return _present(tiers=tiers, basis=basis, places=places)
 
     def tier(self, name: str, tier: Tier) -> dict[str, Any]:
         entry = _present(

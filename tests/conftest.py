@@ -30,7 +30,10 @@ def lee_sentences():
 
 @pytest.fixture(scope="session")
 def lee_bin(tmp_path_factory, lee_sentences):
-    """A fastText .bin: about 4,000 words, 20,000 buckets, dimension 48."""
+    """A fastText .bin: about 4,000 words, 20,000 buckets, dimension 48.
+
+    It is trained hard: after a few gentle epochs its vectors are nearly equal, and any model passes.
+    """
     model = FastText(
         lee_sentences,
         vector_size=48,
@@ -39,7 +42,8 @@ def lee_bin(tmp_path_factory, lee_sentences):
         min_n=3,
         max_n=5,
         bucket=20_000,
-        epochs=4,
+        epochs=10,
+        alpha=0.1,
         workers=1,
         seed=1,
     )

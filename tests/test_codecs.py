@@ -4,13 +4,14 @@ import faiss
 import numpy as np
 import pytest
 from fasttext_files import clustered_rows, cosines, numbered, random_rows
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ftstore
 from ftstore.builder.codecs import Float16, Float32, Int8, decode
+from ftstore.builder.common import Common
 from ftstore.builder.menus import fit_menu
 from ftstore.builder.options import CODECS, Options
 from ftstore.contents import Part, Tier
@@ -30,6 +31,7 @@ def test_float32_is_exact(rows):
 
 @pytest.mark.parametrize(("codec", "bound"), [(Float16, 2**-11), (Int8, 1.005 / 254)])
 @given(rows=MATRICES)
+@example(rows=np.array([[3.4026162e38]], np.float32))
 def test_scalar_error_is_bounded_by_the_rows_largest_value(codec, bound, rows):
     errors = np.abs(round_trip(codec(rows.shape[1]), rows).astype(np.float64) - rows)
     assert (errors <= bound * np.abs(rows).max(axis=1, keepdims=True).astype(np.float64) + 1e-40).all()
@@ -58,7 +60,7 @@ def test_decoding_equals_faiss(subspaces, width, seed):
 def test_pq_decodes_to_its_nearest_centroids(size, dim, data):
     rows, code_bytes = clustered_rows(size, dim), data.draw(st.integers(1, dim))
     options = Options(codec="pq", code_bytes=code_bytes)
-    codec = fit_menu(rows.__getitem__, np.arange(size), dim, options, 2)[0].codec
+    codec = fit_menu(rows.__getitem__, np.arange(size), dim, options, 2, Common())[0].codec
     _, *coarse, fine = codec.encode(rows)
     quantizer, sizes = codec.quantizer, np.linalg.norm(rows, axis=1, keepdims=True)
     rebuilt = sum(stage.centroids[codes[:, 0]] for stage, codes in zip(quantizer.stages, coarse, strict=True))

@@ -264,3 +264,17 @@ def test_the_server_takes_a_source_and_refuses_a_damaged_successor(vectors, tmp_
     )
     write_bin(tmp_path / "next", WORDS, ROWS * np.nan, maxn=0).replace(vectors)
     assert_array_equal(asyncio.run(roster.find("vectors")).model[WORDS], ROWS)
+
+
+def test_an_open_source_can_be_built_and_stored(vectors, tmp_path):
+    model = ftstore.open(vectors)
+    with ftstore.Store(tmp_path / "store") as store:
+        store.add("m", model, codec="float32")
+        assert store["m"].info()["format_version"] and (store["m"][WORDS] == ROWS).all()
+    samples.written(tmp_path, samples.word2vec_binary(WORDS, -ROWS), vectors.name)
+    with pytest.raises(ftstore.SourceError, match="replaced"):
+        ftstore.build(model, tmp_path / "m.fts")
+
+
+def test_commands_take_a_spacy_folder(tmp_path):
+    assert "spacy" in python("-m", "ftstore", "info", SOURCES["spacy"](tmp_path))

@@ -21,19 +21,30 @@ class Stakes(NamedTuple):
     weight: np.ndarray  # the error that a row causes is its weight times its codec's error
     drop: np.ndarray  # the error if it is left out; inf: it must be kept; -1: it must go
     overhead: np.ndarray  # a kept row's bytes beside its record
+    # For words that share rows: the word whose weight and drop stand for each one's row.
+    owners: np.ndarray | None = None
 
 
 class Allocation(NamedTuple):
     menu: Menu  # best first
     choice: np.ndarray  # each row's place in the menu, or DROPPED
+    owners: np.ndarray | None = None
 
     @property
     def kept(self) -> np.ndarray:
         return self.choice != DROPPED
 
     @property
+    def stored(self) -> np.ndarray:
+        """`choice`, but DROPPED for the words that use another's row."""
+        if self.owners is None:
+            return self.choice
+        return np.where(self.owners == np.arange(len(self.owners)), self.choice, np.int8(DROPPED))
+
+    @property
     def counts(self) -> np.ndarray:
-        return np.array([np.count_nonzero(self.choice == place) for place in range(len(self.menu))], np.int64)
+        stored = self.stored
+        return np.array([np.count_nonzero(stored == place) for place in range(len(self.menu))], np.int64)
 
     @property
     def codebook_bytes(self) -> int:
@@ -76,15 +87,19 @@ def allocate(stakes: Stakes, menu: Menu, price: float) -> Allocation:
         return Allocation(menu, np.full(len(stakes.weight), DROPPED, np.int8))
     errors, sizes = np.array([offer.error for offer in menu]), [offer.codec.row_bytes for offer in menu]
     thresholds = np.array(_thresholds(menu, price), np.float64)
-    return Allocation(
-        menu, kernels.choose_codecs(*stakes, thresholds, errors, np.array(sizes, np.float64), price)
+    weight, drop, overhead, owners = stakes
+    choice = kernels.choose_codecs(
+        weight, drop, overhead, thresholds, errors, np.array(sizes, np.float64), price
     )
+    if owners is not None:
+        choice = np.where(drop > price * overhead, choice[owners], np.int8(DROPPED))
+    return Allocation(menu, choice, owners)
 
 
 def shortlist(stakes: Stakes, menu: Menu, price: float, tier_bytes: int, most: int) -> Menu:
     """Leave out the offers that do not repay a tier's fixed bytes, until at most `most` are in use."""
     allocation = allocate(stakes, menu, price)
-    weights = np.sort(stakes.weight[allocation.kept])
+    weights = np.sort(stakes.weight[allocation.stored != DROPPED])
     sums = np.concatenate([[0], np.cumsum(weights)])
 
     def cost(offers: Menu) -> float:

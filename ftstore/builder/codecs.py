@@ -26,11 +26,11 @@ def directions(rows: np.ndarray) -> np.ndarray:
     return (rows / np.where(sizes > 0, sizes, 1)[:, None]).astype(np.float32)
 
 
-def decode(tier: Tier, dim: int, rows: np.ndarray | None = None) -> np.ndarray:
+def decode(tier: Tier, dim: int, basis: np.ndarray | None = None) -> np.ndarray:
     """A tier's rows, through the reader's decoder."""
     no_words = assemble.vocabulary(assemble.pack([]))[0]
-    core = kernels.Core(Contents(dim, no_words, Table(()), Ngrams(0, 0, tier.rows, Table((tier,)))))
-    return core.bucket_rows(np.arange(tier.rows) if rows is None else rows)
+    core = kernels.Core(Contents(dim, no_words, Table(()), Ngrams(0, 0, tier.rows, Table((tier,), basis))))
+    return core.bucket_rows(np.arange(tier.rows))
 
 
 def _scale_bits(values: np.ndarray) -> np.ndarray:
@@ -40,6 +40,10 @@ def _scale_bits(values: np.ndarray) -> np.ndarray:
 
 class Codec(ABC):
     """Turns float32 rows into the columns of a tier. A codec that learns is fitted when it is made."""
+
+    name: str  # as the `codec` option has it
+    steps = 1  # quantizers that a reader must go through
+    basis: np.ndarray | None = None  # what a table needs in order to hold this codec's tier
 
     def __init__(self, dim: int) -> None:
         self.dim = dim
@@ -69,13 +73,13 @@ class Codec(ABC):
         """The size of those that a table stores once for all its codecs."""
         return 0
 
-    def error(self, sample: np.ndarray) -> float:
-        """The mean of 1 - cosine over sample rows."""
-        gaps = directions(decode(self.tier(self.encode(sample)), self.dim)) - directions(sample)
-        return float(np.mean(lengths(gaps) ** 2) / 2)
+    def round_trip(self, rows: np.ndarray) -> np.ndarray:
+        return decode(self.tier(self.encode(rows)), self.dim, self.basis)
 
 
 class Float32(Codec):
+    name = "float32"
+
     @property
     def columns(self) -> list[tuple[Any, int]]:
         return [(np.float32, self.dim)]
@@ -86,6 +90,8 @@ class Float32(Codec):
 
 class Float16(Codec):
     """A power-of-two scale for each row keeps it inside float16's range and changes no rounding."""
+
+    name = "float16"
 
     @property
     def columns(self) -> list[tuple[Any, int]]:
@@ -99,6 +105,8 @@ class Float16(Codec):
 
 
 class Int8(Codec):
+    name = "int8"
+
     @property
     def columns(self) -> list[tuple[Any, int]]:
         return [(np.uint16, 1), (np.int8, self.dim)]
@@ -146,6 +154,14 @@ class Quantizer:
         self.weights = np.square(self.gain / self.gain.max())
         self._sample = residuals / self.gain
         self._codebooks: dict[int, np.ndarray] = {}
+        self._joined: dict[tuple[int, ...], np.ndarray] = {}
+
+    def joined_codebook(self, runs: Sequence[tuple[int, int]]) -> np.ndarray:
+        """One array for the same widths, so that a file stores it once."""
+        widths = tuple(width for _, width in runs)
+        if widths not in self._joined:
+            self._joined[widths] = np.concatenate([self.codebook(width).ravel() for width in widths])
+        return self._joined[widths]
 
     def codebook(self, width: int) -> np.ndarray:
         if width not in self._codebooks:
@@ -156,47 +172,117 @@ class Quantizer:
 
 
 class Product(Codec):
-    """Codes a row's direction as coarse cells plus `subspaces` bytes, and keeps its length."""
+    """Codes a row's direction as coarse cells plus `subspaces` bytes, and keeps its length.
 
-    def __init__(self, quantizer: Quantizer, subspaces: int) -> None:
+    A subspace of two dimensions is the finest that pays. For more, a `second` quantizer, with no
+    cells, codes what this one missed.
+    """
+
+    name = "pq"
+
+    def __init__(self, quantizer: Quantizer, subspaces: int, second: "Product | None" = None) -> None:
         super().__init__(len(quantizer.gain))
-        self.quantizer, self.subspaces = quantizer, subspaces
+        self.quantizer, self.subspaces, self.second = quantizer, subspaces, second
+        self.steps = 1 if second is None else 2
         width, wider = divmod(self.dim, subspaces)
         self.runs = tuple(run for run in [(wider, width + 1), (subspaces - wider, width)] if run[0])
-        self.codebook = np.concatenate([quantizer.codebook(width).ravel() for _, width in self.runs])
+        self.codebook = quantizer.joined_codebook(self.runs)
 
     @property
     def columns(self) -> list[tuple[Any, int]]:
         coarse = [(stage.code_type, 1) for stage in self.quantizer.stages]
-        return [(np.uint16, 1), *coarse, (np.uint8, self.subspaces)]
+        second = [] if self.second is None else [(np.uint8, self.second.subspaces)]
+        return [(np.uint16, 1), *coarse, *second, (np.uint8, self.subspaces)]
 
     @property
     def own_bytes(self) -> int:
-        return self.codebook.nbytes
+        return self.codebook.nbytes + (0 if self.second is None else self.second.own_bytes + 4 * self.dim)
 
     @property
     def shared_bytes(self) -> int:
         return 8 * self.dim + sum(stage.codebook.nbytes for stage in self.quantizer.stages)
 
     def encode(self, rows: np.ndarray) -> list[np.ndarray]:
-        quantizer, residuals = self.quantizer, directions(rows)
-        codes = [stage.subtract(residuals) for stage in quantizer.stages]
-        residuals /= quantizer.gain
-        fine, start = [], 0
-        for count, width in self.runs:
-            span = slice(start, start := start + count * width)
-            points = np.ascontiguousarray(residuals[:, span])
-            fine.append(kernels.nearest_codes(points, quantizer.codebook(width), quantizer.weights[span]))
-        codes.append(np.hstack(fine))
+        residuals = directions(rows)
+        codes = [stage.subtract(residuals) for stage in self.quantizer.stages]
+        fine = self._nearest(residuals)
+        codes += [fine] if self.second is None else [self.second._nearest(self._less(residuals, fine)), fine]
         coded = lengths(decode(Tier(len(rows), self._parts(codes)), self.dim))
         return [_scale_bits(lengths(rows) / np.maximum(coded, 1e-3)), *codes]
 
+    def misses(self, residuals: np.ndarray) -> np.ndarray:
+        """What the subspaces' codes leave of rows from which the cells were taken."""
+        return self._less(residuals, self._nearest(residuals))
+
+    def _less(self, residuals: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return residuals - decode(Tier(len(codes), (self._part(codes),)), self.dim)
+
+    def _nearest(self, residuals: np.ndarray) -> np.ndarray:
+        quantizer, codes, start = self.quantizer, [], 0
+        for count, width in self.runs:
+            span = slice(start, start := start + count * width)
+            points = residuals[:, span] / quantizer.gain[span]
+            codes.append(kernels.nearest_codes(points, quantizer.codebook(width), quantizer.weights[span]))
+        return np.hstack(codes)
+
+    def _part(self, codes: np.ndarray) -> Part:
+        return Part(codes, self.codebook, self.runs, self.quantizer.gain, shared=True)
+
     def _parts(self, codes: Sequence[np.ndarray]) -> tuple[Part, ...]:
-        coarse = [stage.part(column) for stage, column in zip(self.quantizer.stages, codes[:-1], strict=True)]
-        return (*coarse, Part(codes[-1], self.codebook, self.runs, self.quantizer.gain, shared=True))
+        """The longest part goes last, where a search can stop reading it early."""
+        coarse = [stage.part(column) for stage, column in zip(self.quantizer.stages, codes, strict=False)]
+        second = [] if self.second is None else [self.second._part(codes[-2])]
+        return (*coarse, *second, self._part(codes[-1]))
 
     def tier(self, columns: Sequence[np.ndarray]) -> Tier:
         return Tier(len(columns[0]), self._parts(columns[1:]), columns[0])
+
+
+class Centred(Codec):
+    """Keeps a row's coordinates on the common axes exactly, and gives the rest to another codec.
+
+    The rest has its own scale, so it is coded as finely however small it is beside the common part.
+    """
+
+    def __init__(self, inner: Codec, axes: np.ndarray) -> None:
+        super().__init__(inner.dim)
+        self.inner, self.name, self.basis, self.axes = inner, inner.name, axes, axes
+        self.steps = inner.steps
+
+    @property
+    def columns(self) -> list[tuple[Any, int]]:
+        return [*self.inner.columns, (np.float32, len(self.axes))]
+
+    @property
+    def own_bytes(self) -> int:
+        return self.inner.own_bytes
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.inner.shared_bytes + self.axes.nbytes
+
+    def encode(self, rows: np.ndarray) -> list[np.ndarray]:
+        coordinates, rest = split_off(self.axes, rows)
+        scales, *codes = self.inner.encode(rest)
+        # The coordinates are stored over the scale, which therefore may not be zero.
+        scales = np.maximum(
+            scales, np.maximum(_scale_bits(1e-12 * lengths(rows)), rows.any(axis=1, keepdims=True))
+        )
+        values = (scales.astype(np.uint32) << 15).view(np.float32)
+        return [scales, *codes, (coordinates / np.where(values > 0, values, 1)).astype(np.float32)]
+
+    def tier(self, columns: Sequence[np.ndarray]) -> Tier:
+        tier = self.inner.tier(columns[:-1])
+        return tier._replace(parts=(*tier.parts[:-1], Part(columns[-1], in_basis=True), tier.parts[-1]))
+
+
+def split_off(axes: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' float64 coordinates on orthonormal `axes`, and what is left of the rows."""
+    rest = rows.astype(np.float64)
+    coordinates = rest @ axes.T
+    rest -= coordinates @ axes
+    limit = np.finfo(np.float32).max
+    return coordinates, rest.clip(-limit, limit, out=rest).astype(np.float32)
 
 
 PLAIN: dict[str, type[Codec]] = {"float32": Float32, "float16": Float16, "int8": Int8}

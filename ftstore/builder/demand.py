@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ftstore import assemble, kernels, samples
-from ftstore.builder.codecs import Codec, decode, directions, lengths
+from ftstore.builder.codecs import Codec, directions, lengths
 from ftstore.builder.material import Material
+from ftstore.builder.menus import coding_error
 from ftstore.contents import Words
 
 _MAX_MADE_UP = 300_000
@@ -104,11 +105,11 @@ class Demand:
         return hashed, counts, every.renumbered(columns)
 
     def _energy_of(self, rows: np.ndarray) -> np.ndarray:
-        return np.square(lengths(rows if self.metric is None else rows @ self.metric))
+        return self.material.common.telling_energy(rows if self.metric is None else rows @ self.metric)
 
     def _bucket_energy(self) -> np.ndarray:
         material = self.material
-        if self.metric is None and material.projection is None:
+        if self.metric is None and material.projection is None and material.common.axes is None:
             return np.square(material.bucket_lengths[self.buckets])
         parts = material.in_blocks(
             "weighing buckets",
@@ -121,7 +122,7 @@ class Demand:
         """Per word, what coding errors are multiplied by and what dropping it costs; per query, what
         turns a squared error in its sum of rows into its error."""
         material, total = self.material, self.queries.size
-        energy, fallback, scale = np.ones(self.size), np.ones(self.size), np.ones(total)
+        energy, fallback, scale = np.full(self.size, material.common.rest), np.ones(self.size), np.ones(total)
 
         def measure(block: slice) -> None:
             picks = np.arange(block.start, block.stop)
@@ -216,6 +217,5 @@ class Demand:
             return float(np.square(lengths(gaps)).sum() / 2 / predicted) if predicted > 0 else 1.0
 
         self.drop_factor = np.clip(factor(rows * kept[columns, None], ~kept) * _AFTER_REFIT, 0.05, 2)
-        coded = decode(codec.tier(codec.encode(rows)), codec.dim)
-        shares = np.full(len(kept), codec.error(rows[:: len(rows) // 2000 + 1]))
-        self.coding_factor = np.clip(factor(coded, shares), 0.25, 4)
+        shares = np.full(len(kept), coding_error(codec, rows[:: len(rows) // 2000 + 1], self.material.common))
+        self.coding_factor = np.clip(factor(codec.round_trip(rows), shares), 0.25, 4)

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from ftstore import kernels, parallel
+from ftstore import kernels, neighbours, parallel
 from ftstore.builder.codecs import decode, lengths
 from ftstore.builder.material import Material
 from ftstore.contents import Bounds, Contents, SearchIndex, Tier
+from ftstore.model import Model
 
 _RECALL = 0.983  # aimed at on the builder's queries, so that 0.97 holds on others
 _QUERIES = 300
+_ROUNDING = 2e-7  # by which two sums for one cosine may differ
 _BITS, _AXES = 128, 160
 _MAX_CANDIDATES = 60_000  # keeps a query's private memory at 2 MB
 
@@ -19,18 +21,16 @@ def blank(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 
 
 def takes_bounds(tier: Tier) -> bool:
-    codes = all(
-        not part.in_basis and part.codes.itemsize <= 2 and part.codes.dtype.kind in "iu"
-        for part in tier.parts
-    )
-    return codes and tier.rows > 0 and bool(tier.parts)
+    spatial = [part for part in tier.parts if not part.in_basis]
+    codes = all(part.codes.itemsize <= 2 and part.codes.dtype.kind in "iu" for part in spatial)
+    return codes and tier.rows > 0 and bool(spatial)
 
 
 def blank_bounds(tier: Tier) -> Bounds:
     return Bounds(blank((tier.rows, 2), np.uint8), blank((2, 256), np.float32))
 
 
-def fit_bounds(tier: Tier, material: Material) -> Bounds:
+def fit_bounds(tier: Tier, basis: np.ndarray | None, material: Material) -> Bounds:
     whole = tier._replace(scales=None, scale_levels=None, bounds=None)
     last = whole._replace(parts=tier.parts[-1:])
 
@@ -40,7 +40,7 @@ def fit_bounds(tier: Tier, material: Material) -> Bounds:
             piece._replace(rows=len(rows), order=rows if tier.order is None else tier.order[block])
             for piece in (whole, last)
         ]
-        return np.stack([lengths(decode(piece, material.dim)) for piece in pieces])
+        return np.stack([lengths(decode(piece, material.dim, basis)) for piece in pieces])
 
     sizes = np.hstack(material.in_blocks("bounding", tier.rows, measure))
     levels = np.quantile(sizes, np.linspace(0, 1, 256), axis=1).T * [[1 - 1e-5], [1 + 1e-5]]
@@ -70,10 +70,17 @@ def fit_index(contents: Contents, material: Material) -> SearchIndex:
     )
     core = kernels.Core(contents._replace(search_index=index))
     # Common words have the vaguest neighbours, so both they and words drawn evenly must reach the recall.
-    groups = (size ** rng.random(_QUERIES)).astype(np.int64) - 1, rng.integers(size, size=_QUERIES)
-    candidates = 100
-    for words in groups:
-        candidates = _candidates_needed(core, core.rows(words, True), candidates, material.threads)
+    words = np.concatenate(
+        [(size ** rng.random(_QUERIES)).astype(np.int64) - 1, rng.integers(size, size=_QUERIES)]
+    )
+    queries, candidates = core.rows(words, True), 100
+    if size > candidates:
+        tenths = neighbours.nearest(Model.over(contents), queries, words, 10, material.threads)[:, -1]
+        cosines = np.einsum("ij,ij->i", queries, core.rows(tenths, True)) - _ROUNDING
+        for group in parallel.slices(len(words), _QUERIES):
+            candidates = _candidates_needed(
+                core, queries[group], cosines[group], candidates, material.threads
+            )
     return index._replace(candidates=candidates)
 
 
@@ -91,16 +98,17 @@ def _fit_planes(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return axes, axes @ mean
 
 
-def _candidates_needed(core: kernels.Core, queries: np.ndarray, candidates: int, threads: int | None) -> int:
+def _candidates_needed(
+    core: kernels.Core, queries: np.ndarray, tenths: np.ndarray, candidates: int, threads: int
+) -> int:
     size = core.contents.vocabulary.words.size
-    live = [query for query in queries if query.any()]
+    live, tenths = list(queries[queries.any(axis=1)]), tenths[queries.any(axis=1)]
 
     def found(checked: int) -> list[list[tuple[float, int]]]:
         return parallel.run(
             lambda query: kernels.nearest(core, query, min(11, size), 0, size, checked), live, threads
         )
 
-    tenths = [min(pairs)[0] for pairs in found(0)]
     while candidates < min(size, _MAX_CANDIDATES):
         missed = sum(
             score < tenth

@@ -1,6 +1,7 @@
 """What a build works on: the candidate words and buckets of a source, and their rows after any reshaping."""
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -8,25 +9,33 @@ import numpy as np
 
 from ftstore import assemble, kernels, parallel, samples
 from ftstore.builder.codecs import directions, lengths
+from ftstore.builder.common import Common, find_common
 from ftstore.builder.options import Options
-from ftstore.contents import Ngrams, Words
-from ftstore.disk import Scratch
-from ftstore.errors import OptionError, SourceError
+from ftstore.contents import Ngrams, Table, Words
+from ftstore.disk import Scratch, StrPath
+from ftstore.errors import FormatError, OptionError, SourceError
+from ftstore.mapping import MappedFile
 from ftstore.model import Model
 from ftstore.progress import progress
 from ftstore.sources import Source
 from ftstore.sources.text import read_word_list
 
 R = TypeVar("R")
+UNKNOWN_USE = (
+    "it has no counts, and its order does not show which words are common, "
+    "so dropping words needs a corpus (or list the words to keep with vocab)"
+)
 _BLOCK_VALUES = 600_000
 _MOST_THREADS = 8
+_COMMON_SAMPLE_VALUES = 1_200_000
+_LEAST_SHARING = 0.05  # fewer repeats save less than it costs to say where each word's row is
 
 
 class Material:
     def __init__(self, source: Source, options: Options, scratch: Scratch) -> None:
         self.options, self.scratch, self.name = options, scratch, source.name
         self.contents = source.contents._replace(
-            tokenizer=options.tokenizer or source.contents.tokenizer,
+            tokenizer=options.tokenizer or source.tokenizer,
             lower=source.contents.lower if options.lower is None else options.lower,
         )
         # Each thread holds blocks of rows, so their number bounds the build's memory.
@@ -37,10 +46,11 @@ class Material:
             self.contents = self.contents._replace(ngrams=None)  # nothing could reach those buckets
         self.original = Model.over(self.contents, source.name)
         self.words, self.counts = self.contents.vocabulary.words, self.contents.vocabulary.counts()
-        self._checked_lengths("word", self.words.size, self.original._core.rows)
+        self.prints = self._word_prints()
         self.use = samples.use_of(self.original, options.corpus)
-        self.source_shares = self.use.stored
+        self.source_use = self.use
         self.unlisted = 0
+        self.listed: np.ndarray | None = None  # with `vocab`, each word's index in the source, or -1
         self.projection: np.ndarray | None = None  # (dim, source's dim): rows are coded after it
         self.dim = self.contents.dim
         self.hashed = self.original._core  # the source's n-grams, or the rehashed ones
@@ -56,8 +66,28 @@ class Material:
             self._keep_listed(read_word_list(options.vocab))
         if options.buckets is not None:
             self._rehash(options.buckets)
-        if options.dim is not None:
+        if options.basis is not None:
+            self.project(self._borrowed_axes(options.basis))
+            self.options = options._replace(dim=self.dim)
+        elif options.dim is not None:
             self.project(self._principal_axes(options.dim))
+        if options.max_words is not None and not self.use.known:
+            raise OptionError(f"{self.name}: max_words cannot choose: {UNKNOWN_USE}")
+        self.owners = self._owners()
+        if self.owners is not None and not self.use.known:
+            # A table that shares rows gives common words their own, so it is the rows that weigh evenly.
+            shares = 1 / np.bincount(self.owners)[self.owners]
+            self.use = self.use._replace(stored=shares / shares.sum())
+
+    @cached_property
+    def common(self) -> Common:
+        """A classifier adds its rows up as they are, so no part of them matters less."""
+        if self.contents.classifier is not None:
+            return Common()
+        size = min(self.words.size, max(100, _COMMON_SAMPLE_VALUES // self.dim))
+        return find_common(
+            self.word_rows(np.random.default_rng(0).choice(self.words.size, size, replace=False))
+        )
 
     @property
     def ngrams(self) -> Ngrams | None:
@@ -90,7 +120,7 @@ class Material:
             "max_ngrams": (options.max_ngrams or 0) >= buckets
             and (options.max_ngrams or self.ngrams is None),
             "buckets": options.buckets == len(self.bucket_lengths),
-            "dim": options.dim == self.dim,
+            "dim": options.dim == self.dim and options.basis is None,
         }
         cleared: dict[str, Any] = {name: None for name, is_idle in idle.items() if is_idle}
         return options._replace(**cleared)
@@ -115,6 +145,54 @@ class Material:
             place = repr(self.original._core.word(bad[0])) if kind == "word" else bad[0]
             raise SourceError(f"{self.name}: the vector of {kind} {place} holds NaN or infinity")
         return found
+
+    def _word_prints(self) -> np.ndarray:
+        """Check the words' rows, and give each a number that equal rows have in common."""
+        prints = np.zeros(self.words.size, np.uint64)
+
+        def rows(picks: np.ndarray) -> np.ndarray:
+            values = self.original._core.rows(picks)
+            bits = values.view(np.uint32)[:, :: values.shape[1] // 16 + 1].astype(np.uint64)
+            prints[picks] = bits @ np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+            return values
+
+        return prints + self._checked_lengths("word", self.words.size, rows).view(np.uint64)
+
+    def _owners(self) -> np.ndarray | None:
+        """For each word, the most used word that has the very same row; None if few words share one."""
+        if self.contents.composes or self.contents.classifier is not None:
+            return None
+        size, ranked = self.words.size, np.sort(self.prints)
+        if np.count_nonzero(ranked[1:] == ranked[:-1]) <= _LEAST_SHARING * size:
+            return None
+        by_use = np.argsort(-self.use.stored, kind="stable")
+        _, firsts, groups = np.unique(self.prints[by_use], return_index=True, return_inverse=True)
+        owners = np.empty(size, np.int64)
+        owners[by_use] = by_use[firsts[groups]]
+
+        def confirm(at: slice) -> np.ndarray:
+            words = np.arange(at.start, at.stop)
+            return np.where(
+                (self.word_rows(words) == self.word_rows(owners[at])).all(axis=1), owners[at], words
+            )
+
+        return np.concatenate(self.in_blocks("finding shared rows", size, confirm))
+
+    def _borrowed_axes(self, path: StrPath) -> np.ndarray:
+        try:
+            axes = MappedFile(path).stored.contents.projection
+        except FormatError as error:
+            raise OptionError(f"basis must be an .fts file that was built with dim: {error}") from None
+        if axes is None:
+            raise OptionError(f"{path}: this file was not built with dim, so it has no basis to lend")
+        if self.contents.projection is not None:
+            raise OptionError(f"{self.name} is already reduced: give the basis to the original model")
+        if axes.shape[1] != self.dim or self.options.dim not in (None, len(axes)):
+            wanted = f"{self.dim}" + (f" to {self.options.dim}" if self.options.dim else "")
+            raise OptionError(
+                f"{path}: its basis takes dimension {axes.shape[1]} to {len(axes)}, not {wanted}"
+            )
+        return np.array(axes)
 
     def _trained_buckets(self) -> int:
         # fastText starts rows at uniform(-1/dim, 1/dim) or at zero; most buckets of a small corpus stay so.
@@ -144,7 +222,8 @@ class Material:
         if self.counts is not None:
             self.counts = np.where(indexes >= 0, self.counts[indexes], 0)
         shares = np.where(indexes >= 0, self.use.stored[indexes], self.use.stored.min())
-        self.use = samples.Use(shares / shares.sum(), assemble.pack([]), np.zeros(0))
+        self.use = samples.Use(shares / shares.sum(), assemble.pack([]), np.zeros(0), self.use.known)
+        self.prints, self.listed = self.prints[indexes], indexes
 
     def _rehash(self, buckets: int) -> None:
         """Each new row starts as the mean of the rows that fall on it, weighted by their use."""
@@ -205,12 +284,14 @@ class Material:
         """The mean of each picked word's n-grams in `core`; with `known`, its stored vector if it has one."""
         return self.projected(core.vectors(assemble.unpack(words, picks), known)[0])
 
+    def bucket_tiers(self, buckets: np.ndarray) -> tuple[Table, list[np.ndarray]]:
+        """The rows of these ascending `buckets`, with their codes as they are, and each tier's buckets."""
+        table, rows = self.hashed.contents.ngrams.table, self.hashed.find_buckets(buckets)
+        edges = np.cumsum([0, *(tier.rows for tier in table.tiers)])
+        tiers = [buckets[(rows >= start) & (rows < stop)] for start, stop in pairwise(edges)]
+        return assemble.take_rows(table, np.sort(rows[rows >= 0])), tiers
+
     def with_buckets(self, buckets: np.ndarray) -> Ngrams:
-        """The n-grams with only these ascending `buckets` left, their codes as they are."""
-        ngrams, rows = self.hashed.contents.ngrams, self.hashed.find_buckets(buckets)
-        edges = np.cumsum([0, *(tier.rows for tier in ngrams.table.tiers)])
-        tiers = [(rows >= start) & (rows < stop) for start, stop in pairwise(edges)]
-        table = assemble.take_rows(ngrams.table, np.sort(rows[rows >= 0]))
-        return ngrams._replace(
-            table=table, map=assemble.bucket_map([buckets[t] for t in tiers], ngrams.slots)
-        )
+        """The n-grams with only these ascending `buckets` left."""
+        ngrams, (table, tiers) = self.hashed.contents.ngrams, self.bucket_tiers(buckets)
+        return ngrams._replace(table=table, map=assemble.bucket_map(tiers, ngrams.slots))

@@ -39,6 +39,7 @@ class Options(NamedTuple):
     max_ngrams: int | None = None
     buckets: int | None = None
     dim: int | None = None
+    basis: StrPath | None = None
     corpus: StrPath | None = None
     vocab: StrPath | None = None
     index: bool | None = None  # type: ignore[assignment]
@@ -57,7 +58,7 @@ class Options(NamedTuple):
 
     @property
     def reshapes(self) -> bool:
-        return self.buckets is not None or self.dim is not None
+        return self.buckets is not None or self.dim is not None or self.basis is not None
 
     def checked(self) -> "Options":
         """These options with what they imply filled in; raises OptionError."""

@@ -3,24 +3,28 @@
 import os
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from ftstore import samples, writer
+from ftstore import parallel, samples, writer
 from ftstore.builder import packing
 from ftstore.builder.demand import Demand
 from ftstore.builder.material import Material
 from ftstore.builder.options import Options
 from ftstore.builder.packing import Packer
 from ftstore.builder.planner import BOUNDED_WORDS, Planner, TooSmallError
-from ftstore.builder.promises import LIMITS, keep_decisions, reach_limits
-from ftstore.builder.report import Gauge, Report, lost_words
+from ftstore.builder.promises import keep_decisions, reach_limits
+from ftstore.builder.report import Gauge, Report, blank_figures, describe_space, lost_words
 from ftstore.contents import Contents
 from ftstore.disk import Scratch, StrPath, check_target
 from ftstore.info import describe_tiers
 from ftstore.sources import Source, open_source
+
+
+class Built(NamedTuple):
+    contents: Contents
+    neighbours: dict[str, float] | None = None  # the shares kept, if the build has had to find them out
 
 
 def build(
@@ -35,6 +39,7 @@ def build(
     max_ngrams: int | None = None,
     buckets: int | None = None,
     dim: int | None = None,
+    basis: StrPath | None = None,
     corpus: StrPath | None = None,
     vocab: StrPath | None = None,
     index: bool | None = None,
@@ -46,38 +51,30 @@ def build(
     """Compress `source` into the model file `target`, which is replaced only on success.
 
     `source` is a path or URL of any supported format, a gensim object, an open Model, or
-    (words, array). With no options every word is kept, in the smallest file whose mean cosine to the
-    original is 0.999 on running text and 0.99 on the vocabulary and on unseen words. `size`, such
-    as "28MB", asks for the best model that fits. docs/compression.md explains each option.
+    (words, array). With no options every word is kept, in the smallest file that keeps 0.95 of the
+    ten nearest neighbours (0.90 for unseen words), at a mean cosine of 0.999 on running text. `size`,
+    such as "28MB", asks for the best model that fits. docs/compression.md explains each option.
 
     Raises OptionError, SourceError or WriteError.
     """
     started = time.perf_counter()
     options = Options(
-        size, codec, code_bytes, min_words, max_words, max_ngrams, buckets, dim, corpus, vocab, index, member,
-        tokenizer, lower, threads,
+        size, codec, code_bytes, min_words, max_words, max_ngrams, buckets, dim, basis, corpus, vocab, index,
+        member, tokenizer, lower, threads,
     ).checked()  # fmt: skip
-    inputs = [path for path in (source, corpus, vocab) if isinstance(path, str | os.PathLike)]
+    inputs = [path for path in (source, basis, corpus, vocab) if isinstance(path, str | os.PathLike)]
     check_target(target, inputs)
     scratch = Scratch(os.path.dirname(os.path.realpath(target)))
     opened = source if isinstance(source, Source) else open_source(source, scratch, member=member)
     check_target(target, opened.files)
     # The build has its own threads, over fixed blocks, so the bytes do not depend on the number of cores.
-    with threadpool_limits(1, "blas"):
+    with parallel.single_threaded_blas():
         material = Material(opened, options, scratch)
-        notes = {
-            "source_format": opened.format,
-            "source_size": int(opened.size),
-            "cosines": dict.fromkeys(LIMITS._fields, 0.0),
-        }
-        if material.contents.classifier is not None:
-            notes["agreement"] = 0.0
-        contents = _compress(material, notes)
+        notes = {"source_format": opened.format, "source_size": int(opened.size)}
+        contents, kept = _compress(material, notes | blank_figures(material.contents.classifier is not None))
         gauge = Gauge(material, samples.REPORT)
-        cosines = {name: float(values.mean()) for name, values in gauge.cosines(contents).items()}
-        agreement, (lost, lost_share) = gauge.agreement(contents), lost_words(contents, material)
-    notes |= {"cosines": cosines} if agreement is None else {"cosines": cosines, "agreement": agreement}
-    contents = contents._replace(notes=notes)
+        figures, (lost, lost_share) = gauge.figures(contents, kept), lost_words(contents, material)
+    contents = contents._replace(notes=notes | figures)
     digest = writer.write(contents, target)
     return Report(
         target=os.fspath(target),
@@ -92,8 +89,12 @@ def build(
         unlisted_words=material.unlisted,
         ngrams=0 if contents.ngrams is None else sum(t.rows for t in contents.ngrams.table.tiers if t.parts),
         duplicates=opened.duplicates,
-        cosines=cosines,
-        agreement=agreement,
+        remarks=opened.remarks,
+        cosines=figures["cosines"],
+        neighbours=figures["neighbours"],
+        probability_change=figures.get("probability_change"),
+        space=describe_space(material, os.fspath(target)),
+        agreement=figures.get("agreement"),
         agreement_texts=gauge.description,
         word_tiers=describe_tiers(contents.words),
         ngram_tiers=[] if contents.ngrams is None else describe_tiers(contents.ngrams.table),
@@ -101,7 +102,7 @@ def build(
     )
 
 
-def _compress(material: Material, notes: dict[str, Any]) -> Contents:
+def _compress(material: Material, notes: dict[str, Any]) -> Built:
     options, budget = material.options, material.options.budget
     quantized, decoded = not packing.is_float32(material.contents), options.codec == "float32"
 
@@ -111,23 +112,35 @@ def _compress(material: Material, notes: dict[str, Any]) -> Contents:
     def fits(contents: Contents) -> bool:
         return budget is None or size_of(contents) <= budget
 
-    # The source's own values are the best that any size can buy, and a quantized source's default.
-    best_wanted = budget is not None or (quantized and options.vocab is None)
-    exact = (
-        (decoded or (options.codec is None and best_wanted)) and not options.prunes and not options.reshapes
+    # The source's own values are the best that any size can buy, and coding codes again only adds error.
+    composed = material.listed is not None and material.listed.min() < 0
+    keeps_codes = quantized and options.codec is None and not composed
+    wanted = keeps_codes or (
+        not options.prunes and (decoded or (options.codec is None and budget is not None))
     )
-    if exact and (budget is None or fits(packing.unchanged(material, decoded=decoded, blank_rows=True))):
-        contents = packing.unchanged(material, decoded=decoded)
-        index = contents.search_index is not None if options.index is None else options.index
-        contents = packing.searchable(
-            contents, material, bounds=material.words.size >= BOUNDED_WORDS, index=index
-        )
-        if fits(contents):
-            return contents
-    contents = _planned(material, notes)
+    if wanted and not options.reshapes:
+        plan = Planner(Demand(material), lambda _: 0).most_exact() if options.prunes else None
+        if material.listed is not None and not decoded:
+            # For a few words, plain values are smaller than the codebooks.
+            sizes = [
+                size_of(packing.unchanged(material, decoded=d, plan=plan, blank_rows=True))
+                for d in (False, True)
+            ]
+            decoded = sizes[1] < sizes[0]
+        if budget is None or fits(packing.unchanged(material, decoded=decoded, plan=plan, blank_rows=True)):
+            contents = packing.unchanged(material, decoded=decoded, plan=plan)
+            index = material.contents.search_index is not None if options.index is None else options.index
+            bounds = contents.words.rows >= BOUNDED_WORDS
+            contents = packing.searchable(contents, material, bounds=bounds, index=index)
+            if fits(contents):
+                whole = plan is None and material.listed is None
+                kept = dict.fromkeys(("stored", "unseen")[: 1 + contents.composes], 1.0)
+                return Built(contents, kept if whole else None)
+    built = _planned(material, notes)
+    contents = built.contents
     if not quantized or options.codec is not None or budget is not None or options.vocab is not None:
-        return contents
-    # Asking for fewer words or dimensions must not make a quantized model grow, nor cost it more words.
+        return built
+    # Asking for fewer dimensions or buckets must not make a quantized model grow, nor cost it words.
     index_size = size_of(contents) - size_of(contents._replace(search_index=None))
     ceiling = size_of(material.contents._replace(search_index=None)) + index_size
     if size_of(contents) > ceiling:
@@ -135,10 +148,10 @@ def _compress(material: Material, notes: dict[str, Any]) -> Contents:
         material.options = options._replace(size=ceiling, min_words=floor, index=index)
         with suppress(TooSmallError):
             return _planned(material, notes)
-    return contents
+    return built
 
 
-def _planned(material: Material, notes: dict[str, Any]) -> Contents:
+def _planned(material: Material, notes: dict[str, Any]) -> Built:
     """With few labels, most of a classifier's row has no effect. Under a tight size, that part goes."""
     options, budget = material.options, material.options.budget
     if material.contents.classifier is None or budget is None or options.dim or options.codec:
@@ -155,17 +168,20 @@ def _planned(material: Material, notes: dict[str, Any]) -> Contents:
     return _plan_and_pack(material, notes)
 
 
-def _plan_and_pack(material: Material, notes: dict[str, Any]) -> Contents:
+def _plan_and_pack(material: Material, notes: dict[str, Any]) -> Built:
     options = material.options
     demand = Demand(material, _classifier_metric(material))
     packer = Packer(demand, notes)
     planner = Planner(demand, packer.size_of)
-    if options.budget is None and options.codec is None:
-        plan, contents = (keep_decisions if demand.supervised else reach_limits)(planner, packer)
-    else:
+    kept = None
+    if options.budget is not None or options.codec is not None:
         plan = planner.as_told() if options.budget is None else planner.for_size(options.budget)
         contents = packer.pack(plan)
-    return packing.searchable(contents, material, bounds=plan.bounded, index=plan.indexed)
+    elif demand.supervised:
+        plan, contents = keep_decisions(planner, packer)
+    else:
+        plan, contents, kept = reach_limits(planner, packer)
+    return Built(packing.searchable(contents, material, bounds=plan.bounded, index=plan.indexed), kept)
 
 
 def _classifier_metric(material: Material) -> np.ndarray | None:

@@ -8,6 +8,7 @@ import numpy as np
 from ftstore.builder.allocation import (
     CHEAPEST,
     DEAREST,
+    DROPPED,
     Allocation,
     Stakes,
     allocate,
@@ -17,9 +18,9 @@ from ftstore.builder.allocation import (
     total_error,
     without_opened,
 )
-from ftstore.builder.codecs import Int8, Product
 from ftstore.builder.demand import Demand, Emphasis
-from ftstore.builder.menus import Menu, fit_menu
+from ftstore.builder.material import UNKNOWN_USE
+from ftstore.builder.menus import Menu, Offer, fit_menu
 from ftstore.builder.options import format_size
 from ftstore.errors import OptionError
 
@@ -30,6 +31,7 @@ _INDEXED_WORDS = 100_000
 BOUNDED_WORDS = 2000
 _WORD_STAGES, _NGRAM_STAGES = 3, 2
 _MOST_TIERS = 5
+_BALANCES = (0.005, 10.0)  # the range of the vocabulary's weight against that of running text
 _FULL = 0.97  # of a size
 # A stored word's vector should be usable: worse codecs serve only if words that must stay do not fit.
 _WORST_WORD_ERROR = 0.15
@@ -46,7 +48,6 @@ class TooSmallError(OptionError):
 class Plan(NamedTuple):
     words: Allocation  # over the candidate words
     ngrams: Allocation  # over the candidate buckets
-    order: np.ndarray  # the candidate words, most important first
     mass: np.ndarray  # the weight of each query in the refit
     indexed: bool
     bounded: bool
@@ -77,15 +78,20 @@ class Planner:
             self.dropped = self.words.drop < 0
             self._weigh()
 
-    def _fit_words(self, members: np.ndarray, stages: int) -> Menu:
-        return fit_menu(self.material.word_rows, members, self.material.dim, self.options, stages)
+    def _fit_words(self, members: np.ndarray, stages: int, needed: float | None = None) -> Menu:
+        material = self.material
+        return fit_menu(
+            material.word_rows, members, material.dim, self.options, stages, material.common, needed
+        )
 
     def _fit_ngrams(self, members: np.ndarray, stages: int) -> Menu:
         material, buckets = self.material, self.demand.buckets
         if not stages and len(members) > 100_000:
             # A draft should speak for the rows that are likely to stay, not for untrained ones.
             members = np.argsort(-self.demand.energy, kind="stable")[: max(100_000, len(members) // 4)]
-        return fit_menu(material.bucket_rows, buckets[members], material.dim, self.options, stages)
+        return fit_menu(
+            material.bucket_rows, buckets[members], material.dim, self.options, stages, material.common
+        )
 
     def _weigh(self) -> None:
         """Words' stakes depend on how well n-grams are kept, and theirs on which words are dropped."""
@@ -99,10 +105,14 @@ class Planner:
             unlisted = self.unlisted_error * self.emphasis.text * self.material.use.stored
             drop = mass * np.clip(errors, 1e-9, 1) + unlisted
         free = options.size is not None and options.vocab is None and options.min_words != "all"
-        drop = _limited(drop, max(int(options.min_words or 0), 1) if free else None, options.max_words)
+        floor = max(int(options.min_words or 0), 1) if free and self.material.use.known else None
+        drop = _limited(drop, floor, options.max_words)
         overhead = np.diff(self.material.words.offsets) + 12.0
-        self.words = Stakes(mass * demand.word_energy, drop, overhead)
-        self.order = np.argsort(-self.words.weight, kind="stable")
+        if (owners := self.material.owners) is not None:
+            # Dropping a shared row loses all of its words.
+            others = (owners != np.arange(demand.size)) & (drop > 0) & (drop[owners] > 0)
+            drop = drop + np.bincount(owners[others], drop[others], demand.size)
+        self.words = Stakes(self._by_row(mass * demand.word_energy), drop, overhead, owners)
 
         self.mass = demand.query_mass(self.emphasis, self.dropped)
         weight = demand.bucket_use(self.mass) * demand.energy + 1e-80
@@ -111,8 +121,12 @@ class Planner:
         drop = _limited(weight * demand.drop_factor, floor, options.max_ngrams)
         self.ngrams = Stakes(weight * demand.coding_factor, drop, np.ones(len(drop)))
 
+    def _by_row(self, weight: np.ndarray) -> np.ndarray:
+        owners = self.material.owners
+        return weight if owners is None else np.bincount(owners, weight, len(weight))
+
     def _plan(self, words: Allocation, ngrams: Allocation) -> Plan:
-        return Plan(words, ngrams, self.order, self.mass, self.index, self.bounds)
+        return Plan(words, ngrams, self.mass, self.index, self.bounds)
 
     def _at(self, price: float, word_menu: Menu, ngram_menu: Menu) -> Plan:
         return self._plan(allocate(self.words, word_menu, price), allocate(self.ngrams, ngram_menu, price))
@@ -128,14 +142,17 @@ class Planner:
         )
         self._weigh()
 
-    def _refine(self, draft: Plan) -> None:
+    def _refine(self, draft: Plan, needed: float | None = None) -> None:
         """Fit the quantizers properly, to the rows that the draft gives them."""
         kept = int(draft.words.kept.sum())
         self.bounds = kept >= BOUNDED_WORDS and not self.demand.supervised
         if self.options.index is None:
             self.index = kept >= _INDEXED_WORDS and self.options.codec is None and not self.demand.supervised
-        if len(members := _quantized(draft.words)):
-            self.word_menu = self._fit_words(members, _WORD_STAGES)
+        members = _quantized(draft.words)
+        if needed is not None and 2 * len(members) < kept:
+            members = np.flatnonzero(draft.words.stored != DROPPED)  # two steps may yet replace int8
+        if len(members):
+            self.word_menu = self._fit_words(members, _WORD_STAGES, needed)
         if len(members := _quantized(draft.ngrams)):
             self.ngram_menu = self._fit_ngrams(members, _NGRAM_STAGES)
         self.refined = True
@@ -157,9 +174,13 @@ class Planner:
         """The plan with the least error that fits."""
         plan = self._fill(budget)
         if (smallest := self.size_of(plan)) > budget:
+            stuck = (
+                not self.material.use.known and self.options.vocab is None and self.options.min_words != "all"
+            )
             raise TooSmallError(
                 f"{self.material.name} does not fit in {format_size(budget)} with these options: "
                 f"the smallest size that works is {smallest} bytes ({format_size(smallest)})"
+                + (f"; {UNKNOWN_USE}" if stuck else "")
             )
         best = plan
         for step in range(4):
@@ -245,36 +266,73 @@ class Planner:
             for step in range(2):
                 draft = self._meet(goals)
                 if step:
-                    self._refine(draft)
+                    self._refine(draft, None if self.demand.supervised else self._needed(goals))
                 self._learn_from(draft)
         return self._meet(goals)
 
+    def _needed(self, goals: Goals) -> float:
+        """The relative error that most words must reach."""
+        bulk = goals.vocabulary if self.material.use.known else min(goals.text, goals.vocabulary)
+        return bulk / self.material.common.rest
+
     def _meet(self, goals: Goals) -> Plan:
         if self.demand.supervised:
-            return self._keep_precision(goals.text)
-        shares, evenly = self.material.use.stored, np.ones(self.demand.size)
-        limits = [(shares, goals.text), (evenly, goals.vocabulary)]
-        menu = tuple(offer for offer in self.word_menu if offer.error <= _WORST_WORD_ERROR)
-        # Which of the two goals binds depends on the model, so try several balances of them.
-        tries = []
-        for balance in (0.01, 0.03, 0.1, 0.3):
-            weight = (shares + balance / self.demand.size) * np.linspace(1, 0.99, self.demand.size)
-            words = self._within(self.words._replace(weight=weight), menu, True, limits, None)
-            tries.append((words.size, balance, words, weight))
-        _, _, words, weight = min(tries, key=lambda attempt: attempt[:2])
-        # Rows that the options rule out are lost at any price, so they do not count against the goal.
-        counted = np.where(self.ngrams.drop < 0, 0, self.ngrams.weight)
+            return self._keep_precision(goals)
+        size, shares, rest = self.demand.size, self.material.use.stored, self.material.common.rest
+        limits = [(shares, goals.text / rest), (np.ones(size), goals.vocabulary / rest)]
+        # Of the quantizers in two steps, only the one that most words need: common words then get the
+        # plain codecs, which are twice as quick to read.
+        slow = [offer for offer in self.word_menu if offer.codec.steps > 1]
+        unneeded = [offer for offer in slow if offer.error <= self._needed(goals)][1:]
+        menu = tuple(o for o in self.word_menu if o.error <= _WORST_WORD_ERROR and o not in unneeded)
+
+        def words_at(balance: float) -> Allocation:
+            weight = self._by_row((shares + balance / size) * np.linspace(1, 0.99, size))
+            return self._within(self.words._replace(weight=weight), menu, True, limits, None)
+
+        # The smallest plan only just meets both goals, so shift weight to the one that it is nearer.
+        (low, high), tries = _BALANCES, []
+        for _ in range(10 if self.refined else 1):
+            balance = (low * high) ** 0.5
+            tries.append(words := words_at(balance))
+            text, vocabulary = (w @ words.errors(0) / (limit * w.sum()) for w, limit in limits)
+            low, high = (low, balance) if text > vocabulary else (balance, high)
+            if min(text, vocabulary) > 0.95:
+                break
+        counted = self._counted()
         share = goals.unseen * self.mass.sum() / max(counted.sum(), 1e-300)
         dropped = self.demand.drop_factor / self.demand.coding_factor
         ngrams = self._within(self.ngrams, self.ngram_menu, False, [(counted, share)], dropped)
-        return self._plan(words, ngrams)._replace(order=np.argsort(-weight, kind="stable"))
+        return self._plan(min(tries, key=lambda words: words.size), ngrams)
 
-    def _keep_precision(self, error: float) -> Plan:
-        words = self._within(self.words, self.word_menu, True, [(self.words.weight, error)], None)
-        menu, ngrams = self.ngram_menu, self.material.ngrams
+    def _counted(self) -> np.ndarray:
+        """Rows that the options rule out are lost at any price, so they do not count against a goal."""
+        return np.where(self.ngrams.drop < 0, 0, self.ngrams.weight)
+
+    def errors_of(self, plan: Plan) -> Goals:
+        """What `for_goals` predicts for a plan. It may be well under the goals that it was made for."""
+        words = plan.words.errors(0) * self.material.common.rest
+        ngrams = plan.ngrams.errors(self.demand.drop_factor / self.demand.coding_factor)
+        unseen = float(self._counted() @ ngrams) / max(float(self.mass.sum()), 1e-300)
+        return Goals(float(self.material.use.stored @ words), float(words.mean()), unseen)
+
+    def single_codecs(self) -> Iterator[Plan]:
+        """For each codec, the plan that gives it to every row that the options keep."""
+
+        def alike(offer: Offer, other: Offer) -> bool:
+            return type(offer.codec) is type(other.codec) and offer.codec.name == other.codec.name
+
+        for offer in self.word_menu:
+            twins = [other for other in self.ngram_menu if alike(offer, other)]
+            twins.sort(key=lambda other: abs(other.codec.row_bytes - offer.codec.row_bytes))
+            yield self._at(CHEAPEST, (offer,), tuple(twins[:1]))
+
+    def _keep_precision(self, goals: Goals) -> Plan:
+        words = self._within(self.words, self.word_menu, True, [(self.words.weight, goals.vocabulary)], None)
+        menu, ngrams, error = self.ngram_menu, self.material.ngrams, goals.unseen
         if ngrams is not None and (self.ngrams.drop > 0).sum() == ngrams.slots:
             # Under a single codec, a table of every bucket needs no map, which saves a third of the time.
-            menu = tuple(o for o in menu if isinstance(o.codec, Int8) and o.error <= 20 * error) or menu
+            menu = tuple(o for o in menu if o.codec.name == "int8" and o.error <= 20 * error) or menu
         return self._plan(words, self._within(self.ngrams, menu, False, [(self.ngrams.weight, error)], None))
 
     def _within(
@@ -323,5 +381,5 @@ def _limited(drop: np.ndarray, floor: int | None, ceiling: int | None) -> np.nda
 
 
 def _quantized(allocation: Allocation) -> np.ndarray:
-    places = [place for place, offer in enumerate(allocation.menu) if isinstance(offer.codec, Product)]
-    return np.flatnonzero(np.isin(allocation.choice, places))
+    places = [place for place, offer in enumerate(allocation.menu) if offer.codec.name == "pq"]
+    return np.flatnonzero(np.isin(allocation.stored, places))

@@ -21,12 +21,20 @@ def positive(text: str) -> int:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="an .fts file, or a store's folder with --name")
+    parser.add_argument(
+        "model", metavar="MODEL", help="an .fts file, a binary source, or a store with --name"
+    )
     parser.add_argument("--name", help="which of the store's models to use")
 
 
+def names_store(args: argparse.Namespace) -> bool:
+    """A folder with no catalog may be spaCy's or navec's."""
+    catalog = os.path.join(args.model, "catalog.mdb")
+    return os.path.isdir(args.model) and (args.name is not None or os.path.exists(catalog))
+
+
 def open_model(args: argparse.Namespace) -> Model:
-    if not os.path.isdir(args.model):
+    if not names_store(args):
         if args.name is not None and os.path.exists(args.model):
             raise OptionError(f"{args.model}: --name picks a model from a store's folder, but this is a file")
         return ftstore.open(args.model)
@@ -68,6 +76,7 @@ def add_build_options(parser: argparse.ArgumentParser, without: Collection[str] 
     add("--max-ngrams", type=int, metavar="N", help="keep at most this many n-gram rows")
     add("--buckets", type=int, metavar="N", help="fold the n-grams into this many buckets")
     add("--dim", type=int, metavar="N", help="reduce the vectors to this dimension")
+    add("--basis", metavar="FILE", help="reduce them as this .fts file was, so that both share one space")
     add("--corpus", metavar="FILE", help="text like yours, which decides the rows that matter")
     add("--vocab", metavar="FILE", help="words to keep, one on each line")
     add("--index", action=argparse.BooleanOptionalAction, help="an index for approximate search")

@@ -59,5 +59,9 @@ def _build_facts(notes: dict[str, Any]) -> Iterator[tuple[str, object]]:
         yield "source", "{source_format}, {source_size:,} bytes".format(**notes)
     if cosines := notes.get("cosines"):
         yield "mean cosine", ", ".join(f"{name} {value:.5f}" for name, value in cosines.items())
+    if kept := notes.get("neighbours"):
+        yield "top-10 kept", ", ".join(f"{name} words {value:.3f}" for name, value in kept.items())
+    if change := notes.get("probability_change"):
+        yield "probability", "moved by {mean:.4f} on average, {max:.4f} at most".format(**change)
     if notes.get("agreement") is not None:
         yield "same label", f"{notes['agreement']:.3%}"

@@ -4,7 +4,7 @@ import argparse
 import os
 from importlib.util import find_spec
 
-from ftstore.cli.arguments import add_threads, open_model, positive
+from ftstore.cli.arguments import add_threads, names_store, open_model, positive
 from ftstore.errors import MissingExtraError
 from ftstore.server.settings import KEY_VARIABLE, Settings
 
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     from ftstore.server.roster import FileRoster, StoreRoster
     from ftstore.server.running import serve
 
-    if not os.path.isdir(args.model):
+    if not names_store(args):
         serve(FileRoster(args.model, args.name), settings)
         return
     if args.name is not None:

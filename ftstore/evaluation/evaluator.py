@@ -15,7 +15,6 @@ from ftstore.evaluation import datasets, statistics, tasks
 from ftstore.evaluation.results import Cosines, Evaluation
 from ftstore.evaluation.statistics import Metric, Outcomes
 from ftstore.model import Model
-from ftstore.tokenizers import tokenize
 
 Files = StrPath | Iterable[StrPath] | None
 
@@ -147,7 +146,8 @@ class _Baseline:
             raise SourceError(f"{original.name}: the model has no words")
         self.original, self.threads = original, threads
         self.tasks: list[_Task] = []
-        self.words = samples.draw(original, samples.use_of(original), _WORDS, samples.EVALUATE)._asdict()
+        use = samples.use_of(original)
+        self.words = samples.draw(original, use, _WORDS, samples.EVALUATE)._asdict()
         self.texts: list[str] = []
         self.description = ""
         if original.labels:
@@ -157,6 +157,8 @@ class _Baseline:
         # Words as often as people use them, since those are what they search for.
         common = [word.decode("utf-8", "surrogateescape") for word in dict.fromkeys(self.words["text"])]
         self.queries = common[:_QUERIES]
+        if corpus is None and not use.known:
+            del self.words["text"]
 
     @cached_property
     def neighbours(self) -> list[set[str]]:
@@ -187,10 +189,10 @@ class _Baseline:
 
 def _corpus_words(original: Model, corpus: StrPath) -> dict[str, list[bytes]]:
     """Tokens of lines drawn evenly from the corpus, and those of its words that the original never saw."""
-    contents, counts = original._core.contents, Counter[str]()
+    counts = Counter[str]()
     lines = samples.texts(original, _TEXTS, samples.EVALUATE, corpus)
     for at in parallel.slices(len(lines), 200):
-        for tokens in tokenize(lines[at], contents.tokenizer, contents.lower):
+        for tokens in original.tokenize(lines[at]):
             counts.update(tokens)
     unseen = [kernels.encode(word) for word in counts if word not in original]
     if len(unseen) == len(counts) and not (unseen and original.composes):
@@ -226,7 +228,7 @@ def _open(model: Any, member: str | None = None) -> tuple[Model, int]:
     source = (
         model if isinstance(model, sources.Source) else sources.open_source(model, Scratch(), member=member)
     )
-    return Model.over(source.contents, source.name), source.size
+    return Model.over(source.contents._replace(tokenizer=source.tokenizer), source.name), source.size
 
 
 def _paths(files: Files) -> list[StrPath]:

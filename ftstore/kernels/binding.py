@@ -203,6 +203,13 @@ def bind_table(
                 part.width <= view.rank if part.in_basis else part.width == dim, "rows have the wrong width"
             )
     require(view.rows <= MAX_ROWS, "a table has too many rows")
+    if table.places is not None:
+        view.places.limit, view.places.wide = view.rows, table.places.itemsize == 4
+        view.rows = table.places.size
+        require(0 < view.rows <= MAX_ROWS and view.places.limit > 0, "a table's places have no rows")
+        view.places.values = pin(table.places, UINT32 if view.places.wide else np.uint16, view.rows, pinned)
+        for t in range(view.tier_count):
+            view.tiers[t].places = view.places
 
 
 @cython.cfunc
@@ -230,6 +237,7 @@ def bind_ngrams(
     view: cython.pointer[NgramsView], ngrams: Any, dim: cython.Py_ssize_t, pinned: list
 ) -> cython.void:
     bind_hashing(view, ngrams)
+    require(ngrams.table.places is None, "buckets have places")
     bind_table(cython.address(view.table), ngrams.table, dim, pinned)
     if ngrams.map is None:
         require(view.table.rows == ngrams.slots, "buckets and their rows differ in number")

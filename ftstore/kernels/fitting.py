@@ -115,7 +115,7 @@ def quantize_int8(rows: Any) -> tuple:
                 bits = max(bits, magnitudes[d] & 0x7FFFFFFF)
             step: cython.float = float_from_bits(bits) / 127
             memcpy(cython.address(bits), cython.address(step), 4)
-            steps[i] = (bits + 0x7FFF) >> 15
+            steps[i] = min((bits + 0x7FFF) >> 15, 0xF802)  # 127 times any larger step is infinite
             step = float_from_bits(cython.cast(uint32_t, steps[i]) << 15) if steps[i] else 1
             # Adding and taking off 1.5 * 2**23 rounds to the nearest integer.
             shift: cython.float = 12582912

@@ -1,7 +1,7 @@
 """The one decoder: from a row's number to its values, under any codec."""
 
 import cython
-from cython.cimports.libc.stdint import int16_t, int64_t, uint64_t
+from cython.cimports.libc.stdint import int16_t, int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.arith import INT16, add_floats, add_values, float_from_bits, load_uint16, sum_int8
@@ -23,7 +23,9 @@ PartView = cython.struct(
     run_count=cython.Py_ssize_t[4],
     run_width=cython.Py_ssize_t[4],
 )
+Places = cython.struct(values=cython.p_void, wide=cython.bint, limit=cython.Py_ssize_t)  # NULL: row i is at i
 TierView = cython.struct(
+    places=Places,  # the table's
     first=cython.Py_ssize_t,
     rows=cython.Py_ssize_t,
     order=cython.pointer[int64_t],
@@ -39,6 +41,7 @@ TierView = cython.struct(
 TableView = cython.struct(
     dim=cython.Py_ssize_t,
     rows=cython.Py_ssize_t,
+    places=Places,
     tier_count=cython.int,
     tiers=cython.pointer[TierView],
     basis=cython.p_float,
@@ -172,8 +175,28 @@ def gather(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def claimed_place(places: cython.pointer[Places], row: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    if places.wide:
+        return cython.cast(cython.pointer[uint32_t], places.values)[row]
+    return cython.cast(cython.pointer[uint16_t], places.values)[row]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def place_of(places: cython.pointer[Places], row: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Always inside the tiers. `add_row` reports a place that was not."""
+    return row if places.values == cython.NULL else min(claimed_place(places, row), places.limit - 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def tier_of(table: cython.pointer[TableView], row: cython.Py_ssize_t) -> cython.pointer[TierView]:
     """`row` must be below table.rows."""
+    row = place_of(cython.address(table.places), row)
     # Counting, because a branch for each tier would often be mispredicted.
     number: cython.Py_ssize_t = 0
     for t in range(1, table.tier_count):
@@ -186,7 +209,8 @@ def tier_of(table: cython.pointer[TableView], row: cython.Py_ssize_t) -> cython.
 @cython.nogil
 @cython.exceptval(check=False)
 def record_of(tier: cython.pointer[TierView], row: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    return row - tier.first if tier.order == cython.NULL else tier.order[row - tier.first]
+    row = place_of(cython.address(tier.places), row) - tier.first
+    return row if tier.order == cython.NULL else tier.order[row]
 
 
 @cython.cfunc
@@ -262,5 +286,8 @@ def add_row(
     out: cython.p_float,
     work: cython.pointer[Work],
 ) -> cython.void:
+    places = cython.address(table.places)
+    if places.values != cython.NULL and claimed_place(places, row) >= places.limit:
+        work.damaged = True
     tier = tier_of(table, row)
     add_record(table, tier, record_of(tier, row), weight, out, work)

@@ -13,7 +13,7 @@ from cython.cimports.libc.string import memcpy
 from ftstore.kernels.arith import INT8, add_floats, clear, cosine_with_unit, dot, dot_int8, load_value
 from ftstore.kernels.compose import ModelView, entry_of_index, index_of_entry, write_entry
 from ftstore.kernels.heap import Heap, Scored, push, worst_kept
-from ftstore.kernels.rows import PartView, TierView, Work, code_at
+from ftstore.kernels.rows import PartView, TierView, Work, code_at, place_of, tier_of
 
 # A query made ready for one part.
 Prepared = cython.struct(
@@ -26,7 +26,13 @@ Prepared = cython.struct(
     ranked=cython.pointer[Scored],  # subspaces, with the query's length in each and all that follow
 )
 # One tier's prepared parts, and its rows that wait to be filtered together.
-TierScan = cython.struct(ready=cython.bint, parts=Prepared[8], waiting=cython.Py_ssize_t, rows=int32_t[256])
+TierScan = cython.struct(
+    ready=cython.bint,
+    parts=Prepared[8],
+    waiting=cython.Py_ssize_t,
+    rows=int32_t[256],
+    indexes=int32_t[256],  # the waiting rows' words, if the table has places
+)
 Scan = cython.struct(
     model=cython.pointer[ModelView],
     query=cython.p_float,  # unit length
@@ -121,7 +127,7 @@ def prepare_part(scan: cython.pointer[Scan], t: cython.int, p: cython.int) -> cy
     part = scan.model.words.tiers[t].parts + p
     prepared = cython.address(scan.tiers[t].parts[p])
     slots = part.subspaces + GROUP
-    cells = 256 * slots if part.subspaces > 1 else part.centroids
+    cells = 256 * slots if part.subspaces > 1 else part.width if part.in_basis else part.centroids
     widest: cython.Py_ssize_t = 0
     for run in range(part.runs if part.subspaces > 1 else 0):
         widest = max(widest, part.run_width[run])
@@ -133,6 +139,11 @@ def prepare_part(scan: cython.pointer[Scan], t: cython.int, p: cython.int) -> cy
     prepared.ranked = cython.cast(cython.pointer[Scored], prepared.table + cells + 256 * widest)
     places = cython.cast(cython.pointer[int32_t], prepared.ranked + slots)
     prepared.rounded = cython.cast(cython.pointer[int16_t], places + slots)
+    if part.in_basis:
+        dim = scan.model.dim
+        for d in range(part.width):
+            prepared.table[d] = dot(scan.query, scan.model.words.basis + d * dim, dim)
+        return
     query = scan.work.vector
     for d in range(part.width):
         query[d] = scan.query[d] * (1 if part.gain == cython.NULL else part.gain[d])
@@ -160,15 +171,18 @@ def prepare_part(scan: cython.pointer[Scan], t: cython.int, p: cython.int) -> cy
 @cython.nogil
 @cython.exceptval(check=False)
 def can_filter(tier: cython.pointer[TierView], dim: cython.Py_ssize_t) -> cython.bint:
-    """Bounds cover int8 values and int8 cells, followed by at most one 256-centroid quantizer."""
+    """Bounds cover int8 values and cells, 256-centroid quantizers, and plain coefficients of the basis."""
     if tier.bounds == cython.NULL or tier.order != cython.NULL or tier.part_count == 0:
         return False
     for p in range(tier.part_count):
         part = tier.parts + p
-        if part.in_basis or part.width != dim:
+        if part.in_basis:
+            if part.subspaces or part.gain != cython.NULL:
+                return False
+        elif part.width != dim:
             return False
-        if part.subspaces > 1:
-            if p < tier.part_count - 1 or part.code_bytes != 1 or part.centroids != 256:
+        elif part.subspaces > 1:
+            if part.code_bytes != 1 or part.centroids != 256:
                 return False
         elif part.element != INT8:
             return False
@@ -197,6 +211,32 @@ def score_stored(scan: cython.pointer[Scan], index: cython.Py_ssize_t) -> cython
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_group(
+    part: cython.pointer[PartView],
+    prepared: cython.pointer[Prepared],
+    done: cython.Py_ssize_t,
+    rows: cython.pointer[int32_t],
+    margins: cython.p_float,
+    size: cython.Py_ssize_t,
+) -> cython.void:
+    base, stride = part.codes, part.stride
+    table, at = prepared.table + 256 * done, prepared.ranked + done
+    a, b, c, d = at[0].index, at[1].index, at[2].index, at[3].index
+    e, f, g, h = at[4].index, at[5].index, at[6].index, at[7].index
+    for i in range(size):
+        codes = base + rows[i] * stride
+        margins[i] += (
+            (table[codes[a]] + table[256 + codes[b]]) + (table[512 + codes[c]] + table[768 + codes[d]])
+        ) + (
+            (table[1024 + codes[e]] + table[1280 + codes[f]])
+            + (table[1536 + codes[g]] + table[1792 + codes[h]])
+        )
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def add_subspaces(
@@ -207,13 +247,12 @@ def add_subspaces(
     reaches: cython.p_float,
     size: cython.Py_ssize_t,
 ) -> cython.Py_ssize_t:
-    """Add a quantizer's products, eight subspaces at a time, and drop each row as soon as it is hopeless.
+    """Add the last part's products, eight subspaces at a time, and drop each row once it is hopeless.
 
     By Cauchy-Schwarz, the subspaces not yet read can add at most the query's length in them times
     the length of the row's quantized part, its reach. Returns how many rows are left.
     """
     hopeful = cython.declare(cython.int[256])
-    base, stride = part.codes, part.stride
     done: cython.Py_ssize_t = 0
     while True:
         # Separate loops: one that both looked up and moved rows would wait on each row in turn.
@@ -231,17 +270,7 @@ def add_subspaces(
             size = kept
         if size == 0 or done >= part.subspaces:
             return size
-        table, at = prepared.table + 256 * done, prepared.ranked + done
-        a, b, c, d = at[0].index, at[1].index, at[2].index, at[3].index
-        e, f, g, h = at[4].index, at[5].index, at[6].index, at[7].index
-        for i in range(size):
-            codes = base + rows[i] * stride
-            margins[i] += (
-                (table[codes[a]] + table[256 + codes[b]]) + (table[512 + codes[c]] + table[768 + codes[d]])
-            ) + (
-                (table[1024 + codes[e]] + table[1280 + codes[f]])
-                + (table[1536 + codes[g]] + table[1792 + codes[h]])
-            )
+        add_group(part, prepared, done, rows, margins, size)
         done += GROUP
 
 
@@ -265,9 +294,16 @@ def filter_rows(scan: cython.pointer[Scan], t: cython.int, size: cython.Py_ssize
     for p in range(tier.part_count):
         part, prepared = tier.parts + p, cython.address(state.parts[p])
         base, stride = part.codes, part.stride
-        if part.subspaces > 1:
+        if part.subspaces > 1 and p == tier.part_count - 1:
             return add_subspaces(part, prepared, rows, margins, reaches, size)
-        if part.subspaces == 1:
+        if part.subspaces > 1:
+            for group in range((part.subspaces + GROUP - 1) // GROUP):
+                add_group(part, prepared, group * GROUP, rows, margins, size)
+        elif part.in_basis:
+            for i in range(size):
+                for d in range(part.width):
+                    margins[i] += prepared.table[d] * load_value(base + rows[i] * stride, d, part.element)
+        elif part.subspaces == 1:
             table, last = prepared.table, part.centroids - 1
             for i in range(size):
                 margins[i] += table[min(code_at(part, base + rows[i] * stride, 0), last)]
@@ -294,8 +330,42 @@ def flush_tier(scan: cython.pointer[Scan], t: cython.int) -> cython.void:
                 prepare_part(scan, t, p)
             state.ready = not scan.out_of_memory
         size = filter_rows(scan, t, size) if state.ready else 0
+    at: cython.Py_ssize_t = 0
     for i in range(size):
-        score_stored(scan, tier.first + state.rows[i])
+        index = tier.first + state.rows[i]
+        if tier.places.values != cython.NULL:
+            # The survivors keep their order, and words that share a row survive together.
+            while place_of(cython.address(tier.places), state.indexes[at]) != index:
+                at += 1
+            index, at = state.indexes[at], at + 1
+        score_stored(scan, index)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def queue_word(scan: cython.pointer[Scan], index: cython.Py_ssize_t, most: cython.Py_ssize_t) -> cython.void:
+    """Let a word wait with its tier's others, until there are `most`. `flush_tiers` takes the rest."""
+    table = cython.address(scan.model.words)
+    tier = tier_of(table, index)
+    t = cython.cast(cython.int, tier - table.tiers)
+    state = scan.tiers + t
+    state.rows[state.waiting] = cython.cast(
+        int32_t, place_of(cython.address(table.places), index) - tier.first
+    )
+    state.indexes[state.waiting] = cython.cast(int32_t, index)
+    state.waiting += 1
+    if state.waiting >= most:
+        flush_tier(scan, t)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def flush_tiers(scan: cython.pointer[Scan]) -> cython.void:
+    for t in range(scan.model.words.tier_count):
+        flush_tier(scan, t)
 
 
 @cython.cfunc
@@ -311,6 +381,11 @@ def batch_size(scan: cython.pointer[Scan], seen: cython.Py_ssize_t) -> cython.Py
 @cython.nogil
 @cython.exceptval(check=False)
 def scan_range(scan: cython.pointer[Scan], start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.void:
+    if scan.model.words.places.values != cython.NULL:
+        for index in range(start, min(stop, scan.model.words.rows)):
+            queue_word(scan, index, batch_size(scan, index - start))
+        flush_tiers(scan)
+        return
     for t in range(scan.model.words.tier_count):
         tier, state = scan.model.words.tiers + t, scan.tiers + t
         row, end = max(start - tier.first, 0), min(stop - tier.first, tier.rows)

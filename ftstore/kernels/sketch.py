@@ -5,8 +5,7 @@ from cython.cimports.libc.math import fabsf, sqrtf
 from cython.cimports.libc.stdint import int32_t, uint32_t
 
 from ftstore.kernels.arith import dot
-from ftstore.kernels.rows import tier_of
-from ftstore.kernels.scan import BLOCK, Scan, flush_tier, score_stored
+from ftstore.kernels.scan import BLOCK, Scan, flush_tiers, queue_word, score_stored
 
 Candidate = cython.struct(index=int32_t, distance=int32_t)
 # The candidates so far, in index order. Only those at a distance of at most `cut` still count.
@@ -125,15 +124,7 @@ def scan_sketches(
     for i in range(shortlist.size):
         if room[i].distance <= best:
             score_stored(scan, room[i].index)
-    table = cython.address(scan.model.words)
     for i in range(shortlist.size):
         if best < room[i].distance <= shortlist.cut:
-            tier = tier_of(table, room[i].index)
-            t = cython.cast(cython.int, tier - table.tiers)
-            state = scan.tiers + t
-            state.rows[state.waiting] = cython.cast(int32_t, room[i].index - tier.first)
-            state.waiting += 1
-            if state.waiting == BLOCK:
-                flush_tier(scan, t)
-    for t in range(table.tier_count):
-        flush_tier(scan, t)
+            queue_word(scan, room[i].index, BLOCK)
+    flush_tiers(scan)

@@ -23,6 +23,14 @@ class Source(NamedTuple):
     size: int  # bytes of the uncompressed model, side files included
     duplicates: int = 0  # rows dropped because their word was already there
     files: tuple[str, ...] = ()  # every local file that was read
+
+    @property
+    def tokenizer(self) -> str | None:
+        """The default of a model made from this. Without n-grams, only tokens that fit get a vector."""
+        contents = self.contents
+        keeps_its_rule = contents.composes or contents.classifier is not None or self.format == "ftstore"
+        return contents.tokenizer or (None if keeps_its_rule else "auto")
+
     remarks: tuple[str, ...] = ()  # lines for the build's report, about keys that were skipped or in doubt
 
 

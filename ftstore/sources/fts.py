@@ -2,6 +2,7 @@
 
 from ftstore import layout
 from ftstore.errors import FormatError, SourceError
+from ftstore.in_place import SourceModel
 from ftstore.mapping import MappedFile
 from ftstore.model import Model
 from ftstore.sources.base import Source
@@ -28,6 +29,8 @@ def read(blob: Blob) -> Source:
 
 def path_of(model: Model) -> str:
     """The file behind an open model, if reading it gives that model's vectors."""
+    if isinstance(model, SourceModel):
+        return model._source_path()
     if model.path is None or len(model._open_files()) > 1:
         raise SourceError(f"{model.name}: this model is not one file; it has own words, or no file at all")
     if MappedFile(model.path).stored.digest != model.digest:

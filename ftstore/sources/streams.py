@@ -1,7 +1,6 @@
 """The bytes of a file, wherever it is and however it is compressed."""
 
 import io
-import mmap
 import os
 import re
 import stat
@@ -15,6 +14,7 @@ import numpy as np
 
 from ftstore.disk import Scratch
 from ftstore.errors import FtstoreError, SourceError
+from ftstore.mapping import map_descriptor
 from ftstore.progress import progress
 from ftstore.sources.base import CUT_SHORT
 
@@ -182,7 +182,7 @@ def local_file(path: str, scratch: Scratch, opened: list[str]) -> Blob:
     with reading(), open(path, "rb") as file:
         status = os.fstat(file.fileno())
         if stat.S_ISREG(status.st_mode) and status.st_size:
-            data = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            data = np.frombuffer(map_descriptor(file.fileno(), status.st_size), np.uint8)
         elif stat.S_ISCHR(status.st_mode):
             raise SourceError("it is a device, not a file")
         else:

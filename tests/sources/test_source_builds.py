@@ -92,3 +92,8 @@ def test_an_open_model_whose_file_is_another_or_none(built):
         ftstore.build((WORDS, rows(10, 2)), built)
         assert "has been replaced" in refusal(model)
     assert "not one file" in refusal(opened(built)[1])
+
+
+def test_the_report_counts_words_that_end_in_a_number(tmp_path):
+    (tmp_path / "m.vec").write_bytes(b"2 2\na 0.1 0.2\nApollo 11 0.3 0.4\n")
+    assert "such as 'Apollo 11': 1" in str(ftstore.build(tmp_path / "m.vec", tmp_path / "out.fts"))

@@ -1,0 +1,53 @@
+"""What all of a model's vectors have in common, which tells no word from another."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ftstore.builder.codecs import directions, lengths, split_off
+
+_MOST_AXES = 4
+_DIMENSIONS_PER_AXIS = 8  # in shorter rows, a float32 coordinate costs more than it saves
+# Coarse cells take out a smaller common part as well, with no coordinate to store or to decode.
+_LEAST_COMMON_SHARE = 0.5
+_LEAST_AXIS_SHARE = 0.25  # of what is left after the axis
+
+
+class Common(NamedTuple):
+    """The mean direction and any dominant axes. Most well-trained models have none worth taking out."""
+
+    axes: np.ndarray | None = None  # float32 (n, dim), orthonormal
+    rest: float = 1.0  # the mean share of a word's energy that lies outside them
+
+    def outside(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.axes is None else split_off(self.axes, rows)[1]
+
+    def telling_energy(self, rows: np.ndarray) -> np.ndarray:
+        """How much of each row's energy sets directions apart. The common part only dilutes the rest."""
+        whole = np.square(lengths(rows))
+        if self.axes is None:
+            return whole
+        return (np.square(lengths(self.outside(rows))) + self.rest * whole) / 2
+
+
+def find_common(sample: np.ndarray) -> Common:
+    """From word vectors drawn evenly."""
+    units = directions(sample[sample.any(axis=1)]).astype(np.float64)
+    most = min(_MOST_AXES, sample.shape[1] // _DIMENSIONS_PER_AXIS, len(units) // 16)
+    if not most:
+        return Common()
+    # Subspace iteration: a full decomposition would take the cube of the dimension.
+    axes = units[: 2 * most].T + np.random.default_rng(0).standard_normal((sample.shape[1], 2 * most))
+    for _ in range(6):
+        axes = np.linalg.qr(units.T @ (units @ axes))[0]
+    _, spreads, turn = np.linalg.svd(units @ axes, full_matrices=False)
+    shares = np.square(spreads[:most]) / len(units)
+    left = 1 - np.cumsum(shares)
+    worth = np.flatnonzero(
+        (left <= 1 - _LEAST_COMMON_SHARE) & (shares >= _LEAST_AXIS_SHARE * left) & (shares > 1e-12)
+    )
+    if not len(worth):
+        return Common()
+    return Common(
+        np.ascontiguousarray((turn @ axes.T)[: worth[-1] + 1], np.float32), max(left[worth[-1]], 1e-12)
+    )
