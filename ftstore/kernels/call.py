@@ -13,7 +13,7 @@ from ftstore.kernels.binding import decode, encode, view_bytes
 from ftstore.kernels.characters import load_characters, normal_form, write_case
 from ftstore.kernels.pieces import Pieces, normal_token
 from ftstore.kernels.rows import Work
-from ftstore.kernels.sentences import Reading
+from ftstore.kernels.sentences import KEPT_ROWS, Kept, Reading
 from ftstore.kernels.sums import spend
 from ftstore.kernels.tokens import AUTO, WHITESPACE, WORDS, Text, next_token, start_cursor
 from ftstore.kernels.words import Span
@@ -39,6 +39,7 @@ class Call:
 
     work: Work
     reading: Reading
+    kept: Kept
     block: cython.p_void
     spans: cython.pointer[Span]
     span_count: cython.Py_ssize_t
@@ -84,6 +85,18 @@ class Call:
             self.reading.pieces = cython.cast(cython.pointer[Pieces], malloc(cython.sizeof(Pieces)))
             if self.reading.pieces == cython.NULL:
                 raise MemoryError
+
+    @cython.cfunc
+    def keep_rows(self, dim: cython.Py_ssize_t) -> cython.void:
+        """Make room for common words' rows, if the texts are long enough to repeat them."""
+        size: cython.Py_ssize_t = 0
+        for i in range(self.span_count):
+            size += self.spans[i].size
+        if size >= 8192 and dim <= 1024:
+            self.kept.rows = cython.cast(cython.p_float, self.reserve(4 * KEPT_ROWS * dim))
+            for i in range(KEPT_ROWS):
+                self.kept.entries[i] = 8193 + i  # none that falls here; a rarer word is not worth a place
+            self.reading.kept = cython.address(self.kept)
 
     @cython.cfunc
     def add_texts(self, texts: tuple, lower: cython.bint) -> cython.void:

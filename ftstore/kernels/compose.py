@@ -6,7 +6,7 @@ from cython.cimports.libc.stdint import int32_t, uint32_t
 from ftstore.kernels.arith import clear, multiply
 from ftstore.kernels.buckets import NgramsView, add_ngrams
 from ftstore.kernels.rows import TableView, Work, add_row, record_of, settle, tier_of, touch
-from ftstore.kernels.words import Span, VocabularyView, find_word, hash_word, likely_index, word_at
+from ftstore.kernels.words import Span, VocabularyView, find_word, hash_word, likely_index, may_hold, word_at
 
 ClassifierView = cython.struct(
     loss=cython.int,  # 0: the model is no classifier
@@ -70,16 +70,34 @@ def find_entry(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def may_store(model: cython.pointer[ModelView], hashed: uint32_t) -> cython.bint:
+    own: cython.bint = model.own_vocabulary.size and may_hold(cython.address(model.own_vocabulary), hashed)
+    return may_hold(cython.address(model.vocabulary), hashed) | own
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def find_group(
     model: cython.pointer[ModelView], group: cython.pointer[Group], work: cython.pointer[Work]
 ) -> cython.void:
+    for i in range(group.size):
+        group.hashes[i] = hash_word(group.words[i])
+    find_hashed(model, group, work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def find_hashed(
+    model: cython.pointer[ModelView], group: cython.pointer[Group], work: cython.pointer[Work]
+) -> cython.void:
     """Find several words at once. Each loop starts the cache misses that the next would meet one by one."""
     vocabulary, table = cython.address(model.vocabulary), cython.address(model.words)
     touched: cython.uchar = 0
-    for i in range(group.size):
-        group.hashes[i] = hash_word(group.words[i])
     if vocabulary.data_size:
         for i in range(group.size):
             group.entries[i] = likely_index(vocabulary, group.hashes[i])

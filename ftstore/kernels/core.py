@@ -330,6 +330,7 @@ class Core:
     def start_texts(self, texts: tuple, rule: Any, lower: cython.bint, tally: Any) -> Call:
         call = self.start()
         call.set_rule(rule)
+        call.reading.spells = self.view.raw or self.view.classifier.loss
         if call.reading.pieces != cython.NULL:
             call.reading.pieces.model, call.reading.pieces.work = (
                 cython.address(self.view),
@@ -361,6 +362,7 @@ class Core:
             cython.address(call.work),
             cython.address(call.reading),
         )
+        reading.spells = True
         group = cython.declare(Group)
         results = []
         for i in range(len(texts)):
@@ -397,6 +399,8 @@ class Core:
             slots = view.ngrams.fold or view.ngrams.buckets
             work.bucket_use = cython.cast(cython.p_double, data_of(use, FLOAT64, slots))
         reading = cython.address(call.reading)
+        if not view.classifier.loss:
+            call.keep_rows(view.dim)
         with cython.nogil:
             for i in range(size):
                 if view.classifier.loss:

@@ -5,6 +5,7 @@ words, their parts between hyphens and apostrophes, and last the words of a scri
 """
 
 import cython
+from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.string import memcmp
 
 from ftstore.kernels.characters import (
@@ -21,7 +22,7 @@ from ftstore.kernels.characters import (
     read_kind,
     read_point,
 )
-from ftstore.kernels.compose import ModelView, find_entry
+from ftstore.kernels.compose import ModelView, find_entry, may_store
 from ftstore.kernels.rows import Work
 from ftstore.kernels.spelling import COST_STEPS, find_exact, find_spelling, word_cost
 from ftstore.kernels.tokens import CHUNK_BYTES, WORDS, Text, next_word, start_cursor
@@ -122,19 +123,27 @@ def add_unspaced(pieces: cython.pointer[Pieces], run: Span) -> cython.void:
     """Split a run into the stored words whose frequencies have the greatest product."""
     model, work, size = pieces.model, pieces.work, list_places(pieces, run)
     places: cython.pointer[Place] = pieces.places
+    hashes = cython.declare(uint32_t[25])
+    lasts = cython.declare(cython.Py_ssize_t[25])
     for first in range(size - 1, -1, -1):
         place = places + first
-        place.cost, place.next = places[first + 1].cost + 50 * COST_STEPS, first + 1
-        hashed = HASH_START
+        place.cost, place.next = places[first + 1].cost + 70 * COST_STEPS, first + 1
+        # List the words that may be stored before seeking any, so that the cache misses overlap.
+        hashed: uint32_t = HASH_START
         weight: cython.int = 0
+        count: cython.Py_ssize_t = 0
         for last in range(first, size):
             weight += places[last].weight if places[last].weight else SPACED_WEIGHT
             if weight > WORD_WEIGHT:
                 break
             for i in range(places[last].at, places[last + 1].at):
                 hashed = hash_step(hashed, run.data[i])
+            hashes[count], lasts[count] = hashed, last
+            count += may_store(model, hashed) | (count + place.weight == 0)
+        for k in range(count):
+            last = lasts[k]
             word = Span(run.data + place.at, places[last + 1].at - place.at)
-            entry = find_entry(model, word, hashed, work)
+            entry = find_entry(model, word, hashes[k], work)
             if entry < 0 and last == first and not place.weight:
                 entry = find_spelling(model, word, work)
             if entry >= 0:
@@ -253,14 +262,19 @@ def add_words(pieces: cython.pointer[Pieces], text: Span, sought: cython.bint) -
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def without_punctuation(chunk: Span) -> Span:
+def without_punctuation(chunk: Span, flags: cython.p_int) -> Span:
+    """Also gathers the characters' flags."""
     start: cython.Py_ssize_t = -1
     stop: cython.Py_ssize_t = 0
     at: cython.Py_ssize_t = 0
+    seen: cython.int = 0
     while at < chunk.size:
         before = at
-        if read_kind(chunk, cython.address(at)) <= SYMBOL:
+        record = character(read_point(chunk, cython.address(at)))
+        seen |= record.flags
+        if record.kind <= SYMBOL:
             start, stop = before if start < 0 else start, at
+    flags[0] = seen
     return Span(chunk.data + max(start, 0), stop - max(start, 0))
 
 
@@ -270,16 +284,21 @@ def without_punctuation(chunk: Span) -> Span:
 def split_chunk(pieces: cython.pointer[Pieces], token: Span, rule: cython.int) -> cython.void:
     """Replace the pieces with those of a token that is not stored."""
     pieces.size = 0
-    chunk = normal_token(pieces, token, False)
+    flags: cython.int = 0
+    inner = without_punctuation(token, cython.address(flags))
+    chunk = normal_token(pieces, token, False) if flags & UNSETTLED else token
     entry: cython.Py_ssize_t = (
         -1 if chunk.data == token.data else find_exact(pieces.model, chunk, pieces.work)
     )
     if entry >= 0 or rule == WORDS:
         add_piece(pieces, chunk, entry)
         return
-    inner = without_punctuation(chunk)
+    if chunk.data != token.data:
+        inner = without_punctuation(chunk, cython.address(flags))
     before: cython.Py_ssize_t = inner.data - chunk.data
-    add_words(pieces, Span(chunk.data, before), False)
+    marks: cython.bint = pieces.model.classifier.loss != 0
+    if marks:
+        add_words(pieces, Span(chunk.data, before), False)
     # The last point of an abbreviation such as U.S. belongs to it.
     pointed: cython.bint = before + inner.size < chunk.size and inner.data[inner.size] == 46
     if pointed and inner.size > 2 and inner.data[inner.size - 2] == 46:
@@ -287,8 +306,9 @@ def split_chunk(pieces: cython.pointer[Pieces], token: Span, rule: cython.int) -
     else:
         pointed = False
     if inner.size and not pointed and not add_if_stored(pieces, inner):
-        plain = normal_token(pieces, inner, True)
+        plain = normal_token(pieces, inner, True) if flags & FOLDS else inner
         if plain.data == inner.data or (plain.size and not add_if_stored(pieces, plain)):
             add_words(pieces, plain, True)
     before += inner.size + pointed
-    add_words(pieces, Span(chunk.data + before, chunk.size - before), False)
+    if marks:
+        add_words(pieces, Span(chunk.data + before, chunk.size - before), False)

@@ -4,16 +4,30 @@ import cython
 from cython.cimports.libc.string import memcmp
 
 from ftstore.kernels.arith import add_floats, clear, inverse_length
-from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, entry_word, find_group
+from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, entry_word, find_group, find_hashed
 from ftstore.kernels.pieces import Pieces, split_chunk
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sums import Sum, Watch, spend, spill, write_mean, write_word
-from ftstore.kernels.tokens import CHUNK_BYTES, WHITESPACE, WORDS, Cursor, Text, next_token, start_cursor
+from ftstore.kernels.tokens import (
+    AUTO,
+    CHUNK_BYTES,
+    WHITESPACE,
+    WORDS,
+    Cursor,
+    Text,
+    next_token,
+    start_cursor,
+)
 from ftstore.kernels.words import Span, hash_word
 
+# Decoded rows of common words. Half of a text's tokens are among a few hundred words, which most
+# models have first, so each place keeps the lowest entry that has fallen on it.
+KEPT_ROWS = cython.declare(cython.const[cython.int], 256)
+Kept = cython.struct(entries=cython.Py_ssize_t[256], weights=cython.float[256], rows=cython.p_float)
 # One call's way through its texts.
 Reading = cython.struct(
     rule=cython.int,
+    spells=cython.bint,  # a stored piece must be spelt as the model has it, not only found
     cursor=Cursor,
     ahead=Group,  # tokens by their characters alone, of which `taken` have been handed on
     taken=cython.Py_ssize_t,
@@ -23,6 +37,7 @@ Reading = cython.struct(
     given=cython.Py_ssize_t,
     totals=cython.p_double,  # (2, dim): for a text, and for a word in it
     watch=Watch,
+    kept=cython.pointer[Kept],  # NULL in a short call
     listed=cython.Py_ssize_t,  # tokens that came in lists
     phrases=cython.Py_ssize_t,  # those of them that are not stored, and are several words
     sentences=cython.Py_ssize_t,  # the phrases of three words or more
@@ -64,9 +79,12 @@ def fill_group(
     group.size, cursor.cut = 0, False
     while group.size < GROUP_WORDS and not cursor.cut and next_token(cursor):
         group.words[group.size], group.punctuation[group.size] = cursor.token, cursor.punctuation
+        group.hashes[group.size] = cursor.hashed
         group.size += 1
         effort += cursor.token.size + 4
-    if group.size:
+    if cursor.rule == AUTO:
+        find_hashed(model, group, work)
+    else:
         find_group(model, group, work)
     return spend(cython.address(reading.watch), effort)
 
@@ -113,7 +131,7 @@ def next_group(
         if reading.given < pieces.size:
             piece = pieces.items[reading.given]
             reading.given += 1
-            word = piece.word if piece.entry < 0 else entry_word(model, piece.entry, work)
+            word = entry_word(model, piece.entry, work) if piece.entry >= 0 and reading.spells else piece.word
             borrowed |= piece.entry < 0 and pieces.composed <= word.data < pieces.folded + 2 * CHUNK_BYTES
             group.words[size], group.entries[size] = word, piece.entry
             group.hashes[size] = hash_word(word) if model.classifier.loss else 0
@@ -161,17 +179,25 @@ def write_sentence(
     """The mean of the tokens' unit vectors, leaving out those that have none."""
     start_reading(model, reading, text)
     clear(out, model.dim)
-    rows, watch = Sum(out, reading.totals, 0, 4096, False), cython.address(reading.watch)
+    rows, watch, kept = Sum(out, reading.totals, 0, 4096, False), cython.address(reading.watch), reading.kept
     group = cython.declare(Group)
     while next_group(model, reading, cython.address(group), work):
         for i in range(group.size):
             entry = group.entries[i]
             weight: cython.float = 0
-            if (entry >= 0 and not work.counting) or (entry < 0 and model.composes):
-                write_word(model, entry, group.words[i], work.vector, reading.totals + model.dim, work, watch)
-                weight = inverse_length(work.vector, model.dim)
+            vector, place = work.vector, entry & (KEPT_ROWS - 1)
+            keeps: cython.bint = kept != cython.NULL and 0 <= entry <= kept.entries[place]
+            if keeps:
+                vector = kept.rows + place * model.dim
+            if keeps and entry == kept.entries[place]:
+                weight = kept.weights[place]
+            elif (entry >= 0 and not work.counting) or (entry < 0 and model.composes):
+                write_word(model, entry, group.words[i], vector, reading.totals + model.dim, work, watch)
+                weight = inverse_length(vector, model.dim)
+                if keeps:
+                    kept.entries[place], kept.weights[place] = entry, weight
             if weight != 0:
-                add_floats(out, work.vector, weight, model.dim)
+                add_floats(out, vector, weight, model.dim)
                 rows.count += 1
             work.known += entry >= 0
             work.composed += entry < 0 and weight != 0

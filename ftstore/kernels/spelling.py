@@ -1,18 +1,29 @@
 """How likely a stored word is, and the likeliest stored spelling of a word that is not stored."""
 
 import cython
-from cython.cimports.libc.math import log
-from cython.cimports.libc.string import memcmp, memcpy
+from cython.cimports.libc.stdint import uint32_t
+from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.characters import APOSTROPHE, CASED, flags_of, read_point, write_case, write_point
-from ftstore.kernels.compose import ModelView, find_entry, index_of_entry
+from ftstore.kernels.compose import ModelView, find_entry, index_of_entry, may_store
 from ftstore.kernels.rows import Work
-from ftstore.kernels.words import Span, hash_word
+from ftstore.kernels.words import Span, hash_step, hash_word
 
 LONGEST_RESPELLED = cython.declare(cython.const[cython.int], 96)  # bytes
-COST_STEPS = cython.declare(
-    cython.const[cython.int], 256
-)  # to a nat. Whole numbers add up to the same on every machine.
+# Costs are whole numbers, so that they add up to the same on every machine.
+COST_STEPS = cython.declare(cython.const[cython.int], 256)  # to a bit
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def bits_of(odds: cython.float) -> cython.int:
+    """The logarithm to base 2, in cost steps: a float's exponent, and a parabola through its fraction."""
+    pattern = cython.declare(uint32_t)
+    memcpy(cython.address(pattern), cython.address(odds), 4)
+    fraction: cython.int = pattern >> 15 & 255
+    return cython.cast(cython.int, pattern >> 15) - 127 * COST_STEPS + fraction * (256 - fraction) // 739
 
 
 @cython.cfunc
@@ -27,10 +38,10 @@ def word_cost(
     """Minus the logarithm of a stored word's frequency."""
     index, frequencies = index_of_entry(model, entry, work), cython.address(model.frequencies)
     if not 0 <= index < model.vocabulary.size:
-        return 4 * COST_STEPS  # a user added it so that it would be found
+        return 6 * COST_STEPS  # a user added it so that it would be found
     if frequencies.counts == cython.NULL:
         if frequencies.ranked:  # Zipf's law
-            return cython.cast(cython.int, COST_STEPS * log(12 * (index + 2.7)))
+            return bits_of(12 * index + 32)
         # The fewest words, and then the most even ones.
         return 10 * COST_STEPS + COST_STEPS // letters
     if frequencies.ends != cython.NULL:
@@ -46,7 +57,7 @@ def word_cost(
         if frequencies.wide
         else cython.cast(cython.p_uint, frequencies.counts)[index]
     )
-    return cython.cast(cython.int, COST_STEPS * log((frequencies.total + 1) / (count + 0.5)))
+    return bits_of((frequencies.total + 1) / (count + 0.5))
 
 
 @cython.cfunc
@@ -54,7 +65,8 @@ def word_cost(
 @cython.nogil
 @cython.exceptval(check=False)
 def find_exact(model: cython.pointer[ModelView], word: Span, work: cython.pointer[Work]) -> cython.Py_ssize_t:
-    return find_entry(model, word, hash_word(word), work)
+    hashed = hash_word(word)
+    return find_entry(model, word, hashed, work) if may_store(model, hashed) else -1
 
 
 @cython.cfunc
@@ -62,20 +74,47 @@ def find_exact(model: cython.pointer[ModelView], word: Span, work: cython.pointe
 @cython.exceptval(check=False)
 def find_case(model: cython.pointer[ModelView], word: Span, work: cython.pointer[Work]) -> cython.Py_ssize_t:
     """The commonest of the word in lower case, with a capital, and in capitals; or -1."""
-    spelled = cython.declare(cython.uchar[448])
+    spelled = cython.declare(cython.uchar[896])
+    small: cython.p_uchar = cython.address(spelled[4])
+    large: cython.p_uchar = cython.address(spelled[452])
+    at: cython.Py_ssize_t = 0
+    small_size: cython.Py_ssize_t = 0
+    large_size: cython.Py_ssize_t = 0
+    small_first: cython.Py_ssize_t = 0
+    large_first: cython.Py_ssize_t = 0
+    after_cased: cython.bint = False
+    while at < word.size:
+        start = at
+        small_size += write_case(
+            word, cython.address(at), False, cython.address(after_cased), small + small_size
+        )
+        large_size += write_case(
+            word, cython.address(start), True, cython.address(after_cased), large + large_size
+        )
+        if not small_first:
+            small_first, large_first = small_size, large_size
+    # All three are hashed before any is sought, so that their cache misses overlap.
+    forms = cython.declare(Span[3])
+    hashes = cython.declare(uint32_t[3])
+    forms[0], forms[2] = Span(small, small_size), Span(large, large_size)
+    forms[1] = Span(small + small_first - large_first, small_size - small_first + large_first)
+    hashes[0], hashes[1], hashes[2] = (
+        hash_word(forms[0]),
+        hash_word(Span(large, large_first)),
+        hash_word(forms[2]),
+    )
+    for i in range(small_first, small_size):
+        hashes[1] = hash_step(hashes[1], small[i])
+    likely: cython.int = (
+        may_store(model, hashes[0]) | may_store(model, hashes[1]) << 1 | may_store(model, hashes[2]) << 2
+    )
     best: cython.Py_ssize_t = -1
     for form in range(3):
-        at: cython.Py_ssize_t = 0
-        size: cython.Py_ssize_t = 0
-        after_cased: cython.bint = False
-        while at < word.size:
-            upper: cython.bint = form == 2 or (form == 1 and at == 0)
-            size += write_case(
-                word, cython.address(at), upper, cython.address(after_cased), cython.address(spelled[size])
-            )
-        if size == word.size and memcmp(spelled, word.data, size) == 0:
+        if not likely >> form & 1:
             continue
-        entry = find_exact(model, Span(cython.address(spelled[0]), size), work)
+        if form == 1:
+            memcpy(forms[1].data, large, large_first)
+        entry = find_entry(model, forms[form], hashes[form], work)
         if entry >= 0 and (best < 0 or word_cost(model, entry, 1, work) < word_cost(model, best, 1, work)):
             best = entry
     return best

@@ -1,9 +1,10 @@
 """Cutting a text into tokens by its characters alone."""
 
 import cython
+from cython.cimports.libc.stdint import uint32_t
 
 from ftstore.kernels.characters import DIGIT, DIGIT_JOINER, LETTER, MARK, SPACE, WORD_JOINER, read_kind
-from ftstore.kernels.words import Span
+from ftstore.kernels.words import HASH_START, Span, hash_step, hash_word
 
 # One text: a span to split, or spans that are its tokens. A missing text has neither.
 Text = cython.struct(
@@ -15,6 +16,7 @@ Cursor = cython.struct(
     rule=cython.int,
     nul_splits=cython.bint,
     token=Span,
+    hashed=uint32_t,  # of a chunk: hashing hides behind the search for its end
     punctuation=cython.bint,
     cut=cython.bint,  # the token is only the start of a run that has no white space
 )
@@ -76,25 +78,29 @@ def next_chunk(cursor: cython.pointer[Cursor]) -> cython.bint:
     text = cursor.text.spans[0]
     start: cython.Py_ssize_t = cursor.at
     at: cython.Py_ssize_t = cursor.at
-    kind: cython.int = SPACE
-    while kind == SPACE:
+    stop: cython.Py_ssize_t = cursor.at
+    while stop == start:
         if at >= text.size:
             return False
-        start = at
-        kind = read_kind(text, cython.address(at))
-    limit = min(text.size, start + CHUNK_BYTES - 4)
-    stop = at
-    while kind != SPACE:
-        while at < limit and 32 < text.data[at] < 127:
-            at += 1
-        stop = at
-        if at >= limit:
-            break
-        kind = read_kind(text, cython.address(at))
-    cursor.cut = kind != SPACE and stop < text.size
-    if cursor.cut:
-        stop = clean_cut(text, start + CHUNK_BYTES // 2, stop)
-    cursor.token, cursor.at = Span(text.data + start, stop - start), stop
+        start = stop = at
+        limit = min(text.size, start + CHUNK_BYTES - 4)
+        hashed: uint32_t = HASH_START
+        cursor.cut = False
+        while True:
+            while stop < limit and 32 < text.data[stop] < 127:
+                hashed = hash_step(hashed, text.data[stop])
+                stop += 1
+            at = stop
+            if read_kind(text, cython.address(at)) == SPACE:
+                break
+            if stop >= limit:
+                at = stop = clean_cut(text, start + CHUNK_BYTES // 2, stop)
+                hashed, cursor.cut = hash_word(Span(text.data + start, stop - start)), True
+                break
+            while stop < at:
+                hashed = hash_step(hashed, text.data[stop])
+                stop += 1
+    cursor.token, cursor.hashed, cursor.at = Span(text.data + start, stop - start), hashed, at
     return True
 
 
@@ -143,4 +149,6 @@ def next_token(cursor: cython.pointer[Cursor]) -> cython.bint:
 @cython.nogil
 @cython.exceptval(check=False)
 def start_cursor(text: Text, rule: cython.int, nul_splits: cython.bint) -> Cursor:
-    return Cursor(text, 0, rule if text.split else WHITESPACE, nul_splits, Span(cython.NULL, 0), False, False)
+    return Cursor(
+        text, 0, rule if text.split else WHITESPACE, nul_splits, Span(cython.NULL, 0), 0, False, False
+    )

@@ -101,6 +101,22 @@ def find_word(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def may_hold(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> cython.bint:
+    """False only for an absent word. It reads 16 slots without a branch, so a miss costs little."""
+    tag, at, mask = slot_tag(vocabulary, hashed), home_slot(vocabulary, hashed), ~vocabulary.index_mask
+    if at + 16 > vocabulary.slot_count:
+        return True
+    seen: uint32_t = 0
+    slots = vocabulary.slots + at
+    for k in range(16):
+        seen |= (slots[k] == 0) | (slots[k] & mask == tag) << 1
+    return seen != 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def likely_index(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> cython.Py_ssize_t:
     """The word in the hash's first slot if its tag fits, else word 0: a guess at what to fetch early."""
     slot = vocabulary.slots[home_slot(vocabulary, hashed)]
