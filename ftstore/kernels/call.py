@@ -93,7 +93,8 @@ class Call:
         for i in range(self.span_count):
             size += self.spans[i].size
         if size >= 8192 and dim <= 1024:
-            self.kept.rows = cython.cast(cython.p_float, self.reserve(4 * KEPT_ROWS * dim))
+            block = cython.cast(cython.size_t, self.reserve(4 * KEPT_ROWS * (dim + 15) + 64))
+            self.kept.rows = cython.cast(cython.p_float, (block + 63) & ~cython.cast(cython.size_t, 63))
             for i in range(KEPT_ROWS):
                 self.kept.entries[i] = 8193 + i  # none that falls here; a rarer word is not worth a place
             self.reading.kept = cython.address(self.kept)

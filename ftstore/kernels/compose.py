@@ -6,7 +6,17 @@ from cython.cimports.libc.stdint import int32_t, uint32_t
 from ftstore.kernels.arith import clear, multiply
 from ftstore.kernels.buckets import NgramsView, add_ngrams
 from ftstore.kernels.rows import TableView, Work, add_row, record_of, settle, tier_of, touch
-from ftstore.kernels.words import Span, VocabularyView, find_word, hash_word, likely_index, may_hold, word_at
+from ftstore.kernels.words import (
+    ABSENT,
+    UNSURE,
+    Span,
+    VocabularyView,
+    find_word,
+    guess_word,
+    hash_word,
+    likely_index,
+    word_at,
+)
 
 ClassifierView = cython.struct(
     loss=cython.int,  # 0: the model is no classifier
@@ -73,9 +83,10 @@ def find_entry(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def may_store(model: cython.pointer[ModelView], hashed: uint32_t) -> cython.bint:
-    own: cython.bint = model.own_vocabulary.size and may_hold(cython.address(model.own_vocabulary), hashed)
-    return may_hold(cython.address(model.vocabulary), hashed) | own
+def guess_entry(model: cython.pointer[ModelView], hashed: uint32_t) -> cython.Py_ssize_t:
+    if model.own_vocabulary.size and guess_word(cython.address(model.own_vocabulary), hashed) != ABSENT:
+        return UNSURE
+    return guess_word(cython.address(model.vocabulary), hashed)
 
 
 @cython.cfunc

@@ -22,11 +22,11 @@ from ftstore.kernels.characters import (
     read_kind,
     read_point,
 )
-from ftstore.kernels.compose import ModelView, find_entry, may_store
+from ftstore.kernels.compose import ModelView, entry_word, find_entry, guess_entry
 from ftstore.kernels.rows import Work
 from ftstore.kernels.spelling import COST_STEPS, find_exact, find_spelling, word_cost
 from ftstore.kernels.tokens import CHUNK_BYTES, WORDS, Text, next_word, start_cursor
-from ftstore.kernels.words import HASH_START, Span, hash_step
+from ftstore.kernels.words import ABSENT, HASH_START, Span, hash_step
 
 Piece = cython.struct(word=Span, entry=cython.Py_ssize_t)
 # A place between two letters, with the cheapest way to split the text from there on.
@@ -40,6 +40,7 @@ Pieces = cython.struct(
     model=cython.pointer[ModelView],
     work=cython.pointer[Work],
     size=cython.Py_ssize_t,
+    flags=cython.int,  # of the chunk's characters
     items=Piece[2048],
     places=Place[2049],
     points=cython.int[4096],
@@ -119,15 +120,17 @@ def list_places(pieces: cython.pointer[Pieces], run: Span) -> cython.Py_ssize_t:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def add_unspaced(pieces: cython.pointer[Pieces], run: Span) -> cython.void:
-    """Split a run into the stored words whose frequencies have the greatest product."""
-    model, work, size = pieces.model, pieces.work, list_places(pieces, run)
+def plan_split(
+    pieces: cython.pointer[Pieces], run: Span, size: cython.Py_ssize_t, exact: cython.bint
+) -> cython.void:
+    """Find each place's cheapest way on. Unless `exact`, a word counts as stored if its hash's tag fits."""
+    model, work = pieces.model, pieces.work
     places: cython.pointer[Place] = pieces.places
     hashes = cython.declare(uint32_t[25])
     lasts = cython.declare(cython.Py_ssize_t[25])
+    guesses = cython.declare(cython.Py_ssize_t[25])
     for first in range(size - 1, -1, -1):
         place = places + first
-        place.cost, place.next = places[first + 1].cost + 70 * COST_STEPS, first + 1
         # List the words that may be stored before seeking any, so that the cache misses overlap.
         hashed: uint32_t = HASH_START
         weight: cython.int = 0
@@ -138,18 +141,50 @@ def add_unspaced(pieces: cython.pointer[Pieces], run: Span) -> cython.void:
                 break
             for i in range(places[last].at, places[last + 1].at):
                 hashed = hash_step(hashed, run.data[i])
-            hashes[count], lasts[count] = hashed, last
-            count += may_store(model, hashed) | (count + place.weight == 0)
+            hashes[count], lasts[count], guesses[count] = hashed, last, guess_entry(model, hashed)
+            count += (guesses[count] != ABSENT) | (count + place.weight == 0)
+        place.cost, place.next, place.entry = places[first + 1].cost + 70 * COST_STEPS, first + 1, -1
         for k in range(count):
-            last = lasts[k]
+            last, entry = lasts[k], guesses[k]
             word = Span(run.data + place.at, places[last + 1].at - place.at)
-            entry = find_entry(model, word, hashes[k], work)
-            if entry < 0 and last == first and not place.weight:
+            if last == first and not place.weight:
                 entry = find_spelling(model, word, work)
+            elif exact or entry < 0:
+                entry = find_entry(model, word, hashes[k], work)
             if entry >= 0:
-                cost = places[last + 1].cost + word_cost(model, entry, last + 1 - first, work)
+                cost: cython.int = places[last + 1].cost + word_cost(model, entry, last + 1 - first, work)
                 if cost <= place.cost:
                     place.cost, place.next, place.entry = cost, last + 1, entry
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def is_plan_stored(pieces: cython.pointer[Pieces], run: Span) -> cython.bint:
+    place: cython.pointer[Place] = pieces.places
+    right: cython.bint = True
+    while place.at < run.size:
+        after: cython.pointer[Place] = cython.address(pieces.places[place.next])
+        if place.entry >= 0 and (place.weight or after > place + 1):
+            word = entry_word(pieces.model, place.entry, pieces.work)
+            right &= (
+                word.size == after.at - place.at and memcmp(word.data, run.data + place.at, word.size) == 0
+            )
+        place = after
+    return right
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_unspaced(pieces: cython.pointer[Pieces], run: Span) -> cython.void:
+    """Split a run into the stored words whose frequencies have the greatest product."""
+    size = list_places(pieces, run)
+    # Reading a word costs two more cache misses than guessing at it, so only the chosen ones are read.
+    plan_split(pieces, run, size, False)
+    if not is_plan_stored(pieces, run):
+        plan_split(pieces, run, size, True)
+    places: cython.pointer[Place] = pieces.places
     place = places
     while place.at < run.size:
         after = places + place.next
@@ -164,7 +199,7 @@ def add_unspaced(pieces: cython.pointer[Pieces], run: Span) -> cython.void:
 @cython.nogil
 @cython.exceptval(check=False)
 def add_unknown(pieces: cython.pointer[Pieces], part: Span) -> cython.void:
-    if flags_of(part) & UNSPACED:
+    if pieces.flags & (UNSPACED | FOLDS) and flags_of(part) & UNSPACED:
         add_unspaced(pieces, part)
     else:
         add_piece(pieces, part, -1)
@@ -295,6 +330,7 @@ def split_chunk(pieces: cython.pointer[Pieces], token: Span, rule: cython.int) -
         return
     if chunk.data != token.data:
         inner = without_punctuation(chunk, cython.address(flags))
+    pieces.flags = flags
     before: cython.Py_ssize_t = inner.data - chunk.data
     marks: cython.bint = pieces.model.classifier.loss != 0
     if marks:

@@ -188,7 +188,7 @@ def write_sentence(
             vector, place = work.vector, entry & (KEPT_ROWS - 1)
             keeps: cython.bint = kept != cython.NULL and 0 <= entry <= kept.entries[place]
             if keeps:
-                vector = kept.rows + place * model.dim
+                vector = kept.rows + place * ((model.dim + 15) & ~15)
             if keeps and entry == kept.entries[place]:
                 weight = kept.weights[place]
             elif (entry >= 0 and not work.counting) or (entry < 0 and model.composes):

@@ -5,9 +5,9 @@ from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.characters import APOSTROPHE, CASED, flags_of, read_point, write_case, write_point
-from ftstore.kernels.compose import ModelView, find_entry, index_of_entry, may_store
+from ftstore.kernels.compose import ModelView, find_entry, guess_entry, index_of_entry
 from ftstore.kernels.rows import Work
-from ftstore.kernels.words import Span, hash_step, hash_word
+from ftstore.kernels.words import ABSENT, Span, hash_step, hash_word
 
 LONGEST_RESPELLED = cython.declare(cython.const[cython.int], 96)  # bytes
 # Costs are whole numbers, so that they add up to the same on every machine.
@@ -27,6 +27,7 @@ def bits_of(odds: cython.float) -> cython.int:
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def word_cost(
@@ -36,7 +37,8 @@ def word_cost(
     work: cython.pointer[Work],
 ) -> cython.int:
     """Minus the logarithm of a stored word's frequency."""
-    index, frequencies = index_of_entry(model, entry, work), cython.address(model.frequencies)
+    index = entry if entry < model.size else index_of_entry(model, entry, work)
+    frequencies = cython.address(model.frequencies)
     if not 0 <= index < model.vocabulary.size:
         return 6 * COST_STEPS  # a user added it so that it would be found
     if frequencies.counts == cython.NULL:
@@ -65,8 +67,7 @@ def word_cost(
 @cython.nogil
 @cython.exceptval(check=False)
 def find_exact(model: cython.pointer[ModelView], word: Span, work: cython.pointer[Work]) -> cython.Py_ssize_t:
-    hashed = hash_word(word)
-    return find_entry(model, word, hashed, work) if may_store(model, hashed) else -1
+    return find_entry(model, word, hash_word(word), work)
 
 
 @cython.cfunc
@@ -105,9 +106,9 @@ def find_case(model: cython.pointer[ModelView], word: Span, work: cython.pointer
     )
     for i in range(small_first, small_size):
         hashes[1] = hash_step(hashes[1], small[i])
-    likely: cython.int = (
-        may_store(model, hashes[0]) | may_store(model, hashes[1]) << 1 | may_store(model, hashes[2]) << 2
-    )
+    likely: cython.int = 0
+    for form in range(3):
+        likely |= (guess_entry(model, hashes[form]) != ABSENT) << form
     best: cython.Py_ssize_t = -1
     for form in range(3):
         if not likely >> form & 1:

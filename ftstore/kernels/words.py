@@ -18,6 +18,8 @@ VocabularyView = cython.struct(
 )
 
 HASH_START = cython.declare(cython.const[uint32_t], 2166136261)
+ABSENT = cython.declare(cython.const[cython.int], -1)
+UNSURE = cython.declare(cython.const[cython.int], -2)
 GOLDEN = cython.declare(cython.const[uint64_t], 0x61C8864680B583EB)
 
 
@@ -101,16 +103,19 @@ def find_word(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def may_hold(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> cython.bint:
-    """False only for an absent word. It reads 16 slots without a branch, so a miss costs little."""
-    tag, at, mask = slot_tag(vocabulary, hashed), home_slot(vocabulary, hashed), ~vocabulary.index_mask
-    if at + 16 > vocabulary.slot_count:
-        return True
-    seen: uint32_t = 0
+def guess_word(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> cython.Py_ssize_t:
+    """A look at the slots alone, without branches: ABSENT, UNSURE, or the first word whose tag fits."""
+    tag, at = slot_tag(vocabulary, hashed), home_slot(vocabulary, hashed)
+    if at + 32 > vocabulary.slot_count:
+        return UNSURE
+    first: uint32_t = 0xFFFFFFFF
+    lowest: uint32_t = 0xFFFFFFFF
     slots = vocabulary.slots + at
-    for k in range(16):
-        seen |= (slots[k] == 0) | (slots[k] & mask == tag) << 1
-    return seen != 1
+    for k in range(32):
+        first = min(first, (slots[k] ^ tag) - cython.cast(uint32_t, 1))
+        lowest = min(lowest, slots[k])
+    missing: cython.Py_ssize_t = ABSENT - (lowest != 0)
+    return cython.cast(cython.Py_ssize_t, first) if first < vocabulary.size else missing
 
 
 @cython.cfunc
