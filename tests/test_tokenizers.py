@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 from fasttext_files import random_rows
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import ftstore
+from ftstore import kernels
 from ftstore.tokenizers import tokenize
 
 
@@ -31,7 +34,34 @@ def test_words_splits_off_punctuation_in_any_script(text, tokens):
 )
 def test_words_loses_no_character(text):
     expected = text if isinstance(text, str) else text.decode("utf-8", "surrogateescape")
-    assert "".join(tokenize([text], "words")[0]) == expected.replace("\ufeff", "")
+    found = "".join(tokenize([text], "words")[0])
+    assert unicodedata.normalize("NFD", found) == unicodedata.normalize("NFD", expected)
+
+
+def test_the_character_table_is_newer_than_some_pythons():
+    assert tokenize(["love\U0001fa77you"], "words") == [["love", "\U0001fa77", "you"]]
+    assert tokenize(["\ua7cb\U00010d50"], "whitespace", lower=True) == [["\u0264\U00010d70"]]
+
+
+def test_every_character_is_lowered_and_composed_as_python_does():
+    known = [c for c in map(chr, range(33, 0x30000)) if unicodedata.category(c) not in ("Cn", "Cs")]
+    assert tokenize([known], None, lower=True) == [[character.lower() for character in known]]
+    for text in (" ".join(known), unicodedata.normalize("NFD", " ".join(known))):
+        assert kernels.composed(text) == unicodedata.normalize("NFC", text)
+
+
+@given(
+    st.text(
+        "ΣσΑİa.'1 \xad\u0301\u0323\u0328\u0344\u0f73e\u1100\u1161\u11a8가\u0b47\u0b3e\0\udcff", max_size=20
+    )
+)
+def test_context_is_lowered_and_composed_as_python_does(text):
+    assert tokenize([[text]], None, lower=True) == [[text.lower()]]
+    assert kernels.composed(text) == unicodedata.normalize("NFC", text)
+
+
+def test_auto_without_a_model_normalises_and_splits_as_words():
+    assert tokenize(["Ｃafe\u0301,\xa0ﬁ\xadne don't"], "auto") == [["Café", ",", "fine", "don't"]]
 
 
 def test_raw_text_finds_the_words(lee_lossless):

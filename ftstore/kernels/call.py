@@ -10,7 +10,7 @@ from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.stdlib import free, malloc, realloc
 
 from ftstore.kernels.binding import decode, encode, view_bytes
-from ftstore.kernels.characters import load_characters, normal_form, write_case
+from ftstore.kernels.characters import UNSETTLED, flags_of, load_characters, normal_form, write_case
 from ftstore.kernels.pieces import Pieces, normal_token
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import KEPT_ROWS, Kept, Reading
@@ -153,6 +153,8 @@ def composed(text: Any) -> str:
     load_characters()
     data = encode(text)
     span = Span(data, len(data))
+    if not flags_of(span) & UNSETTLED:
+        return decode(span)
     call: Call = Call.__new__(Call)
     room = 3 * span.size + 4
     points = cython.cast(cython.p_int, call.reserve(8 * span.size + room))

@@ -24,7 +24,7 @@ from ftstore.kernels.characters import (
 )
 from ftstore.kernels.compose import ModelView, entry_word, find_entry, guess_entry
 from ftstore.kernels.rows import Work
-from ftstore.kernels.spelling import COST_STEPS, find_exact, find_spelling, word_cost
+from ftstore.kernels.spelling import COST_STEPS, find_exact, find_respelled, find_spelling, word_cost
 from ftstore.kernels.tokens import CHUNK_BYTES, WORDS, Text, next_word, start_cursor
 from ftstore.kernels.words import ABSENT, HASH_START, Span, hash_step
 
@@ -341,7 +341,13 @@ def split_chunk(pieces: cython.pointer[Pieces], token: Span, rule: cython.int) -
         pointed = add_if_stored(pieces, Span(inner.data, inner.size + 1))
     else:
         pointed = False
-    if inner.size and not pointed and not add_if_stored(pieces, inner):
+    if inner.size and not pointed and inner.size < chunk.size:
+        entry = find_exact(pieces.model, inner, pieces.work)
+    if inner.size and not pointed and entry < 0:
+        entry = find_respelled(pieces.model, inner, flags, pieces.work)
+    if entry >= 0:
+        add_piece(pieces, inner, entry)
+    elif inner.size and not pointed:
         plain = normal_token(pieces, inner, True) if flags & FOLDS else inner
         if plain.data == inner.data or (plain.size and not add_if_stored(pieces, plain)):
             add_words(pieces, plain, True)

@@ -144,11 +144,21 @@ def swap_apostrophes(word: Span, out: cython.p_uchar) -> Span:
 def find_spelling(
     model: cython.pointer[ModelView], word: Span, work: cython.pointer[Work]
 ) -> cython.Py_ssize_t:
-    """The entry of the word as it is, with the other kind of apostrophe, or in another case; or < 0."""
     entry = find_exact(model, word, work)
-    if entry >= 0 or word.size > LONGEST_RESPELLED:
-        return entry
-    flags, swapped = flags_of(word), word
+    return entry if entry >= 0 else find_respelled(model, word, flags_of(word), work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def find_respelled(
+    model: cython.pointer[ModelView], word: Span, flags: cython.int, work: cython.pointer[Work]
+) -> cython.Py_ssize_t:
+    """The entry of the word with the other kind of apostrophe, or in another case; or < 0."""
+    if word.size > LONGEST_RESPELLED:
+        return -1
+    entry: cython.Py_ssize_t = -1
+    swapped = word
     spelled = cython.declare(cython.uchar[288])
     if flags & APOSTROPHE:
         swapped = swap_apostrophes(word, spelled)
