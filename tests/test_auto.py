@@ -97,7 +97,7 @@ def model(tmp_path_factory):
         ("ﬁne Druck\xader ＮＡＳＡ ｶﾞｽ", "fine Drucker NASA ガス"),
         ("love🩷you $2024 ☃", "love 🩷 you $ 2024"),
         ("我们喜欢北京大学。", "我们 喜欢 北京大学"),
-        ("2024年我们喜欢T恤，IPHONE中华人民共和国", "2024 年 我们 喜欢 T恤 iPhone 中华人民共和国"),
+        ("2024年我们喜欢T恤，nasa中华人民共和国", "2024 年 我们 喜欢 T恤 NASA 中华人民共和国"),
         ("我们魑魅喜欢abc", "我们 魑魅 喜欢 abc"),
         ("東京に行くコンピューター", "東京 に 行く コンピューター"),
         ("ฉันรักน้ำภาษาไทย", "ฉัน รัก น้ำ ภาษาไทย"),
@@ -129,11 +129,11 @@ def test_counts_or_ranks_settle_a_split(tmp_path):
 
 
 def test_an_alphabetical_order_is_no_rank(tmp_path):
-    # Were it one, 一 would pass for the commonest word, and 一定 for a rare one.
+    # Were it one, 一 would pass for the commonest word.
     words = sorted(
-        ["一", "一一", "一龙", "龙", "龙龙", "一一龙", *(chr(0x4E01 + n) * 2 for n in range(2000))]
+        ["一", "一一", "一龙", "龙龙", "龙龙龙", *(chr(0x4E01 + n) * 2 for n in range(2000))]
     )
-    assert build(tmp_path, words).tokenize("一一龙龙") == ["一一", "龙龙"]
+    assert build(tmp_path, words).tokenize("一龙龙龙") == ["一龙", "龙龙"]
     ranked = [f"{number * 7919 % 10 ** len(str(number))}x" for number in range(20_000)]
     shuffled = [ranked[number * 7919 % 20_000] for number in range(20_000)]
     orders = ranked, sorted(ranked), sorted(ranked, reverse=True), shuffled
