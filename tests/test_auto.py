@@ -4,7 +4,7 @@ import pytest
 from fasttext_files import random_rows
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import ftstore
 from ftstore.frequencies import is_ranked
@@ -119,6 +119,12 @@ def test_accents_and_spaces_are_normalised(model, tokenizer):
     assert not model.embed("A\u0308rger\xa0Hilfe", tokenizer="whitespace").any()
 
 
+@pytest.mark.parametrize("tokenizer", ["auto", "words"])
+def test_a_decomposed_word_is_used_only_if_it_alone_is_stored(tmp_path, tokenizer):
+    model = build(tmp_path, ["e\u0301te\u0301", "été", "a\u0300"])
+    assert model.tokenize("e\u0301te\u0301 a\u0300", tokenizer=tokenizer) == ["été", "a\u0300"]
+
+
 def test_counts_or_ranks_settle_a_split(tmp_path):
     life, student = ["研究", "生命"], ["研究生", "命"]
     filler = [f"w{number * 37 % 100}" for number in range(100)]
@@ -130,9 +136,7 @@ def test_counts_or_ranks_settle_a_split(tmp_path):
 
 def test_an_alphabetical_order_is_no_rank(tmp_path):
     # Were it one, 一 would pass for the commonest word.
-    words = sorted(
-        ["一", "一一", "一龙", "龙龙", "龙龙龙", *(chr(0x4E01 + n) * 2 for n in range(2000))]
-    )
+    words = sorted(["一", "一一", "一龙", "龙龙", "龙龙龙", *(chr(0x4E01 + n) * 2 for n in range(2000))])
     assert build(tmp_path, words).tokenize("一龙龙龙") == ["一龙", "龙龙"]
     ranked = [f"{number * 7919 % 10 ** len(str(number))}x" for number in range(20_000)]
     shuffled = [ranked[number * 7919 % 20_000] for number in range(20_000)]
@@ -178,7 +182,7 @@ def test_a_long_run_is_not_cut_inside_a_word(model, tokens):
     "unit", ["a", "'", "a'", "l'", "\u0301", "a\u0323\u0301", "北", "ﬃ", "\u0f73", "Σ.", "\udcff"]
 )
 def test_a_megabyte_without_a_space_ends(model, unit):
-    assert_allclose(model.embed(unit * 300_000 + " Hilfe", lower=True)[0], 0, atol=1)
+    assert model.tokenize(unit * 300_000 + " Hilfe", lower=True)[-1] == "Hilfe"
 
 
 @given(

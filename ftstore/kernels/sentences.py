@@ -4,9 +4,11 @@ import cython
 from cython.cimports.libc.string import memcmp
 
 from ftstore.kernels.arith import add_floats, clear, inverse_length
+from ftstore.kernels.characters import UNSETTLED, flags_of, normal_form
 from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, entry_word, find_group, find_hashed
 from ftstore.kernels.pieces import Pieces, split_chunk
 from ftstore.kernels.rows import Work
+from ftstore.kernels.spelling import find_exact
 from ftstore.kernels.sums import Sum, Watch, spend, spill, write_mean, write_word
 from ftstore.kernels.tokens import (
     AUTO,
@@ -92,6 +94,31 @@ def fill_group(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def prefer_composed(
+    model: cython.pointer[ModelView],
+    group: cython.pointer[Group],
+    pieces: cython.pointer[Pieces],
+    work: cython.pointer[Work],
+) -> cython.void:
+    """Models of web text store many words with decomposed accents too, as rare words with poor vectors."""
+    start, last = group.words[0].data, group.words[group.size - 1]
+    suspect: cython.uchar = 0
+    for i in range(last.data + last.size - start):
+        # NFC changes nothing below U+0300, nor in Cyrillic.
+        suspect |= (start[i] >= 0xCC) & (start[i] & 0xFE != 0xD0)
+    spelled = cython.declare(cython.uchar[512])
+    for i in range(group.size if suspect else 0):
+        word = group.words[i]
+        if group.entries[i] >= 0 and word.size <= 256 and flags_of(word) & UNSETTLED:
+            entry = find_exact(model, normal_form(word, False, pieces.points, spelled, 512), work)
+            if entry >= 0:
+                group.entries[i], group.words[i] = entry, entry_word(model, entry, work)
+                group.hashes[i] = hash_word(group.words[i])
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def take_back(reading: cython.pointer[Reading], chunk: Span) -> cython.void:
     """A cut may have fallen inside a word, so the pieces near it are read again with what follows."""
     pieces = reading.pieces
@@ -142,6 +169,7 @@ def next_group(
             reading.taken = 0
             if not ahead.size:
                 break
+            prefer_composed(model, ahead, pieces, work)
         at = reading.taken
         word = ahead.words[at]
         if ahead.entries[at] >= 0 or (model.classifier.loss and has_label_prefix(word)):
