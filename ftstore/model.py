@@ -183,8 +183,12 @@ class Model(kernels.Reader):
     ) -> list[R]:
         sample = texts[:: len(texts) // 16 + 1]
         length = 1 + sum(len(text) for text in sample if hasattr(text, "__len__")) // max(1, len(sample))
-        chunks = parallel.slices(len(texts), max(1, min(_CHUNK_TEXTS, _CHUNK_CHARACTERS // length)))
         threads = parallel.thread_count(threads)
+        # A longer chunk decodes the common words less often, so take it if every thread still gets several.
+        characters = _CHUNK_CHARACTERS * max(
+            1, min(4, len(texts) * length // (4 * threads * _CHUNK_CHARACTERS))
+        )
+        chunks = parallel.slices(len(texts), max(1, min(_CHUNK_TEXTS, characters // length)))
 
         def share(chunk: slice) -> R:
             try:

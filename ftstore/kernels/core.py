@@ -139,7 +139,7 @@ class Core:
         self.check_files()
         call: Call = Call.__new__(Call)
         call.block = malloc(
-            4 * (2 * self.scratch_floats + self.coefficient_floats) + 16 * self.view.dim + 128
+            4 * (3 * self.scratch_floats + self.coefficient_floats) + 16 * self.view.dim + 128
         )
         if call.block == cython.NULL:
             raise MemoryError
@@ -147,7 +147,8 @@ class Core:
         call.reading.totals = cython.cast(cython.p_double, aligned)
         call.work.vector = cython.cast(cython.p_float, call.reading.totals + ((2 * self.view.dim + 7) & ~7))
         call.work.gathered = cython.cast(cython.p_uchar, call.work.vector + self.scratch_floats)
-        call.work.coefficients = call.work.vector + 2 * self.scratch_floats
+        call.reading.summed = call.work.vector + 2 * self.scratch_floats
+        call.work.coefficients = call.work.vector + 3 * self.scratch_floats
         memset(call.work.coefficients, 0, 4 * self.coefficient_floats)
         return call
 

@@ -1,7 +1,7 @@
 """A text's tokens as the model finds them, and fastText's sentence rule for unsupervised models."""
 
 import cython
-from cython.cimports.libc.string import memcmp
+from cython.cimports.libc.string import memcmp, memcpy
 
 from ftstore.kernels.arith import add_floats, clear, inverse_length
 from ftstore.kernels.characters import UNSETTLED, flags_of, normal_form
@@ -24,8 +24,8 @@ from ftstore.kernels.words import Span, hash_word
 
 # Decoded rows of common words. Half of a text's tokens are among a few hundred words, which most
 # models have first, so each place keeps the lowest entry that has fallen on it.
-KEPT_ROWS = cython.declare(cython.const[cython.int], 256)
-Kept = cython.struct(entries=cython.Py_ssize_t[256], weights=cython.float[256], rows=cython.p_float)
+KEPT_ROWS = cython.declare(cython.const[cython.int], 512)
+Kept = cython.struct(entries=cython.Py_ssize_t[512], weights=cython.float[512], rows=cython.p_float)
 # One call's way through its texts.
 Reading = cython.struct(
     rule=cython.int,
@@ -38,6 +38,7 @@ Reading = cython.struct(
     ],  # those of the last token that was not stored, of which `given` have been handed on
     given=cython.Py_ssize_t,
     totals=cython.p_double,  # (2, dim): for a text, and for a word in it
+    summed=cython.p_float,  # (dim,): aligned, which a row of the output is not
     watch=Watch,
     kept=cython.pointer[Kept],  # NULL in a short call
     listed=cython.Py_ssize_t,  # tokens that came in lists
@@ -206,8 +207,12 @@ def write_sentence(
 ) -> cython.int:
     """The mean of the tokens' unit vectors, leaving out those that have none."""
     start_reading(model, reading, text)
-    clear(out, model.dim)
-    rows, watch, kept = Sum(out, reading.totals, 0, 4096, False), cython.address(reading.watch), reading.kept
+    clear(reading.summed, model.dim)
+    rows, watch, kept = (
+        Sum(reading.summed, reading.totals, 0, 4096, False),
+        cython.address(reading.watch),
+        reading.kept,
+    )
     group = cython.declare(Group)
     while next_group(model, reading, cython.address(group), work):
         for i in range(group.size):
@@ -225,7 +230,7 @@ def write_sentence(
                 if keeps:
                     kept.entries[place], kept.weights[place] = entry, weight
             if weight != 0:
-                add_floats(out, vector, weight, model.dim)
+                add_floats(rows.out, vector, weight, model.dim)
                 rows.count += 1
             work.known += entry >= 0
             work.composed += entry < 0 and weight != 0
@@ -233,4 +238,5 @@ def write_sentence(
         if rows.count >= rows.limit:
             spill(model, cython.address(rows), work)
     write_mean(model, cython.address(rows), work)
+    memcpy(out, rows.out, 4 * model.dim)
     return 0
