@@ -246,18 +246,25 @@ class Model(kernels.Reader):
                 texts if one else items, tokenizer=tokenizer, lower=lower, normalize=normalize
             )
             return out
-        rows, tally = out, kernels.Tally()
+        rows, monitor = out, self._monitor
         if one:
-            core.embed(*split.arguments(items), normalize, rows, None, tally)
-        else:
-            self._in_chunks(
-                lambda at: core.embed(*split.arguments(items[at]), normalize, rows[at], None, tally),
-                items,
-                split,
-                threads,
-                tally,
-            )
-        self._monitor.check_lost(tally.tokens, tally.lost)
+            # Counted straight into the total: a tally of its own would slow a short text by a fifth.
+            total = monitor.total
+            tokens, lost = total.tokens, total.lost
+            core.embed(*split.arguments(items), normalize, rows, None, total)
+            if total.lost > lost:
+                monitor.check_lost(total.tokens - tokens, total.lost - lost)
+            return out
+        tally = kernels.Tally()
+        self._in_chunks(
+            lambda at: core.embed(*split.arguments(items[at]), normalize, rows[at], None, tally),
+            items,
+            split,
+            threads,
+            tally,
+        )
+        if monitor.add(tally.tokens, tally.lost):
+            monitor.check_lost(tally.tokens, tally.lost)
         return out
 
     def coverage(

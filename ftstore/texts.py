@@ -49,16 +49,19 @@ class Monitor:
     """Gives each warning once for a model."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.tokens, self.lost = name, 0, 0
+        self.name, self.total = name, kernels.Tally()
         self.warned_of_lost = self.warned_of_phrases = False
 
+    def add(self, tokens: int, lost: int) -> bool:
+        """Count a call, and say whether it lost anything."""
+        self.total.tokens += tokens
+        self.total.lost += lost
+        return lost > 0
+
     def check_lost(self, tokens: int, lost: int) -> None:
-        """One unknown word means little after many known ones, so small calls are judged together."""
-        self.tokens += tokens
-        self.lost += lost
-        if self.warned_of_lost or not lost:
-            return
-        if 2 * self.lost > self.tokens or (lost >= 8 and 3 * lost > tokens):
+        """Judge a call that `total` includes. One unknown word means little after many known ones."""
+        many = 2 * self.total.lost > self.total.tokens or (lost >= 8 and 3 * lost > tokens)
+        if many and not self.warned_of_lost:
             self.warned_of_lost = True
             self._warn(
                 f"{lost:,} of {tokens:,} tokens had no vector; compare the texts with the model's words, "

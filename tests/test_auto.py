@@ -2,6 +2,7 @@
 
 import pytest
 from fasttext_files import random_rows
+from gensim.test.utils import datapath
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -165,6 +166,13 @@ def test_unknown_pieces_are_composed(lee_lossless):
     text, tokens = "FIRE, ze\u0301bra qu\u0308ux-ﬁzz " * 300, ["fire", "zébra", "qüux", "fizz"] * 300
     assert model.coverage(text, tokenizer="auto") == (0.25, 0.75, 0, 1200)
     assert_array_equal(model.embed(text, tokenizer="auto"), model.embed([tokens])[0])
+
+
+def test_a_long_call_gives_the_bits_of_short_ones(lee_small):
+    with open(datapath("lee_background.cor"), encoding="utf-8") as corpus:
+        model, texts = ftstore.open(lee_small), corpus.read()[:60_000].replace("fi", "ﬁ").split(". ")
+    singly = [model.embed(text, tokenizer="auto") for text in texts]
+    assert_array_equal(model.embed(texts, tokenizer="auto"), singly)
 
 
 def test_a_classifier_splits_when_asked(classifier_lossless):

@@ -46,5 +46,7 @@ def _word_vectors(model: Model, cells: list[Any]) -> np.ndarray:
     vectors = model._lookup(words)[0]
     blank = [not word for word in words]
     vectors[blank] = 0
-    model._monitor.check_lost(len(words) - sum(blank), int((~vectors.any(axis=1)).sum()) - sum(blank))
+    tokens, lost = len(words) - sum(blank), int((~vectors.any(axis=1)).sum()) - sum(blank)
+    if model._monitor.add(tokens, lost):
+        model._monitor.check_lost(tokens, lost)
     return vectors

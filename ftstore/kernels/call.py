@@ -39,7 +39,6 @@ class Call:
 
     work: Work
     reading: Reading
-    kept: Kept
     block: cython.p_void
     spans: cython.pointer[Span]
     span_count: cython.Py_ssize_t
@@ -93,11 +92,14 @@ class Call:
         for i in range(self.span_count):
             size += self.spans[i].size
         if size >= 8192 and dim <= 1024:
-            block = cython.cast(cython.size_t, self.reserve(4 * KEPT_ROWS * (dim + 15) + 64))
-            self.kept.rows = cython.cast(cython.p_float, (block + 63) & ~cython.cast(cython.size_t, 63))
+            kept = cython.cast(
+                cython.pointer[Kept], self.reserve(cython.sizeof(Kept) + 4 * KEPT_ROWS * (dim + 15) + 64)
+            )
+            aligned = (cython.cast(cython.size_t, kept + 1) + 63) & ~cython.cast(cython.size_t, 63)
+            kept.rows, self.reading.kept = cython.cast(cython.p_float, aligned), kept
             for i in range(KEPT_ROWS):
-                self.kept.entries[i] = 8193 + i  # none that falls here; a rarer word is not worth a place
-            self.reading.kept = cython.address(self.kept)
+                kept.entries[i] = 8193 + i  # none that falls here; a rarer word is not worth a place
+                kept.recent[i].token.size = 0
 
     @cython.cfunc
     def add_texts(self, texts: tuple, lower: cython.bint) -> cython.void:

@@ -321,6 +321,7 @@ def split_chunk(pieces: cython.pointer[Pieces], token: Span, rule: cython.int) -
     pieces.size = 0
     flags: cython.int = 0
     inner = without_punctuation(token, cython.address(flags))
+    pieces.flags = flags
     chunk = normal_token(pieces, token, False) if flags & UNSETTLED else token
     entry: cython.Py_ssize_t = (
         -1 if chunk.data == token.data else find_exact(pieces.model, chunk, pieces.work)
@@ -330,7 +331,7 @@ def split_chunk(pieces: cython.pointer[Pieces], token: Span, rule: cython.int) -
         return
     if chunk.data != token.data:
         inner = without_punctuation(chunk, cython.address(flags))
-    pieces.flags = flags
+    pieces.flags |= flags
     before: cython.Py_ssize_t = inner.data - chunk.data
     marks: cython.bint = pieces.model.classifier.loss != 0
     if marks:

@@ -1,12 +1,13 @@
 """A text's tokens as the model finds them, and fastText's sentence rule for unsupervised models."""
 
 import cython
+from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.string import memcmp, memcpy
 
 from ftstore.kernels.arith import add_floats, clear, inverse_length
-from ftstore.kernels.characters import UNSETTLED, flags_of, normal_form
+from ftstore.kernels.characters import FOLDS, UNSETTLED, flags_of, normal_form
 from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, entry_word, find_group, find_hashed
-from ftstore.kernels.pieces import Pieces, split_chunk
+from ftstore.kernels.pieces import Piece, Pieces, split_chunk
 from ftstore.kernels.rows import Work
 from ftstore.kernels.spelling import find_exact
 from ftstore.kernels.sums import Sum, Watch, spend, spill, write_mean, write_word
@@ -25,7 +26,11 @@ from ftstore.kernels.words import Span, hash_word
 # Decoded rows of common words. Half of a text's tokens are among a few hundred words, which most
 # models have first, so each place keeps the lowest entry that has fallen on it.
 KEPT_ROWS = cython.declare(cython.const[cython.int], 512)
-Kept = cython.struct(entries=cython.Py_ssize_t[512], weights=cython.float[512], rows=cython.p_float)
+# A token that was not stored, and its pieces if they are few. It has the place that its hash picks.
+Recent = cython.struct(token=Span, size=cython.Py_ssize_t, items=Piece[3])
+Kept = cython.struct(
+    entries=cython.Py_ssize_t[512], weights=cython.float[512], rows=cython.p_float, recent=Recent[512]
+)
 # One call's way through its texts.
 Reading = cython.struct(
     rule=cython.int,
@@ -118,6 +123,27 @@ def prefer_composed(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def split_or_recall(reading: cython.pointer[Reading], token: Span, hashed: uint32_t) -> cython.void:
+    pieces = reading.pieces
+    if reading.kept == cython.NULL or reading.rule != AUTO:
+        split_chunk(pieces, token, reading.rule)
+        return
+    recent = cython.address(reading.kept.recent[(hashed ^ hashed >> 16) & (KEPT_ROWS - 1)])
+    if recent.token.size == token.size and memcmp(recent.token.data, token.data, token.size) == 0:
+        pieces.size = recent.size
+        memcpy(pieces.items, recent.items, cython.sizeof(recent.items))
+        return
+    split_chunk(pieces, token, AUTO)
+    # A normalised piece lies in scratch space, and those of a cut token must show where they start.
+    if pieces.size <= 3 and not pieces.flags & (UNSETTLED | FOLDS) and token.size < CHUNK_BYTES // 2:
+        recent.token, recent.size = token, pieces.size
+        memcpy(recent.items, pieces.items, cython.sizeof(recent.items))
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def take_back(reading: cython.pointer[Reading], chunk: Span) -> cython.void:
@@ -183,7 +209,7 @@ def next_group(
         elif borrowed:
             break
         else:
-            split_chunk(pieces, word, reading.rule)
+            split_or_recall(reading, word, ahead.hashes[at])
             reading.given = 0
             # The n-grams of a comma that the model never saw would only add noise.
             if reading.rule == WORDS and ahead.punctuation[at] and pieces.items[0].entry < 0:
