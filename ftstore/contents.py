@@ -5,9 +5,12 @@ reads them all. Arrays are little-endian, may be unaligned, and are usually view
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+
+_SHORTER = 0.85  # the commonest words' length against the others' is 0.4 to 0.7 in published models
 
 
 class Words(NamedTuple):
@@ -26,6 +29,25 @@ class Words(NamedTuple):
     def each(self) -> Iterator[bytes]:
         return map(self.at, range(self.size))
 
+    def ordered_by_frequency(self) -> bool:
+        """In every language common words are short, so such a list starts with short words and grows."""
+        edges = [0, int(self.size**0.4), int(self.size**0.7), self.size]
+        if len(set(edges)) < 4:
+            return False
+        ends = self.offsets[edges].astype(np.float64)
+        first, following, rest = np.diff(ends) / np.diff(edges)
+        spread = np.diff(self.offsets[: min(self.size, 4096) + 1]).std()
+        beyond_chance = rest - (ends[2] - ends[0]) / edges[2] > 3 * spread / edges[2] ** 0.5
+        return bool(beyond_chance and first <= min(following, _SHORTER * rest)) and not self._alphabetical()
+
+    def _alphabetical(self) -> bool:
+        """Sorting can put short words first too: digits before letters, or Latin before Cyrillic."""
+        spaced = [self.at(i).decode("utf-8", "replace") for i in range(0, self.size, self.size // 64 + 1)]
+        # Only where the next word is shorter, since a list such as w1, w2, w10 has its short words first.
+        pairs = [(a, b) for a, b in pairwise(spaced) if len(b) < len(a)]
+        rising = [sum(key(a) < key(b) for a, b in pairs) for key in (str, str.casefold)]
+        return len(pairs) >= 8 and max(*rising, *(len(pairs) - n for n in rising)) >= 0.9 * len(pairs)
+
 
 class Vocabulary(NamedTuple):
     """Distinct words, a hash table over them, and their counts if the model has any."""
@@ -40,6 +62,11 @@ class Vocabulary(NamedTuple):
         if self.count_ends is None or self.count_values is None:
             return self.count_values
         return np.repeat(self.count_values, np.diff(self.count_ends, prepend=0))
+
+    def total_count(self) -> float:
+        if self.count_ends is None or self.count_values is None:
+            return 0 if self.count_values is None else float(self.count_values.sum(dtype=float))
+        return float((np.diff(self.count_ends, prepend=0.0) * self.count_values).sum())
 
 
 class Part(NamedTuple):

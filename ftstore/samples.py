@@ -4,7 +4,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,6 @@ from ftstore.sources.text import read_lines
 FIT, CHECK, REPORT, EVALUATE = range(4)
 _MAX_CORPUS_UNSEEN = 500_000
 _LINES_AT_ONCE = 2000
-_SHORTER = 0.85  # the first words' length against the others': 0.4 to 0.6 in published models
 _LABEL = re.compile(r"(?<!\S)__label__\S*")
 
 
@@ -45,32 +44,11 @@ def stored_use(vocabulary: Vocabulary) -> Use:
     counts, size, known = vocabulary.counts(), vocabulary.words.size, True
     if counts is not None and counts.min() < counts.max():
         weights = np.maximum(counts, 1).astype(np.float64)
-    elif known := ordered_by_frequency(vocabulary.words):
+    elif known := vocabulary.words.ordered_by_frequency():
         weights = 1 / (np.arange(size) + 2.7)
     else:
         weights = np.ones(size)
     return Use(weights / weights.sum(), pack([]), np.zeros(0), known)
-
-
-def ordered_by_frequency(words: Words) -> bool:
-    """In every language common words are short, so such a list starts with short words and then grows."""
-    lengths = np.diff(words.offsets).astype(np.float32)
-    first, next_, rest = np.split(lengths, [int(words.size**0.4), int(words.size**0.7)])
-    if not (len(first) and len(next_) and len(rest)):
-        return False
-    early = lengths[: len(first) + len(next_)]
-    beyond_chance = rest.mean() - early.mean() > 3 * lengths.std() / np.sqrt(len(early))
-    growing = first.mean() <= min(next_.mean(), _SHORTER * rest.mean())
-    return bool(beyond_chance and growing) and not _alphabetical(words)
-
-
-def _alphabetical(words: Words) -> bool:
-    """Sorting can put short words first too: digits before letters, or Latin before Cyrillic."""
-    spaced = [words.at(i).decode("utf-8", "replace") for i in range(0, words.size, words.size // 200 + 1)]
-    # Only where the next word is shorter, since a list such as w1, w2, w10 has its short words first.
-    pairs = [(a, b) for a, b in pairwise(spaced) if len(b) < len(a)]
-    rising = [sum(key(a) < key(b) for a, b in pairs) for key in (str, str.casefold)]
-    return len(pairs) >= 8 and max(*rising, *(len(pairs) - count for count in rising)) >= 0.9 * len(pairs)
 
 
 def corpus_batches(path: StrPath) -> Iterator[list[str]]:

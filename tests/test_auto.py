@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import ftstore
-from ftstore.frequencies import is_ranked
 from ftstore.sources.arrays import pack_keys
 
 pytestmark = pytest.mark.filterwarnings("ignore::ftstore.texts.CoverageWarning")
@@ -142,7 +141,7 @@ def test_an_alphabetical_order_is_no_rank(tmp_path):
     ranked = [f"{number * 7919 % 10 ** len(str(number))}x" for number in range(20_000)]
     shuffled = [ranked[number * 7919 % 20_000] for number in range(20_000)]
     orders = ranked, sorted(ranked), sorted(ranked, reverse=True), shuffled
-    assert [is_ranked(pack_keys(order)) for order in orders] == [True, False, False, False]
+    assert [pack_keys(order).ordered_by_frequency() for order in orders] == [True, False, False, False]
 
 
 def test_a_large_vocabulary_finds_no_word_by_its_hash_alone(tmp_path):

@@ -134,7 +134,7 @@ def test_a_classifier_reports_how_far_probabilities_moved(classifier_bin, labell
     ids=["frequency", "alphabet", "backwards", "rarest first", "shuffled", "digits first", "two scripts"],
 )
 def test_rank_stands_for_frequency_only_on_evidence(lee_gensim, arrange, shown):
-    assert samples.ordered_by_frequency(assemble.pack(arrange(lee_gensim.index_to_key))) == shown
+    assert assemble.pack(arrange(lee_gensim.index_to_key)).ordered_by_frequency() == shown
 
 
 def test_without_evidence_no_word_is_dropped_unasked(lee_gensim, tmp_path, target):

@@ -30,16 +30,19 @@ class Report(NamedTuple):
     unlisted_words: int  # words of a `vocab` file that the source has no vector for
     ngrams: int
     duplicates: int
-    remarks: tuple[str, ...]  # about keys of the source that were left out or in doubt
     cosines: dict[str, float]  # mean cosine to the original on "text", "vocabulary" and "unseen"
-    neighbours: dict[str, float]  # share of the ten nearest that survive, for "stored" and "unseen" words
-    probability_change: dict[str, float] | None  # "mean" and "max", of a classifier's top label
-    space: str | None  # after `dim`, what the vectors can still be compared with
     agreement: float | None  # a classifier's share of unchanged top labels
     agreement_texts: str | None  # what that was measured on
     word_tiers: list[dict[str, Any]]
     ngram_tiers: list[dict[str, Any]]
     seconds: float
+    # New fields go last and have defaults, so that older pickles load.
+    neighbours: dict[str, float] | None = (
+        None  # share of the ten nearest kept, for "stored" and "unseen" words
+    )
+    probability_change: dict[str, float] | None = None  # "mean" and "max", of a classifier's top label
+    space: str | None = None  # after `dim`, what the vectors can still be compared with
+    remarks: tuple[str, ...] = ()  # about keys of the source that were left out or in doubt
 
     @property
     def ratio(self) -> float:

@@ -10,7 +10,6 @@ from cython.cimports.libc.stdlib import malloc
 from cython.cimports.libc.string import memcmp, memcpy, memset
 
 from ftstore.errors import ClosedError, FormatError
-from ftstore.frequencies import is_ranked, total_count
 from ftstore.kernels.arith import clear, cosine_with_unit, normalize
 from ftstore.kernels.binding import (
     FLOAT32,
@@ -316,14 +315,14 @@ class Core:
         vocabulary, view = self.contents.vocabulary, cython.address(self.view.frequencies)
         counts, ends = vocabulary.count_values, vocabulary.count_ends
         if counts is None or not counts.size:
-            view.ranked = is_ranked(vocabulary.words)
+            view.ranked = vocabulary.words.ordered_by_frequency()
         else:
             view.runs = self.view.vocabulary.size if ends is None else ends.size
             if counts.dtype.kind not in "iu" or counts.itemsize < 4 or counts.shape != (view.runs,):
                 raise FormatError(f"{self.name}: the file is damaged: its counts do not fit its words")
             if ends is not None:
                 view.ends = cython.cast(cython.p_uint, pin(ends, UINT32, view.runs, self.pinned))
-            view.wide, view.total = counts.itemsize == 8, total_count(vocabulary)
+            view.wide, view.total = counts.itemsize == 8, vocabulary.total_count()
             view.counts = pin(counts, counts.dtype, view.runs, self.pinned)
         self.has_frequencies = True
 
