@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ftstore.errors import (
     ClosedError,
+    CoverageWarning,
     FormatError,
     FtstoreError,
     MissingExtraError,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "ClosedError",
+    "CoverageWarning",
     "FormatError",
     "FtstoreError",
     "MissingExtraError",

@@ -43,3 +43,11 @@ class MissingExtraError(FtstoreError, ImportError):
     @classmethod
     def naming(cls, feature: str, extra: str) -> "MissingExtraError":
         return cls(f"{feature} needs the '{extra}' extra: run pip install '.[{extra}]' in ftstore's checkout")
+
+
+class CoverageWarning(UserWarning):
+    """Many tokens had no vector, or token lists held several words in one token."""
+
+
+class NotTokensError(OptionError, TypeError):
+    """Token lists hold whole sentences."""

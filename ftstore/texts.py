@@ -5,15 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ftstore import kernels
-from ftstore.errors import OptionError
-
-
-class CoverageWarning(UserWarning):
-    """Many tokens had no vector, or token lists held several words in one token."""
-
-
-class NotTokensError(OptionError, TypeError):
-    """Token lists hold whole sentences."""
+from ftstore.errors import CoverageWarning, NotTokensError
 
 
 def is_one_text(texts: Any) -> bool:

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import ftstore
 from ftstore.sources.arrays import pack_keys
 
-pytestmark = pytest.mark.filterwarnings("ignore::ftstore.texts.CoverageWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::ftstore.CoverageWarning")
 
 WORDS = [
     ",",

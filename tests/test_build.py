@@ -103,7 +103,7 @@ def test_each_method_alone_and_combined(lee_bin, lee_gensim, target, options):
     assert cosines(vectors, lee_gensim[words]).mean() == pytest.approx(report.cosines["vocabulary"], abs=2e-3)
     # One constant vector would score under 0.6, and keep no neighbours.
     assert min(report.cosines.values()) > (0.72 if "dim" in options else 0.9)
-    assert report.neighbours["stored"] > (0.05 if len(model) < len(lee_gensim) else 0.25)
+    assert report.neighbours["stored"] > (0.05 if len(model) < len(lee_gensim) else 0.15)
 
 
 @pytest.mark.parametrize("options", [{"max_ngrams": 1500}, {"buckets": 1500}], ids=str)

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ftstore
 from ftstore.cli import main
-from ftstore.texts import CoverageWarning
+from ftstore.errors import CoverageWarning
 
 TEXTS = ["the fire near sydney", "police said"]
 

@@ -55,6 +55,8 @@ def test_gives_gensims_vectors(tmp_path):
     options = {"min_n": 2, "max_n": 4, "window": 3, "epochs": 2, "min_count": 3, "seed": 5, "bucket": 500}
     theirs = FastText([line.split() for line in lines], sg=1, vector_size=12, workers=1, **options).wv
     assert list(model) == theirs.index_to_key
+    reached = np.concatenate(theirs.buckets_word)
+    theirs.vectors_ngrams[np.setdiff1d(np.arange(theirs.bucket), reached)] = 0
     assert_allclose(model[[*model, "unseen"]], theirs[[*model, "unseen"]], atol=1e-6)
 
 

@@ -17,8 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ftstore
 from ftstore import assemble, kernels
 from ftstore.contents import Ngrams, Table
+from ftstore.errors import CoverageWarning
 from ftstore.kernels import levels
-from ftstore.texts import CoverageWarning
 
 ODD_WORDS = [
     b"</s>",

@@ -222,6 +222,7 @@ def attempt(target: Target, path: Path) -> str:
     faulthandler.dump_traceback_later(SECONDS_PER_CASE, exit=True)
     try:
         with warnings.catch_warnings(action="error"):
+            warnings.simplefilter("ignore", ftstore.CoverageWarning)
             target.use(path)
     except Exception as error:
         if (

@@ -9,11 +9,10 @@ from contextlib import contextmanager, nullcontext
 from typing import IO, Any, NamedTuple
 
 from ftstore.cli.arguments import add_model, add_threads, add_tokenizer
-from ftstore.errors import OptionError
+from ftstore.errors import CoverageWarning, OptionError
 from ftstore.model import Model
 from ftstore.progress import progress
 from ftstore.streams import Selection, destination, read_batches
-from ftstore.texts import CoverageWarning
 
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet", ".pq": "parquet"}
 _INPUT_SUFFIXES = _SUFFIXES | {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}

@@ -40,7 +40,10 @@ def test_grid_search_in_two_processes_finds_the_better_setting(lee_words_only, l
     stories = lee_sentences[:160]
     texts = [" ".join(story).upper() for story in stories]
     labels = [story.count("said") / len(story) > 0.012 for story in stories]
-    steps = [("vectors", TextVectorizer(lee_words_only)), ("classifier", RidgeClassifier(1e-5))]
+    steps = [
+        ("vectors", TextVectorizer(lee_words_only, tokenizer="words")),
+        ("classifier", RidgeClassifier(1e-5)),
+    ]
     search = GridSearchCV(
         Pipeline(steps), {"vectors__lower": [False, True]}, cv=2, n_jobs=2, error_score="raise"
     )

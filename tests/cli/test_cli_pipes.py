@@ -83,7 +83,11 @@ def test_a_named_pipe_is_written_in_place(cli, lee_lossless):
 
 @pytest.mark.parametrize(
     ("name", "header", "line"),
-    [("in.txt", "", "the {}\n"), ("in.csv", "t\n", '"the\n{}"\n'), ("in.jsonl", "", '{{"t":"the {}"}}\n')],
+    [
+        ("in.txt", "", "in the big {}\n"),
+        ("in.csv", "t\n", '"in the big\n{}"\n'),
+        ("in.jsonl", "", '{{"t":"in the big {}"}}\n'),
+    ],
 )
 def test_memory_does_not_grow_with_the_input(cli, lee_words_only, monkeypatch, name, header, line):
     monkeypatch.setattr("ftstore.streams.reading._BLOCK_BYTES", 10_000)

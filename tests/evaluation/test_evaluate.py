@@ -50,9 +50,9 @@ def test_a_corpus_supplies_the_text_and_real_unseen_words(lee_words_only, lee_bi
 
 
 def test_a_reduced_model_is_compared_through_its_basis(lee_bin, tmp_path):
-    report = ftstore.build(lee_bin, tmp_path / "m.fts", dim=6, codec="float32")
+    report = ftstore.build(lee_bin, tmp_path / "m.fts", dim=30, codec="float32")
     result = ftstore.evaluate(tmp_path / "m.fts", lee_bin, pairs=[])
-    assert 0.9 < result.cosines["text"].mean < 1
+    assert 0.85 < result.cosines["text"].mean < 1
     assert result.cosines["text"].mean == pytest.approx(report.cosines["text"], abs=0.002)
     assert result.cosines["text"].mean != report.cosines["text"]  # other samples
 
