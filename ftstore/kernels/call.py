@@ -13,7 +13,7 @@ from ftstore.kernels.binding import decode, encode, view_bytes
 from ftstore.kernels.characters import UNSETTLED, flags_of, load_characters, normal_form, write_case
 from ftstore.kernels.pieces import Pieces, normal_token
 from ftstore.kernels.rows import Work
-from ftstore.kernels.sentences import KEPT_ROWS, Kept, Reading
+from ftstore.kernels.sentences import KEPT_ROWS, RECENT_TOKENS, Kept, Reading
 from ftstore.kernels.sums import spend
 from ftstore.kernels.tokens import AUTO, WHITESPACE, WORDS, Text, next_token, start_cursor
 from ftstore.kernels.words import Span
@@ -99,6 +99,7 @@ class Call:
             kept.rows, self.reading.kept = cython.cast(cython.p_float, aligned), kept
             for i in range(KEPT_ROWS):
                 kept.entries[i] = 8193 + i  # none that falls here; a rarer word is not worth a place
+            for i in range(RECENT_TOKENS):
                 kept.recent[i].token.size = 0
 
     @cython.cfunc

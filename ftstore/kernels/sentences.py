@@ -26,10 +26,11 @@ from ftstore.kernels.words import Span, hash_word
 # Decoded rows of common words. Half of a text's tokens are among a few hundred words, which most
 # models have first, so each place keeps the lowest entry that has fallen on it.
 KEPT_ROWS = cython.declare(cython.const[cython.int], 512)
+RECENT_TOKENS = cython.declare(cython.const[cython.int], 2048)
 # A token that was not stored, and its pieces if they are few. It has the place that its hash picks.
 Recent = cython.struct(token=Span, size=cython.Py_ssize_t, items=Piece[3])
 Kept = cython.struct(
-    entries=cython.Py_ssize_t[512], weights=cython.float[512], rows=cython.p_float, recent=Recent[512]
+    entries=cython.Py_ssize_t[512], weights=cython.float[512], rows=cython.p_float, recent=Recent[2048]
 )
 # One call's way through its texts.
 Reading = cython.struct(
@@ -131,7 +132,7 @@ def split_or_recall(reading: cython.pointer[Reading], token: Span, hashed: uint3
     if reading.kept == cython.NULL or reading.rule != AUTO:
         split_chunk(pieces, token, reading.rule)
         return
-    recent = cython.address(reading.kept.recent[(hashed ^ hashed >> 16) & (KEPT_ROWS - 1)])
+    recent = cython.address(reading.kept.recent[(hashed ^ hashed >> 16) & (RECENT_TOKENS - 1)])
     if recent.token.size == token.size and memcmp(recent.token.data, token.data, token.size) == 0:
         pieces.size = recent.size
         memcpy(pieces.items, recent.items, cython.sizeof(recent.items))
@@ -198,13 +199,16 @@ def next_group(
                 break
             prefer_composed(model, ahead, pieces, work)
         at = reading.taken
+        if ahead.entries[at] >= 0:
+            while at < ahead.size and size < GROUP_WORDS and ahead.entries[at] >= 0:
+                group.words[size], group.entries[size] = ahead.words[at], ahead.entries[at]
+                group.hashes[size] = ahead.hashes[at]
+                size, at = size + 1, at + 1
+            reading.taken = at
+            continue
         word = ahead.words[at]
-        if ahead.entries[at] >= 0 or (model.classifier.loss and has_label_prefix(word)):
-            group.words[size], group.entries[size], group.hashes[size] = (
-                word,
-                ahead.entries[at],
-                ahead.hashes[at],
-            )
+        if model.classifier.loss and has_label_prefix(word):
+            group.words[size], group.entries[size], group.hashes[size] = word, -1, ahead.hashes[at]
             size += 1
         elif borrowed:
             break

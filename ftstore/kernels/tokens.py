@@ -90,6 +90,9 @@ def next_chunk(cursor: cython.pointer[Cursor]) -> cython.bint:
             while stop < limit and 32 < text.data[stop] < 127:
                 hashed = hash_step(hashed, text.data[stop])
                 stop += 1
+            if stop < limit and text.data[stop] == 32:
+                at = stop + 1
+                break
             at = stop
             if read_kind(text, cython.address(at)) == SPACE:
                 break
