@@ -51,3 +51,9 @@ class CoverageWarning(UserWarning):
 
 class NotTokensError(OptionError, TypeError):
     """Token lists hold whole sentences."""
+
+
+def quoted(text: str | bytes) -> str:
+    """Text from a file, made short and safe for a one-line message."""
+    text = text[:160].decode("utf-8", "replace") if isinstance(text, bytes) else text
+    return repr(text if len(text) <= 40 else text[:40] + "...")

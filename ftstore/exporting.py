@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-import ftstore
-from ftstore import kernels, parallel
-from ftstore.disk import StrPath, check_target, replacing, start_writeback
-from ftstore.errors import FormatError, OptionError
-from ftstore.model import Model
-from ftstore.progress import progress
-from ftstore.sources.base import quoted
+from ftstore import kernels, opening
+from ftstore.errors import FormatError, OptionError, quoted
+from ftstore.io.disk import StrPath, check_target, replacing, start_writeback
+from ftstore.model import Model, inner
+from ftstore.system import parallel
+from ftstore.system.progress import progress
 
 FORMATS = ("text", "binary")
 ODD_WORDS = ("refuse", "skip", "escape")
@@ -58,9 +57,9 @@ def export(
             raise OptionError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
     if max_words is not None and max_words < 1:
         raise OptionError(f"max_words must be at least 1, not {max_words}")
-    model = model if isinstance(model, Model) else ftstore.open(model)
+    model = model if isinstance(model, Model) else opening.open(model)
     threads = parallel.thread_count(threads)
-    check_target(target, [file.path for file in model._files])
+    check_target(target, [file.path for file in inner(model).files])
     stem, suffix = os.path.splitext(os.fspath(target).lower())
     if suffix in (".fts", ".zip"):
         raise OptionError(
@@ -75,17 +74,21 @@ def export(
     written = size - sum(word is None for word in renamed.values())
 
     def render(block: slice) -> bytes:
-        words: list[Any] = model._words(block)
+        words: list[Any] = inner(model).words(block)
         indexes = np.arange(block.start, block.stop)
         if renamed:
             words = [renamed.get(word, word) for word in words]
             indexes, words = indexes[[word is not None for word in words]], list(filter(None, words))
-        rows = model._core.rows(indexes)
+        rows = inner(model).core.rows(indexes)
         if not np.isfinite(rows).all():
             raise FormatError(f"{model.name}: the file is damaged: a vector holds NaN or infinity")
         return pack(_lines(words, rows, format == "binary"))
 
-    with replacing(target) as file, progress("exporting", size, "words") as advance, model._reading_ahead():
+    with (
+        replacing(target) as file,
+        progress("exporting", size, "words") as advance,
+        inner(model).reading_ahead(),
+    ):
         file.write(pack(b"%d %d\n" % (written, model.dim)))
         for group in parallel.slices(len(blocks), 4 * threads):
             for data in parallel.run(render, blocks[group], threads):
@@ -97,7 +100,7 @@ def export(
 def _rename_odd_words(model: Model, blocks: list[slice], policy: str) -> dict[str, str | None]:
     """What to write for each word that the formats cannot hold; None leaves it out."""
     odd = []
-    for words in map(model._words, blocks):
+    for words in map(inner(model).words, blocks):
         if not all(words) or _ODD.search("".join(words)):
             odd += [word for word in words if not word or _ODD.search(word)]
     if odd and policy == "refuse":
@@ -132,18 +135,3 @@ def _lines(words: list[str], rows: np.ndarray, binary: bool) -> bytes:
         text = orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)
         pieces[1::3] = text[2:-2].replace(b",", b" ").split(b"] [")
     return b"".join(pieces)
-
-
-def to_gensim(model: Model) -> Any:
-    """gensim's KeyedVectors with the stored words, their vectors as float32, and their counts. No n-grams."""
-    from gensim.models import KeyedVectors
-
-    core, size = model._core, len(model)
-    result = KeyedVectors(model.dim)
-    with model._reading_ahead():
-        result.vectors, result.index_to_key = core.rows(np.arange(size)), core.words(0, size)
-    result.key_to_index, result.next_index = dict(zip(result.index_to_key, range(size), strict=True)), size
-    if (counts := core.contents.vocabulary.counts()) is not None:
-        # Words that a store's user added have no count.
-        result.expandos["count"] = np.pad(counts.astype(np.int64), (0, size - len(counts)))
-    return result

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ftstore import tokenizers
-from ftstore.adapting import Absent, as_model, lacking
-from ftstore.contents import Vocabulary
-from ftstore.disk import StrPath
+from ftstore import kernels
+from ftstore.adapting.common import Absent, as_model, lacking
 from ftstore.errors import OptionError
-from ftstore.model import Model, Prediction
-from ftstore.texts import as_sequence, as_texts
+from ftstore.format.contents import Vocabulary
+from ftstore.io.disk import StrPath
+from ftstore.model import Model, Prediction, inner, rules
+from ftstore.model.texts import as_sequence, as_texts
 
 if TYPE_CHECKING:
-    from ftstore.matrices import InputMatrix
-    from ftstore.meter import Meter
+    from ftstore.adapting.fasttext_matrix import InputMatrix
+    from ftstore.adapting.fasttext_meter import Meter
 
 EOS, BOW, EOW = "</s>", "<", ">"
 
@@ -45,16 +45,10 @@ class FastText:
         model = as_model(model)
         self.model, self.threads = model, threads
         # A build records "auto" unasked, so only the other tokenizers overrule fastText's.
-        self._tokenizer = "whitespace" if model._tokenizer == "auto" else None
-        core, split = model._core, model._splitter(self._tokenizer, None)
-        self._vector, self._index, self._embed, self._predict = (
-            core.vector,
-            core.index,
-            core.embed,
-            core.predict,
-        )
+        self._tokenizer = "whitespace" if inner(model).contents.text.tokenizer == "auto" else None
         # Model checks and arranges each call, which takes as long as a short line's prediction.
-        self._plain = split.function is None and split.classes is None and not split.lower
+        self._core = core = inner(model).core
+        self._vector, self._index, self._rule = core.vector, core.index, inner(model).rule(self._tokenizer)
         self._classifier = core.contents.classifier
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -71,7 +65,7 @@ class FastText:
 
     def is_quantized(self) -> bool:
         """Whether any row is stored as something other than float32."""
-        contents = self.model._core.contents
+        contents = inner(self.model).contents
         tiers = contents.words.tiers + (() if contents.ngrams is None else contents.ngrams.table.tiers)
         return any(tier.codec not in ("float32", "zero") for tier in tiers)
 
@@ -84,9 +78,7 @@ class FastText:
     __iter__ = None
 
     def get_sentence_vector(self, text: str) -> np.ndarray:
-        if self._plain:
-            return self._embed((text,), None, False, False, np.empty(self.model.dim, np.float32))
-        return self.model.embed([text], tokenizer=self._tokenizer)[0]
+        return kernels.embed(self._core, (text,), self._rule, False, np.empty(self._core.dim, np.float32))
 
     def get_word_id(self, word: str) -> int:
         """-1 for an unseen word. Labels are numbered after the words."""
@@ -112,8 +104,8 @@ class FastText:
         return self.get_labels()
 
     def get_words(self, include_freq: bool = False, on_unicode_error: str = "strict") -> Any:
-        words = self.model._words(slice(0, len(self.model)))
-        return (words, _counts(self.model._core.contents.vocabulary, len(words))) if include_freq else words
+        words = inner(self.model).words(slice(0, len(self.model)))
+        return (words, _counts(inner(self.model).contents.vocabulary, len(words))) if include_freq else words
 
     def get_labels(self, include_freq: bool = False, on_unicode_error: str = "strict") -> Any:
         """As in fasttext, a model that is no classifier gives its words."""
@@ -148,8 +140,8 @@ class FastText:
             if hasattr(text, "__iter__") and not isinstance(text, bytes):
                 return self._predict_many(text, k, threshold)
             pairs = self.model.predict(text, k, threshold, tokenizer=self._tokenizer)
-        elif self._plain and self._classifier is not None and (k > 0 or k == -1):
-            pairs = self._predict((text,), None, False, k, threshold)[0]
+        elif self._classifier is not None and (k > 0 or k == -1):
+            pairs = kernels.predict(self._core, (text,), self._rule, k, threshold)[0]
         else:
             pairs = self.model.predict(text, k, threshold, tokenizer=self._tokenizer)
         if not pairs and _is_blank(text):
@@ -176,17 +168,17 @@ class FastText:
 
     def test(self, path: StrPath, k: int = 1, threshold: float = 0.0) -> tuple[int, float, float]:
         """The number of labelled lines in a file, and the precision and recall on them."""
-        return self._measure(path, k, threshold, scored=False)._overall()
+        return self._measure(path, k, threshold, scored=False).overall()
 
     def test_label(self, path: StrPath, k: int = 1, threshold: float = 0.0) -> dict[str, dict[str, float]]:
         """Each label's "precision", "recall" and "f1score"; NaN where there is nothing to divide by."""
-        return self._measure(path, k, threshold, scored=False)._by_label()
+        return self._measure(path, k, threshold, scored=False).by_label()
 
     def get_meter(self, path: StrPath, k: int = -1) -> "Meter":
         return self._measure(path, k, 0.0, scored=True)
 
     def _measure(self, path: StrPath, k: int, threshold: float, scored: bool) -> "Meter":
-        from ftstore.meter import Meter
+        from ftstore.adapting.fasttext_meter import Meter
 
         return Meter(self.model, lambda texts: self._predictions(texts, k, threshold), path, scored)
 
@@ -203,7 +195,7 @@ class FastText:
 
     @cached_property
     def _input(self) -> "InputMatrix":
-        from ftstore.matrices import InputMatrix
+        from ftstore.adapting.fasttext_matrix import InputMatrix
 
         return InputMatrix(self.model)
 
@@ -224,7 +216,7 @@ class FastText:
         """A classifier's; that of other models serves only training, and is not read."""
         if self._classifier is None:
             raise OptionError(f"{self.model.name}: only a classifier's output matrix is read")
-        return self.model._core.label_rows()
+        return inner(self.model).core.label_rows()
 
 
 def _counts(vocabulary: Vocabulary, size: int) -> np.ndarray:
@@ -241,7 +233,7 @@ def _is_blank(text: Any) -> bool:
 
 def tokenize(text: str) -> list[str]:
     """Split at white space and NUL, with "</s>" for each newline."""
-    return tokenizers.tokenize([text.replace("\0", " ").replace("\n", f" {EOS} ")], "whitespace")[0]
+    return rules.tokenize([text.replace("\0", " ").replace("\n", f" {EOS} ")], "whitespace")[0]
 
 
 def load_model(path: StrPath, *, threads: int | None = None) -> FastText:

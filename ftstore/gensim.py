@@ -6,16 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from ftstore import search
-from ftstore.adapting import lacking
-from ftstore.disk import StrPath
+from ftstore.adapting.common import lacking
+from ftstore.adapting.gensim_base import Extras
+from ftstore.adapting.gensim_views import Indexes, Keys
 from ftstore.errors import OptionError
-from ftstore.gensim_extras import Extras
-from ftstore.in_place import SourceModel
-from ftstore.model import Model
-from ftstore.source_files import not_finite
-from ftstore.texts import as_sequence
-from ftstore.views import Indexes, Keys
+from ftstore.io.disk import StrPath
+from ftstore.model import Model, inner, search
+from ftstore.model.texts import as_sequence
+from ftstore.sources.in_place import SourceModel
+from ftstore.sources.in_place_files import not_finite
 
 Key = str | bytes | int
 _FEW = 10  # up to this many pairs take less time one by one than numpy takes to start
@@ -51,16 +50,13 @@ class KeyedVectors(Extras):
 
     def __init__(self, model: Model | StrPath) -> None:
         super().__init__(model)
-        model, core = self.model, self.model._core
+        model, core = self.model, inner(self.model).core
         self.name, self.vector_size = model.name, model.dim
         self.index_to_key, self.key_to_index = Keys(model), Indexes(model)
         self._composes = model.composes
         self._vector, self._index, self._similarity = core.vector, core.index, core.similarity
         if isinstance(model, SourceModel):
             self._similarity = model.similarity
-
-    def _on_first_use(self) -> None:
-        """The model has done all that a first use needs."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model,)
@@ -195,9 +191,7 @@ class KeyedVectors(Extras):
 
     def _cosines(self, vectors: np.ndarray, restrict_vocab: int | None = None) -> np.ndarray:
         span = search.word_span(len(self), 0, None, restrict_vocab)
-        if isinstance(self.model, SourceModel):
-            self.model._check_words(span.stop)
-        with self.model._reading_ahead():
+        with inner(self.model).searching(span):
             return search.cosines(self._core, vectors, span)
 
     def distances(self, word_or_vector: Any, other_words: Iterable[Key] = ()) -> np.ndarray:

@@ -3,7 +3,7 @@
 import os
 
 from ftstore.errors import FormatError
-from ftstore.mapping import MappedFile
+from ftstore.format.mapping import MappedFile
 from ftstore.model import Model
 
 
@@ -15,7 +15,7 @@ def open(path: str | os.PathLike[str]) -> Model:
     try:
         return Model(MappedFile(path))
     except FormatError:
-        from ftstore import in_place
+        from ftstore.sources import in_place
 
         if not in_place.may_be_source(os.fsdecode(path)):
             raise

@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-import ftstore
-from ftstore import parallel
-from ftstore.disk import StrPath
+from ftstore import opening
 from ftstore.errors import MissingExtraError, ModelChangedError, OptionError
+from ftstore.io.disk import StrPath
 from ftstore.model import Model
-from ftstore.tokenizers import Tokenizer, splitter
+from ftstore.model.rules import Tokenizer, splitter
+from ftstore.system import parallel
 
 try:
     from sklearn.base import BaseEstimator, TransformerMixin
@@ -65,7 +65,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
             return self.model
         path = os.fspath(self.model)
         if path not in getattr(self, "_opened", ()):
-            self._opened = {path: ftstore.open(path)}
+            self._opened = {path: opening.open(path)}
         return self._opened[path]
 
     def __getstate__(self) -> dict[str, Any]:

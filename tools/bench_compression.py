@@ -18,6 +18,7 @@ from harness import verdict
 
 import ftstore
 from ftstore.evaluation import Evaluator, plot
+from ftstore.model import inner
 
 SETS = ("text", "vocabulary", "unseen", "typos")
 # compress-fasttext's settings at each size, as (words, n-grams, code bytes). 0 bytes is float16.
@@ -168,7 +169,7 @@ def german(path: Path) -> list[list[Any]]:
 
     original, model = ftstore.open(models.built(models.GERMAN, codec="float32")), ftstore.open(path)
     words, rng = list(original), np.random.default_rng(11)
-    sections = model._open_files()[0].stored.sections
+    sections = inner(model).open_files()[0].stored.sections
     row_bytes = sum(section.size for name, section in sections.items() if name.startswith("words.")) / len(
         words
     )

@@ -18,7 +18,7 @@ TARGET_MB = 500
 def write_input(path: Path) -> None:
     """Write German as the word2vec tool would. The formats cannot hold words with white space."""
     from ftstore import Model
-    from ftstore.disk import Scratch, replacing
+    from ftstore.io.disk import Scratch, replacing
     from ftstore.sources import open_source
 
     model = Model.over(open_source(models.GERMAN, Scratch()).contents)

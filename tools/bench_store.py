@@ -15,7 +15,7 @@ from bench_store_large import variant
 from harness import duration, isolated, memory_mb, print_table, seconds_each, verdict
 
 import ftstore
-from ftstore import writer
+from ftstore.format import writer
 
 WORKERS, TARGET_WORKER_MB = 8, 2
 SWAPS, LOOKUPS = 1000, 100_000_000

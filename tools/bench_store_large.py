@@ -19,8 +19,9 @@ import queries
 from harness import duration, evict, isolated, memory_mb, print_table, verdict
 
 import ftstore
-from ftstore import assemble, writer
-from ftstore.contents import Contents, Table
+from ftstore.format import assemble, writer
+from ftstore.format.contents import Contents, Table
+from ftstore.model import inner
 
 LANGUAGES, TARGET_MB = 157, 16
 STORE_BYTES, DATA_LIMIT = 5 * 10**9, 128 * 10**6
@@ -42,7 +43,7 @@ def variant(model: ftstore.Model, number: int) -> Contents:
         rows = np.split(np.arange(table.rows), np.cumsum([tier.rows for tier in table.tiers]))
         return assemble.take_rows(table, np.concatenate([np.roll(tier, number) for tier in rows]))
 
-    contents = model._core.contents
+    contents = inner(model).contents
     ngrams = contents.ngrams and contents.ngrams._replace(table=rotated(contents.ngrams.table))
     return contents._replace(words=rotated(contents.words), ngrams=ngrams, search_index=None)
 

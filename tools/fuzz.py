@@ -31,8 +31,8 @@ import msgpack
 import numpy as np
 
 import ftstore
-from ftstore import layout
-from ftstore.disk import Scratch
+from ftstore.format import layout
+from ftstore.io.disk import Scratch
 from ftstore.sources import open_source, read_word_list
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "sources"))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ftstore import kernels
 from ftstore.builder.menus import Menu, Offer
+from ftstore.kernels import building
 
 CHEAPEST, DEAREST = 1e-120, 1e120  # prices at which only error counts, and only bytes
 DROPPED = -1
@@ -88,7 +88,7 @@ def allocate(stakes: Stakes, menu: Menu, price: float) -> Allocation:
     errors, sizes = np.array([offer.error for offer in menu]), [offer.codec.row_bytes for offer in menu]
     thresholds = np.array(_thresholds(menu, price), np.float64)
     weight, drop, overhead, owners = stakes
-    choice = kernels.choose_codecs(
+    choice = building.choose_codecs(
         weight, drop, overhead, thresholds, errors, np.array(sizes, np.float64), price
     )
     if owners is not None:

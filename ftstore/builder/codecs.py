@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ftstore import assemble, kernels
+from ftstore import kernels
 from ftstore.builder import clustering
-from ftstore.contents import Contents, Ngrams, Part, Table, Tier
+from ftstore.format import assemble
+from ftstore.format.contents import Contents, Ngrams, Part, Table, Tier
+from ftstore.kernels import building
 
 
 def lengths(rows: np.ndarray) -> np.ndarray:
@@ -112,7 +114,7 @@ class Int8(Codec):
         return [(np.uint16, 1), (np.int8, self.dim)]
 
     def encode(self, rows: np.ndarray) -> list[np.ndarray]:
-        codes, scales = kernels.quantize_int8(np.ascontiguousarray(rows))
+        codes, scales = building.quantize_int8(np.ascontiguousarray(rows))
         return [scales, codes]
 
 
@@ -205,34 +207,34 @@ class Product(Codec):
     def encode(self, rows: np.ndarray) -> list[np.ndarray]:
         residuals = directions(rows)
         codes = [stage.subtract(residuals) for stage in self.quantizer.stages]
-        fine = self._nearest(residuals)
-        codes += [fine] if self.second is None else [self.second._nearest(self._less(residuals, fine)), fine]
+        fine = self.nearest(residuals)
+        codes += [fine] if self.second is None else [self.second.nearest(self._less(residuals, fine)), fine]
         coded = lengths(decode(Tier(len(rows), self._parts(codes)), self.dim))
         return [_scale_bits(lengths(rows) / np.maximum(coded, 1e-3)), *codes]
 
     def misses(self, residuals: np.ndarray) -> np.ndarray:
         """What the subspaces' codes leave of rows from which the cells were taken."""
-        return self._less(residuals, self._nearest(residuals))
+        return self._less(residuals, self.nearest(residuals))
 
     def _less(self, residuals: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        return residuals - decode(Tier(len(codes), (self._part(codes),)), self.dim)
+        return residuals - decode(Tier(len(codes), (self.part(codes),)), self.dim)
 
-    def _nearest(self, residuals: np.ndarray) -> np.ndarray:
+    def nearest(self, residuals: np.ndarray) -> np.ndarray:
         quantizer, codes, start = self.quantizer, [], 0
         for count, width in self.runs:
             span = slice(start, start := start + count * width)
             points = residuals[:, span] / quantizer.gain[span]
-            codes.append(kernels.nearest_codes(points, quantizer.codebook(width), quantizer.weights[span]))
+            codes.append(building.nearest_codes(points, quantizer.codebook(width), quantizer.weights[span]))
         return np.hstack(codes)
 
-    def _part(self, codes: np.ndarray) -> Part:
+    def part(self, codes: np.ndarray) -> Part:
         return Part(codes, self.codebook, self.runs, self.quantizer.gain, shared=True)
 
     def _parts(self, codes: Sequence[np.ndarray]) -> tuple[Part, ...]:
         """The longest part goes last, where a search can stop reading it early."""
         coarse = [stage.part(column) for stage, column in zip(self.quantizer.stages, codes, strict=False)]
-        second = [] if self.second is None else [self.second._part(codes[-2])]
-        return (*coarse, *second, self._part(codes[-1]))
+        second = [] if self.second is None else [self.second.part(codes[-2])]
+        return (*coarse, *second, self.part(codes[-1]))
 
     def tier(self, columns: Sequence[np.ndarray]) -> Tier:
         return Tier(len(columns[0]), self._parts(columns[1:]), columns[0])

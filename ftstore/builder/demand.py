@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ftstore import assemble, kernels, samples
 from ftstore.builder.codecs import Codec, directions, lengths
 from ftstore.builder.material import Material
 from ftstore.builder.menus import coding_error
-from ftstore.contents import Words
+from ftstore.format import assemble
+from ftstore.format.contents import Words
+from ftstore.kernels import building
+from ftstore.model import inner
+from ftstore.quality import samples
 
 _MAX_MADE_UP = 300_000
 _PRIOR = 0.02  # the share of unseen words' n-grams that are expected to fall on any bucket at all
@@ -34,12 +37,12 @@ class Sparse(NamedTuple):
     def times(self, values: np.ndarray) -> np.ndarray:
         scale = float(np.abs(values).max(initial=0)) or 1.0
         column = (values / scale).astype(np.float32)[:, None]
-        return kernels.sum_rows(self.offsets, self.members, column)[:, 0] * np.float64(scale)
+        return building.sum_rows(self.offsets, self.members, column)[:, 0] * np.float64(scale)
 
     def transposed_times(self, values: np.ndarray, columns: int) -> np.ndarray:
         scale = float(np.abs(values).max(initial=0)) or 1.0
         out, ones = np.zeros((columns, 1), np.float32), np.ones((len(values), 1), np.float32)
-        kernels.normal_product(
+        building.normal_product(
             self.offsets, self.members, (values / scale).astype(np.float32), ones, out, True
         )
         return out[:, 0] * np.float64(scale)
@@ -95,7 +98,7 @@ class Demand:
         if ngrams is None:
             empty = Sparse(np.zeros(self.size + 1, np.int64), np.zeros(0, np.int32))
             return np.zeros(self.size), np.zeros(self.size), empty
-        members, offsets = kernels.ngram_buckets(self.queries, ngrams)
+        members, offsets = building.ngram_buckets(self.queries, ngrams)
         every = Sparse(offsets, members)
         hashed = counts = np.diff(offsets).astype(np.float32)
         if not ngrams.count_missing:
@@ -140,7 +143,7 @@ class Demand:
             )
             fallback[words] = np.clip(1 - cosines, 0, 1)
             if material.options.buckets is not None:
-                sizes = lengths(material.composed(material.original._core, self.queries, picks))
+                sizes = lengths(material.composed(inner(material.original).core, self.queries, picks))
             with np.errstate(divide="ignore"):
                 scale[block] = np.where(sizes > 0, 1 / np.square(sizes * self.counts[block]), 0)
 
@@ -158,14 +161,14 @@ class Demand:
         per_token = max(classifier.word_ngrams - 1, 0) + _PRIOR * max(self.counts.mean(), 1)
         if material.options.corpus is None or classifier.word_ngrams < 2:
             return prior / prior.sum() * per_token
-        hashing = material.ngrams._replace(maxn=0)
-        core = kernels.Core(material.contents._replace(ngrams=hashing), material.name)
-        use = np.zeros(hashing.slots)
-        split = material.original._splitter(None, None)
+        use = np.zeros(material.ngrams.slots)
         for batch in samples.corpus_batches(material.options.corpus):
-            core.embed(
-                *split.arguments(line for line in batch if not samples.held_out(line)), False, None, use
+            lines = samples.classifier_tokens(
+                material.original, [line for line in batch if not samples.held_out(line)]
             )
+            tokens = assemble.pack(token for line in lines for token in line)
+            ends = np.cumsum([0, *map(len, lines)], dtype=np.int64)
+            building.count_word_ngrams(tokens, ends, material.ngrams, classifier.word_ngrams, use)
         seen = use[self.buckets]
         seen += prior / prior.sum() * max(1, (seen == 1).sum())
         return seen / seen.sum() * per_token
@@ -209,10 +212,10 @@ class Demand:
         if not len(columns):
             return
         rows, members = self.material.bucket_rows(self.buckets[columns]), members.astype(np.int32)
-        truth = directions(kernels.sum_rows(probes.offsets, members, rows))
+        truth = directions(building.sum_rows(probes.offsets, members, rows))
 
         def factor(changed: np.ndarray, shares: np.ndarray) -> float:
-            gaps = directions(kernels.sum_rows(probes.offsets, members, changed)) - truth
+            gaps = directions(building.sum_rows(probes.offsets, members, changed)) - truth
             predicted = probes.times(self.energy * shares) @ self.scale[picks]
             return float(np.square(lengths(gaps)).sum() / 2 / predicted) if predicted > 0 else 1.0
 

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from ftstore import kernels, neighbours, parallel
+from ftstore import kernels
 from ftstore.builder.codecs import decode, lengths
 from ftstore.builder.material import Material
-from ftstore.contents import Bounds, Contents, SearchIndex, Tier
+from ftstore.format.contents import Bounds, Contents, SearchIndex, Tier
 from ftstore.model import Model
+from ftstore.quality import neighbours
+from ftstore.system import parallel
 
 _RECALL = 0.983  # aimed at on the builder's queries, so that 0.97 holds on others
 _QUERIES = 300

@@ -7,18 +7,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ftstore import assemble, kernels, parallel, samples
+from ftstore import kernels
 from ftstore.builder.codecs import directions, lengths
 from ftstore.builder.common import Common, find_common
 from ftstore.builder.options import Options
-from ftstore.contents import Ngrams, Table, Words
-from ftstore.disk import Scratch, StrPath
 from ftstore.errors import FormatError, OptionError, SourceError
-from ftstore.mapping import MappedFile
-from ftstore.model import Model
-from ftstore.progress import progress
+from ftstore.format import assemble
+from ftstore.format.contents import Ngrams, Table, Words
+from ftstore.format.mapping import MappedFile
+from ftstore.io.disk import Scratch, StrPath
+from ftstore.kernels import building
+from ftstore.model import Model, inner
+from ftstore.model.rules import overruled
+from ftstore.quality import samples
 from ftstore.sources import Source
 from ftstore.sources.text import read_word_list
+from ftstore.system import parallel
+from ftstore.system.progress import progress
 
 R = TypeVar("R")
 UNKNOWN_USE = (
@@ -35,8 +40,7 @@ class Material:
     def __init__(self, source: Source, options: Options, scratch: Scratch) -> None:
         self.options, self.scratch, self.name = options, scratch, source.name
         self.contents = source.contents._replace(
-            tokenizer=options.tokenizer or source.tokenizer,
-            lower=source.contents.lower if options.lower is None else options.lower,
+            text=overruled(source.text_rule, options.tokenizer, options.lower)
         )
         # Each thread holds blocks of rows, so their number bounds the build's memory.
         self.threads = options.threads or min(parallel.thread_count(None), _MOST_THREADS)
@@ -53,12 +57,12 @@ class Material:
         self.listed: np.ndarray | None = None  # with `vocab`, each word's index in the source, or -1
         self.projection: np.ndarray | None = None  # (dim, source's dim): rows are coded after it
         self.dim = self.contents.dim
-        self.hashed = self.original._core  # the source's n-grams, or the rehashed ones
+        self.hashed = inner(self.original).core  # the source's n-grams, or the rehashed ones
         self.bucket_lengths = np.zeros(0)
         if (ngrams := self.ngrams) is not None:
             self.bucket_lengths = self._checked_lengths("bucket", ngrams.slots, self.hashed.bucket_rows)
         if (classifier := self.contents.classifier) is not None:
-            labels = self.original._core.label_rows()
+            labels = inner(self.original).core.label_rows()
             self._checked_lengths("label", classifier.output.rows, labels.__getitem__)
         self.options = options = self._effective_options()
         self.trained_rows = self.words.size + self._trained_buckets()
@@ -142,7 +146,7 @@ class Material:
         )
         found = np.concatenate(parts)
         if len(bad := np.flatnonzero(~np.isfinite(found))):
-            place = repr(self.original._core.word(bad[0])) if kind == "word" else bad[0]
+            place = repr(inner(self.original).core.word(bad[0])) if kind == "word" else bad[0]
             raise SourceError(f"{self.name}: the vector of {kind} {place} holds NaN or infinity")
         return found
 
@@ -151,7 +155,7 @@ class Material:
         prints = np.zeros(self.words.size, np.uint64)
 
         def rows(picks: np.ndarray) -> np.ndarray:
-            values = self.original._core.rows(picks)
+            values = inner(self.original).core.rows(picks)
             bits = values.view(np.uint32)[:, :: values.shape[1] // 16 + 1].astype(np.uint64)
             prints[picks] = bits @ np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
             return values
@@ -200,7 +204,7 @@ class Material:
         return int((self.bucket_lengths > untrained).sum())
 
     def _keep_listed(self, listed: list[str]) -> None:
-        core = self.original._core
+        core = inner(self.original).core
         # A classifier reads this token at the end of every text, whatever the task's words are.
         if self.contents.classifier is not None and core.index("</s>") >= 0 and "</s>" not in listed:
             listed = [*listed, "</s>"]
@@ -231,7 +235,7 @@ class Material:
         if ngrams is None:
             return
         use = np.full(ngrams.slots, 1e-3) * (self.bucket_lengths > 0)
-        use += np.bincount(kernels.ngram_buckets(self.words, ngrams)[0], minlength=ngrams.slots)
+        use += np.bincount(building.ngram_buckets(self.words, ngrams)[0], minlength=ngrams.slots)
         if self.contents.classifier is not None:
             use += np.square(self.bucket_lengths) / max(np.square(self.bucket_lengths).mean(), 1e-300)
         folds = np.arange(ngrams.slots) % buckets
@@ -272,8 +276,8 @@ class Material:
     def word_rows(self, picks: np.ndarray) -> np.ndarray:
         """The finished vectors of the candidates at `picks`."""
         if self.options.vocab is None:
-            return self.projected(self.original._core.rows(picks))
-        return self.composed(self.original._core, self.words, picks, known=True)
+            return self.projected(inner(self.original).core.rows(picks))
+        return self.composed(inner(self.original).core, self.words, picks, known=True)
 
     def bucket_rows(self, buckets: np.ndarray) -> np.ndarray:
         return self.projected(self.hashed.bucket_rows(buckets))

@@ -5,9 +5,9 @@ from fractions import Fraction
 from numbers import Integral
 from typing import NamedTuple
 
-from ftstore.disk import StrPath
 from ftstore.errors import OptionError
-from ftstore.tokenizers import NAMES
+from ftstore.io.disk import StrPath
+from ftstore.model.rules import NAMES
 
 CODECS = ("float32", "float16", "int8", "pq")
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ftstore import assemble, writer
 from ftstore.builder import indexing
 from ftstore.builder.allocation import Allocation
 from ftstore.builder.codecs import Codec, Float32
@@ -14,7 +13,9 @@ from ftstore.builder.material import Material
 from ftstore.builder.menus import Rows
 from ftstore.builder.planner import Plan
 from ftstore.builder.refit import refit
-from ftstore.contents import BucketMap, Contents, Ngrams, Table, Tier, Vocabulary, Words
+from ftstore.format import assemble, writer
+from ftstore.format.contents import BucketMap, Contents, Ngrams, Table, Tier, Vocabulary, Words
+from ftstore.model import inner
 
 
 class Packer:
@@ -41,7 +42,7 @@ class Packer:
             return frame
         classifier = frame.classifier
         if classifier is not None:
-            output = material.projected(material.original._core.label_rows())
+            output = material.projected(inner(material.original).core.label_rows())
             classifier = classifier._replace(output=assemble.dense_table(output))
         projection = (
             material.projection if frame.projection is None else material.projection @ frame.projection

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ftstore import parallel, samples, writer
 from ftstore.builder import packing
 from ftstore.builder.demand import Demand
 from ftstore.builder.material import Material
@@ -16,10 +15,14 @@ from ftstore.builder.packing import Packer
 from ftstore.builder.planner import BOUNDED_WORDS, Planner, TooSmallError
 from ftstore.builder.promises import keep_decisions, reach_limits
 from ftstore.builder.report import Gauge, Report, blank_figures, describe_space, lost_words
-from ftstore.contents import Contents
-from ftstore.disk import Scratch, StrPath, check_target
-from ftstore.info import describe_tiers
+from ftstore.format import writer
+from ftstore.format.contents import Contents
+from ftstore.io.disk import Scratch, StrPath, check_target
+from ftstore.model import inner
+from ftstore.model.description import describe_tiers
+from ftstore.quality import samples
 from ftstore.sources import Source, open_source
+from ftstore.system import parallel
 
 
 class Built(NamedTuple):
@@ -156,7 +159,7 @@ def _planned(material: Material, notes: dict[str, Any]) -> Built:
     options, budget = material.options, material.options.budget
     if material.contents.classifier is None or budget is None or options.dim or options.codec:
         return _plan_and_pack(material, notes)
-    _, spread, axes = np.linalg.svd(material.original._core.label_rows(), full_matrices=False)
+    _, spread, axes = np.linalg.svd(inner(material.original).core.label_rows(), full_matrices=False)
     axes = axes[spread >= 1e-6 * spread[0]]
     if len(axes) > 0.75 * material.dim:
         return _plan_and_pack(material, notes)
@@ -189,7 +192,7 @@ def _classifier_metric(material: Material) -> np.ndarray | None:
     classifier, budget = material.contents.classifier, material.options.budget
     if classifier is None or budget is None:
         return None
-    output = material.original._core.label_rows().astype(np.float64)
+    output = inner(material.original).core.label_rows().astype(np.float64)
     if classifier.loss == "softmax" and len(output) > 1:
         output -= output.mean(axis=0)
     return np.ascontiguousarray(np.transpose(np.linalg.qr(material.projected(output), "r")), np.float32)

@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ftstore import fidelity, neighbours, samples
 from ftstore.builder.codecs import directions
 from ftstore.builder.common import Common
 from ftstore.builder.material import Material
 from ftstore.builder.packing import Packer
 from ftstore.builder.planner import Goals, Plan, Planner
 from ftstore.builder.report import REPORT_QUERIES, REPORT_WORDS, Gauge, query_count
-from ftstore.contents import Contents
-from ftstore.model import Model
+from ftstore.format.contents import Contents
+from ftstore.model import Model, inner
+from ftstore.quality import fidelity, neighbours, samples
 
 LIMITS = Goals(text=0.001, vocabulary=0.01, unseen=0.01)  # mean 1 - cosine
 MISSED_STORED, MISSED_UNSEEN = 0.05, 0.10  # of the ten nearest neighbours
@@ -39,10 +39,10 @@ class NeighbourCheck:
     def __init__(self, reference: Model, material: Material) -> None:
         rng, size = np.random.default_rng(samples.CHECK), len(reference)
         counts = [query_count(count, reference.dim) for count in _QUERIES]
-        word = reference._core.contents.vocabulary.words.at
+        word = inner(reference).contents.vocabulary.words.at
         evenly = rng.choice(size, min(size, counts[_EVEN]), replace=False)
         # Common words have the vaguest neighbours, and are the ones that people ask about.
-        shares = np.sqrt(samples.stored_use(reference._core.contents.vocabulary).stored)
+        shares = np.sqrt(samples.stored_use(inner(reference).contents.vocabulary).stored)
         common = rng.choice(size, min(size, counts[_COMMON]), p=shares / shares.sum())
         unseen = samples.unseen_words(reference, counts[_UNSEEN], rng) if reference.composes else []
         groups = [list(map(word, evenly)), list(map(word, common)), unseen]

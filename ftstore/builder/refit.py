@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ftstore import kernels, parallel
+from ftstore import kernels
 from ftstore.builder.demand import Demand, Sparse
 from ftstore.builder.planner import Plan
-from ftstore.progress import progress
+from ftstore.kernels import building
+from ftstore.model import inner
+from ftstore.system import parallel
+from ftstore.system.progress import progress
 
 _MAX_QUERIES = 600_000
 _MAX_ROWS = 300_000
@@ -83,7 +86,9 @@ def _right_side(
         picks = queries[block]
         lost, counts = dropped[picks], demand.counts[picks, None].astype(np.float32)
         sums = np.empty((len(picks), material.dim), np.float32)
-        sums[~lost] = material.composed(material.original._core, demand.queries, picks[~lost]) * counts[~lost]
+        sums[~lost] = (
+            material.composed(inner(material.original).core, demand.queries, picks[~lost]) * counts[~lost]
+        )
         sums[lost] = material.word_rows(picks[lost]) * (counts[lost] + 1)
         return sums - material.composed(pruned, demand.queries, picks) * demand.hashed_counts[picks, None]
 
@@ -94,7 +99,7 @@ def _right_side(
         for group in (blocks[at] for at in parallel.slices(len(blocks), 16)):
             for at, missed in zip(group, parallel.run(misses, group, material.threads), strict=True):
                 offsets = matrix.offsets[at.start : at.stop + 1]
-                kernels.normal_product(offsets, matrix.members, weights[at], missed, rows, True)
+                building.normal_product(offsets, matrix.members, weights[at], missed, rows, True)
                 advance(len(missed))
     return rows
 
@@ -109,7 +114,7 @@ def _conjugate_gradients(
     energy = np.einsum("ij,ij->j", residual, direction)
     for _ in range(_STEPS):
         np.multiply(direction, ridge[:, None], out=product)
-        kernels.normal_product(matrix.offsets, matrix.members, weights, direction, product, False)
+        building.normal_product(matrix.offsets, matrix.members, weights, direction, product, False)
         step = energy / np.maximum(np.einsum("ij,ij->j", direction, product), np.float32(1e-35))
         solution += np.multiply(direction, step, out=scaled)
         residual -= np.multiply(product, step, out=scaled)

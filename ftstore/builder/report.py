@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ftstore import fidelity, neighbours, samples
 from ftstore.builder.material import Material
 from ftstore.builder.options import format_size
-from ftstore.contents import Contents
-from ftstore.model import Model
+from ftstore.format.contents import Contents
+from ftstore.model import Model, inner
+from ftstore.quality import fidelity, neighbours, samples
 
 REPORT_WORDS, _TEXTS = 10_000, 20_000
 REPORT_QUERIES = 1000
@@ -127,7 +127,7 @@ class Gauge:
         return found
 
     def _neighbours(self, model: Model) -> dict[str, float]:
-        original, words = self.material.original, model._core.contents.vocabulary.words
+        original, words = self.material.original, inner(model).contents.vocabulary.words
         count = query_count(REPORT_QUERIES, original.dim)
         picks = np.random.default_rng(samples.REPORT).choice(
             words.size, min(words.size, count), replace=False
@@ -167,11 +167,11 @@ def describe_space(material: Material, target: str) -> str | None:
 
 def lost_words(contents: Contents, material: Material) -> tuple[int, float | None]:
     """How many of the source's words had a vector and now have none, and their share of running text."""
-    source, use = material.original._core, material.source_use
+    source, use = inner(material.original).core, material.source_use
     size = source.contents.vocabulary.words.size
     if contents.vocabulary.words.size == size and material.options.vocab is None:
         return 0, 0.0 if use.known else None
-    core = Model.over(contents)._core
+    core = inner(Model.over(contents)).core
 
     def lost(block: slice) -> np.ndarray:
         vectors, indexes = core.vectors(source.words(block.start, block.stop))

@@ -1,5 +1,5 @@
 """The `ftstore` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
 
-from ftstore.cli.frame import main
+from ftstore.cli.dispatch import main
 
 __all__ = ["main"]

@@ -6,9 +6,8 @@ from collections.abc import Collection
 from typing import Any
 
 import ftstore
-from ftstore import tokenizers
 from ftstore.errors import OptionError, StoreError
-from ftstore.model import Model
+from ftstore.model import Model, rules
 
 _NAMES_LISTED = 20
 
@@ -52,7 +51,7 @@ def add_threads(parser: argparse._ActionsContainer) -> None:
 
 
 def add_tokenizer(parser: argparse._ActionsContainer, default: str) -> None:
-    parser.add_argument("--tokenizer", choices=tokenizers.NAMES, help=f"how texts are split ({default})")
+    parser.add_argument("--tokenizer", choices=rules.NAMES, help=f"how texts are split ({default})")
     parser.add_argument(
         "--lower", action=argparse.BooleanOptionalAction, help=f"lower-case texts first ({default})"
     )

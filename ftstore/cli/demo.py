@@ -5,7 +5,7 @@ import os
 import tempfile
 
 import ftstore
-from ftstore.disk import check_target
+from ftstore.io.disk import check_target
 
 _KNOWN, _UNSEEN = "palestinian", "firefihgters"
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ftstore.cli.arguments import open_model
-from ftstore.cli.streaming import add_streams, job
+from ftstore.cli.rows import add_streams, job
+from ftstore.cli.tables.writing import VECTOR_COLUMNS, write_vectors
 from ftstore.errors import OptionError
-from ftstore.model import Model
-from ftstore.streams.writing import VECTOR_COLUMNS, write_vectors
+from ftstore.model import Model, inner
 
 _BATCH_VALUES = 600_000
 
@@ -43,10 +43,10 @@ def _word_vectors(model: Model, cells: list[Any]) -> np.ndarray:
         raise OptionError("--words needs one word in each row, not a list")
     # Only ASCII white space: a no-break space can be a word.
     words = [cell.strip(" \t\r\n") if type(cell) is str else cell or "" for cell in cells]
-    vectors = model._lookup(words)[0]
+    vectors = inner(model).lookup(words)[0]
     blank = [not word for word in words]
     vectors[blank] = 0
     tokens, lost = len(words) - sum(blank), int((~vectors.any(axis=1)).sum()) - sum(blank)
-    if model._monitor.add(tokens, lost):
-        model._monitor.check_lost(tokens, lost)
+    if inner(model).monitor.add(tokens, lost):
+        inner(model).monitor.check_lost(tokens, lost)
     return vectors

@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     info = open_model(args).info()
     if args.json:
-        from ftstore import jsontext
+        from ftstore.io import jsontext
 
         print(jsontext.dumps(info).decode())
     else:

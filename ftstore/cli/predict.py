@@ -4,8 +4,8 @@ import argparse
 from functools import partial
 
 from ftstore.cli.arguments import open_model, positive
-from ftstore.cli.streaming import add_streams, job
-from ftstore.streams.writing import LABEL_COLUMNS, write_labels
+from ftstore.cli.rows import add_streams, job
+from ftstore.cli.tables.writing import LABEL_COLUMNS, write_labels
 
 _BATCH_LABELS = 16_384
 

@@ -4,11 +4,11 @@ import argparse
 import re
 import sys
 
-from ftstore import jsontext
 from ftstore.cli.arguments import add_model, add_threads, open_model, positive
 from ftstore.errors import OptionError
+from ftstore.io import jsontext
 from ftstore.model import Model
-from ftstore.search import Neighbours
+from ftstore.model.search import Neighbours
 
 Terms = list[tuple[str, float]]
 
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _answer_lines(model: Model, args: argparse.Namespace) -> None:
     """A query that has no answer gets an empty one, so that answers stay aligned with lines."""
-    from ftstore.streams import Selection, read_batches
+    from ftstore.cli.tables import Selection, read_batches
 
     for batch in read_batches("-", Selection(raw_bytes=True), _BATCH_NEIGHBOURS // args.topn + 1):
         queries = [_terms(_TOKEN.findall(line)) for line in batch.texts]

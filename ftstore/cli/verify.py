@@ -3,7 +3,7 @@
 import argparse
 
 from ftstore.cli.arguments import add_model, open_model
-from ftstore.in_place import SourceModel
+from ftstore.sources.in_place import SourceModel
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

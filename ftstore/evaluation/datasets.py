@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ftstore.disk import StrPath
-from ftstore.errors import OptionError, SourceError
-from ftstore.sources.base import naming, quoted
-from ftstore.sources.text import read_lines
+from ftstore.errors import OptionError, SourceError, quoted
+from ftstore.io.disk import StrPath
+from ftstore.sources.base import naming
+from ftstore.sources.text import check_utf8, read_lines
 
 Columns = Sequence[int]
 MAX_LINES = 1_000_000
@@ -26,7 +26,6 @@ _SAMPLE_ROWS = 300
 _MAX_TITLE_ROWS = 10
 _ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
-_SURROGATE = re.compile("[\udc80-\udcff]")
 _WORD_HEADING = re.compile(r"(word|term|w)[ _]?[12ab]")
 _SCORE_HEADING = re.compile(r"sim(ilarity|lex\d*)?|score|mean|average|human.*|gold|label|rating|relatedness")
 _ANALOGY_HEADINGS = re.compile(r"(word|term)([ _]?)1 \1\2[2] \1\2[3] .+")
@@ -147,12 +146,6 @@ def _filled(rows: list[_Row], columns: Sequence[int], what: str) -> Iterator[_Ro
             yield row
         elif any(cells):
             raise SourceError(f"line {row.line:,} lacks {what}: {quoted(' '.join(row.cells))}")
-
-
-def check_utf8(line: str, number: int) -> None:
-    """For files where another encoding would give plausible but wrong results."""
-    if not line.isascii() and _SURROGATE.search(line):
-        raise SourceError(f"line {number:,} is not UTF-8; save the file as UTF-8")
 
 
 def _lines(path: StrPath, comments: str | tuple[str, ...]) -> list[tuple[int, str]]:

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ftstore import fidelity, kernels, parallel, samples, sources
-from ftstore.disk import Scratch, StrPath
+from ftstore import kernels, sources
 from ftstore.errors import OptionError, SourceError
 from ftstore.evaluation import datasets, statistics, tasks
 from ftstore.evaluation.results import Cosines, Evaluation
 from ftstore.evaluation.statistics import Metric, Outcomes
-from ftstore.model import Model
+from ftstore.format.contents import TextRule
+from ftstore.io.disk import Scratch, StrPath
+from ftstore.model import Model, inner
+from ftstore.quality import fidelity, samples
+from ftstore.system import parallel
 
 Files = StrPath | Iterable[StrPath] | None
 
@@ -80,7 +83,7 @@ class Evaluator:
         for path in [*_paths(corpus), *_paths(labelled)]:
             next(sources.read_lines(path), None)
         self._source = None if against is None else _open(against, member)[0]
-        self._baselines: dict[tuple[str | None, bool], _Baseline] = {}
+        self._baselines: dict[TextRule, _Baseline] = {}
 
     def __call__(self, model: Any) -> Evaluation:
         return self.measure(*_open(model))
@@ -109,11 +112,11 @@ class Evaluator:
         """The source must split text as the model does, or the comparison would be of tokenizers."""
         if bool(model.labels) != bool(source.labels):
             raise OptionError(f"of {model.name} and {source.name}, only one is a classifier")
-        contents = source._core.contents
-        rule = model._core.contents.tokenizer, model._core.contents.lower
+        contents = inner(source).contents
+        rule = inner(model).contents.text
         if rule not in self._baselines:
-            if rule != (contents.tokenizer, contents.lower):
-                source = Model.over(contents._replace(tokenizer=rule[0], lower=rule[1]), source.name)
+            if rule != contents.text:
+                source = Model.over(contents._replace(text=rule), source.name)
             self._baselines[rule] = _Baseline(source, self._corpus, self._labelled, self._threads)
         return self._baselines[rule]
 
@@ -228,7 +231,7 @@ def _open(model: Any, member: str | None = None) -> tuple[Model, int]:
     source = (
         model if isinstance(model, sources.Source) else sources.open_source(model, Scratch(), member=member)
     )
-    return Model.over(source.contents._replace(tokenizer=source.tokenizer), source.name), source.size
+    return Model.over(source.contents._replace(text=source.text_rule), source.name), source.size
 
 
 def _paths(files: Files) -> list[StrPath]:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
-from ftstore.disk import StrPath, check_target, replacing
 from ftstore.errors import MissingExtraError, OptionError
 from ftstore.evaluation.results import SAMPLE_NAMES, Evaluation
+from ftstore.io.disk import StrPath, check_target, replacing
 
 # A point is an Evaluation, or a dict like its `measures()`: {"size": 14e6, "text error": 0.003, ...}.
 Series = Mapping[str, Iterable[Evaluation | Mapping[str, float]]]

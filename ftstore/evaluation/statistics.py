@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ftstore import parallel
 from ftstore.evaluation.results import Estimate, Score
+from ftstore.system import parallel
 
 RESAMPLES = 1000
 _WEIGHTS_AT_ONCE = 100_000  # they stay in the cache

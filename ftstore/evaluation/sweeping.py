@@ -7,16 +7,15 @@ from contextlib import nullcontext
 from inspect import signature
 from typing import Any, NamedTuple
 
-import ftstore
-from ftstore import sources
+from ftstore import builder, opening, sources
 from ftstore.builder.options import Options, format_size, parse_size
-from ftstore.contents import Contents
-from ftstore.disk import Scratch, StrPath
 from ftstore.errors import OptionError, WriteError
 from ftstore.evaluation import plotting
 from ftstore.evaluation.evaluator import Evaluator
 from ftstore.evaluation.results import Evaluation, plain, table
-from ftstore.progress import progress
+from ftstore.format.contents import Contents
+from ftstore.io.disk import Scratch, StrPath
+from ftstore.system.progress import progress
 
 # The build options of each method, from the source and the size.
 METHODS: dict[str, Callable[[Contents, int], dict[str, Any]]] = {
@@ -134,11 +133,11 @@ def sweep(
             target = os.path.join(folder, name if keep is not None else "latest.fts")
             try:
                 chosen = building | recipes[method](opened.contents, budget)
-                report = ftstore.build(opened, target, size=budget, **chosen)
+                report = builder.build(opened, target, size=budget, **chosen)
             except OptionError as error:
                 result.refused.append(Refusal(method, budget, str(error)))
             else:
-                with ftstore.open(target) as model:
+                with opening.open(target) as model:
                     evaluation = evaluator(model)._replace(model=name if keep is None else target)
                 result.points.append(Point(method, budget, report.seconds, evaluation))
             advance(1)

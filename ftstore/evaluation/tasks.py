@@ -7,13 +7,15 @@ from itertools import islice
 
 import numpy as np
 
-from ftstore import assemble, parallel, samples
-from ftstore.disk import StrPath
 from ftstore.errors import SourceError
 from ftstore.evaluation.datasets import Analogies, Pairs
 from ftstore.evaluation.statistics import Outcomes
-from ftstore.model import Model
-from ftstore.tokenizers import tokenize
+from ftstore.format import assemble
+from ftstore.io.disk import StrPath
+from ftstore.model import Model, inner
+from ftstore.model.rules import tokenize
+from ftstore.quality import samples
+from ftstore.system import parallel
 
 CANDIDATES = 300_000  # an analogy's answer is sought among this many words, as in gensim
 _BLOCK_VALUES = 600_000
@@ -23,7 +25,7 @@ _LABEL_PREFIX = "__label__"
 
 def speller(reference: Model) -> Callable[[str], str]:
     """Maps a file's word to the form to look up, so that "Paris" finds a lower-cased model's "paris"."""
-    lower_cased = reference._core.contents.lower or all(w == w.lower() for w in islice(reference, 2000))
+    lower_cased = inner(reference).contents.text.lower or all(w == w.lower() for w in islice(reference, 2000))
 
     def spell(word: str) -> str:
         if word in reference:
@@ -37,7 +39,7 @@ def speller(reference: Model) -> Callable[[str], str]:
 
 def unit_vectors(model: Model, words: Sequence[str]) -> np.ndarray:
     """Zeros for a word that the model can give no vector."""
-    vectors = model._lookup(words)[0]
+    vectors = inner(model).lookup(words)[0]
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     vectors /= np.where(lengths > 0, lengths, 1)[:, None]
     return vectors
@@ -118,15 +120,15 @@ def _blocks(indexes: np.ndarray) -> Iterable[np.ndarray]:
 
 def nearest_words(model: Model, words: Sequence[str], threads: int | None) -> list[set[str]]:
     """Each word's ten nearest neighbours; none for a word without a vector."""
-    return _nearest(model, words, model._lookup(words)[0], threads)
+    return _nearest(model, words, inner(model).lookup(words)[0], threads)
 
 
 def nearest_kept_words(
     model: Model, original: Model, words: Sequence[str], threads: int | None
 ) -> list[set[str]]:
     """The neighbours by `original`'s vectors, among only the words that `model` stores."""
-    contents = original._core.contents
-    indexes = np.fromiter(map(original._core.index, model), np.int64, len(model))
+    contents = inner(original).contents
+    indexes = np.fromiter(map(inner(original).core.index, model), np.int64, len(model))
     indexes = np.sort(indexes[(indexes >= 0) & (indexes < contents.vocabulary.words.size)])
     if not len(indexes):
         return [set() for _ in words]
@@ -135,7 +137,7 @@ def nearest_kept_words(
         words=assemble.take_rows(contents.words, indexes),
         search_index=None,
     )
-    return _nearest(Model.over(kept), words, original._lookup(words)[0], threads)
+    return _nearest(Model.over(kept), words, inner(original).lookup(words)[0], threads)
 
 
 def _nearest(model: Model, words: Sequence[str], vectors: np.ndarray, threads: int | None) -> list[set[str]]:

@@ -20,11 +20,10 @@ from cython.cimports.cpython.unicode import (
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 
 from ftstore.kernels.buckets import NgramsView
-from ftstore.kernels.classify import HIERARCHICAL
-from ftstore.kernels.compose import ClassifierView, IndexView
+from ftstore.kernels.compose import HIERARCHICAL, ClassifierView, IndexView
 from ftstore.kernels.rows import PartView, TableView, TierView
 from ftstore.kernels.words import Span, VocabularyView
-from ftstore.limits import MAX_DIM, MAX_NGRAM, MAX_PARTS, MAX_ROWS, MAX_TIERS
+from ftstore.system.limits import MAX_DIM, MAX_NGRAM, MAX_PARTS, MAX_ROWS, MAX_TIERS
 
 cnp.import_array()
 
@@ -213,11 +212,17 @@ def bind_table(
 
 
 @cython.cfunc
-def bind_words(view: cython.pointer[VocabularyView], words: Any, slots: Any, pinned: list) -> cython.void:
-    require(0 <= words.size <= MAX_ROWS and words.size < slots.size < 2**32, "a vocabulary's size is wrong")
-    view.size, view.data_size, view.slot_count = words.size, words.data.size, slots.size
+def bind_list(view: cython.pointer[VocabularyView], words: Any, pinned: list) -> cython.void:
+    view.size, view.data_size = words.size, words.data.size
     view.data = cython.cast(cython.p_uchar, pin(words.data, UINT8, view.data_size, pinned))
     view.offsets = cython.cast(cython.pointer[uint32_t], pin(words.offsets, UINT32, view.size + 1, pinned))
+
+
+@cython.cfunc
+def bind_words(view: cython.pointer[VocabularyView], words: Any, slots: Any, pinned: list) -> cython.void:
+    require(0 <= words.size <= MAX_ROWS and words.size < slots.size < 2**32, "a vocabulary's size is wrong")
+    bind_list(view, words, pinned)
+    view.slot_count = slots.size
     view.slots = cython.cast(cython.pointer[uint32_t], pin(slots, UINT32, view.slot_count, pinned))
     view.index_mask = (1 << words.size.bit_length()) - 1
 

@@ -1,7 +1,7 @@
 """From a word to its n-grams' buckets, and from buckets to rows."""
 
 import cython
-from cython.cimports.libc.stdint import uint32_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr
 
 from ftstore.kernels.rows import TableView, TierView, Work, add_record, record_of, tier_of, touch
@@ -20,6 +20,8 @@ NgramsView = cython.struct(
 )
 # Buckets wait here so that their rows can be fetched together. One step adds at most MAX_NGRAM.
 Queue = cython.struct(size=cython.Py_ssize_t, buckets=uint32_t[320])
+# The last tokens of a text: hashes[n] is that of the last n + 1.
+Chain = cython.struct(size=cython.int, longest=cython.int, hashes=uint64_t[256])
 QUEUE_FULL = cython.declare(cython.const[cython.int], 64)
 
 
@@ -32,6 +34,25 @@ def enqueue(
 ) -> cython.void:
     queue.buckets[queue.size] = bucket % ngrams.fold if ngrams.fold else bucket
     queue.size += 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def enqueue_word_ngrams(
+    ngrams: cython.pointer[NgramsView],
+    chain: cython.pointer[Chain],
+    hashed: uint32_t,
+    queue: cython.pointer[Queue],
+) -> cython.void:
+    # fastText keeps token hashes as signed 32-bit values, and widens them with their sign.
+    widened = cython.cast(uint64_t, cython.cast(int32_t, hashed))
+    for n in range(chain.size, 0, -1):
+        chain.hashes[n] = chain.hashes[n - 1] * 116049371 + widened
+        enqueue(ngrams, queue, chain.hashes[n] % ngrams.buckets)
+    chain.hashes[0] = widened
+    chain.size = min(chain.size + 1, chain.longest)
 
 
 @cython.cfunc
@@ -205,8 +226,6 @@ def drain(
         work.touched = touched
         for i in range(found):
             add_record(table, tiers[i], records[i], 1, out, work)
-    for i in range(size if work.bucket_use != cython.NULL else 0):
-        work.bucket_use[queue.buckets[i]] += 1
     return size if ngrams.count_missing else found
 
 

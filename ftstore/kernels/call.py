@@ -12,11 +12,29 @@ from cython.cimports.libc.stdlib import free, malloc, realloc
 from ftstore.kernels.binding import decode, encode, view_bytes
 from ftstore.kernels.characters import UNSETTLED, flags_of, load_characters, normal_form, write_case
 from ftstore.kernels.pieces import Pieces, normal_token
+from ftstore.kernels.pooling import POOLINGS
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import KEPT_ROWS, RECENT_TOKENS, Kept, Reading
 from ftstore.kernels.sums import spend
 from ftstore.kernels.tokens import AUTO, WHITESPACE, WORDS, Text, next_token, start_cursor
 from ftstore.kernels.words import Span
+
+SPLITTINGS = {"whitespace": WHITESPACE, "words": WORDS, "auto": AUTO}
+
+
+@cython.final
+@cython.cclass
+class Rule:
+    """A text rule as the kernels take it. A `function` splits each text first, in Python."""
+
+    splitting: cython.int
+    lower: cython.bint
+    pooling: cython.int
+    function = cython.declare(object, visibility="readonly")
+
+    def __init__(self, splitting: str, lower: cython.bint, pooling: str, function: Any = None) -> None:
+        self.splitting, self.lower, self.pooling = SPLITTINGS[splitting], lower, POOLINGS[pooling]
+        self.function = function
 
 
 @cython.final
@@ -26,6 +44,7 @@ class Tally:
 
     stopped = cython.declare(cython.bint, visibility="public")
     tokens = cython.declare(cython.Py_ssize_t, visibility="public")
+    composed = cython.declare(cython.Py_ssize_t, visibility="readonly")
     lost = cython.declare(cython.Py_ssize_t, visibility="public")
     listed = cython.declare(cython.Py_ssize_t, visibility="readonly")
     phrases = cython.declare(cython.Py_ssize_t, visibility="readonly")
@@ -44,6 +63,7 @@ class Call:
     span_count: cython.Py_ssize_t
     span_room: cython.Py_ssize_t
     texts: cython.pointer[Text]
+    text_count: cython.Py_ssize_t
     spare: cython.p_void
     pinned: list
 
@@ -77,15 +97,6 @@ class Call:
             PyErr_CheckSignals()
 
     @cython.cfunc
-    def set_rule(self, rule: Any) -> cython.void:
-        self.reading.rule = rule or WHITESPACE
-        if rule:
-            load_characters()
-            self.reading.pieces = cython.cast(cython.pointer[Pieces], malloc(cython.sizeof(Pieces)))
-            if self.reading.pieces == cython.NULL:
-                raise MemoryError
-
-    @cython.cfunc
     def keep_rows(self, dim: cython.Py_ssize_t) -> cython.void:
         """Make room for common words' rows, if the texts are long enough to repeat them."""
         size: cython.Py_ssize_t = 0
@@ -103,12 +114,22 @@ class Call:
                 kept.recent[i].token.size = 0
 
     @cython.cfunc
-    def add_texts(self, texts: tuple, lower: cython.bint) -> cython.void:
-        self.texts = cython.cast(cython.pointer[Text], malloc(len(texts) * cython.sizeof(Text) + 1))
+    def add_texts(self, texts: Any, rule: Rule) -> cython.void:
+        self.reading.rule, self.reading.pooling, lower = rule.splitting, rule.pooling, rule.lower
+        if rule.splitting != WHITESPACE:
+            load_characters()
+            self.reading.pieces = cython.cast(cython.pointer[Pieces], malloc(cython.sizeof(Pieces)))
+            if self.reading.pieces == cython.NULL:
+                raise MemoryError
+        given: tuple = tuple(texts)
+        self.text_count = len(given)
+        self.texts = cython.cast(cython.pointer[Text], malloc(len(given) * cython.sizeof(Text) + 1))
         if self.texts == cython.NULL:
             raise MemoryError
-        for i in range(len(texts)):
-            text, before = texts[i], self.span_count
+        for i in range(len(given)):
+            text, before = given[i], self.span_count
+            if rule.function is not None and isinstance(text, (str, bytes)):
+                text = rule.function(text)
             whole = isinstance(text, (str, bytes))
             missing = not whole and is_missing(text)
             if whole:
@@ -120,7 +141,7 @@ class Call:
                     self.add_span(lowered(token) if lower else token)
             self.texts[i] = Text(cython.NULL, self.span_count - before, whole, missing)
         spans = self.spans
-        for i in range(len(texts)):
+        for i in range(len(given)):
             self.texts[i].spans = spans
             spans += self.texts[i].count
 
@@ -190,14 +211,13 @@ def floats_of(array: cnp.ndarray) -> cython.p_float:
     return cython.cast(cython.p_float, cnp.PyArray_DATA(array))
 
 
-def split_texts(texts: tuple, rule: Any, lower: cython.bint) -> list:
+def split_texts(texts: Any, rule: Rule) -> list:
     """Tokens without a model, for which "auto" can only normalise and split as "words" does."""
     call: Call = Call.__new__(Call)
-    call.set_rule(rule)
-    call.add_texts(texts, lower)
+    call.add_texts(texts, rule)
     reading = cython.address(call.reading)
     results = []
-    for i in range(len(texts)):
+    for i in range(call.text_count):
         cursor, tokens = start_cursor(call.texts[i], min(reading.rule, WORDS), False), []
         while next_token(cython.address(cursor)):
             token = cursor.token

@@ -9,7 +9,6 @@ import os
 import cython
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
 
-import ftstore.kernels
 from ftstore.kernels.words import Span
 
 Character = cython.struct(
@@ -58,7 +57,7 @@ MOST_MARKS = cython.declare(cython.const[cython.int], 32)  # in a row, as in Uni
 def load_characters() -> cython.void:
     if CHARACTERS.records != cython.NULL:
         return
-    with open(os.path.join(ftstore.kernels.__path__[0], "characters.bin"), "rb") as file:
+    with open(os.path.join(os.path.dirname(__file__), "characters.bin"), "rb") as file:
         _character_files.append(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     data: cython.const[cython.uchar][::1] = _character_files[0]
     sizes = cython.cast(cython.pointer[uint32_t], cython.address(data[0]))

@@ -2,11 +2,27 @@
 
 import cython
 from cython.cimports.libc.math import exp, expf, floor
-from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, uint32_t
 
 from ftstore.kernels.arith import clear, dot
-from ftstore.kernels.buckets import QUEUE_FULL, Queue, add_ngrams, drain, enqueue, feed_ngrams
-from ftstore.kernels.compose import Group, ModelView, add_entry, find_group, is_finished
+from ftstore.kernels.buckets import (
+    QUEUE_FULL,
+    Chain,
+    Queue,
+    add_ngrams,
+    drain,
+    enqueue_word_ngrams,
+    feed_ngrams,
+)
+from ftstore.kernels.compose import (
+    HIERARCHICAL,
+    SOFTMAX,
+    Group,
+    ModelView,
+    add_entry,
+    find_group,
+    is_finished,
+)
 from ftstore.kernels.heap import Heap, Scored, push, sort_best_first, worst_kept
 from ftstore.kernels.rows import TableView, Work, add_record, record_of, settle, tier_of
 from ftstore.kernels.sentences import Reading, has_label_prefix, next_group, start_reading
@@ -14,8 +30,6 @@ from ftstore.kernels.sums import LONG_WORD, Sum, add_long_word, spill, write_mea
 from ftstore.kernels.tokens import Text
 from ftstore.kernels.words import Span, find_word, is_end_of_sentence
 
-SOFTMAX = cython.declare(cython.const[cython.int], 1)
-HIERARCHICAL = cython.declare(cython.const[cython.int], 2)
 # fastText adds this to every probability before it takes the logarithm, and never takes it off.
 EPSILON = cython.declare(cython.const[cython.float], 1e-5)
 
@@ -49,10 +63,8 @@ def write_hidden(
     ngrams = cython.address(model.ngrams)
     queue = cython.declare(Queue)
     queue.size = 0
-    # chains[n] is the hash of the last n + 1 tokens.
-    chains = cython.declare(uint64_t[256])
-    longest = model.classifier.word_ngrams - 1 if ngrams.buckets else 0
-    open_chains: cython.int = 0
+    chain = cython.declare(Chain)
+    chain.size, chain.longest = 0, model.classifier.word_ngrams - 1 if ngrams.buckets else 0
     # Up to this many rows, which is a long document, the sum has fastText's very bits.
     summed = Sum(out, reading.totals, 0, 1 << 17, False)
     start_reading(model, reading, text)
@@ -87,16 +99,10 @@ def write_hidden(
             add_long_word(model, token, cython.address(summed), work, cython.address(reading.watch))
         elif model.composes and not is_finished(model, entry):
             summed.count += feed_ngrams(ngrams, token, cython.address(queue), out, work)
-        if longest > 0:
+        if chain.longest > 0:
             if queue.size >= QUEUE_FULL:
                 summed.count += drain(ngrams, cython.address(queue), out, work)
-            # fastText keeps token hashes as signed 32-bit values, and widens them with their sign.
-            widened = cython.cast(uint64_t, cython.cast(int32_t, hashed))
-            for n in range(open_chains, 0, -1):
-                chains[n] = chains[n - 1] * 116049371 + widened
-                enqueue(ngrams, cython.address(queue), chains[n] % ngrams.buckets)
-            chains[0] = widened
-            open_chains = min(open_chains + 1, longest)
+            enqueue_word_ngrams(ngrams, cython.address(chain), hashed, cython.address(queue))
     summed.count += drain(ngrams, cython.address(queue), out, work)
     write_mean(model, cython.address(summed), work)
     return summed.count > 0 and tokens > 0

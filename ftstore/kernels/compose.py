@@ -18,6 +18,8 @@ from ftstore.kernels.words import (
     word_at,
 )
 
+SOFTMAX = cython.declare(cython.const[cython.int], 1)
+HIERARCHICAL = cython.declare(cython.const[cython.int], 2)
 ClassifierView = cython.struct(
     loss=cython.int,  # 0: the model is no classifier
     word_ngrams=cython.int,

@@ -12,8 +12,6 @@ from cython.cimports.libc.string import memcmp, memcpy, memset
 from ftstore.errors import ClosedError, FormatError
 from ftstore.kernels.arith import clear, cosine_with_unit, normalize
 from ftstore.kernels.binding import (
-    FLOAT32,
-    FLOAT64,
     INT64,
     UINT8,
     UINT32,
@@ -29,8 +27,7 @@ from ftstore.kernels.binding import (
     view_bytes,
 )
 from ftstore.kernels.buckets import find_bucket
-from ftstore.kernels.call import Call, Tally, floats_of, new_vectors
-from ftstore.kernels.classify import rank_labels, write_hidden
+from ftstore.kernels.call import Call, floats_of, new_vectors
 from ftstore.kernels.compose import (
     GROUP_WORDS,
     Group,
@@ -43,13 +40,10 @@ from ftstore.kernels.compose import (
     write_entry,
     write_vector,
 )
-from ftstore.kernels.heap import Heap, Scored
 from ftstore.kernels.rows import add_row, settle
-from ftstore.kernels.sentences import next_group, start_reading, write_sentence
 from ftstore.kernels.sums import LONG_WORD, spend, write_word
-from ftstore.kernels.tokens import AUTO
-from ftstore.kernels.words import Span, hash_word, word_at
-from ftstore.limits import MAX_DIM
+from ftstore.kernels.words import Span, hash_word
+from ftstore.system.limits import MAX_DIM
 
 # The start of a mapped file, and what it held when the file was opened.
 Guard = cython.struct(mapped=cython.p_uchar, expected=cython.uchar[64])
@@ -108,6 +102,15 @@ class Core:
         self.coefficient_floats = view.classifier.output.pending + view.classifier.output.rank
         self.scratch_floats = (max(view.dim, self.coefficient_floats) + 15) & ~15
         self.quick = self.start()
+
+    @property
+    def dim(self) -> int:
+        return self.view.dim
+
+    @property
+    def size(self) -> int:
+        """The number of words, with users' own."""
+        return self.view.size
 
     def guard(self, buffer: Any, expected: bytes) -> None:
         """Make every call fail once a mapping no longer starts with these 64 bytes."""
@@ -315,7 +318,8 @@ class Core:
         vocabulary, view = self.contents.vocabulary, cython.address(self.view.frequencies)
         counts, ends = vocabulary.count_values, vocabulary.count_ends
         if counts is None or not counts.size:
-            view.ranked = vocabulary.words.ordered_by_frequency()
+            # A short list cannot show its order, and rank only settles which split to take.
+            view.ranked = vocabulary.words.size < 1000 or vocabulary.words.ordered_by_frequency()
         else:
             view.runs = self.view.vocabulary.size if ends is None else ends.size
             if counts.dtype.kind not in "iu" or counts.itemsize < 4 or counts.shape != (view.runs,):
@@ -325,141 +329,3 @@ class Core:
             view.wide, view.total = counts.itemsize == 8, vocabulary.total_count()
             view.counts = pin(counts, counts.dtype, view.runs, self.pinned)
         self.has_frequencies = True
-
-    @cython.cfunc
-    def start_texts(self, texts: tuple, rule: Any, lower: cython.bint, tally: Any) -> Call:
-        call = self.start()
-        call.set_rule(rule)
-        call.reading.spells = self.view.raw or self.view.classifier.loss
-        if call.reading.pieces != cython.NULL:
-            call.reading.pieces.model, call.reading.pieces.work = (
-                cython.address(self.view),
-                cython.address(call.work),
-            )
-        if call.reading.rule == AUTO and not self.has_frequencies:
-            self.bind_frequencies()
-        if tally is not None:
-            shared: Tally = tally
-            call.reading.watch.stopped = cython.address(shared.stopped)
-        call.add_texts(texts, lower)
-        return call
-
-    @cython.cfunc
-    def finish_texts(self, call: Call, tally: Any) -> cython.void:
-        self.finish(call)
-        if tally is not None:
-            shared: Tally = tally
-            shared.tokens += call.work.known + call.work.composed + call.work.lost
-            shared.lost += call.work.lost
-            shared.listed += call.reading.listed
-            shared.phrases += call.reading.phrases
-            shared.sentences += call.reading.sentences
-
-    def tokenize(self, texts: tuple, rule: Any, lower: cython.bint, tally: Any = None) -> list:
-        call = self.start_texts(texts, rule, lower, tally)
-        view, work, reading = (
-            cython.address(self.view),
-            cython.address(call.work),
-            cython.address(call.reading),
-        )
-        reading.spells = True
-        group = cython.declare(Group)
-        results = []
-        for i in range(len(texts)):
-            start_reading(view, reading, call.texts[i])
-            tokens = []
-            while next_group(view, reading, cython.address(group), work):
-                for k in range(group.size):
-                    tokens.append(decode(group.words[k]))
-            results.append(tokens)
-        self.finish_texts(call, tally)
-        return results
-
-    def embed(
-        self,
-        texts: tuple,
-        rule: Any,
-        lower: cython.bint,
-        unit: cython.bint,
-        out: Any = None,
-        use: Any = None,
-        tally: Any = None,
-    ) -> Any:
-        """Sentence vectors by the model's own rule. `use`, float64, counts each bucket's readings."""
-        size = len(texts)
-        call = self.start_texts(texts, rule, lower, tally)
-        view, work, items = cython.address(self.view), cython.address(call.work), call.texts
-        if out is None:
-            out = new_vectors(size, view.dim)
-            rows = floats_of(out)
-        else:
-            rows = cython.cast(cython.p_float, data_of(out, FLOAT32, size * view.dim))
-            require(out.flags.writeable, "the output is read-only")
-        if use is not None:
-            slots = view.ngrams.fold or view.ngrams.buckets
-            work.bucket_use = cython.cast(cython.p_double, data_of(use, FLOAT64, slots))
-        reading = cython.address(call.reading)
-        if not view.classifier.loss:
-            call.keep_rows(view.dim)
-        with cython.nogil:
-            for i in range(size):
-                if view.classifier.loss:
-                    write_hidden(view, items[i], reading, rows + i * view.dim, work)
-                else:
-                    write_sentence(view, items[i], reading, rows + i * view.dim, work)
-                if unit:
-                    normalize(rows + i * view.dim, view.dim)
-        self.finish_texts(call, tally)
-        return out
-
-    def coverage(self, texts: tuple, rule: Any, lower: cython.bint, tally: Any = None) -> tuple:
-        """How many of the texts' tokens are known, composed from n-grams, and lost."""
-        size = len(texts)
-        call, out = self.start_texts(texts, rule, lower, tally), new_vectors(-1, self.view.dim)
-        view, work, items = cython.address(self.view), cython.address(call.work), call.texts
-        reading, vector, work.counting = cython.address(call.reading), floats_of(out), True
-        with cython.nogil:
-            for i in range(size):
-                write_sentence(view, items[i], reading, vector, work)
-        self.finish_texts(call, tally)
-        return work.known, work.composed, work.lost
-
-    def predict(
-        self,
-        texts: tuple,
-        rule: Any,
-        lower: cython.bint,
-        k: cython.Py_ssize_t,
-        threshold: cython.float,
-        tally: Any = None,
-    ) -> list:
-        """For each text, its best (label, probability) pairs."""
-        view = cython.address(self.view)
-        labels = view.classifier.labels.size
-        require(labels > 0 and k != 0, "no labels to predict")
-        k = labels if k < 0 else min(k, labels)
-        size = len(texts)
-        call = self.start_texts(texts, rule, lower, tally)
-        work, items, reading = cython.address(call.work), call.texts, cython.address(call.reading)
-        room = size * (k + 1)
-        entries = cython.cast(cython.pointer[Scored], call.reserve(8 * (room + labels + 1) + 4 * view.dim))
-        hidden = cython.cast(cython.p_float, entries + room + labels + 1)
-        heap = cython.declare(Heap)
-        with cython.nogil:
-            for i in range(size):
-                heap = Heap(entries + i * (k + 1), 0, k)
-                if write_hidden(view, items[i], reading, hidden, work):
-                    rank_labels(view, hidden, threshold, cython.address(heap), entries + room, work)
-                heap.entries[heap.size].index = -1
-                spend(cython.address(reading.watch), labels >> 4)
-        results = []
-        for i in range(size):
-            pairs, entry = [], entries + i * (k + 1)
-            while entry.index >= 0:
-                label = word_at(cython.address(view.classifier.labels), entry.index, work)
-                pairs.append((decode(label), min(entry.score, 1.0)))
-                entry += 1
-            results.append(pairs)
-            spend(cython.address(reading.watch), len(pairs))
-        self.finish_texts(call, tally)
-        return results

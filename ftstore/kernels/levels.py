@@ -1,34 +1,45 @@
 """Picks the build of the kernels that suits this CPU."""
 
 import os
+from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from importlib.machinery import PathFinder
-from types import ModuleType
+from typing import Any
 
-from numpy._core._multiarray_umath import __cpu_features__
+import numpy as np
 
-_NEEDS = {
-    "avx512": ("AVX512F", "AVX512BW", "AVX512DQ", "AVX512VL"),
-    "avx2": ("AVX2",),
-    "baseline": (),
-}
+# What numpy calls each level, before version 2.4 and from it.
+_NUMPY_NAMES = {"avx512": {"AVX512_SKX", "X86_V4"}, "avx2": {"AVX2", "X86_V3"}}
 
 
 def available() -> list[str]:
     """The levels that were compiled and that this CPU runs, best first."""
+    extensions = np.show_config("dicts").get("SIMD Extensions", {})
+    supported = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    levels = [level for level, names in _NUMPY_NAMES.items() if names & supported] + ["baseline"]
     return [
-        level
-        for level, needs in _NEEDS.items()
-        if all(map(__cpu_features__.get, needs))
-        and PathFinder.find_spec(f"ftstore.kernels._{level}", [os.path.dirname(__file__)])
+        level for level in levels if PathFinder.find_spec(f"_reader_{level}", [os.path.dirname(__file__)])
     ]
 
 
-def load() -> ModuleType:
-    levels = available()
-    if not levels:
+@cache
+def chosen() -> str:
+    if not (levels := available()):
         raise ImportError("ftstore's kernels are not compiled: run 'pip install -e .' in its checkout")
     level = os.environ.get("FTSTORE_KERNELS") or levels[0]
     if level not in levels:
         raise ImportError(f"FTSTORE_KERNELS is {level!r}, but this machine can run only: {', '.join(levels)}")
-    return import_module(f"ftstore.kernels._{level}")
+    return level
+
+
+def exporter(unit: str, names: dict[str, Any]) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which copies what is asked for from a compiled unit into `names`."""
+
+    def export(name: str) -> Any:
+        if name.startswith("_"):  # the import system asks for such names, the compiled units' among them
+            raise AttributeError(name)
+        value = names[name] = getattr(import_module(f"ftstore.kernels._{unit}_{chosen()}"), name)
+        return value
+
+    return export

@@ -11,10 +11,12 @@ from ftstore.kernels.core import Core
 @cython.cclass
 class Reader:
     core: Core
+    backing: object
     used: cython.bint
 
-    def _attach(self, core: Core) -> None:
-        self.core = core
+    def _attach(self, backing: Any) -> Core:
+        self.core, self.backing = backing.bound or backing.core, backing
+        return self.core
 
     def _detach(self) -> None:
         """Calls in progress keep the mapping alive until they end, and then raise."""
@@ -27,7 +29,7 @@ class Reader:
     def open_core(self) -> Core:
         if not self.used and self.core is not None:
             self.used = True
-            self._on_first_use()
+            self.backing.core  # noqa: B018 (its first use fetches the codebooks)
         core = self.core
         if core is None:
             raise ClosedError(f"{getattr(self, 'name', 'model')}: the model is closed")

@@ -6,7 +6,7 @@ from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.arith import INT16, add_floats, add_values, float_from_bits, load_uint16, sum_int8
 
-# These mirror ftstore.contents. binding.py fills them, and checks every size that they hold.
+# These mirror ftstore.format.contents. binding.py fills them, and checks every size that they hold.
 PartView = cython.struct(
     codes=cython.p_uchar,
     stride=cython.Py_ssize_t,
@@ -55,11 +55,6 @@ Work = cython.struct(
     coefficients=cython.p_float,
     damaged=cython.bint,
     touched=cython.uchar,
-    counting=cython.bint,  # only the three counts below are wanted, so known words stay undecoded
-    known=cython.Py_ssize_t,
-    composed=cython.Py_ssize_t,
-    lost=cython.Py_ssize_t,
-    bucket_use=cython.p_double,  # if set, counts the buckets that are read
 )
 
 

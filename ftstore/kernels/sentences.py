@@ -35,18 +35,22 @@ Kept = cython.struct(
 # One call's way through its texts.
 Reading = cython.struct(
     rule=cython.int,
+    pooling=cython.int,
     spells=cython.bint,  # a stored piece must be spelt as the model has it, not only found
     cursor=Cursor,
     ahead=Group,  # tokens by their characters alone, of which `taken` have been handed on
     taken=cython.Py_ssize_t,
-    pieces=cython.pointer[
-        Pieces
-    ],  # those of the last token that was not stored, of which `given` have been handed on
+    # Those of the last token that was not stored, of which `given` have been handed on.
+    pieces=cython.pointer[Pieces],
     given=cython.Py_ssize_t,
     totals=cython.p_double,  # (2, dim): for a text, and for a word in it
     summed=cython.p_float,  # (dim,): aligned, which a row of the output is not
     watch=Watch,
     kept=cython.pointer[Kept],  # NULL in a short call
+    counting=cython.bint,  # only the counts are wanted, so known words stay undecoded
+    tokens=cython.Py_ssize_t,
+    composed=cython.Py_ssize_t,
+    lost=cython.Py_ssize_t,
     listed=cython.Py_ssize_t,  # tokens that came in lists
     phrases=cython.Py_ssize_t,  # those of them that are not stored, and are several words
     sentences=cython.Py_ssize_t,  # the phrases of three words or more
@@ -254,7 +258,7 @@ def write_sentence(
                 vector = kept.rows + place * ((model.dim + 15) & ~15)
             if keeps and entry == kept.entries[place]:
                 weight = kept.weights[place]
-            elif (entry >= 0 and not work.counting) or (entry < 0 and model.composes):
+            elif (entry >= 0 and not reading.counting) or (entry < 0 and model.composes):
                 write_word(model, entry, group.words[i], vector, reading.totals + model.dim, work, watch)
                 weight = inverse_length(vector, model.dim)
                 if keeps:
@@ -262,11 +266,11 @@ def write_sentence(
             if weight != 0:
                 add_floats(rows.out, vector, weight, model.dim)
                 rows.count += 1
-            work.known += entry >= 0
-            work.composed += entry < 0 and weight != 0
-            work.lost += entry < 0 and weight == 0
+            reading.tokens += 1
+            reading.composed += entry < 0 and weight != 0
+            reading.lost += entry < 0 and weight == 0
         if rows.count >= rows.limit:
             spill(model, cython.address(rows), work)
     write_mean(model, cython.address(rows), work)
     memcpy(out, rows.out, 4 * model.dim)
-    return 0
+    return rows.count > 0

@@ -21,7 +21,7 @@ Cursor = cython.struct(
     cut=cython.bint,  # the token is only the start of a run that has no white space
 )
 
-# Rules, as in ftstore.tokenizers.
+# The ways of splitting.
 WHITESPACE = cython.declare(cython.const[cython.int], 0)
 WORDS = cython.declare(cython.const[cython.int], 1)
 AUTO = cython.declare(cython.const[cython.int], 2)

@@ -14,7 +14,6 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ftstore import parallel
 from ftstore.errors import FormatError, FtstoreError
 from ftstore.server import openapi
 from ftstore.server.exchange import Exchange, Room
@@ -25,6 +24,7 @@ from ftstore.server.parsing import weight
 from ftstore.server.replies import Refusal, reply
 from ftstore.server.roster import Roster, Served
 from ftstore.server.settings import Settings
+from ftstore.system import parallel
 
 # A request within both takes a millisecond or two, and the event loop answers it without a hand-over.
 _QUICK_BYTES, _QUICK_COST = 32_000, 40_000

@@ -5,7 +5,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from starlette.responses import Response
 
-from ftstore import jsontext
+from ftstore.io import jsontext
 
 MAX_MODEL_LABELS = 1000  # a store's names can come and go for ever
 OTHER = "(other)"

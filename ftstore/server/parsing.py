@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from ftstore.limits import MAX_DIM
 from ftstore.server import shapes
 from ftstore.server.replies import Refusal, shown
+from ftstore.system.limits import MAX_DIM
 
 _TOKEN_IDS = re.compile(rb'"input"\s*+:[\s\[]*+\d')
 _UP_TO_NEXT_VALUE = rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+")*+[,\[{]'

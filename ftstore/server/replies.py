@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from ftstore import jsontext
+from ftstore.io import jsontext
 
 
 class Refusal(Exception):

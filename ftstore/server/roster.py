@@ -15,7 +15,7 @@ import xxhash  # noqa: F401  # `verify` would import it later, when no descripto
 
 import ftstore
 from ftstore.errors import FormatError, FtstoreError
-from ftstore.model import Model
+from ftstore.model import Model, inner
 from ftstore.server.replies import Refusal, shown
 
 _NAMES_LISTED = 20
@@ -168,7 +168,7 @@ class StoreRoster(Roster):
         if self._only not in (None, name):
             raise KeyError(name)
         if (paths := self._watched.get(model := self._store[name])) is None:
-            paths = self._watched[model] = [file.path for file in model._files]
+            paths = self._watched[model] = [file.path for file in inner(model).files]
             # The store drops a model that is replaced or removed. Ours must go too, though none asks for it.
             weakref.finalize(model, self._look_again, name, asyncio.get_running_loop())
         return paths
@@ -189,15 +189,15 @@ def _stamp(path: str) -> Stamp:
 
 
 def _verify(model: Model, sound: list[str]) -> None:
-    for file in model._files:
+    for file in inner(model).files:
         if file.path not in sound:
             file.verify()
 
 
 def _served(name: str, model: Model) -> Served:
-    contents = model._core.contents
+    contents = inner(model).contents
     labels = 0 if contents.classifier is None else contents.classifier.labels.words.size
-    return Served(name, model, labels, contents.tokenizer == "jieba")
+    return Served(name, model, labels, contents.text.tokenizer == "jieba")
 
 
 async def _drop_if_overwritten(slot: _Slot) -> None:

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from msgspec import NODEFAULT, Meta, Struct, defstruct, json
 
-from ftstore import tokenizers
-from ftstore.limits import MAX_DIM, MAX_ROWS
+from ftstore.model import rules
 from ftstore.server.settings import Settings
+from ftstore.system.limits import MAX_DIM, MAX_ROWS
 
 # jieba costs the process 87 MB, so that choice is left to whoever builds the model.
-_TOKENIZERS = tuple(name for name in tokenizers.NAMES if name != "jieba")
+_TOKENIZERS = tuple(name for name in rules.NAMES if name != "jieba")
 _Number = Annotated[float, Meta(ge=-3.5e38, le=3.5e38)]  # finite, and no sum of them overflows
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ftstore import assemble
-from ftstore.contents import Part, Table, Tier, Words
-from ftstore.disk import Scratch
 from ftstore.errors import SourceError
+from ftstore.format import assemble
+from ftstore.format.contents import Part, Table, Tier, Words
+from ftstore.io.disk import Scratch
 from ftstore.sources.base import Cursor, Source, check_range, check_shape, source_of
 from ftstore.sources.streams import BLOCK_BYTES, Blob, view
 

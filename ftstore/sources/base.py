@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ftstore import assemble
-from ftstore.contents import Contents, Table, Words
 from ftstore.errors import SourceError
-from ftstore.limits import MAX_DIM, MAX_NGRAM, MAX_ROWS, MAX_WORD_BYTES
+from ftstore.format import assemble
+from ftstore.format.contents import Contents, Table, TextRule, Words
+from ftstore.system.limits import MAX_DIM, MAX_NGRAM, MAX_ROWS, MAX_WORD_BYTES
 
 CUT_SHORT = "the download may be cut short"
 
@@ -25,11 +25,13 @@ class Source(NamedTuple):
     files: tuple[str, ...] = ()  # every local file that was read
 
     @property
-    def tokenizer(self) -> str | None:
+    def text_rule(self) -> TextRule:
         """The default of a model made from this. Without n-grams, only tokens that fit get a vector."""
         contents = self.contents
         keeps_its_rule = contents.composes or contents.classifier is not None or self.format == "ftstore"
-        return contents.tokenizer or (None if keeps_its_rule else "auto")
+        return contents.text._replace(
+            tokenizer=contents.text.tokenizer or (None if keeps_its_rule else "auto")
+        )
 
     remarks: tuple[str, ...] = ()  # lines for the build's report, about keys that were skipped or in doubt
 
@@ -42,12 +44,6 @@ def naming(name: str) -> Iterator[None]:
     except SourceError as error:
         error.args = (f"{name if name.isprintable() else ascii(name)}: {error}",)
         raise
-
-
-def quoted(text: str | bytes) -> str:
-    """Text from a file, made short and safe for a one-line message."""
-    text = text[:160].decode("utf-8", "replace") if isinstance(text, bytes) else text
-    return repr(text if len(text) <= 40 else text[:40] + "...")
 
 
 def check_range(what: str, value: int, low: int, high: int) -> None:

@@ -4,11 +4,10 @@ import struct
 
 import numpy as np
 
-from ftstore import assemble
-from ftstore.contents import Ngrams, Part, Table, Tier
 from ftstore.errors import SourceError
-from ftstore.limits import MAX_DIM, MAX_NGRAM, MAX_ROWS
-from ftstore.sources import scanning
+from ftstore.format import assemble
+from ftstore.format.contents import Ngrams, Part, Table, Tier
+from ftstore.sources import parsing_kernels
 from ftstore.sources.base import (
     CUT_SHORT,
     Cursor,
@@ -19,6 +18,7 @@ from ftstore.sources.base import (
     source_of,
 )
 from ftstore.sources.streams import Blob
+from ftstore.system.limits import MAX_DIM, MAX_NGRAM, MAX_ROWS
 
 MAGIC = struct.pack("<i", 793712314)
 _LOSSES = {1: "hs", 2: "ns", 3: "softmax", 4: "ova"}
@@ -93,7 +93,7 @@ def _dictionary(cursor: Cursor, version: int | None) -> tuple[np.ndarray, np.nda
     check_range("the number of dictionary entries", size, 0, MAX_ROWS)
     pairs = -1 if version is None else cursor.fields("q", "the dictionary")[0]
     cursor.require(size * _SMALLEST_ENTRY, f"the dictionary of {size:,} entries")
-    entries, cursor.at = scanning.fasttext_entries(cursor.data, cursor.at, size)
+    entries, cursor.at = parsing_kernels.fasttext_entries(cursor.data, cursor.at, size)
     if len(entries) < size:
         raise SourceError(f"the dictionary ends after {len(entries):,} of {size:,} entries; {CUT_SHORT}")
     misplaced = np.flatnonzero(entries[:, 3] != (np.arange(size) >= words))

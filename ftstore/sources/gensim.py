@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ftstore import assemble
-from ftstore.contents import Ngrams, Table
-from ftstore.disk import Scratch
-from ftstore.errors import SourceError
+from ftstore.errors import SourceError, quoted
+from ftstore.format import assemble
+from ftstore.format.contents import Ngrams, Table
+from ftstore.io.disk import Scratch
 from ftstore.sources import archives, arrays, pickles
-from ftstore.sources.base import Source, check_ngrams, check_range, check_shape, naming, quoted, source_of
+from ftstore.sources.base import Source, check_ngrams, check_range, check_shape, naming, source_of
 from ftstore.sources.fasttext import keep_buckets
 from ftstore.sources.streams import Blob
 

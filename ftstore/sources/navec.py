@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ftstore import assemble
 from ftstore.errors import SourceError
+from ftstore.format import assemble
 from ftstore.sources import arrays
 from ftstore.sources.base import Cursor, Source, check_range, check_shape, naming, source_of
 from ftstore.sources.streams import Blob, read_json

@@ -8,9 +8,9 @@ from glob import glob
 from types import ModuleType
 from typing import Any
 
-from ftstore.disk import Scratch
-from ftstore.errors import OptionError, SourceError
-from ftstore.model import Model
+from ftstore.errors import OptionError, SourceError, quoted
+from ftstore.io.disk import Scratch
+from ftstore.model import Model, inner
 from ftstore.sources import (
     archives,
     arrays,
@@ -24,7 +24,7 @@ from ftstore.sources import (
     vec,
     word2vec,
 )
-from ftstore.sources.base import Source, naming, quoted
+from ftstore.sources.base import Source, naming
 from ftstore.sources.streams import Blob
 
 _PARSERS = (fts, fasttext, gensim, word2vec, vec)
@@ -60,7 +60,7 @@ def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> 
     Raises SourceError for anything that cannot be read.
     """
     if isinstance(source, Model):
-        source = fts.path_of(source)
+        source = inner(source).source_path()
     opened: list[str] = []
     if isinstance(source, str | bytes | os.PathLike):
         location = os.fsdecode(source)

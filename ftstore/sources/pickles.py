@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ftstore.errors import SourceError
-from ftstore.sources import arrays, scanning
-from ftstore.sources.base import Cursor, quoted
+from ftstore.errors import SourceError, quoted
+from ftstore.sources import arrays, parsing_kernels
+from ftstore.sources.base import Cursor
 from ftstore.sources.streams import view
 
 MAX_TUPLE_ITEMS = 1_000
@@ -86,7 +86,7 @@ def matches(head: bytes) -> bool:
 
 
 def load(data: np.ndarray) -> Any:
-    at, fault = scanning.pickle_fault(data, _opcodes(), MAX_TUPLE_ITEMS)
+    at, fault = parsing_kernels.pickle_fault(data, _opcodes(), MAX_TUPLE_ITEMS)
     _check_writer(data[: at if fault else 8].data)
     if fault:
         raise SourceError(f"at byte {at:,} the pickle has {fault}")
@@ -105,7 +105,7 @@ def _check_writer(data: bytes | memoryview) -> None:
 
 
 def _opcodes() -> list[tuple[str, int, int, int] | None]:
-    """The table that `scanning.pickle_fault` walks by."""
+    """The table that `parsing_kernels.pickle_fault` walks by."""
     table: list[tuple[str, int, int, int] | None] = [None] * 256
     for opcode in pickletools.opcodes:
         if _UNUSED.fullmatch(opcode.name):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import msgpack
 import numpy as np
 
-from ftstore import assemble
-from ftstore.contents import Words
 from ftstore.errors import SourceError
-from ftstore.sources import arrays, scanning
+from ftstore.format import assemble
+from ftstore.format.contents import TextRule, Words
+from ftstore.sources import arrays, parsing_kernels
 from ftstore.sources.base import Source, naming, source_of
 from ftstore.sources.streams import Blob, MissingFileError, read_json
 
@@ -64,7 +64,12 @@ def read(member: Callable[[str], Blob]) -> Source:
     size = len(matrix.data) + len(key_map.data) + len(listed.data)
     words = assemble.take_words(strings, places[named])
     source = source_of(
-        "spacy", vectors.shape[1], words, table, size=size, lower=settings.get("attr") == "LOWER"
+        "spacy",
+        vectors.shape[1],
+        words,
+        table,
+        size=size,
+        text=TextRule(lower=settings.get("attr") == "LOWER"),
     )
     remark = f"keys that have no word in strings.json, left out: {unnamed:,}"
     return source._replace(remarks=(remark,) if unnamed else ())
@@ -86,6 +91,6 @@ def _key_map(blob: Blob, row_count: int) -> tuple[np.ndarray, np.ndarray]:
 def _strings(blob: Blob) -> tuple[Words, np.ndarray]:
     """Every string that may have a vector, and the key of each."""
     strings = arrays.pack_keys(_SYMBOLS + read_json(blob, list))
-    hashes = scanning.murmur_hashes(strings.data, strings.offsets)
+    hashes = parsing_kernels.murmur_hashes(strings.data, strings.offsets)
     hashes[: len(_SYMBOLS)] = np.arange(len(_SYMBOLS))
     return strings, hashes

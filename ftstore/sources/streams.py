@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from ftstore.disk import Scratch
 from ftstore.errors import FtstoreError, SourceError
-from ftstore.mapping import map_descriptor
-from ftstore.progress import progress
+from ftstore.format.mapping import map_descriptor
+from ftstore.io.disk import Scratch
 from ftstore.sources.base import CUT_SHORT
+from ftstore.system.progress import progress
 
 HEAD_BYTES = 65_536
 BLOCK_BYTES = 2_000_000

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-from ftstore.disk import StrPath
-from ftstore.errors import SourceError
+from ftstore.errors import SourceError, quoted
+from ftstore.io.disk import StrPath
 from ftstore.sources import streams
-from ftstore.sources.base import naming, quoted
+from ftstore.sources.base import naming
 
 MAX_LINE_CHARACTERS = 10**9  # the text8 and fil9 corpora are each one line
 _ASCII_SPACE = " \t\v\f"
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_SURROGATE = re.compile("[\udc80-\udcff]")
 _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _NUMBER = r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?"
 _COUNTED = re.compile(rf"(.*[^ \t])[ \t]+{_NUMBER}")
@@ -102,6 +103,12 @@ def _name(path: StrPath) -> str:
 def check_not_wide(head: bytes) -> None:
     if head.startswith(_WIDE_BOMS):
         raise SourceError("it is UTF-16 or UTF-32 text; save it as UTF-8")
+
+
+def check_utf8(line: str, number: int) -> None:
+    """For files where another encoding would give plausible but wrong results."""
+    if not line.isascii() and _SURROGATE.search(line):
+        raise SourceError(f"line {number:,} is not UTF-8; save the file as UTF-8")
 
 
 def is_binary(head: bytes) -> bool:

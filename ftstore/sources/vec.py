@@ -8,10 +8,9 @@ from itertools import islice, takewhile
 
 import numpy as np
 
-from ftstore import assemble
-from ftstore.errors import SourceError
-from ftstore.limits import MAX_ROWS
-from ftstore.sources import scanning
+from ftstore.errors import SourceError, quoted
+from ftstore.format import assemble
+from ftstore.sources import parsing_kernels
 from ftstore.sources.base import (
     Source,
     check_lengths,
@@ -19,10 +18,10 @@ from ftstore.sources.base import (
     check_row_count,
     check_shape,
     naming,
-    quoted,
     source_of,
 )
 from ftstore.sources.streams import HEAD_BYTES, Blob
+from ftstore.system.limits import MAX_ROWS
 
 MAX_LINE_BYTES = 8_000_000
 _LINE = re.compile(rb"([^\r\n]*)(\r\n?|\n|)")
@@ -39,7 +38,7 @@ def matches(head: bytes) -> bool:
     fields = line.split()
     if len(head) == HEAD_BYTES and head.endswith(line):
         del fields[-1:]  # the head may end inside a number
-    return len(fields) > 1 and b"\0" not in line and bool(scanning.NUMBER_LIKE.fullmatch(fields[-1]))
+    return len(fields) > 1 and b"\0" not in line and bool(parsing_kernels.NUMBER_LIKE.fullmatch(fields[-1]))
 
 
 def has_rows(head: bytes) -> bool:
@@ -60,7 +59,7 @@ def read(blob: Blob) -> Source:
     lengths = np.concatenate(parser.lengths)
     words = assemble.gather(np.concatenate(parser.words), np.cumsum(lengths) - lengths, lengths)
     first = list(islice(words.each(), 100))
-    fractions = sum(b"." in word and bool(scanning.NUMBER_LIKE.fullmatch(word)) for word in first)
+    fractions = sum(b"." in word and bool(parsing_kernels.NUMBER_LIKE.fullmatch(word)) for word in first)
     if parser.declared is None and 2 * fractions > len(first):
         raise SourceError(f"it is a table of numbers with no words: its first row begins {quoted(first[0])}")
     if 1 < parser.found == parser.numbered_without_tab:
@@ -94,7 +93,7 @@ class _Parser:
                 self.first_row = _line_at(text[at:].lstrip(), 0)[0].rstrip()
             while at < len(text):
                 data = np.frombuffer(text, np.uint8, offset=at)
-                rows, spans, lines, end = scanning.text_rows(data, self.dim)
+                rows, spans, lines, end = parsing_kernels.text_rows(data, self.dim)
                 self.lines, at = self.lines + lines, at + end
                 self._keep(assemble.gather(data, spans[:, 0], spans[:, 1]).data, spans[:, 1].copy())
                 yield rows
@@ -113,7 +112,9 @@ class _Parser:
         """A line at which the scanner stopped: an error, unless its word ends in a number (`Apollo 11`)."""
         self.lines += 1
         word, *values = line.rsplit(None, self.dim)
-        rows = scanning.text_rows(np.frombuffer(b" ".join([b"w", *values, b"\n"]), np.uint8), self.dim)[0]
+        rows = parsing_kernels.text_rows(
+            np.frombuffer(b" ".join([b"w", *values, b"\n"]), np.uint8), self.dim
+        )[0]
         tabbed = _tab_follows(word, line)
         first_word, *first_values = self.first_row.rsplit(None, self.dim)
         if len(rows) != 1 or len(values) < self.dim or b"\t" in word:
@@ -177,7 +178,7 @@ def _line_at(text: bytes, at: int) -> tuple[bytes, int]:
 
 
 def _final_numbers(fields: list[bytes]) -> int:
-    return sum(1 for _ in takewhile(scanning.NUMBER_LIKE.fullmatch, reversed(fields[1:])))
+    return sum(1 for _ in takewhile(parsing_kernels.NUMBER_LIKE.fullmatch, reversed(fields[1:])))
 
 
 def _tab_follows(word: bytes, line: bytes) -> bool:
@@ -210,7 +211,7 @@ def _fault(fields: list[bytes], dim: int) -> str:
     """Why the scanner stopped at this line."""
     word, numbers = quoted(fields[0]), _final_numbers(fields)
     for field in fields[max(1, len(fields) - dim) :]:
-        if not scanning.NUMBER_LIKE.fullmatch(field):
+        if not parsing_kernels.NUMBER_LIKE.fullmatch(field):
             return f"{word} should have {dim:,} values, but {quoted(field)} is not a number"
         if b"," in field:
             return f"{word} has the value {quoted(field)}; write numbers with a decimal point, not a comma"

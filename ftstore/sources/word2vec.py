@@ -6,19 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from ftstore import assemble
-from ftstore.contents import Words
-from ftstore.errors import SourceError
-from ftstore.sources import scanning
-from ftstore.sources.base import (
-    CUT_SHORT,
-    Source,
-    check_lengths,
-    check_row_count,
-    check_shape,
-    quoted,
-    source_of,
-)
+from ftstore.errors import SourceError, quoted
+from ftstore.format import assemble
+from ftstore.format.contents import Words
+from ftstore.sources import parsing_kernels
+from ftstore.sources.base import CUT_SHORT, Source, check_lengths, check_row_count, check_shape, source_of
 from ftstore.sources.streams import Blob
 
 _HEADER = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t]*(\r?)\n")
@@ -48,7 +40,7 @@ def read(blob: Blob) -> Source:
     check_shape(declared, dim)
     data, row_bytes = blob.data, 4 * dim
     room = len(data) // (row_bytes + 1)
-    spans, found, end = scanning.binary_rows(data, header.end(), min(declared, room), row_bytes)
+    spans, found, end = parsing_kernels.binary_rows(data, header.end(), min(declared, room), row_bytes)
     check_lengths(spans[:, 1])
     words, order = assemble.gather(data, spans[:, 0], spans[:, 1]), spans.sum(axis=1) + 1
     if found:
@@ -77,7 +69,7 @@ def _check_spaces(data: np.ndarray, words: Words, order: np.ndarray, dim: int, s
         rest = data[order[row] :][: 4 * dim].tobytes()
         if _is_text(rest) and not re.search(rb"[<=>?@]", rest[3::4]):  # the top bytes of ordinary values
             raise _spaced(row, words.at(row) + b" " + rest + b"...")
-    doubts, wild_rows = scanning.later_starts(data, order, dim)
+    doubts, wild_rows = parsing_kernels.later_starts(data, order, dim)
     followers = {row + 1 for row, _, _ in doubts}
     plain = all(_is_text(word) for row, word in enumerate(islice(words.each(), 1000)) if row not in followers)
     for row, skip, wilder in doubts:

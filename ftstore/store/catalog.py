@@ -10,7 +10,7 @@ import lmdb
 import msgpack
 
 from ftstore.errors import OptionError, StoreError
-from ftstore.mapping import MappedFile
+from ftstore.format.mapping import MappedFile
 from ftstore.model import Model
 
 VERSION = 1

@@ -2,8 +2,8 @@
 
 import os
 
-from ftstore.disk import sync_folder, writing
 from ftstore.errors import StoreError
+from ftstore.io.disk import sync_folder, writing
 from ftstore.store import environment, locks, workspace
 from ftstore.store.catalog import FILE_PATTERN, write_header
 

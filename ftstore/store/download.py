@@ -11,10 +11,10 @@ from email.utils import mktime_tz, parsedate_tz
 import requests
 import urllib3
 
-from ftstore.disk import replacing, writing
 from ftstore.errors import SourceError
-from ftstore.progress import progress
+from ftstore.io.disk import replacing, writing
 from ftstore.sources import streams
+from ftstore.system.progress import progress
 
 PAUSES = (1.0, 2.0, 4.0, 8.0, 16.0)  # seconds before each new try; a try that gets further resets them
 _LONGEST_WAIT = 3600  # seconds that a server may ask for

@@ -288,7 +288,7 @@ def _before_fork() -> None:
     LONG.acquire()
     BRIEF.acquire()
     for environment in list(_by_inode.values()):
-        environment._close()
+        environment._close()  # noqa: SLF001
 
 
 def _after_fork() -> None:

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from ftstore.disk import writing
+from ftstore.io.disk import writing
 
 WRITER_LOCK = "writer.lock"  # what backups and release 0.1 lock
 COMMIT_LOCK = "commit.lock"

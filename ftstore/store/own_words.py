@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ftstore import assemble, kernels, writer
-from ftstore.contents import Contents, Overlay
-from ftstore.disk import Scratch
+from ftstore import kernels
 from ftstore.errors import OptionError, StoreError
-from ftstore.limits import MAX_WORD_BYTES
-from ftstore.model import Model, Word
+from ftstore.format import assemble, writer
+from ftstore.format.contents import Contents, Overlay
+from ftstore.io.disk import Scratch
+from ftstore.model import Model, Word, inner
 from ftstore.store.catalog import Catalog, Entry, open_model
+from ftstore.system.limits import MAX_WORD_BYTES
 
 MAX_OWN_WORDS = 5_000_000  # of one model
 
@@ -100,7 +101,7 @@ def check(catalog: Catalog, entry: Entry) -> None:
 
 def published(model: Model) -> dict[str, np.ndarray]:
     """The own words of an open model, with their vectors."""
-    for file in model._open_files()[1:]:
+    for file in inner(model).open_files()[1:]:
         own = Model.over(file.stored.contents, file.name)
-        return dict(zip(own, own._core.rows(np.arange(len(own))), strict=True))
+        return dict(zip(own, inner(own).core.rows(np.arange(len(own))), strict=True))
     return {}

@@ -59,7 +59,7 @@ def pull(
             origin, entry = f"{streams.without_secrets(url)} {described}", entries.get(language)
             plan[language] = (url, origin) if force or entry is None or entry.origin != origin else None
             if plan[language]:
-                trial._check_add(language, own_words)
+                trial.check_add(language, own_words)
     # Only after the origin is settled: a change of default must not fetch gigabytes again.
     options = options | {"tokenizer": options.get("tokenizer") or "auto"}
     for language, job in plan.items():
@@ -77,7 +77,7 @@ def _pull_one(
         download(url, path)
         try:
             with store.transaction() as changes:
-                report = changes._add(language, path, own_words, options, origin)
+                report = changes.add_with_origin(language, path, own_words, options, origin)
         except SourceError as error:
             if not str(error).startswith(path):
                 raise

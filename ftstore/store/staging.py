@@ -5,12 +5,12 @@ import shutil
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-import ftstore
-from ftstore import layout
-from ftstore.disk import replacing
+from ftstore import builder
 from ftstore.errors import FormatError
-from ftstore.mapping import MappedFile
-from ftstore.model import Model
+from ftstore.format import layout
+from ftstore.format.mapping import MappedFile
+from ftstore.io.disk import replacing
+from ftstore.model import Model, inner
 
 if TYPE_CHECKING:
     from ftstore.builder.report import Report
@@ -19,11 +19,9 @@ if TYPE_CHECKING:
 def stage(source: Any, target: str, options: dict[str, Any]) -> "Report | None":
     """Copy an .fts file as it is, unless there are options. Build anything else."""
     if isinstance(source, Model):
-        from ftstore.sources.fts import path_of
-
-        source = path_of(source)
+        source = inner(source).source_path()
     if any(value is not None for value in options.values()) or not _is_model_file(source):
-        return ftstore.build(source, target, **options)
+        return builder.build(source, target, **options)
     name = os.fsdecode(source)
     # The header alone tells most bad files, before gigabytes are copied.
     if MappedFile(name).stored.contents.overlay is not None:

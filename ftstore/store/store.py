@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from ftstore.errors import MissingFileError, StoreError
-from ftstore.mapping import SEARCH_PATH
+from ftstore.format.mapping import SEARCH_PATH
 from ftstore.model import Model, Word
 from ftstore.store.catalog import Entry, file_of
 from ftstore.store.connection import Connection
@@ -219,7 +219,7 @@ def _reopen(folder: str, store_id: str | None, read_only: bool | None, path: str
         for candidate in (place, os.path.join(place, os.path.basename(folder))):
             with suppress(StoreError):
                 store = Store(candidate, read_only=read_only, create=False)
-                if store._connection.id == store_id:
+                if store._connection.id == store_id:  # noqa: SLF001
                     return store
                 store.close()
     raise StoreError(

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from ftstore.disk import Scratch, sync_folder, writing
 from ftstore.errors import ClosedError, OptionError, StoreError
-from ftstore.mapping import MappedFile
+from ftstore.format.mapping import MappedFile
+from ftstore.io.disk import Scratch, sync_folder, writing
 from ftstore.model import Model, Word
 from ftstore.store import own_words as own
 from ftstore.store.catalog import Catalog, Entry, UnknownNameError, check_name, file_of
@@ -90,9 +90,9 @@ class Transaction:
 
     def add(self, name: str, source: Any, *, own_words: Choice = None, **options: Any) -> "Report | None":
         """As `Store.add`."""
-        return self._add(name, source, own_words, options, None)
+        return self.add_with_origin(name, source, own_words, options, None)
 
-    def _check_add(self, name: str, own_words: Choice) -> Entry | None:
+    def check_add(self, name: str, own_words: Choice) -> Entry | None:
         """The model whose own words would be carried over, if any. Raises if the caller has to choose."""
         change = self._pending(name)
         if own_words not in (None, "keep", "drop"):
@@ -104,10 +104,10 @@ class Transaction:
             raise self._undecided(name)
         return self._current(name, change)
 
-    def _add(
+    def add_with_origin(
         self, name: str, source: Any, own_words: Choice, options: dict[str, Any], origin: str | None
     ) -> "Report | None":
-        replaced = self._check_add(name, own_words)
+        replaced = self.check_add(name, own_words)
         staged = os.path.join(self._work_folder(), "staged")
         report = stage(source, staged, options)
         file = MappedFile(staged)

@@ -7,6 +7,7 @@ import tracemalloc
 import pytest
 
 import ftstore
+from ftstore.model import inner
 from ftstore.server.settings import Settings
 
 httpx = pytest.importorskip("httpx")
@@ -176,7 +177,7 @@ def test_a_request_that_meets_an_overwritten_file_gets_the_new_one(lee_lossless)
 def test_a_verification_holds_up_only_its_own_model(lee_lossless):
     models = {name: ftstore.open(lee_lossless) for name in ("slow", "other")}
     resume, calls = threading.Event(), []
-    models["slow"]._files[0].verify = lambda: calls.append(resume.wait(10))
+    inner(models["slow"]).files[0].verify = lambda: calls.append(resume.wait(10))
 
     async def scenario(client):
         def ask(name):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ftstore
-from ftstore import tokenizers
+from ftstore.model import rules
 
 ODD = '../"ö dd"/{x}'
 TEXTS = ["the fire\nspread", "", "głowa 日本語"]
@@ -71,7 +71,7 @@ def test_embedding_options(server, lee_lossless):
     assert np.array_equal(np.array([item["embedding"] for item in found], np.float32), expected)
 
 
-@pytest.mark.parametrize("name", [name for name in tokenizers.NAMES if name != "jieba"])
+@pytest.mark.parametrize("name", [name for name in rules.NAMES if name != "jieba"])
 def test_every_tokenizer_of_the_kernels(server, lee_lossless, name):
     (found,) = data(server, "embeddings", model="en", input="The fire, now!", tokenizer=name)
     expected = ftstore.open(lee_lossless).embed("The fire, now!", tokenizer=name)

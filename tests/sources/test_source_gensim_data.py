@@ -11,8 +11,8 @@ from gensim.test.utils import datapath
 from gensim.utils import SaveLoad
 from source_samples import UNSEEN, opened, refusal
 
-from ftstore.disk import Scratch
 from ftstore.errors import SourceError
+from ftstore.io.disk import Scratch
 from ftstore.sources import open_source
 
 DATA = Path(datapath(""))

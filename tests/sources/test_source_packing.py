@@ -25,8 +25,8 @@ from source_samples import (
     zip_of,
 )
 
-from ftstore.disk import Scratch
 from ftstore.errors import OptionError, WriteError
+from ftstore.io.disk import Scratch
 from ftstore.sources import open_source, streams
 
 MODELS = {

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from source_samples import WORDS, as_dict, opened, refusal, rows, word2vec_binary, word2vec_text, written
 
-from ftstore.sources import scanning, streams, vec
+from ftstore.sources import parsing_kernels, streams, vec
 
 CLEAN = b"2 2\na 1 2\nb 3 4\n"
 VECTORS = rows(len(WORDS), 3)
@@ -263,7 +263,7 @@ def test_a_line_without_end_is_refused(tmp_path):
 
 def assert_parsed_as_gensim_does(fields):
     text = "".join(f"w {field}\n" for field in fields).encode()
-    parsed = scanning.text_rows(np.frombuffer(text, np.uint8), 1)[0].ravel()
+    parsed = parsing_kernels.text_rows(np.frombuffer(text, np.uint8), 1)[0].ravel()
     expected = np.array([np.float32(field) for field in fields])
     np.testing.assert_array_equal(parsed.view(np.uint32), expected.view(np.uint32))
 
@@ -289,7 +289,7 @@ def test_floats_at_and_beside_ties():
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)
 @given(st.text("0123456789.eE+-", min_size=1, max_size=8))
 def test_the_scanner_accepts_what_python_does(field):
-    parsed = scanning.text_rows(np.frombuffer(f"w {field}\n".encode(), np.uint8), 1)[0]
+    parsed = parsing_kernels.text_rows(np.frombuffer(f"w {field}\n".encode(), np.uint8), 1)[0]
     try:
         valid = abs(float(field)) < 3.4028235677973366e38
     except ValueError:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ftstore import assemble, writer
-from ftstore.contents import Contents
+from ftstore.format import assemble, writer
+from ftstore.format.contents import Contents
 
 WORDS = ["a", "b", "c"]
 FORK = multiprocessing.get_context("fork")

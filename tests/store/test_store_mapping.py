@@ -198,4 +198,4 @@ def test_reading_a_store_loads_no_builder(store):
     code = "ftstore.Store(sys.argv[1])['de']['a']; print(*sys.modules)"
     loaded = set(python(code, store.folder).split())
     assert "lmdb" in loaded
-    assert not loaded & {"ftstore.builder", "ftstore.writer", "ftstore.sources", "requests", "gensim"}
+    assert not loaded & {"ftstore.builder", "ftstore.format.writer", "ftstore.sources", "requests", "gensim"}

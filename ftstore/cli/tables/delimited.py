@@ -1,0 +1,124 @@
+"""A column of a CSV or TSV file."""
+
+import csv
+import io
+import re
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from ftstore.cli.tables.batches import Batch, Selection, column_positions, matching
+from ftstore.errors import SourceError
+
+MAX_CELL_CHARACTERS = 100_000_000
+_DELIMITERS = ",\t;|"
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
+
+
+class _Lines:
+    """Feeds the csv module, and shows whether the next line has arrived yet."""
+
+    def __init__(self, blocks: Iterator[str]) -> None:
+        self._blocks = blocks
+        self.arrived: deque[str] = deque()
+        self.blocks_read = 0
+
+    def __iter__(self) -> Iterator[str]:
+        while self.arrived or self.wait():
+            yield self.arrived.popleft()
+
+    def wait(self) -> bool:
+        self.arrived.extend(io.StringIO(next(self._blocks, ""), newline=""))
+        self.blocks_read += 1
+        return bool(self.arrived)
+
+
+def delimited_batches(blocks: Iterator[str], selection: Selection) -> Iterator[Batch]:
+    """The rows under the header. A blank line is not a row, as in pandas and Spark."""
+    csv.field_size_limit(MAX_CELL_CHARACTERS)
+    lines, skipped, delimiter = _Lines(blocks), 0, selection.delimiter
+    for line in lines:
+        if hint := _EXCEL_HINT.fullmatch(line):
+            delimiter = delimiter or hint[1]
+        elif line.strip():
+            break
+        skipped += 1
+    else:
+        raise SourceError("it is empty; a table needs a header")
+    lines.arrived.appendleft(line)
+    delimiter = delimiter or _delimiter(line, selection)
+    reader = _reader(lines, delimiter, selection, strict=True)
+    trusted = selection.format == "csv" and selection.delimiter is not None
+    done = skipped  # lines before the row that is being read
+    try:
+        header = next(reader)
+        positions = column_positions(header, selection, f"line {done + 1:,}, the header,")
+        if reader.line_num > 1 and not trusted:
+            _check_not_joined(header, delimiter, len(header), done + 1)
+        rows, width, done = [], len(header), skipped + reader.line_num
+        blocks_read = lines.blocks_read
+        for row in reader:
+            if skipped + reader.line_num > done + 1 and not trusted:
+                _check_not_joined(row, delimiter, width, done + 1)
+            if len(row) == width or (len(row) > width and not any(row[width:])):
+                rows.append(row)
+            elif len(row) > 1 or (row and row[0].strip()):
+                raise SourceError(
+                    f"line {done + 1:,} has {len(row):,} field{'s' * (len(row) > 1)}, but the header "
+                    f"has {width:,}; quote cells that hold a delimiter or a line break, or set --delimiter"
+                )
+            done = skipped + reader.line_num
+            # The second test ends batches even if every block ends inside a quoted cell.
+            if not lines.arrived or lines.blocks_read != blocks_read:
+                texts, *kept = ([row[at] for row in rows] for at in positions)
+                yield Batch(texts, dict(zip(selection.keep, kept, strict=True)))
+                rows, blocks_read = [], lines.blocks_read
+    except csv.Error as error:
+        raise SourceError(
+            f"line {done + 1:,}: {_cause(error)}; if quotes in this file are plain text, pass --no-quoting"
+        ) from None
+
+
+def _check_not_joined(row: list[str], delimiter: str, width: int, number: int) -> None:
+    """Refuse a row of several lines that are also whole rows, joined by two quotes meant as plain text.
+
+    Tabs and bars are rare in a text, so their count tells. Commas are not, so row numbers must tell too.
+    """
+    lines = [line for line in re.split(r"[\r\n]+", delimiter.join(row)) if line.strip(" ")]
+    if delimiter in "\t|":
+        joined = len(lines) > 1 and all(line.count(delimiter) + 1 >= width for line in (lines[0], lines[-1]))
+    else:
+        joined = min(len(lines), width) > 1 and all(
+            line.count(delimiter) + 1 == width and line.partition(delimiter)[0].isdecimal() for line in lines
+        )
+    if joined:
+        name = "tab" if delimiter == "\t" else repr(delimiter)
+        raise SourceError(
+            f"line {number:,}: a quote joins {len(lines):,} lines that look like whole rows; "
+            f"pass --no-quoting if quotes are plain text here, or --from csv --delimiter {name} if not"
+        )
+
+
+def _reader(lines: Any, delimiter: str, selection: Selection, strict: bool) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if selection.quoting else csv.QUOTE_NONE
+    return csv.reader(
+        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=delimiter != " ", strict=strict
+    )
+
+
+def _delimiter(header: str, selection: Selection) -> str:
+    """The one that makes the wanted column a field of the header; else the one that splits it most."""
+
+    def fit(delimiter: str) -> tuple[bool, int]:
+        names = next(_reader([header], delimiter, selection, strict=False))
+        return bool(matching(names, selection.column)), len(names)
+
+    return max(("\t" if selection.format == "tsv" else ",") + _DELIMITERS, key=fit)
+
+
+def _cause(error: csv.Error) -> str:
+    if "end of data" in str(error):
+        return "a quote is never closed"
+    if "field limit" in str(error):
+        return f"a cell is over the limit of {MAX_CELL_CHARACTERS:,} characters, or a quote is never closed"
+    return "a quoted cell goes on after its closing quote" if "expected after" in str(error) else str(error)

@@ -1,0 +1,67 @@
+"""Where results go: a file that appears only when it is complete, or a stream."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from ftstore.errors import WriteError
+from ftstore.io import disk
+
+_STANDARD_OUTPUT = ("-", "/dev/stdout")
+
+
+@contextmanager
+def destination(target: str, inputs: Sequence[str], *, seeks: bool = False) -> Iterator[IO[bytes]]:
+    """Open `target`, unless it is one of `inputs` or is in a folder among them. "-" is a standard stream."""
+    standard = target in _STANDARD_OUTPUT
+    name = "standard output" if standard else target
+    status = _status("-" if standard else target, sys.stdout)
+    for path in inputs:
+        other = _status(path, sys.stdin)
+        if status and other and stat.S_ISREG(status.st_mode) and os.path.samestat(status, other):
+            raise WriteError(f"{name}: cannot write: it is also an input")
+        if not standard and os.path.isdir(path) and _is_inside(target, path):
+            raise WriteError(f"{name}: cannot write: it is inside the store {path}")
+    if not standard and not (status and (stat.S_ISFIFO(status.st_mode) or stat.S_ISCHR(status.st_mode))):
+        with disk.replacing(target) as file:
+            yield file
+        return
+    if seeks:
+        raise WriteError(
+            f"{name}: cannot write: this format begins with its row count, so -o must name a file"
+        )
+    try:
+        if standard:
+            yield sys.stdout.buffer
+        else:
+            with open(target, "wb") as stream:
+                yield stream
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise WriteError(f"{name}: cannot write: {error.strerror or error}") from error
+
+
+def send(file: IO[bytes], data: bytes | bytearray | memoryview) -> None:
+    """Write a batch now: a reader may be waiting for it, and a disk can start on it."""
+    unsent = memoryview(data).cast("B")
+    size = len(unsent)
+    while unsent:  # under `python -u`, standard output is unbuffered and may take a part only
+        unsent = unsent[file.write(unsent) :]
+    file.flush()
+    with suppress(OSError):  # a pipe has no disk behind it
+        disk.start_writeback(file, size)
+
+
+def _status(path: str, standard: IO[str]) -> os.stat_result | None:
+    try:
+        return os.stat(standard.fileno() if path == "-" else path)
+    except OSError:
+        return None
+
+
+def _is_inside(path: str, folder: str) -> bool:
+    return os.path.realpath(path).startswith(os.path.join(os.path.realpath(folder), ""))

@@ -1,0 +1,216 @@
+"""What a model is made of, as numpy views and plain values.
+
+A source, the builder's result and an open .fts file are all a `Contents`, so one set of kernels
+reads them all. Arrays are little-endian, may be unaligned, and are usually views of a mapping.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_SHORTER = 0.85  # the commonest words' length against the others' is 0.4 to 0.7 in published models
+
+
+class Words(NamedTuple):
+    """Byte strings packed end to end: word i is `data[offsets[i]:offsets[i + 1]]`."""
+
+    data: np.ndarray  # uint8
+    offsets: np.ndarray  # uint32 (n + 1,)
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets) - 1
+
+    def at(self, index: int) -> bytes:
+        return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()
+
+    def each(self) -> Iterator[bytes]:
+        return map(self.at, range(self.size))
+
+    def ordered_by_frequency(self) -> bool:
+        """In every language common words are short, so such a list starts with short words and grows."""
+        edges = [0, int(self.size**0.4), int(self.size**0.7), self.size]
+        if len(set(edges)) < 4:
+            return False
+        ends = self.offsets[edges].astype(np.float64)
+        first, following, rest = np.diff(ends) / np.diff(edges)
+        spread = np.diff(self.offsets[: min(self.size, 4096) + 1]).std()
+        beyond_chance = rest - (ends[2] - ends[0]) / edges[2] > 3 * spread / edges[2] ** 0.5
+        return bool(beyond_chance and first <= min(following, _SHORTER * rest)) and not self._alphabetical()
+
+    def _alphabetical(self) -> bool:
+        """Sorting can put short words first too: digits before letters, or Latin before Cyrillic."""
+        spaced = [self.at(i).decode("utf-8", "replace") for i in range(0, self.size, self.size // 64 + 1)]
+        # Only where the next word is shorter, since a list such as w1, w2, w10 has its short words first.
+        pairs = [(a, b) for a, b in pairwise(spaced) if len(b) < len(a)]
+        rising = [sum(key(a) < key(b) for a, b in pairs) for key in (str, str.casefold)]
+        return len(pairs) >= 8 and max(*rising, *(len(pairs) - n for n in rising)) >= 0.9 * len(pairs)
+
+
+class Vocabulary(NamedTuple):
+    """Distinct words, a hash table over them, and their counts if the model has any."""
+
+    words: Words
+    slots: np.ndarray  # uint32
+    count_ends: np.ndarray | None = None  # uint32: where each run of equal counts ends; None: no runs
+    count_values: np.ndarray | None = None  # uint32 or uint64
+
+    def counts(self) -> np.ndarray | None:
+        """One count per word. This grows with the model, so only the builder asks."""
+        if self.count_ends is None or self.count_values is None:
+            return self.count_values
+        return np.repeat(self.count_values, np.diff(self.count_ends, prepend=0))
+
+    def total_count(self) -> float:
+        if self.count_ends is None or self.count_values is None:
+            return 0 if self.count_values is None else float(self.count_values.sum(dtype=float))
+        return float((np.diff(self.count_ends, prepend=0.0) * self.count_values).sum())
+
+
+class Part(NamedTuple):
+    """One additive piece of each row of a tier: plain values, or product-quantizer codes."""
+
+    # (rows, n) with any row stride: float32, float16 or int8 values; with a codebook, uint8 or uint16.
+    codes: np.ndarray
+    # Flat float32, float16 or int8: subspace after subspace, each as (centroids, its width).
+    codebook: np.ndarray | None = None
+    subspaces: tuple[tuple[int, int], ...] = ()  # runs of (how many, width)
+    gain: np.ndarray | None = None  # float32, multiplies each decoded column
+    in_basis: bool = False  # the values are coefficients of the table's basis
+    shared: bool = False  # the subspaces of a run all use one set of centroids
+
+    @property
+    def width(self) -> int:
+        return sum(n * width for n, width in self.subspaces) if self.subspaces else self.codes.shape[1]
+
+    @property
+    def centroids(self) -> int:
+        width = sum(width for _, width in self.subspaces) if self.shared else self.width
+        return 0 if self.codebook is None else self.codebook.size // width
+
+
+class Bounds(NamedTuple):
+    """Lengths of each row before scaling, rounded outward, that let a search skip rows unread."""
+
+    codes: np.ndarray  # uint8 (rows, 2): indexes into the two rows of `levels`
+    levels: np.ndarray  # float32 (2, 256): at most the row's length; at least its last part's
+
+
+class Tier(NamedTuple):
+    """A run of rows under one codec. A row is its scale times the sum of its parts."""
+
+    rows: int
+    parts: tuple[Part, ...]
+    # (n, 1): uint16 holding bits 15 to 30 of a float32, or uint8 indexes into `scale_levels`.
+    scales: np.ndarray | None = None
+    scale_levels: np.ndarray | None = None  # float32 (256,)
+    bounds: Bounds | None = None
+    # int64 (rows,): row i is at index order[i] of the parts and scales. Never in a file: it lets a
+    # source skip, repeat or permute rows without copying them.
+    order: np.ndarray | None = None
+
+    @property
+    def codec(self) -> str:
+        if any(part.codebook is not None for part in self.parts):
+            return "pq"
+        if all(part.in_basis for part in self.parts):
+            return "basis" if self.parts else "zero"
+        return self.parts[-1].codes.dtype.name
+
+    @property
+    def columns(self) -> list[np.ndarray]:
+        """The arrays that make up a row's record, in file order."""
+        return ([] if self.scales is None else [self.scales]) + [part.codes for part in self.parts]
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(column.shape[1] * column.itemsize for column in self.columns)
+
+
+class Table(NamedTuple):
+    """Rows, numbered through its tiers in order."""
+
+    tiers: tuple[Tier, ...]
+    basis: np.ndarray | None = None  # float32 (rank, dim), C order
+    # uint16 or uint32: row i is the tiers' row places[i]. Words may then share a row, and be in any order.
+    places: np.ndarray | None = None
+
+    @property
+    def rows(self) -> int:
+        return sum(tier.rows for tier in self.tiers) if self.places is None else len(self.places)
+
+
+class BucketMap(NamedTuple):
+    """Which buckets have a row, by blocks of 256. Within a tier, rows are in bucket order."""
+
+    starts: np.ndarray  # uint32 (blocks + 1, tiers): rows of each tier before each block
+    lows: np.ndarray  # uint8: each block's low bucket bytes, tier after tier
+
+
+class Ngrams(NamedTuple):
+    """fastText's hashed rows, for character n-grams and a classifier's word n-grams."""
+
+    minn: int
+    maxn: int  # 0: no character n-grams
+    buckets: int  # the hash's modulus; above 0
+    table: Table
+    map: BucketMap | None = None  # None: bucket b is row b
+    count_missing: bool = True  # a bucket with no row stays in the divisor; .ftz drops it
+    fold: int = 0  # if not 0, a second modulus, applied after `buckets`
+
+    @property
+    def slots(self) -> int:
+        return self.fold or self.buckets
+
+
+class Classifier(NamedTuple):
+    labels: Vocabulary
+    output: Table  # one row per label
+    loss: str  # "softmax", "hs", "ova" or "ns"
+    word_ngrams: int
+    tree: np.ndarray | None = None  # int32 (labels - 1, 2): children of each inner node, for "hs"
+
+
+class SearchIndex(NamedTuple):
+    """A 128-bit sketch of each word, for approximate search: which side of 128 planes it lies on."""
+
+    axes: np.ndarray  # float32 (128, dim)
+    centres: np.ndarray  # float32 (128,): bit b is set if axes[b] @ unit vector > centres[b]
+    sketches: np.ndarray  # uint32 (4, words): bit b is bit b % 32 of row b // 32
+    candidates: int  # how many of the best-matching sketches a query checks
+
+
+class Overlay(NamedTuple):
+    """Marks a file of users' own words: first those that its base model lacks, then replacements."""
+
+    base: str  # the base model's content hash
+    added: int
+
+
+class TextRule(NamedTuple):
+    """How a text becomes rows, and how those are pooled, unless a call says otherwise."""
+
+    tokenizer: str | None = None  # None is fastText's rule
+    lower: bool = False
+    pooling: str = "mean"  # the source's own rule
+
+
+class Contents(NamedTuple):
+    dim: int
+    vocabulary: Vocabulary
+    words: Table
+    ngrams: Ngrams | None = None
+    raw: bool = False  # word rows still have to be averaged with their n-grams' rows
+    classifier: Classifier | None = None
+    search_index: SearchIndex | None = None
+    projection: np.ndarray | None = None  # float32 (dim, original dim): the basis of a truncated SVD
+    text: TextRule = TextRule()
+    overlay: Overlay | None = None
+    notes: dict[str, Any] | None = None  # shown by `ftstore info`; never affects a vector
+
+    @property
+    def composes(self) -> bool:
+        """Whether unseen words get a vector."""
+        return self.ngrams is not None and self.ngrams.maxn >= max(self.ngrams.minn, 1)

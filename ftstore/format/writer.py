@@ -1,0 +1,178 @@
+"""Writes a `Contents` as an .fts file: the inverse of ftstore.format.layout."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import msgpack
+import numpy as np
+import xxhash
+
+from ftstore.format import layout
+from ftstore.format.contents import Contents, Part, Table, Tier, Vocabulary
+from ftstore.io.disk import StrPath, replacing, start_writeback
+from ftstore.system.progress import progress
+
+_BLOCK_BYTES = 1 << 20
+
+
+def write(contents: Contents, target: StrPath) -> str:
+    """Replace `target` atomically with a read-only file, and return its content hash."""
+    plan = _Plan(contents)
+    with replacing(target, read_only=True) as file:
+        file.write(bytes(layout.PREAMBLE.size))
+        with progress("writing", plan.end, "B") as advance:
+            for name, blocks in plan.blocks.items():
+                section = plan.sections[name]
+                plan.sections[name] = section._replace(
+                    checksum=_write_section(file, section, blocks, advance)
+                )
+        packed = plan.packed_header()
+        digest = layout.content_hash(packed)
+        fields = (layout.MAGIC, layout.VERSION, len(packed), plan.end, digest)
+        crc = zlib.crc32(packed, zlib.crc32(layout.PREAMBLE.pack(*fields, 0)[:-4]))
+        file.write(packed)
+        file.seek(0)
+        file.write(layout.PREAMBLE.pack(*fields, crc))
+    return digest.hex()
+
+
+def file_size(contents: Contents) -> int:
+    """The exact size of the file that `write` would make. Only the arrays' shapes are read."""
+    plan = _Plan(contents)
+    return plan.end + len(plan.packed_header())
+
+
+def _write_section(
+    file: IO[bytes], section: layout.Section, blocks: Iterator[np.ndarray], advance: Callable[[int], object]
+) -> bytes:
+    checksum = xxhash.xxh3_64()
+    for block in blocks:
+        data = np.ascontiguousarray(block).reshape(-1).view(np.uint8).data
+        checksum.update(data)
+        file.write(data)
+        start_writeback(file, len(data))
+        advance(len(data))
+    padding = bytes(layout.aligned(section.size) - section.size)
+    checksum.update(padding)
+    file.write(padding)
+    return checksum.digest()
+
+
+def _array_blocks(array: np.ndarray) -> Iterator[np.ndarray]:
+    step = max(1, _BLOCK_BYTES * len(array) // max(1, array.nbytes))
+    return (array[start : start + step] for start in range(0, len(array), step))
+
+
+def _record_blocks(tier: Tier) -> Iterator[np.ndarray]:
+    step = max(1, _BLOCK_BYTES // max(1, tier.row_bytes))
+    for start in range(0, tier.rows if tier.parts else 0, step):
+        rows = slice(start, min(start + step, tier.rows))
+        picked = rows if tier.order is None else tier.order[rows]
+        columns = [column.view(np.uint8)[picked] for column in tier.columns]
+        yield columns[0] if len(columns) == 1 else np.hstack(columns)
+
+
+def _present(**fields: Any) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+class _Plan:
+    """Names and places each array, and describes the model by those names."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.sections: dict[str, layout.Section] = {}
+        self.blocks: dict[str, Iterator[np.ndarray]] = {}
+        self.names: dict[int, str] = {}
+        self.end = layout.PREAMBLE.size
+        self.header = self.describe(contents)
+
+    def packed_header(self) -> bytes:
+        return msgpack.packb({**self.header, "sections": self.sections})
+
+    def place(self, name: str, dtype: np.dtype, shape: tuple[int, ...], blocks: Iterator[np.ndarray]) -> str:
+        section = layout.Section(self.end, dtype.str[1:], [int(extent) for extent in shape], bytes(8))
+        self.sections[name], self.blocks[name] = section, blocks
+        self.end += layout.aligned(section.size)
+        return name
+
+    def array(self, name: str, array: np.ndarray | None) -> str | None:
+        """Tiers share codebooks, so an array that is met again keeps its first name."""
+        if array is None:
+            return None
+        if id(array) not in self.names:
+            self.names[id(array)] = self.place(name, array.dtype, array.shape, _array_blocks(array))
+        return self.names[id(array)]
+
+    def describe(self, contents: Contents) -> dict[str, Any]:
+        header = _present(
+            dim=int(contents.dim),
+            raw=contents.raw,
+            vocabulary=self.vocabulary("vocabulary", contents.vocabulary),
+            words=self.table("words", contents.words),
+            projection=self.array("projection", contents.projection),
+            tokenizer=contents.text.tokenizer,
+            lower=contents.text.lower or None,
+            overlay=None if contents.overlay is None else contents.overlay._asdict(),
+            notes=contents.notes,
+        )
+        if (ngrams := contents.ngrams) is not None:
+            header["ngrams"] = _present(
+                minn=int(ngrams.minn),
+                maxn=int(ngrams.maxn),
+                buckets=int(ngrams.buckets),
+                fold=int(ngrams.fold),
+                count_missing=bool(ngrams.count_missing),
+                starts=None if ngrams.map is None else self.array("ngrams.starts", ngrams.map.starts),
+                lows=None if ngrams.map is None else self.array("ngrams.lows", ngrams.map.lows),
+                table=self.table("ngrams", ngrams.table),
+            )
+        if (classifier := contents.classifier) is not None:
+            header["classifier"] = _present(
+                loss=classifier.loss,
+                word_ngrams=int(classifier.word_ngrams),
+                labels=self.vocabulary("labels", classifier.labels),
+                output=self.table("output", classifier.output),
+                tree=self.array("tree", classifier.tree),
+            )
+        if (index := contents.search_index) is not None:
+            header["search_index"] = {
+                "candidates": int(index.candidates),
+                "axes": self.array("index.axes", index.axes),
+                "centres": self.array("index.centres", index.centres),
+                "sketches": self.array("index.sketches", index.sketches),
+            }
+        return {"requires": sorted(layout.FEATURES & {*header, *header["words"]}), **header}
+
+    def vocabulary(self, name: str, vocabulary: Vocabulary) -> dict[str, Any]:
+        arrays = {**vocabulary.words._asdict(), **vocabulary._asdict()}
+        del arrays["words"]
+        return _present(**{key: self.array(f"{name}.{key}", array) for key, array in arrays.items()})
+
+    def table(self, name: str, table: Table) -> dict[str, Any]:
+        tiers = [self.tier(f"{name}.{number}", tier) for number, tier in enumerate(table.tiers)]
+        basis, places = self.array(f"{name}.basis", table.basis), self.array(f"{name}.places", table.places)
+        return _present(tiers=tiers, basis=basis, places=places)
+
+    def tier(self, name: str, tier: Tier) -> dict[str, Any]:
+        entry = _present(
+            parts=[self.part(f"{name}.{number}", part) for number, part in enumerate(tier.parts)],
+            scale=None if tier.scales is None else tier.scales.dtype.str[1:],
+            scale_levels=self.array(f"{name}.scale_levels", tier.scale_levels),
+            records=self.place(name, np.dtype(np.uint8), (tier.rows, tier.row_bytes), _record_blocks(tier)),
+        )
+        if tier.bounds is not None:
+            entry["bounds"] = self.array(f"{name}.bounds", tier.bounds.codes)
+            entry["bound_levels"] = self.array(f"{name}.bound_levels", tier.bounds.levels)
+        return entry
+
+    def part(self, name: str, part: Part) -> dict[str, Any]:
+        return _present(
+            type=part.codes.dtype.str[1:],
+            count=part.codes.shape[1],
+            codebook=self.array(f"{name}.codebook", part.codebook),
+            subspaces=[[int(count), int(width)] for count, width in part.subspaces] or None,
+            shared=part.shared or None,
+            gain=self.array(f"{name}.gain", part.gain),
+            in_basis=part.in_basis or None,
+        )

@@ -1,0 +1,1 @@
+"""One way to open, download, unpack, read and replace a file."""

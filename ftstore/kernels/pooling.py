@@ -1,0 +1,30 @@
+"""The ways in which a text's rows become one vector. Every call on texts goes through `pool_text`."""
+
+import cython
+
+from ftstore.kernels.classify import write_hidden
+from ftstore.kernels.compose import ModelView
+from ftstore.kernels.rows import Work
+from ftstore.kernels.sentences import Reading, write_sentence
+from ftstore.kernels.tokens import Text
+
+UNIT_WORDS = cython.declare(cython.const[cython.int], 0)  # fastText's rule for word vectors
+ALL_ROWS = cython.declare(cython.const[cython.int], 1)  # its rule for classifiers
+POOLINGS = {"unit words": UNIT_WORDS, "all rows": ALL_ROWS}
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def pool_text(
+    model: cython.pointer[ModelView],
+    text: Text,
+    reading: cython.pointer[Reading],
+    out: cython.p_float,
+    work: cython.pointer[Work],
+) -> cython.int:
+    """Returns whether the text had anything to pool."""
+    if reading.pooling == ALL_ROWS:
+        return write_hidden(model, text, reading, out, work)
+    return write_sentence(model, text, reading, out, work)

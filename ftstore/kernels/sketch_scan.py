@@ -1,0 +1,130 @@
+"""Approximate search: compare 128-bit sketches, then give the best few to the exact scan."""
+
+import cython
+from cython.cimports.libc.math import fabsf, sqrtf
+from cython.cimports.libc.stdint import int32_t, uint32_t
+
+from ftstore.kernels.arith import dot
+from ftstore.kernels.exact_scan import BLOCK, Scan, flush_tiers, queue_word, score_stored
+
+Candidate = cython.struct(index=int32_t, distance=int32_t)
+# The candidates so far, in index order. Only those at a distance of at most `cut` still count.
+Shortlist = cython.struct(
+    entries=cython.pointer[Candidate],  # room for 4 * wanted
+    size=cython.Py_ssize_t,
+    wanted=cython.Py_ssize_t,
+    cut=int32_t,
+    closer=cython.Py_ssize_t,  # how many are below `cut`
+    tally=cython.Py_ssize_t[386],
+)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def bits_per_byte(bits: uint32_t) -> uint32_t:
+    """A population count by arithmetic, which vectorises on every CPU."""
+    bits -= bits >> 1 & 0x55555555
+    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
+    return (bits + (bits >> 4)) & 0x0F0F0F0F
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def offer(shortlist: cython.pointer[Shortlist], index: cython.Py_ssize_t, distance: int32_t) -> cython.void:
+    if shortlist.size == 4 * shortlist.wanted:
+        shortlist.size = 0
+        for i in range(4 * shortlist.wanted):
+            entry = shortlist.entries[i]
+            shortlist.entries[shortlist.size] = entry
+            shortlist.size += entry.distance <= shortlist.cut
+    shortlist.entries[shortlist.size] = Candidate(cython.cast(int32_t, index), distance)
+    shortlist.size += 1
+    shortlist.tally[distance] += 1
+    shortlist.closer += 1
+    while shortlist.closer >= shortlist.wanted:
+        shortlist.cut -= 1
+        shortlist.closer -= shortlist.tally[shortlist.cut]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def match_sketches(
+    scan: cython.pointer[Scan],
+    shortlist: cython.pointer[Shortlist],
+    start: cython.Py_ssize_t,
+    stop: cython.Py_ssize_t,
+) -> cython.void:
+    """A differing bit counts once, or three times if the query lies far from that bit's plane."""
+    index, words = cython.address(scan.model.index), scan.model.vocabulary.size
+    sides = cython.declare(cython.float[128])
+    signs, sure = cython.declare(uint32_t[4]), cython.declare(uint32_t[4])
+    distances = cython.declare(int32_t[256])
+    for bit in range(128):
+        sides[bit] = dot(scan.query, index.axes + bit * scan.model.dim, scan.model.dim) - index.centres[bit]
+    spread = sqrtf(dot(sides, sides, 128) / 128)
+    for plane in range(4):
+        signs[plane] = sure[plane] = 0
+        for bit in range(32):
+            signs[plane] |= cython.cast(uint32_t, sides[32 * plane + bit] > 0) << bit
+            sure[plane] |= cython.cast(uint32_t, fabsf(sides[32 * plane + bit]) > spread) << bit
+    while start < stop:
+        size, sketches = min(256, stop - start), index.sketches + start
+        for i in range(size):
+            total: uint32_t = 0
+            for plane in range(4):
+                differing: uint32_t = sketches[plane * words + i] ^ signs[plane]
+                total += bits_per_byte(differing) + 2 * bits_per_byte(differing & sure[plane])
+            total = (total & 0x00FF00FF) + (total >> 8 & 0x00FF00FF)
+            distances[i] = (total + (total >> 16)) & 0xFFFF
+        # Gathered without a branch, which would be mispredicted at every hit.
+        hits = cython.declare(cython.uchar[256])
+        count: cython.Py_ssize_t = 0
+        cut = shortlist.cut
+        for i in range(size):
+            hits[count] = i
+            count += distances[i] < cut
+        for i in range(count):
+            if distances[hits[i]] < shortlist.cut:
+                offer(shortlist, start + hits[i], distances[hits[i]])
+        start += size
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def scan_sketches(
+    scan: cython.pointer[Scan],
+    room: cython.pointer[Candidate],
+    wanted: cython.Py_ssize_t,
+    start: cython.Py_ssize_t,
+    stop: cython.Py_ssize_t,
+) -> cython.void:
+    shortlist = cython.declare(Shortlist)
+    shortlist.entries, shortlist.size, shortlist.wanted, shortlist.cut, shortlist.closer = (
+        room,
+        0,
+        wanted,
+        385,
+        0,
+    )
+    for distance in range(386):
+        shortlist.tally[distance] = 0
+    match_sketches(scan, cython.address(shortlist), start, min(stop, scan.model.vocabulary.size))
+    # The very best go first, so that the others meet a cosine that is hard to beat.
+    best: int32_t = 0
+    count = shortlist.tally[0]
+    while count < 3 * scan.heap.limit and best < shortlist.cut:
+        best += 1
+        count += shortlist.tally[best]
+    for i in range(shortlist.size):
+        if room[i].distance <= best:
+            score_stored(scan, room[i].index)
+    for i in range(shortlist.size):
+        if best < room[i].distance <= shortlist.cut:
+            queue_word(scan, room[i].index, BLOCK)
+    flush_tiers(scan)

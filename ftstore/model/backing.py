@@ -1,0 +1,113 @@
+"""`Inner`: what stands behind a `Model`, and all that the package's other rooms may use of one."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from ftstore import kernels
+from ftstore.errors import ClosedError, FormatError, SourceError
+from ftstore.format import layout
+from ftstore.format.contents import Contents
+from ftstore.format.mapping import MappedFile
+from ftstore.model import description, rules
+from ftstore.model.texts import Monitor
+
+
+class Inner:
+    """`inner(model)` gives a model's. A source that is read in place has a subclass."""
+
+    def __init__(
+        self, contents: Contents, name: str, files: tuple[Any, ...] = (), own: Contents | None = None
+    ) -> None:
+        self.name, self.files, self.monitor = name, files, Monitor(name)
+        self.bound: kernels.Core | None = kernels.Core(contents, name, own)
+        self._rule: kernels.Rule | None = None
+        self._used = False
+
+    @classmethod
+    def of_files(cls, file: MappedFile, own_words: MappedFile | None) -> "Inner":
+        own = None if own_words is None else own_words.stored.contents
+        if own is not None and (own.overlay is None or own.overlay.base != file.stored.digest):
+            raise FormatError(f"{file.name}: its own words belong to another model")
+        try:
+            self = cls(
+                file.stored.contents, file.name, (file,) if own_words is None else (file, own_words), own
+            )
+        except layout.MALFORMED as error:
+            raise layout.malformed(file.name, error) from None
+        for mapped in self.files:
+            self.guard(mapped.buffer, mapped.preamble())
+        return self
+
+    def guard(self, buffer: Any, start: bytes) -> None:
+        """Make every call fail once `buffer` no longer starts so."""
+        if self.bound is not None:
+            self.bound.guard(buffer, start)
+
+    @property
+    def core(self) -> kernels.Core:
+        """The kernels, bound to the model's arrays. Raises ClosedError."""
+        if (core := self.bound) is None:
+            raise ClosedError(f"{self.name}: the model is closed")
+        if not self._used:
+            self._used = True
+            for file in self.files[:1]:
+                file.prefetch_codebooks()
+        return core
+
+    @property
+    def contents(self) -> Contents:
+        return self.core.contents
+
+    def rule(self, tokenizer: rules.Tokenizer | None = None, lower: bool | None = None) -> kernels.Rule:
+        """The model's text rule as the kernels take it, with what a call overrules."""
+        if tokenizer is not None or lower is not None:
+            return rules.resolve(self.contents, tokenizer, lower)
+        if self._rule is None:
+            self._rule = rules.resolve(self.contents)
+        return self._rule
+
+    def reading_ahead(self, lookups: int | None = None) -> AbstractContextManager[None]:
+        """For a scan, or for so many lookups if they are enough."""
+        files = self.files
+        if files and (lookups is None or lookups >= files[0].bulk_lookups):
+            return files[0].reading_ahead()
+        return nullcontext()
+
+    def searching(self, span: range) -> AbstractContextManager[None]:
+        return self.reading_ahead()
+
+    def lookup(self, words: Sequence[str | bytes]) -> tuple[np.ndarray, np.ndarray]:
+        """The words' vectors, with zeros for those that have none, and their indexes, with -1 if unseen."""
+        with self.reading_ahead(len(words)):
+            return self.core.vectors(words)
+
+    def words(self, chunk: slice) -> list[str]:
+        with self.reading_ahead():
+            return self.core.words(chunk.start, chunk.stop)
+
+    def open_files(self) -> tuple[Any, ...]:
+        files = self.files
+        if self.core and not files:
+            raise TypeError(f"{self.name}: this model is not backed by a file")
+        return files
+
+    def source_path(self) -> str:
+        """The file to build from, if reading it gives this model's vectors."""
+        if not self.core or len(self.files) != 1:
+            raise SourceError(f"{self.name}: this model is not one file; it has own words, or no file at all")
+        (file,) = self.files
+        if MappedFile(file.path).stored.digest != file.stored.digest:
+            raise SourceError(f"{file.path}: the file has been replaced since this model was opened")
+        return file.path
+
+    def describe(self) -> dict[str, Any]:
+        file, *own = self.open_files()
+        facts = {"path": file.path, "size": file.size, "format_version": file.stored.version}
+        own_words = sum(mapped.stored.contents.words.rows for mapped in own)
+        return {**facts, "content_hash": file.stored.digest, **description.describe(self.core, own_words)}
+
+    def close(self) -> None:
+        self.bound, self.files = None, ()

@@ -1,0 +1,48 @@
+"""A model's description, as plain values."""
+
+from typing import Any
+
+from ftstore import kernels
+from ftstore.format.contents import Table
+
+
+def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
+    contents = core.contents
+    info: dict[str, Any] = {
+        "dim": contents.dim,
+        "original_dim": contents.dim if contents.projection is None else contents.projection.shape[1],
+        "words": core.size,
+        "own_words": own_words,
+        "word_tiers": describe_tiers(contents.words),
+        "ngrams": None,
+        "classifier": None,
+        "search_index": None,
+        "tokenizer": contents.text.tokenizer or "whitespace",
+        "lower": contents.text.lower,
+        "build": contents.notes or {},
+    }
+    if (ngrams := contents.ngrams) is not None:
+        info["ngrams"] = {
+            "minn": ngrams.minn,
+            "maxn": ngrams.maxn,
+            "buckets": ngrams.slots,
+            "rows": ngrams.table.rows,
+            "tiers": describe_tiers(ngrams.table),
+        }
+    if (classifier := contents.classifier) is not None:
+        labels = classifier.labels.words.size
+        info["classifier"] = {
+            "labels": labels,
+            "loss": classifier.loss,
+            "word_ngrams": classifier.word_ngrams,
+        }
+    if (index := contents.search_index) is not None:
+        info["search_index"] = {
+            "candidates": index.candidates,
+            "size": index.sketches.nbytes + index.axes.nbytes,
+        }
+    return info
+
+
+def describe_tiers(table: Table) -> list[dict[str, Any]]:
+    return [{"codec": tier.codec, "rows": tier.rows, "row_bytes": tier.row_bytes} for tier in table.tiers]

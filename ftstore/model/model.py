@@ -1,0 +1,351 @@
+"""`Model`: what users call."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from ftstore import kernels
+from ftstore.errors import OptionError
+from ftstore.format.contents import Contents
+from ftstore.format.mapping import MappedFile, locate
+from ftstore.model import search
+from ftstore.model.backing import Inner
+from ftstore.model.rules import Tokenizer
+from ftstore.model.texts import as_sequence, as_texts, is_one_text
+from ftstore.system import parallel
+
+R = TypeVar("R")
+Word = str | bytes
+Prediction = list[tuple[str, float]]
+
+_CHUNK_CHARACTERS = 32_000  # about a millisecond of work: fine enough to share out and to interrupt
+_CHUNK_TEXTS = 2048
+
+
+class Coverage(NamedTuple):
+    """Shares of the tokens that are stored, composed from n-grams, and left without a vector."""
+
+    known: float
+    composed: float
+    lost: float
+    tokens: int
+
+
+class Model(kernels.Reader):
+    """Word vectors read from a mapped file. Safe to share between threads and across forks.
+
+    `model[word]` is float32 (dim,) and `model[words]` is (n, dim); the caller owns both. An unseen
+    word is composed from its n-grams, and raises KeyError in a model that has none. `in`, `len` and
+    iteration cover the stored words, most frequent first if the source had them so.
+    """
+
+    name: str
+    dim: int
+    path: str | None
+    digest: str | None
+
+    def __init__(self, file: MappedFile, own_words: MappedFile | None = None) -> None:
+        """Use `ftstore.open` or a `Store`."""
+        self._start(Inner.of_files(file, own_words))
+        self.path, self.digest = file.path, file.stored.digest
+
+    @classmethod
+    def over(cls, contents: Contents, name: str = "model") -> Self:
+        """A model over arrays that are not an .fts file, such as a source's. It cannot be pickled."""
+        model = cls.__new__(cls)
+        model._start(Inner(contents, name))  # noqa: SLF001
+        model.path = model.digest = None
+        return model
+
+    def _start(self, backing: Inner) -> None:
+        self._inner, self.name = backing, backing.name
+        self.dim = self._attach(backing).dim
+
+    def close(self) -> None:
+        """Release the file. Later calls, and those under way in other threads, raise ClosedError."""
+        self._detach()
+        self._inner.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, tuple((file.path, file.stored.digest) for file in self._inner.open_files())
+
+    def __repr__(self) -> str:
+        state = "closed" if self.closed else f"{len(self):,} words, dim {self.dim}"
+        return f"<ftstore.Model {self.name!r}: {state}>"
+
+    def __iter__(self) -> Iterator[str]:
+        return (word for chunk in parallel.slices(len(self), 4096) for word in self._inner.words(chunk))
+
+    def _vectors(self, key: Iterable[Word]) -> np.ndarray:
+        if not hasattr(key, "__iter__"):
+            raise TypeError(f"index a model with a word or a list of words, not {type(key).__name__}")
+        words = as_sequence(key)
+        with self._inner.reading_ahead(len(words)):
+            return self._core.strict_vectors(words)
+
+    @property
+    def composes(self) -> bool:
+        """Whether unseen words get a vector from their n-grams."""
+        return bool(self._core.contents.composes)
+
+    @property
+    def labels(self) -> list[str]:
+        """A classifier's labels; empty for other models."""
+        classifier = self._core.contents.classifier
+        labels = () if classifier is None else classifier.labels.words.each()
+        return [label.decode("utf-8", "surrogateescape") for label in labels]
+
+    def count(self, word: Word) -> int | None:
+        """How often training saw the word: 0 if it is not stored, None if the model has no counts."""
+        core = self._core
+        index, vocabulary = core.index(word), core.contents.vocabulary
+        if vocabulary.count_values is None:
+            return None
+        if not 0 <= index < vocabulary.words.size:
+            return 0
+        if vocabulary.count_ends is not None:
+            # A Python int would make numpy convert the whole array.
+            index = vocabulary.count_ends[:-1].searchsorted(np.uint32(index), "right")
+        return int(vocabulary.count_values[index])
+
+    def info(self) -> dict[str, Any]:
+        """What `ftstore info --json` prints."""
+        return self._inner.describe()
+
+    def verify(self) -> None:
+        """Check every checksum; raises FormatError."""
+        for file in self._inner.open_files():
+            file.verify()
+
+    def _in_chunks(
+        self,
+        function: Callable[[slice], R],
+        texts: Sequence[Any],
+        rule: kernels.Rule,
+        threads: int | None,
+        tally: kernels.Tally,
+    ) -> list[R]:
+        sample = texts[:: len(texts) // 16 + 1]
+        length = 1 + sum(len(text) for text in sample if hasattr(text, "__len__")) // max(1, len(sample))
+        threads = parallel.thread_count(threads)
+        # A longer chunk decodes the common words less often, so take it if every thread still gets several.
+        characters = min(max(len(texts) * length // (4 * threads), _CHUNK_CHARACTERS), 4 * _CHUNK_CHARACTERS)
+        chunks = parallel.slices(len(texts), max(1, min(_CHUNK_TEXTS, characters // length)))
+
+        def share(chunk: slice) -> R:
+            try:
+                return function(chunk)
+            except KeyboardInterrupt:
+                tally.stopped = True  # only the main thread sees it, and then waits for the others
+                raise
+
+        try:
+            with self._inner.reading_ahead(len(texts) * length // 6):
+                # A user's tokenizer holds the GIL, and need not be thread-safe.
+                results = parallel.run(share, chunks, threads if rule.function is None else 1)
+        finally:
+            tally.stopped = True
+        # A user's tokenizer may give phrases on purpose.
+        if tally.phrases and rule.function is None:
+            self._inner.monitor.check_phrases(tally)
+        return results
+
+    def tokenize(
+        self, texts: Any, *, tokenizer: Tokenizer | None = None, lower: bool | None = None
+    ) -> list[Any]:
+        """The tokens that `embed` looks up: a list for one string, else a list of lists."""
+        core, rule = self._core, self._inner.rule(tokenizer, lower)
+        if is_one_text(texts):
+            return kernels.tokenize(core, (texts,), rule)[0]
+        return kernels.tokenize(core, as_texts(texts), rule)
+
+    def embed(
+        self,
+        texts: Any,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        normalize: bool = False,
+        out: np.ndarray | None = None,
+        threads: int | None = None,
+    ) -> np.ndarray:
+        """Sentence vectors by fastText's rule: float32 (dim,) for one string, else (n, dim).
+
+        `texts` is a string, or an iterable of strings or of token lists. None, NaN and pd.NA give a
+        zero row. `tokenizer` is "auto", "whitespace", "words", "jieba" or a function; it and `lower`
+        default to what the file records. `normalize` scales each result to unit length.
+        """
+        core, rule, monitor = self._core, self._inner.rule(tokenizer, lower), self._inner.monitor
+        one = is_one_text(texts)
+        items = (texts,) if one else as_texts(texts)
+        shape = (self.dim,) if one else (len(items), self.dim)
+        if out is not None and not (isinstance(out, np.ndarray) and out.shape == shape and out.dtype == "f4"):
+            raise OptionError(f"out must be a float32 array of shape {shape}")
+        rows = out if out is not None and out.flags.carray else np.empty(shape, np.float32)
+        if one:
+            # Counted straight into the total: a tally of its own would slow a short text by a fifth.
+            tokens, lost = (total := monitor.total).tokens, total.lost
+            kernels.embed(core, items, rule, normalize, rows, total)
+            if total.lost > lost:
+                monitor.check_lost(total.tokens - tokens, total.lost - lost)
+        else:
+            tally = kernels.Tally()
+            self._in_chunks(
+                lambda at: kernels.embed(core, items[at], rule, normalize, rows[at], tally),
+                items,
+                rule,
+                threads,
+                tally,
+            )
+            if monitor.add(tally.tokens, tally.lost):
+                monitor.check_lost(tally.tokens, tally.lost)
+        if out is None or out is rows:
+            return rows
+        out[...] = rows
+        return out
+
+    def coverage(
+        self,
+        texts: Any,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        threads: int | None = None,
+    ) -> Coverage:
+        """How well the model covers `texts`, which are split as in `embed`."""
+        core, rule, tally = self._core, self._inner.rule(tokenizer, lower), kernels.Tally()
+        items = (texts,) if is_one_text(texts) else as_texts(texts)
+        self._in_chunks(
+            lambda at: kernels.count_tokens(core, items[at], rule, tally), items, rule, threads, tally
+        )
+        known, total = tally.tokens - tally.composed - tally.lost, tally.tokens or 1
+        return Coverage(known / total, tally.composed / total, tally.lost / total, tally.tokens)
+
+    def predict(
+        self,
+        texts: Any,
+        k: int = 1,
+        threshold: float = 0.0,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        threads: int | None = None,
+    ) -> Any:
+        """A classifier's best (label, probability) pairs: a list for one string, else a list of lists.
+
+        k=-1 asks for all labels. An empty or missing text gets an empty list.
+        """
+        core, rule = self._core, self._inner.rule(tokenizer, lower)
+        if core.contents.classifier is None:
+            raise OptionError(f"{self.name}: this model has word vectors only; it is not a classifier")
+        if k < 1 and k != -1:
+            raise OptionError(f"k must be at least 1, or -1 for all labels, not {k}")
+        if is_one_text(texts):
+            return kernels.predict(core, (texts,), rule, k, threshold)[0]
+        items, tally = as_texts(texts), kernels.Tally()
+        chunks = self._in_chunks(
+            lambda at: kernels.predict(core, items[at], rule, k, threshold, tally),
+            items,
+            rule,
+            threads,
+            tally,
+        )
+        return [pairs for chunk in chunks for pairs in chunk]
+
+    def similarity(self, first: Word, second: Word) -> float:
+        """The cosine of two words' vectors; 0 if either is all zeros."""
+        return self._core.similarity(first, second)
+
+    def most_similar(
+        self,
+        positive: Any = None,
+        negative: Any = None,
+        topn: int | None = 10,
+        clip_start: int = 0,
+        clip_end: int | None = None,
+        restrict_vocab: int | None = None,
+        *,
+        approximate: bool = False,
+        threads: int | None = None,
+    ) -> Any:
+        """The nearest (word, cosine) pairs, best first, with gensim's meaning for each argument.
+
+        Words are made unit length before they are averaged; vectors are taken as given. With
+        topn=None the result is an array of every word's cosine.
+        """
+        core = self._core
+        span = search.word_span(len(self), clip_start, clip_end, restrict_vocab)
+        query = search.make_query(core, positive, negative)
+        with self._inner.searching(span):
+            if topn is None:
+                return search.cosines(core, query.vector[None], span, threads)[0]
+            return search.neighbours(core, query, topn, span, approximate, threads)
+
+    def most_similar_batch(
+        self,
+        queries: Iterable[Any],
+        topn: int = 10,
+        restrict_vocab: int | None = None,
+        *,
+        approximate: bool = False,
+        threads: int | None = None,
+    ) -> list[Prediction]:
+        """`most_similar(query)` for each query: a word, a vector, or a list of them or of (word, weight)."""
+        if isinstance(queries, str | bytes):
+            raise TypeError("most_similar_batch takes a list of queries, not one word")
+        core, span = self._core, search.word_span(len(self), 0, None, restrict_vocab)
+        made = [search.make_query(core, query, None) for query in queries]
+        with self._inner.searching(span):
+            return search.batch_neighbours(core, made, topn, span, approximate, threads)
+
+    def embedding_matrix(
+        self, words: Iterable[Word], *, unknown: str = "random", seed: int = 0
+    ) -> tuple[np.ndarray, dict[Any, int]]:
+        """A float32 matrix for an embedding layer, and each distinct word's row. Row 0 is padding.
+
+        A word that the model can give no vector gets seeded uniform(-0.25, 0.25) values, or zeros
+        with unknown="zeros".
+        """
+        if unknown not in ("random", "zeros"):
+            raise OptionError(f"unknown must be 'random' or 'zeros', not {unknown!r}")
+        if isinstance(words, str | bytes):
+            raise TypeError("embedding_matrix takes a list of words, not one string")
+        distinct = list(dict.fromkeys(as_sequence(words)))
+        matrix, indexes = self._inner.lookup([b"", *distinct])
+        matrix[0], indexes[0] = 0, 0
+        if unknown == "random" and len(unseen := np.flatnonzero(indexes < 0)):
+            lost = unseen[~matrix[unseen].any(axis=1)]
+            matrix[lost] = np.random.default_rng(seed).uniform(-0.25, 0.25, (len(lost), self.dim))
+        return matrix, dict(zip(distinct, range(1, len(distinct) + 1), strict=True))
+
+    def to_gensim(self) -> Any:
+        """gensim's KeyedVectors: the stored words with their vectors and counts, and no n-grams."""
+        from gensim.models import KeyedVectors
+
+        core, size, result = self._core, len(self), KeyedVectors(self.dim)
+        with self._inner.reading_ahead():
+            result.vectors, result.index_to_key = core.rows(np.arange(size)), core.words(0, size)
+        result.key_to_index, result.next_index = (
+            dict(zip(result.index_to_key, range(size), strict=True)),
+            size,
+        )
+        if (counts := core.contents.vocabulary.counts()) is not None:
+            # Words that a store's user added have no count.
+            result.expandos["count"] = np.pad(counts.astype(np.int64), (0, size - len(counts)))
+        return result
+
+
+def inner(model: Model) -> Inner:
+    """The package's own way into a model. It is not public."""
+    return model._inner  # noqa: SLF001
+
+
+def _reopen(*versions: tuple[str, str]) -> Model:
+    return Model(*(locate(path, digest) for path, digest in versions))

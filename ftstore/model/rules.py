@@ -1,0 +1,59 @@
+"""Text rules: from the names that files and users give, to what the kernels take."""
+
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import Any
+
+from ftstore import kernels
+from ftstore.errors import MissingExtraError, OptionError
+from ftstore.format.contents import Contents, TextRule
+
+Tokenizer = str | Callable[[str], Iterable[str]]
+NAMES = ("whitespace", "words", "auto", "jieba")
+
+
+def overruled(rule: TextRule, tokenizer: Any = None, lower: bool | None = None) -> TextRule:
+    return rule._replace(
+        tokenizer=rule.tokenizer if tokenizer is None else tokenizer,
+        lower=rule.lower if lower is None else lower,
+    )
+
+
+def resolve(
+    contents: Contents, tokenizer: Tokenizer | None = None, lower: bool | None = None
+) -> kernels.Rule:
+    """The one place that picks a model's splitting and pooling kernels."""
+    rule = overruled(contents.text, tokenizer, lower)
+    return splitter(rule.tokenizer, rule.lower, "unit words" if contents.classifier is None else "all rows")
+
+
+def splitter(tokenizer: Tokenizer | None, lower: bool, pooling: str = "unit words") -> kernels.Rule:
+    if tokenizer is None or (isinstance(tokenizer, str) and tokenizer in kernels.SPLITTINGS):
+        return kernels.Rule(tokenizer or "whitespace", lower, pooling)
+    function = _jieba() if tokenizer == "jieba" else tokenizer
+    if not callable(function):
+        raise OptionError(f"unknown tokenizer {tokenizer!r}: use a function or one of {', '.join(NAMES)}")
+    return kernels.Rule("whitespace", lower, pooling, partial(_apply, function, lower))
+
+
+def _apply(function: Callable[[str], Iterable[str]], lower: bool, text: str | bytes) -> Iterable[str]:
+    text = kernels.lowered(text) if lower else text
+    tokens = function(text.decode("utf-8", "surrogateescape") if isinstance(text, bytes) else text)
+    if isinstance(tokens, str | bytes):
+        raise TypeError("a tokenizer must return the tokens, not one string")
+    return tokens
+
+
+def tokenize(texts: Iterable[Any], tokenizer: Tokenizer | None, lower: bool = False) -> list[list[str]]:
+    """Each text's tokens without a model. "auto" then normalises, and splits as "words" does."""
+    return kernels.split_texts(list(texts), splitter(tokenizer, lower))
+
+
+@cache
+def _jieba() -> Callable[[str], list[str]]:
+    try:
+        import jieba
+    except ImportError:
+        raise MissingExtraError.naming("the jieba tokenizer", "jieba") from None
+    jieba.setLogLevel("WARNING")
+    return lambda text: [token for token in jieba.cut(kernels.composed(text)) if not token.isspace()]

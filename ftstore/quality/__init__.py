@@ -1,0 +1,1 @@
+"""Samples of what users ask, and how close two models are on them."""

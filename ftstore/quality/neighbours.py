@@ -1,0 +1,144 @@
+"""How many of a word's ten nearest neighbours survive a build.
+
+Mean cosine is blind where vectors share a direction, and this is not. Such vectors' cosines can also
+differ by less than float32 resolves, so everything here works on distances between unit vectors.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ftstore import kernels
+from ftstore.model import Model, inner
+from ftstore.system import parallel
+
+TOP = 10
+_SHORTLIST = 24  # a coded model that keeps most neighbours takes the others from just behind them
+_DEEP = 20  # an intruder from this far down says that others come from beyond the shortlist
+_TIED = 1 + 1e-5  # of the tenth's squared distance: words that share a row are equally right
+_BLOCK_VALUES = 300_000
+_RANGES = 8  # fixed, so that the result is the same on any number of threads
+_LEAST_RANGE = 8192
+
+
+def units(rows: np.ndarray) -> np.ndarray:
+    scaled = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True, initial=0), np.float32(1e-45))
+    return scaled / np.maximum(np.sqrt(np.einsum("ij,ij->i", scaled, scaled)), np.float32(1e-30))[:, None]
+
+
+def nearest(model: Model, queries: np.ndarray, own: np.ndarray, k: int, threads: int | None) -> np.ndarray:
+    """The indexes (n, at most k) of the words nearest each unit query, but for its `own` index."""
+    core, size = inner(model).core, len(model)
+    room = min(k + 1, size)
+    centre = core.rows(np.arange(0, size, size // 256 + 1), True).mean(axis=0)
+    # The last column takes off half of a row's squared length. Halved, all scores lie within [-1, 1].
+    left = np.hstack([queries - centre, np.ones((len(queries), 1), np.float32)]) / 2
+
+    def search(span: slice) -> np.ndarray:
+        heaps: Any = np.zeros((len(queries), room + 1), kernels.SCORED)
+        sizes = np.zeros(len(queries), np.int64)
+        for at in parallel.slices(span.stop - span.start, min(1024, _BLOCK_VALUES // model.dim + 1)):
+            rows = core.rows(np.arange(at.start, at.stop) + span.start, True)
+            right = np.empty((len(rows), model.dim + 1), np.float32)
+            centred = np.subtract(rows, centre, out=right[:, :-1])
+            right[:, -1] = -(np.einsum("ij,ij->i", centred, centred) + ~rows.any(axis=1)) / 2
+            for group in parallel.slices(len(queries), 512):
+                kernels.keep_best(left[group] @ right.T, span.start + at.start, heaps[group], sizes[group])
+        return heaps[:, : min(room, span.stop - span.start)]
+
+    spans = parallel.slices(size, max(_LEAST_RANGE, -(-size // _RANGES)))
+    found = np.hstack(parallel.run(search, spans, threads))
+    scores = np.where(found["index"] == own[:, None], -np.inf, found["score"])
+    order = np.lexsort((found["index"], -scores))[:, : room - 1]
+    return np.take_along_axis(found["index"], order, axis=1).astype(np.int64)
+
+
+def _distances(queries: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    """From each unit query to the unit `rows` at its `picks`: 2 - 2 * cosine, and so 2 for a zero vector."""
+    out, empty = np.empty(picks.shape, np.float32), np.asarray(~rows.any(axis=1))
+    for at in parallel.slices(len(queries), _BLOCK_VALUES // max(1, picks.shape[1] * rows.shape[1]) + 1):
+        gaps = rows[picks[at]]
+        gaps -= queries[at, None]
+        out[at] = np.einsum("ijk,ijk->ij", gaps, gaps) + empty[picks[at]]
+    return out
+
+
+def _askable(original: Model, words: Sequence[bytes]) -> tuple[list[bytes], np.ndarray, np.ndarray]:
+    """The words that have a vector in the original, with their unit vectors and indexes."""
+    vectors, indexes = inner(original).lookup(words)
+    live = np.flatnonzero(vectors.any(axis=1))
+    return [words[i] for i in live.tolist()], units(vectors[live]), indexes[live]
+
+
+def kept_shares(model: Model, original: Model, words: Sequence[bytes], threads: int | None) -> np.ndarray:
+    """For each word, the share of its neighbours in `original` that a search of `model` finds.
+
+    Both searches are exact. A neighbour that `model` dropped is missed, and a word with no original
+    vector gets NaN.
+    """
+    shares = np.full(len(words), np.nan)
+    live = np.flatnonzero(inner(original).lookup(words)[0].any(axis=1))
+    asked, queries, own = _askable(original, words)
+    if not asked or len(original) < 2:
+        return shares
+    truth = nearest(original, queries, own, TOP, threads)
+    vectors, indexes = inner(model).lookup(asked)
+    found = nearest(model, units(vectors), indexes, TOP, threads)
+    rows, there = inner(original).lookup([inner(model).core.word(i) for i in found.ravel().tolist()])
+    places = np.arange(found.size).reshape(found.shape)
+    distances = np.where(there[places] >= 0, _distances(queries, units(rows), places), np.inf)
+    rows = units(inner(original).core.rows(truth.ravel()))
+    tenth = _distances(queries, rows, np.arange(truth.size).reshape(truth.shape)).max(axis=1, keepdims=True)
+    hits = np.minimum((distances <= tenth * _TIED).sum(axis=1), truth.shape[1])
+    shares[live] = hits / truth.shape[1] * vectors.any(axis=1)
+    return shares
+
+
+class Shortlists:
+    """Some words' nearest words in the original, searched once, on which any coding of it can be judged.
+
+    It never flatters: a word whose neighbours are too shuffled for its shortlist counts as all missed.
+    """
+
+    def __init__(self, original: Model, groups: Sequence[Sequence[bytes]], threads: int | None) -> None:
+        asked = [_askable(original, words) for words in groups]
+        self.words = [word for words, _, _ in asked for word in words]
+        self.group = np.repeat(np.arange(len(groups)), [len(words) for words, _, _ in asked])
+        self.queries = np.concatenate([vectors for _, vectors, _ in asked])
+        own = np.concatenate([indexes for _, _, indexes in asked])
+        found = nearest(original, self.queries, own, _SHORTLIST, threads)
+        self.indexes, picks = np.unique(found, return_inverse=True)
+        self.listed = [inner(original).core.word(i) for i in self.indexes.tolist()]
+        self.rows, picks = units(inner(original).core.rows(self.indexes)), picks.reshape(found.shape)
+        distances = _distances(self.queries, self.rows, picks)
+        # Farthest first, so that a tie, as between equal vectors, falls the wrong way.
+        order = np.argsort(-distances, axis=1, kind="stable")
+        self.picks, distances = (np.take_along_axis(values, order, axis=1) for values in (picks, distances))
+        self.top = min(TOP, found.shape[1])
+        self.right = distances <= distances[:, -self.top :][:, :1] * _TIED
+        self.deep = (
+            (np.arange(found.shape[1], 0, -1) > _DEEP) & ~self.right & (len(original) > _SHORTLIST + 1)
+        )
+
+    def vectors_of(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        """The queries and the listed rows as `model` has them."""
+        return units(inner(model).lookup(self.words)[0]), units(inner(model).lookup(self.listed)[0])
+
+    def missed(self, queries: np.ndarray, rows: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """The share of its neighbours that each of the queries at `at` loses, given these unit vectors."""
+        shares = self._missed(_distances(queries[at], rows, self.picks[at]), at)
+        return np.where(queries[at].any(axis=1), shares, 1)
+
+    def missed_by_rounding(self, at: np.ndarray) -> np.ndarray:
+        """What a search of the original itself loses, because its cosines are float32."""
+        cosines = [np.einsum("jk,k->j", self.rows[self.picks[i]], self.queries[i]) for i in at]
+        return self._missed(-np.array(cosines).reshape(self.picks[at].shape), at)
+
+    def _missed(self, distances: np.ndarray, at: np.ndarray) -> np.ndarray:
+        if not self.top:
+            return np.zeros(len(at))
+        chosen = np.argsort(distances, axis=1, kind="stable")[:, : self.top]
+        right, deep = (np.take_along_axis(flags[at], chosen, axis=1) for flags in (self.right, self.deep))
+        missed = 1 - right.mean(axis=1)
+        return np.where(deep.sum(axis=1) > 1, 1, missed)

@@ -1,0 +1,169 @@
+"""Stand-ins for what users will ask of a model: running text, its vocabulary, and unseen words."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ftstore import kernels
+from ftstore.errors import SourceError
+from ftstore.format.assemble import pack
+from ftstore.format.contents import Vocabulary, Words
+from ftstore.io.disk import StrPath
+from ftstore.model import Model, inner
+from ftstore.sources.text import read_lines
+
+# Seeds. What the builder fits, what it checks, and what `ftstore eval` measures never share one.
+FIT, CHECK, REPORT, EVALUATE = range(4)
+_MAX_CORPUS_UNSEEN = 500_000
+_LINES_AT_ONCE = 2000
+_LABEL = re.compile(r"(?<!\S)__label__\S*")
+
+
+class Use(NamedTuple):
+    """Shares of running text: of each stored word, and of a corpus's other words."""
+
+    stored: np.ndarray  # float64
+    others: Words
+    other_shares: np.ndarray
+    known: bool = True  # if not, nothing says which words are common, and the shares are even
+
+
+class Samples(NamedTuple):
+    text: list[bytes]  # drawn evenly if the words' use is not known
+    vocabulary: list[bytes]
+    unseen: list[bytes]  # empty for a model without n-grams
+
+
+def stored_use(vocabulary: Vocabulary) -> Use:
+    """From the counts; else from rank by the Zipf-Mandelbrot law, if the order shows frequency."""
+    counts, size, known = vocabulary.counts(), vocabulary.words.size, True
+    if counts is not None and counts.min() < counts.max():
+        weights = np.maximum(counts, 1).astype(np.float64)
+    elif known := vocabulary.words.ordered_by_frequency():
+        weights = 1 / (np.arange(size) + 2.7)
+    else:
+        weights = np.ones(size)
+    return Use(weights / weights.sum(), pack([]), np.zeros(0), known)
+
+
+def corpus_batches(path: StrPath) -> Iterator[list[str]]:
+    lines = read_lines(path)
+    while batch := list(islice(lines, _LINES_AT_ONCE)):
+        yield batch
+
+
+def held_out(line: str) -> bool:
+    """A fifth of a classifier's corpus is never fitted to, so that agreement on it is honest."""
+    return zlib.crc32(kernels.encode(line)) % 5 == 0
+
+
+def _tokens(lines: list[str], model: Model) -> Counter[str]:
+    return Counter(chain.from_iterable(model.tokenize(lines)))
+
+
+def _classifier_tokens(lines: list[str], model: Model) -> Counter[str]:
+    """Its rule skips labels, and reads an end-of-sentence token after each line."""
+    fitted = [_LABEL.sub("", line) for line in [line for line in lines if not held_out(line)] or lines]
+    return _tokens(fitted, model) + Counter({"</s>": len(fitted)})
+
+
+def classifier_tokens(model: Model, lines: list[str]) -> list[list[str]]:
+    """The tokens whose word n-grams a classifier reads: no labels, and up to the first end of sentence."""
+    labels, found = set(model.labels), []
+    for tokens in model.tokenize(lines):
+        tokens = [*tokens, "</s>"]
+        tokens = tokens[: tokens.index("</s>") + 1]
+        found.append([t for t in tokens if not (t in labels or t.startswith("__label__")) or t in model])
+    return found
+
+
+def use_of(model: Model, corpus: StrPath | None = None) -> Use:
+    core = inner(model).core
+    contents = core.contents
+    use = stored_use(contents.vocabulary)
+    if corpus is None:
+        return use
+    prior = use.stored
+    counts, others = np.zeros(len(prior)), Counter[str]()
+    for batch in corpus_batches(corpus):
+        seen = _tokens(batch, model) if contents.classifier is None else _classifier_tokens(batch, model)
+        for token, count in seen.items():
+            if 0 <= (index := core.index(token)) < len(counts):
+                counts[index] += count
+            else:
+                others[token] += count
+        if len(others) > 2 * _MAX_CORPUS_UNSEEN:
+            others = Counter(dict(others.most_common(_MAX_CORPUS_UNSEEN)))
+    if not counts.any() and not (others and contents.composes):
+        raise SourceError(f"{corpus}: no word of this corpus has a vector in {model.name}")
+    # Good-Turing: words seen once tell how much of further text will be words not seen yet.
+    counts += prior * max(1, (counts == 1).sum())
+    kept = others.most_common(_MAX_CORPUS_UNSEEN if contents.composes else 0)
+    other_counts = np.array([count for _, count in kept], np.float64)
+    total = counts.sum() + other_counts.sum()
+    return Use(counts / total, pack(word for word, _ in kept), other_counts / total)
+
+
+def draw(model: Model, use: Use, size: int, seed: int, words: Words | None = None) -> Samples:
+    """`use.stored` is over `words`, by default the model's own."""
+    rng = np.random.default_rng(seed)
+    words = inner(model).contents.vocabulary.words if words is None else words
+    evenly = rng.choice(words.size, min(size, words.size), replace=False)
+    unseen = unseen_words(model, size, rng) if model.composes else []
+    return Samples(_running_text(words, use, size, rng), list(map(words.at, evenly)), unseen)
+
+
+def _running_text(words: Words, use: Use, size: int, rng: np.random.Generator) -> list[bytes]:
+    shares = np.concatenate([use.stored, use.other_shares])
+    picks = rng.choice(len(shares), size, p=shares / shares.sum()).tolist()
+    return [words.at(i) if i < words.size else use.others.at(i - words.size) for i in picks]
+
+
+def unseen_words(model: Model, size: int, rng: np.random.Generator) -> list[bytes]:
+    """Typos of stored words, and the start of one joined to the end of another, as new words are."""
+    core = inner(model).core
+    stored = core.contents.vocabulary.words.size
+    made = []
+    draws = zip(rng.integers(stored, size=(size, 2)).tolist(), rng.random((size, 3)).tolist(), strict=True)
+    for (first, second), (kind, place, other_place) in draws:
+        word, other = core.word(first), core.word(second)
+        at, other_at = int(place * len(word)), int(other_place * len(other))
+        letter = other[other_at : other_at + 1]
+        if kind < 0.5:
+            new = word[: (len(word) + at + 2) // 2] + other[(len(other) + other_at) // 2 :]
+        elif kind < 0.625:
+            new = word[:at] + word[at + 1 :]
+        elif kind < 0.75:
+            new = word[:at] + letter + word[at:]
+        elif kind < 0.875:
+            new = word[:at] + letter + word[at + 1 :]
+        else:
+            new = word[:at] + word[at + 1 : at + 2] + word[at : at + 1] + word[at + 2 :]
+        if new and core.index(new) < 0:
+            made.append(kernels.encode(new))
+    return made
+
+
+def texts(model: Model, size: int, seed: int, corpus: StrPath | None = None) -> list[str]:
+    """Lines drawn evenly from `corpus`; without one, 1 to 40 of the model's words drawn by their use."""
+    rng = np.random.default_rng(seed)
+    if corpus is None:
+        lengths = np.exp(rng.uniform(0, np.log(41), size)).astype(int).tolist()
+        shares, word = stored_use(inner(model).contents.vocabulary).stored, inner(model).core.word
+        picks = iter(rng.choice(len(shares), sum(lengths), p=shares).tolist())
+        return [" ".join(word(i) for i in islice(picks, length)).replace("</s>", "") for length in lengths]
+    keyed: list[tuple[float, str]] = []
+    for batch in corpus_batches(corpus):
+        keyed += [
+            pair for pair in zip(rng.random(len(batch)).tolist(), batch, strict=True) if pair[1].strip()
+        ]
+        if len(keyed) > 2 * size:
+            keyed = sorted(keyed)[:size]
+    if not keyed:
+        raise SourceError(f"{corpus}: the corpus has no text")
+    return [line for _, line in sorted(keyed)[:size]]

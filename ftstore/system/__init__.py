@@ -1,0 +1,1 @@
+"""What every room may use: the size limits, threads and progress bars."""

@@ -1,0 +1,29 @@
+"""Files that format version 1 wrote. Every later release must read them as they are: never remake them."""
+
+import json
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+import ftstore
+
+GOLDEN = Path(__file__).parents[1] / "golden"
+EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", sorted(EXPECTED.keys() | {path.stem for path in GOLDEN.glob("*.fts")}))
+def test_a_released_file_gives_the_same_answers(name):
+    model, expected = ftstore.open(GOLDEN / f"{name}.fts"), EXPECTED[name]
+    model.verify()
+    assert (model.digest, len(model)) == (expected["digest"], expected["size"])
+    assert {word: model.count(word) for word in expected["counts"]} == expected["counts"]
+    assert_allclose(model[list(expected["vectors"])], list(expected["vectors"].values()), atol=1e-6)
+    assert_allclose(model.embed(expected["text"]), expected["sentence"], atol=1e-6)
+    ranked = {
+        "neighbours": model.most_similar("house", topn=3),
+        "approximate": model.most_similar("house", topn=3, approximate=True),
+        "labels": model.predict(expected["text"], 3) if model.labels else [],
+    }
+    for kind, pairs in ranked.items():
+        assert dict(pairs) == pytest.approx(dict(expected[kind] or []), abs=1e-5)

@@ -1,0 +1,167 @@
+import gzip
+import io
+import os
+import random
+import sys
+from collections import Counter
+
+import fasttext
+import numpy as np
+import pytest
+from gensim.models import FastText
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ftstore
+from ftstore.cli import main
+
+SMALL = {"dim": 12, "buckets": 500, "epochs": 1, "min_count": 1, "threads": 1, "codec": "float32"}
+TOPICS = [["cat", "dog", "mouse", "horse"], ["red", "blue", "green", "pink"]]
+
+
+def topical(lines):
+    rng = random.Random(0)
+    return [" ".join(rng.choices(TOPICS[n % 2], k=8)) for n in range(lines)]
+
+
+def trained(folder, data, **options):
+    (folder / "corpus.txt").write_bytes(data if isinstance(data, bytes) else data.encode())
+    ftstore.train(folder / "corpus.txt", folder / "m.fts", **SMALL | options)
+    return ftstore.open(folder / "m.fts")
+
+
+def topic_gap(model):
+    return model.similarity("cat", "dog") - model.similarity("cat", "red")
+
+
+@pytest.fixture
+def no_training(monkeypatch):
+    monkeypatch.setattr(FastText, "train", lambda *_, **__: pytest.fail("the training started"))
+
+
+@pytest.mark.parametrize("method", ["skipgram", "cbow"])
+@pytest.mark.parametrize("maxn", [0, 4])
+def test_learns_which_words_go_together(tmp_path, method, maxn):
+    lines = topical(3000)
+    model = trained(tmp_path, "\n".join(lines), method=method, maxn=maxn, epochs=5)
+    assert topic_gap(model) > 0.4
+    assert (model.dim, model.composes) == (12, maxn > 0)
+    assert {word: model.count(word) for word in model} == Counter(" ".join(lines).split())
+    assert sorted(os.listdir(tmp_path)) == ["corpus.txt", "m.fts"]
+
+
+def test_gives_gensims_vectors(tmp_path):
+    lines = [" ".join(f"word{n}" for n in range(length)) for length in range(1, 60)]
+    model = trained(tmp_path, "\n".join(lines), minn=2, maxn=4, window=3, epochs=2, min_count=3, seed=5)
+    options = {"min_n": 2, "max_n": 4, "window": 3, "epochs": 2, "min_count": 3, "seed": 5, "bucket": 500}
+    theirs = FastText([line.split() for line in lines], sg=1, vector_size=12, workers=1, **options).wv
+    assert list(model) == theirs.index_to_key
+    reached = np.concatenate(theirs.buckets_word)
+    theirs.vectors_ngrams[np.setdiff1d(np.arange(theirs.bucket), reached)] = 0
+    assert_allclose(model[[*model, "unseen"]], theirs[[*model, "unseen"]], atol=1e-6)
+
+
+def test_the_end_of_a_very_long_line_is_trained(tmp_path):
+    filler = " ".join(f"w{n}" for n in range(12_000))
+    model = trained(tmp_path, " ".join([filler, *topical(2000)]), maxn=0, epochs=3)
+    assert abs(model["cat"]).max() > 3 / model.dim  # an untrained row stays within 1 / dim
+
+
+def test_a_line_is_cut_only_between_words(tmp_path, monkeypatch):
+    monkeypatch.setattr("ftstore.training.trainer._BATCH_CHARACTERS", 50)
+    line = " ".join(topical(100))
+    model = trained(tmp_path, line)
+    assert {word: model.count(word) for word in model} == Counter(line.split())
+
+
+def test_a_corpus_as_users_save_it(tmp_path, monkeypatch):
+    lines = topical(50)
+    clean = trained(tmp_path, "\n".join(lines) + "\n")
+    messy = ("\ufeff" + " \r\n\r\n".join(lines).replace(" ", "\t")).encode()
+    for data in (messy, gzip.compress(messy)):
+        assert_array_equal(trained(tmp_path, data)[list(clean)], clean[list(clean)])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(messy)))
+    ftstore.train("-", tmp_path / "piped.fts", **SMALL)
+    assert_array_equal(ftstore.open(tmp_path / "piped.fts")[list(clean)], clean[list(clean)])
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "tokens"),
+    [
+        ({}, "Hello, a\xa0b", ["Hello,", "a\xa0b"]),
+        ({"tokenizer": "words", "lower": True}, "Hello, World!", ["hello", ",", "world", "!"]),
+        ({"tokenizer": "jieba"}, "我们喜欢 北京", ["我们", "喜欢", "北京"]),
+    ],
+)
+def test_embed_splits_as_training_did(tmp_path, options, text, tokens):
+    if options.get("tokenizer") == "jieba":
+        pytest.importorskip("jieba")
+    model = trained(tmp_path, text, **options)
+    assert set(model) == set(tokens)
+    assert model.coverage(text) == (1, 0, 0, len(tokens))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"method": "glove"}, "method must be"),
+        ({"dim": 0}, "dim must be"),
+        ({"minn": 5, "maxn": 3}, "maxn must be"),
+        ({"buckets": 0}, "buckets must be"),
+        ({"epochs": 1.5}, "epochs must be"),
+        ({"learning_rate": float("nan")}, "learning_rate must be"),
+        ({"tokenizer": "wrods"}, "tokenizer must be"),
+        ({"size": "big"}, "size must be"),
+        ({"size": 200, "codec": None}, "smallest size"),
+        ({"codec": "pq", "code_bytes": 13}, "code_bytes exceeds dim"),
+        ({"min_words": 9, "max_words": 3}, "contradict"),
+        ({"vocab": "absent.txt"}, "no such file"),
+        ({"save_bin": "absent/full.bin"}, "folder does not exist"),
+        ({"member": "a"}, "no option 'member'"),
+        ({"min_count": 10**6}, "lower min_count"),
+    ],
+)
+def test_bad_options_cost_no_training(tmp_path, no_training, options, cause):
+    with pytest.raises(ftstore.FtstoreError, match=cause):
+        trained(tmp_path, "\n".join(topical(5)), **options)
+    assert os.listdir(tmp_path) == ["corpus.txt"]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b" \n\n", "corpus.txt: it holds no text"),
+        (b"a b\ncaf\xe9\n", "corpus.txt: line 2 is not UTF-8"),
+        ("a b".encode("utf-16"), "corpus.txt: it is UTF-16"),
+        (gzip.compress(b"a b\n" * 1000)[:-9], "corpus.txt: the compressed data ends early"),
+        (b"a " + b"b" * 70_000, "corpus.txt: the token .* is over"),
+    ],
+    ids=["blank", "latin-1", "utf-16", "cut short", "long token"],
+)
+def test_bad_corpora_cost_no_training(tmp_path, no_training, data, cause):
+    with pytest.raises(ftstore.SourceError, match=cause):
+        trained(tmp_path, data)
+
+
+def test_the_corpus_is_never_the_target(tmp_path, no_training):
+    (tmp_path / "corpus.txt").write_text("a b")
+    with pytest.raises(ftstore.WriteError, match="also an input"):
+        ftstore.train(tmp_path / "corpus.txt", tmp_path / "corpus.txt")
+
+
+def test_command_keeps_a_full_model_that_fasttext_reads(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "corpus.txt").write_text("\n".join(topical(200)).upper())
+    options = "--method cbow --dim 16 --buckets 300 --min-count 2 --lower --size 20KB --save-bin full.bin"
+    assert main(["train", "corpus.txt", "m.fts", *options.split()]) == 0
+    assert "m.fts" in capsys.readouterr().out and os.path.getsize("m.fts") <= 20_000
+    ours, theirs = ftstore.open("m.fts").embed("CATS"), fasttext.load_model("full.bin")["cats"]
+    assert ours @ theirs / np.linalg.norm(theirs) > 0.99
+
+
+@pytest.mark.parametrize("tokenizer", ["whitespace", "words"])
+def test_a_nul_separates_words_as_in_fasttext(tmp_path, tokenizer):
+    corpus = "\n".join(line + " left\0right" for line in topical(50))
+    model = trained(tmp_path, corpus, tokenizer=tokenizer, save_bin=tmp_path / "full.bin")
+    assert (model.count("left"), model.count("right")) == (50, 50)
+    ftstore.build(tmp_path / "full.bin", tmp_path / "again.fts", codec="float32")
+    assert list(ftstore.open(tmp_path / "again.fts")) == list(model)
