@@ -1,12 +1,7 @@
 """Handing a model's stored words to other tools."""
 
-import bz2
-import gzip
-import lzma
 import os
 import re
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +10,13 @@ import orjson
 from ftstore import kernels, opening
 from ftstore.errors import FormatError, OptionError, quoted
 from ftstore.io.disk import StrPath, check_target, replacing, start_writeback
+from ftstore.io.packing import packer, split_suffixes
 from ftstore.model import Model, inner
 from ftstore.system import parallel
 from ftstore.system.progress import progress
 
 FORMATS = ("text", "binary")
 ODD_WORDS = ("refuse", "skip", "escape")
-# Each block is packed alone, on any thread; all three formats read such pieces as one stream.
-_PACKERS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": partial(gzip.compress, compresslevel=1, mtime=0),
-    ".bz2": bz2.compress,
-    ".xz": partial(lzma.compress, preset=1),
-}
 # What ends a word or a line for word2vec's readers, and the bytes that they cannot decode.
 _ODD = re.compile("[\x00\t-\r \udc80-\udcff]")
 _BLOCK_VALUES = 150_000
@@ -48,8 +38,8 @@ def export(
 ) -> Exported:
     """Write the stored words in word2vec's "text" or "binary" format. `target` is replaced only on success.
 
-    By default a name that ends in .bin is binary; a further .gz, .bz2 or .xz compresses. These formats
-    cannot hold an empty word, white space or bytes that are not UTF-8: `odd_words` says whether to
+    By default a name that ends in .bin is binary; a further .gz, .bz2, .xz or .zst compresses. These
+    formats cannot hold an empty word, white space or bytes that are not UTF-8: `odd_words` says whether to
     "refuse" the model, "skip" such words, or "escape" them as in a URL (new%20york).
     """
     for name, value, allowed in [("format", format or "text", FORMATS), ("odd_words", odd_words, ODD_WORDS)]:
@@ -60,14 +50,11 @@ def export(
     model = model if isinstance(model, Model) else opening.open(model)
     threads = parallel.thread_count(threads)
     check_target(target, [file.path for file in inner(model).files])
-    stem, suffix = os.path.splitext(os.fspath(target).lower())
-    if suffix in (".fts", ".zip"):
-        raise OptionError(
-            f"{os.fspath(target)}: an export is no {suffix} file; name it .vec, .bin or .vec.gz"
-        )
-    pack = _PACKERS.get(suffix, bytes)
-    if format is None:
-        format = "binary" if (stem if suffix in _PACKERS else stem + suffix).endswith(".bin") else "text"
+    suffix, compression = split_suffixes(os.fspath(target))
+    if (last := compression or suffix) in (".fts", ".zip"):
+        raise OptionError(f"{os.fspath(target)}: an export is no {last} file; name it .vec, .bin or .vec.gz")
+    pack = packer(compression)
+    format = format or ("binary" if suffix == ".bin" else "text")
     size = min(len(model), max_words or len(model))
     blocks = parallel.slices(size, _BLOCK_VALUES // model.dim + 1)
     renamed = _rename_odd_words(model, blocks, odd_words)

@@ -33,6 +33,7 @@ import numpy as np
 import ftstore
 from ftstore.format import layout
 from ftstore.io.disk import Scratch
+from ftstore.io.packing import packer
 from ftstore.sources import open_source, read_word_list
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "sources"))
@@ -159,6 +160,7 @@ def source_files(folder: Path) -> dict[str, bytes]:
         "gzip": gzip.compress(text, mtime=0),
         "bzip2": bz2.compress(text),
         "xz": lzma.compress(text),
+        "zstd": packer(".zst")(text),
         "zip": samples.zip_of({"README": b"notes", "model.vec": text}),
     }
     models = {method: samples.compressed_fasttext(method) for method in ("pq", "svd", "pruned-pq")}
@@ -204,7 +206,7 @@ def targets(folder: Path) -> Iterator[Target]:
     for kind, members in (("navec", navec), ("spacy", samples.spacy_members())):
         for name in members:
             yield Target(f"{kind}, {name}", inside(members, name), use_source)
-    for name in ("vec", "gzip", "bzip2", "xz"):
+    for name in ("vec", "gzip", "bzip2", "xz", "zstd"):
         yield Target(f"lines, {name}", whole(sources[name]), read_word_list)
     yield Target("lines, zip", whole(samples.zip_of({"text": sources["vec"]})), read_word_list)
     for name, content in fts_files(folder, sources):

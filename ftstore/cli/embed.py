@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ftstore.cli.arguments import open_model
-from ftstore.cli.rows import add_streams, job
+from ftstore.cli.rows import add_row_arguments, job
 from ftstore.cli.tables.writing import VECTOR_COLUMNS, write_vectors
 from ftstore.errors import OptionError
 from ftstore.model import Model, inner
@@ -16,7 +16,7 @@ _BATCH_VALUES = 600_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_streams(parser, ("text", "npy", "jsonl", "parquet"))
+    add_row_arguments(parser, ("text", "npy", "jsonl", "parquet"))
     rule = parser.add_mutually_exclusive_group()
     rule.add_argument("--normalize", action="store_true", help="scale each vector to unit length")
     rule.add_argument("--words", action="store_true", help="each row is one word: write its word vector")

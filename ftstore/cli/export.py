@@ -9,7 +9,7 @@ from ftstore.exporting import FORMATS, ODD_WORDS, export
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add = parser.add_argument
-    add("target", metavar="TARGET", help="the word2vec file to write; .gz, .bz2 or .xz compresses it")
+    add("target", metavar="TARGET", help="the word2vec file to write; .gz, .bz2, .xz or .zst compresses it")
     add("--format", choices=FORMATS, help="default: binary if TARGET ends in .bin, otherwise text")
     add("--max-words", type=positive, metavar="N", help="write only the first N words")
     add(

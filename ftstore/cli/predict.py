@@ -4,14 +4,14 @@ import argparse
 from functools import partial
 
 from ftstore.cli.arguments import open_model, positive
-from ftstore.cli.rows import add_streams, job
+from ftstore.cli.rows import add_row_arguments, job
 from ftstore.cli.tables.writing import LABEL_COLUMNS, write_labels
 
 _BATCH_LABELS = 16_384
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_streams(parser, ("text", "jsonl", "parquet"))
+    add_row_arguments(parser, ("text", "jsonl", "parquet"))
     parser.add_argument("-k", type=_count, default=1, help="labels for each row; -1 for all (default: 1)")
     parser.add_argument(
         "--threshold", type=_probability, default=0.0, metavar="P", help="leave out less probable labels"

@@ -1,7 +1,6 @@
 """The input and output arguments of the commands that turn each row into a result."""
 
 import argparse
-import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -9,15 +8,15 @@ from contextlib import contextmanager, nullcontext
 from typing import IO, Any, NamedTuple
 
 from ftstore.cli.arguments import add_model, add_threads, add_tokenizer
-from ftstore.cli.tables import Selection, destination, read_batches
+from ftstore.cli.tables import Selection, destination, packed, read_batches
 from ftstore.errors import CoverageWarning, OptionError
+from ftstore.io.packing import split_suffixes
 from ftstore.model import Model, inner
 from ftstore.system.progress import progress
 
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet", ".pq": "parquet"}
 _INPUT_SUFFIXES = _SUFFIXES | {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _OUTPUT_SUFFIXES = _SUFFIXES | {".npy": "npy", ".txt": "text", "": "text"}
-_PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 
 
 class Job(NamedTuple):
@@ -27,7 +26,7 @@ class Job(NamedTuple):
     keep: Sequence[str]
 
 
-def add_streams(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
+def add_row_arguments(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
     add_model(parser)
     parser.add_argument("input", metavar="INPUT", nargs="?", default="-", help="default: standard input")
     add_tokenizer(parser, "default: as recorded in the model")
@@ -77,13 +76,11 @@ def job(
         # A bar would be drawn over what is typed or printed, here or further down a pipe.
         quiet = args.output == "-" or (args.input == "-" and sys.stdin.isatty())
         with nullcontext(lambda _: None) if quiet else progress(args.output, None) as advance:
-            yield Job(file, format, batches(advance), selection.keep)
+            yield Job(packed(file, args.output), format, batches(advance), selection.keep)
 
 
 def _selection(args: argparse.Namespace) -> Selection:
-    stem, suffix = os.path.splitext(args.input.lower())
-    suffix = os.path.splitext(stem)[1] if suffix in _PACKED_SUFFIXES else suffix
-    format = args.input_format or _INPUT_SUFFIXES.get(suffix, "lines")
+    format = args.input_format or _INPUT_SUFFIXES.get(split_suffixes(args.input)[0], "lines")
     if format == "lines" and (args.column is not None or args.keep):
         raise OptionError("--column and --keep need a table: add --from csv, tsv, jsonl or parquet")
     if format != "lines" and args.column is None:
@@ -97,12 +94,14 @@ def _selection(args: argparse.Namespace) -> Selection:
 
 
 def _output_format(args: argparse.Namespace) -> str:
-    suffix = os.path.splitext(args.output.lower())[1]
-    if suffix in _PACKED_SUFFIXES:
-        raise OptionError(f"{args.output}: output is not compressed; pipe it to a compressor instead")
+    suffix, compression = split_suffixes(args.output)
     format = args.output_format or _OUTPUT_SUFFIXES.get(suffix)
     if format not in args.output_formats:
         raise OptionError(f"{args.output}: choose a format with --to: {', '.join(args.output_formats)}")
+    if compression == ".zip" or (compression and format not in ("text", "jsonl")):
+        raise OptionError(
+            f"{args.output}: only text and JSON Lines are compressed, as .gz, .bz2, .xz or .zst"
+        )
     return str(format)
 
 

@@ -1,22 +1,22 @@
 """Word-pair and analogy files, as they are published and as spreadsheets save them."""
 
-import csv
 import math
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ftstore.errors import OptionError, SourceError, quoted
+from ftstore.io.cells import sniff, split
 from ftstore.io.disk import StrPath
-from ftstore.sources.base import naming
-from ftstore.sources.text import check_utf8, read_lines
+from ftstore.io.faults import naming
+from ftstore.io.lines import check_utf8, read_lines
 
 Columns = Sequence[int]
 MAX_LINES = 1_000_000
@@ -150,12 +150,17 @@ def _filled(rows: list[_Row], columns: Sequence[int], what: str) -> Iterator[_Ro
 
 def _lines(path: StrPath, comments: str | tuple[str, ...]) -> list[tuple[int, str]]:
     lines = []
-    for number, line in enumerate(read_lines(path), 1):
+    # No cell holds a CR, so a stray one ends a row, as in the command line's tables.
+    parts = (part for whole in read_lines(path) for part in whole.split("\r"))
+    for number, line in enumerate(parts, 1):
         if number > MAX_LINES or len(line) > MAX_LINE_CHARACTERS:
             limits = f"{MAX_LINES:,} lines of {MAX_LINE_CHARACTERS:,} characters"
             raise SourceError(f"{os.fspath(path)}: line {number:,} is past the limit of {limits}")
         if line.strip() and not line.lstrip().startswith(comments):
             lines.append((number, line))
+    with naming(os.fspath(path)):
+        for number, line in lines:
+            check_utf8(line, number)
     return lines
 
 
@@ -163,25 +168,21 @@ def _split(
     lines: list[tuple[int, str]], fits: Callable[[list[str]], bool], expected: str
 ) -> tuple[list[_Row], str]:
     """The rows under whichever delimiter makes the most lines fit."""
-    sample = [line for _, line in lines[:_SAMPLE_ROWS]]
-    fitting = {mark: sum(fits(_cells(line, mark)) for line in sample) for mark in _DELIMITERS}
-    # Spaces also split what tabs do, and titles and phrases, so they must win by far.
-    fitting[" "] = (fitting[" "] + 1) // 2
-    delimiter = max(fitting, key=fitting.__getitem__)
-    if not fitting[delimiter]:
+
+    def fitting(rows: list[list[str]], delimiter: str) -> int:
+        count = sum(map(fits, map(_trimmed, rows)))
+        # Spaces also split what tabs do, and titles and phrases, so they must win by far.
+        return (count + 1) // 2 if delimiter == " " else count
+
+    delimiter = sniff([line for _, line in lines[:_SAMPLE_ROWS]], _DELIMITERS, fitting)
+    rows = [_Row(number, cells) for number, line in lines if (cells := _trimmed(split(line, delimiter)))]
+    if not any(fits(row.cells) for row in rows[:_SAMPLE_ROWS]):
         raise SourceError(f"no line holds {expected}, separated by tabs, commas, semicolons or spaces")
-    rows = []
-    for number, line in lines:
-        check_utf8(line, number)
-        if cells := _cells(line, delimiter):
-            rows.append(_Row(number, cells))
     return rows, delimiter
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    line = line.replace("\t", " ").strip() if delimiter == " " else line
-    # A line at a time, so that one stray quote cannot swallow the lines after it.
-    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -199,44 +200,26 @@ def _may_be_pair(cells: list[str]) -> bool:
 
 
 def _find_columns(rows: list[_Row], delimiter: str) -> list[int]:
-    """The two columns of words and the column of scores."""
-    sample = [row for row in rows[:_SAMPLE_ROWS] if _may_be_pair(row.cells)]
-    texts, numbers = {}, {}
-    for column in range(max(len(row.cells) for row in sample)):
-        cells = [cell for row in sample if (cell := row.cell(column))]
-        values = [value for cell in cells if (value := _number(cell)) is not None]
-        if 2 * len(values) > len(sample):
-            numbers[column] = values
-        elif 2 * len(cells) > len(sample):
-            texts[column] = cells
-    headings = (
-        row for row in rows[:_MAX_TITLE_ROWS] if all(map(row.cell, texts)) and _has_text(row, numbers)
-    )
-    heading = next(headings, _Row(0, []))
-
-    def named(columns: Iterable[int], pattern: re.Pattern[str]) -> list[int]:
-        return [at for at in columns if pattern.fullmatch(heading.cell(at).lower())]
-
-    varied = [at for at in texts if len(set(texts[at])) > 8]  # not a part of speech or a kind of relation
-    words = _choose(2, "hold text", list(texts), named(texts, _WORD_HEADING), varied)
-    unnumbered = [at for at in numbers if at > words[0] or any(b <= a for a, b in pairwise(numbers[at]))]
+    """The columns that the headings name, or else the first three if nothing speaks against them."""
+    for row in rows[:_MAX_TITLE_ROWS]:
+        words, scores = (
+            [at for at, cell in enumerate(row.cells) if heading.fullmatch(cell.lower())]
+            for heading in (_WORD_HEADING, _SCORE_HEADING)
+        )
+        if (len(words), len(scores)) == (2, 1):
+            return words + scores
+    sample = [row.cells for row in rows[:_SAMPLE_ROWS] if _may_be_pair(row.cells)]
+    kinds = [
+        Counter("number" if _number(cells[at]) is not None else cells[at] and "word" for cells in sample)
+        for at in range(3)
+    ]
+    if [kind.most_common(1)[0][0] for kind in kinds] != ["word", "word", "number"]:
+        raise SourceError(f"the first three columns are not two words and a score; {_NAME_COLUMNS}")
     # Bare lists put the mean before each rater's score. After a comma, that could be its decimals.
-    following = [at for at in numbers if at == words[1] + 1 and not heading.cells and delimiter != ","]
-    scores = _choose(1, "hold numbers", list(numbers), named(numbers, _SCORE_HEADING), unnumbered, following)
-    return words + scores
-
-
-def _has_text(row: _Row, columns: Iterable[int]) -> bool:
-    return any(cell and _number(cell) is None for cell in map(row.cell, columns))
-
-
-def _choose(wanted: int, fault: str, *choices: list[int]) -> list[int]:
-    """The first choice of just as many columns as are wanted."""
-    if chosen := next((choice for choice in choices if len(choice) == wanted), None):
-        return chosen
-    if len(choices[0]) < wanted:
-        raise SourceError(f"there are not two columns of words and one of scores; {_NAME_COLUMNS}")
-    raise SourceError(f"columns {', '.join(str(at + 1) for at in choices[0])} all {fault}; {_NAME_COLUMNS}")
+    wide = 2 * sum(len(cells) > 3 for cells in sample) > len(sample)
+    if wide and (delimiter == "," or _first_pair(rows, (0, 1), 2)):
+        raise SourceError(f"it has more than three columns; {_NAME_COLUMNS}")
+    return [0, 1, 2]
 
 
 def _first_pair(rows: list[_Row], words: Sequence[int], score: int) -> int:

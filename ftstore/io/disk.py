@@ -3,7 +3,7 @@
 import mmap
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
@@ -125,15 +125,12 @@ class Scratch:
     def __init__(self, folder: StrPath | None = None) -> None:
         self.folder = os.fspath(tempfile.gettempdir() if folder is None else folder)
 
-    def spool(self, blocks: Iterable[Any]) -> np.ndarray:
-        """Write buffers end to end and map them, read-only, as uint8."""
+    def filled(self, fill: Callable[[IO[bytes]], object]) -> np.ndarray:
+        """Map what `fill` writes to a new file, read-only, as uint8."""
         with writing(self.folder):
             file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
         try:
-            # The loop stays outside `writing`: an error in reading the blocks is not a write error.
-            for block in blocks:
-                with writing(self.folder):
-                    file.write(block)
+            fill(file)  # outside `writing`: an error in reading the content is not a write error
             with writing(self.folder):
                 file.flush()
                 if not file.tell():
@@ -142,6 +139,16 @@ class Scratch:
         finally:
             with suppress(OSError):
                 file.close()
+
+    def spool(self, blocks: Iterable[Any]) -> np.ndarray:
+        """Write buffers end to end and map them."""
+
+        def fill(file: IO[bytes]) -> None:
+            for block in blocks:
+                with writing(self.folder):
+                    file.write(block)
+
+        return self.filled(fill)
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         """A writable array that does not count as private memory when it is large."""

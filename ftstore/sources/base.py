@@ -2,8 +2,6 @@
 
 import math
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +9,9 @@ import numpy as np
 from ftstore.errors import SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Table, TextRule, Words
+from ftstore.io.faults import CUT_SHORT
+from ftstore.io.faults import naming as naming
 from ftstore.system.limits import MAX_DIM, MAX_NGRAM, MAX_ROWS, MAX_WORD_BYTES
-
-CUT_SHORT = "the download may be cut short"
 
 
 class Source(NamedTuple):
@@ -34,16 +32,6 @@ class Source(NamedTuple):
         )
 
     remarks: tuple[str, ...] = ()  # lines for the build's report, about keys that were skipped or in doubt
-
-
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Put `name` before the message of a SourceError."""
-    try:
-        yield
-    except SourceError as error:
-        error.args = (f"{name if name.isprintable() else ascii(name)}: {error}",)
-        raise
 
 
 def check_range(what: str, value: int, low: int, high: int) -> None:

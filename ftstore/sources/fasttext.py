@@ -7,17 +7,10 @@ import numpy as np
 from ftstore.errors import SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import Ngrams, Part, Table, Tier
+from ftstore.io.blobs import Blob
+from ftstore.io.faults import CUT_SHORT
 from ftstore.sources import parsing_kernels
-from ftstore.sources.base import (
-    CUT_SHORT,
-    Cursor,
-    Source,
-    check_lengths,
-    check_ngrams,
-    check_range,
-    source_of,
-)
-from ftstore.sources.streams import Blob
+from ftstore.sources.base import Cursor, Source, check_lengths, check_ngrams, check_range, source_of
 from ftstore.system.limits import MAX_DIM, MAX_NGRAM, MAX_ROWS
 
 MAGIC = struct.pack("<i", 793712314)

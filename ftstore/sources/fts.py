@@ -2,9 +2,9 @@
 
 from ftstore.errors import FormatError, SourceError
 from ftstore.format import layout
+from ftstore.io.blobs import Blob
 from ftstore.model import Model
 from ftstore.sources.base import Source
-from ftstore.sources.streams import Blob
 
 
 def matches(head: bytes) -> bool:

@@ -7,11 +7,13 @@ import numpy as np
 from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
 from ftstore.format.contents import Ngrams, Table
+from ftstore.io import archives
+from ftstore.io.blobs import Blob
 from ftstore.io.disk import Scratch
-from ftstore.sources import archives, arrays, pickles
-from ftstore.sources.base import Source, check_ngrams, check_range, check_shape, naming, source_of
+from ftstore.io.faults import naming
+from ftstore.sources import arrays, pickles
+from ftstore.sources.base import Source, check_ngrams, check_range, check_shape, source_of
 from ftstore.sources.fasttext import keep_buckets
-from ftstore.sources.streams import Blob
 
 matches = pickles.matches
 _DOC2VEC = (

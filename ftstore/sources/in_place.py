@@ -8,10 +8,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from ftstore.errors import FormatError, ModelChangedError, SourceError
+from ftstore.errors import FormatError, SourceError
 from ftstore.format import layout
-from ftstore.format.mapping import SEARCH_PATH
+from ftstore.format.mapping import not_located, places
 from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.packing import ZIP_MAGIC, compression_of
+from ftstore.io.urls import is_url, without_secrets
 from ftstore.model import Inner, Model, Word, description, inner
 from ftstore.sources.base import Source
 from ftstore.sources.in_place_files import SourceFile, check_words, not_finite, stamp
@@ -125,9 +127,7 @@ class _NotInPlaceError(Exception):
 
 def may_be_source(name: str) -> bool:
     """False where the refusal of `name` as an .fts file says best what is wrong."""
-    from ftstore.sources import streams
-
-    if streams.is_url(name) or os.path.isdir(name):
+    if is_url(name) or os.path.isdir(name):
         return True
     return not layout.MAGIC.startswith(_head(name)[: len(layout.MAGIC)])
 
@@ -141,12 +141,13 @@ def _head(name: str) -> bytes:
 
 
 def _read(name: str) -> Source:
-    from ftstore.sources import archives, open_source, streams
+    from ftstore.io import archives
+    from ftstore.sources import open_source
 
-    if streams.is_url(name):
-        raise FormatError(f"{streams.without_secrets(name)}: it is a URL, {_BUILD}")
+    if is_url(name):
+        raise FormatError(f"{without_secrets(name)}: it is a URL, {_BUILD}")
     head = _head(name)
-    if streams.compression_of(head) or head.startswith(streams.ZIP_MAGIC):
+    if compression_of(head) or head.startswith(ZIP_MAGIC):
         raise FormatError(f"{name}: it is compressed, {_BUILD}")
     # navec's rows lie open in its tar or folder, but its list of words is compressed.
     scratch = _NoScratch(_WORD_LIST_BYTES if os.path.isdir(name) or archives.matches(head) else 0)
@@ -165,8 +166,7 @@ def _read(name: str) -> Source:
 
 def _reopen(path: str, digest: str, stamps: list[tuple[int, ...]]) -> SourceModel:
     """The version that a pickle names: where it was, or under its name on the search path."""
-    folders = [*filter(None, os.environ.get(SEARCH_PATH, "").split(os.pathsep)), os.curdir]
-    for candidate in [path, *(os.path.join(folder, os.path.basename(path)) for folder in folders)]:
+    for candidate in places(path):
         with suppress(FormatError):
             if may_be_source(candidate):
                 model = SourceModel(candidate)
@@ -175,8 +175,4 @@ def _reopen(path: str, digest: str, stamps: list[tuple[int, ...]]) -> SourceMode
                     backing.digest = digest
                 if model.digest == digest:
                     return model
-    fault = "another file is there now" if os.path.exists(path) else "it is not there"
-    raise ModelChangedError(
-        f"{path}: the pickled model has content hash {digest}, but {fault}, "
-        f"and no copy is in the working folder or on {SEARCH_PATH}"
-    )
+    raise not_located(path, digest)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.errors import FormatError, ModelChangedError
-from ftstore.format.mapping import map_file
+from ftstore.io.mapping import map_file
 from ftstore.system import parallel
 
 _BLOCK_VALUES = 300_000

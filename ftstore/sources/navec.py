@@ -6,9 +6,10 @@ import numpy as np
 
 from ftstore.errors import SourceError
 from ftstore.format import assemble
+from ftstore.io.blobs import Blob, read_json
+from ftstore.io.faults import naming
 from ftstore.sources import arrays
-from ftstore.sources.base import Cursor, Source, check_range, check_shape, naming, source_of
-from ftstore.sources.streams import Blob, read_json
+from ftstore.sources.base import Cursor, Source, check_range, check_shape, source_of
 
 MARKER = "pq.bin"
 _PROTOCOL = 1

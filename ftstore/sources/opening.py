@@ -9,23 +9,16 @@ from types import ModuleType
 from typing import Any
 
 from ftstore.errors import OptionError, SourceError, quoted
+from ftstore.io import archives
+from ftstore.io.blobs import Blob, local_file, remote_file
 from ftstore.io.disk import Scratch
+from ftstore.io.faults import naming
+from ftstore.io.lines import check_not_wide, is_binary
+from ftstore.io.packing import check_layers
+from ftstore.io.urls import is_url, without_secrets
 from ftstore.model import Model, inner
-from ftstore.sources import (
-    archives,
-    arrays,
-    fasttext,
-    fts,
-    gensim,
-    navec,
-    spacy,
-    streams,
-    text,
-    vec,
-    word2vec,
-)
-from ftstore.sources.base import Source, naming
-from ftstore.sources.streams import Blob
+from ftstore.sources import arrays, fasttext, fts, gensim, navec, spacy, vec, word2vec
+from ftstore.sources.base import Source
 
 _PARSERS = (fts, fasttext, gensim, word2vec, vec)
 _FOLDERS = {spacy.MARKER: spacy.read, navec.MARKER: navec.read}
@@ -36,7 +29,7 @@ _STRANGERS = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "it is a web page, not a model; check the link",
     rb"(\d+ ){6}[^\s\d] [^\s\d]\r?\n": "it is a floret table, whose hashing is not fastText's",
     rb"\x93NUMPY": "it is a numpy array with no words, not a model; name the file that it was saved beside",
-    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "it is packed with zstd, 7z or rar; unpack it first",
+    rb"7z\xbc\xaf|Rar!\x1a": "it is packed with 7z or rar; unpack it first",
     rb"\x89HDF\r\n": "it is an HDF5 file" + _PASS_ARRAYS,
     rb"SQLite format 3\0": "it is an SQLite database, as Magnitude's files are" + _PASS_ARRAYS,
     rb"PAR1\x15": "it is a Parquet table" + _PASS_ARRAYS,
@@ -64,7 +57,7 @@ def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> 
     opened: list[str] = []
     if isinstance(source, str | bytes | os.PathLike):
         location = os.fsdecode(source)
-        name = streams.without_secrets(location) if streams.is_url(location) else location
+        name = without_secrets(location) if is_url(location) else location
         read = partial(_location, location, scratch, member, opened)
     elif member is not None:
         raise OptionError("`member` picks a file in an archive, but the source is not a file")
@@ -81,9 +74,9 @@ def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> 
 
 
 def _location(location: str, scratch: Scratch, member: str | None, opened: list[str]) -> Source:
-    if streams.is_url(location):
-        return _file(streams.download(location, scratch), member)
-    find = partial(streams.local_file, scratch=scratch, opened=opened)
+    if is_url(location):
+        return _file(remote_file(location, scratch), member)
+    find = partial(local_file, scratch=scratch, opened=opened)
     if not os.path.isdir(location):
         return _file(find(location), member)
     # A vocab folder, the pipeline around it, or the installed package around that.
@@ -97,7 +90,7 @@ def _location(location: str, scratch: Scratch, member: str | None, opened: list[
 def _file(blob: Blob, member: str | None, layers: int = 0) -> Source:
     blob = blob.unpacked()
     if archives.matches(blob.head):
-        streams.check_layers(layers)
+        check_layers(layers)
         return _archive(archives.members(blob), member, layers + 1)
     if member is not None:
         raise SourceError(f"it is not an archive, so it has no member {quoted(member)}")
@@ -110,8 +103,8 @@ def _parser(head: bytes) -> ModuleType:
         if parser.matches(head):
             return parser
     _refuse(_UNCLAIMED, head)
-    text.check_not_wide(head)
-    if text.is_binary(head):
+    check_not_wide(head)
+    if is_binary(head):
         raise SourceError("it is not a fastText, word2vec, gensim, navec or ftstore model")
     raise SourceError(
         f"it is not a model: its first line, {quoted(head.lstrip().splitlines()[0])}, is neither a header of "

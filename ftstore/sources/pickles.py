@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ftstore.errors import SourceError, quoted
+from ftstore.io.blobs import view
 from ftstore.sources import arrays, parsing_kernels
 from ftstore.sources.base import Cursor
-from ftstore.sources.streams import view
 
 MAX_TUPLE_ITEMS = 1_000
 _MAX_SCALAR_BYTES = 4_000

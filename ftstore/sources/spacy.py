@@ -8,9 +8,10 @@ import numpy as np
 from ftstore.errors import SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import TextRule, Words
+from ftstore.io.blobs import Blob, read_json
+from ftstore.io.faults import AbsentError, naming
 from ftstore.sources import arrays, parsing_kernels
-from ftstore.sources.base import Source, naming, source_of
-from ftstore.sources.streams import Blob, MissingFileError, read_json
+from ftstore.sources.base import Source, source_of
 
 MARKER = "key2row"
 
@@ -37,7 +38,7 @@ def read(member: Callable[[str], Blob]) -> Source:
     try:
         with naming("vectors.cfg"):
             settings = read_json(member("vectors.cfg"), dict)
-    except MissingFileError:  # before spaCy 3.2
+    except AbsentError:  # before spaCy 3.2
         settings = {}
     if settings.get("mode", "default") != "default":
         raise SourceError("these are floret vectors, whose hashing is not fastText's; they cannot be read")

@@ -10,17 +10,11 @@ import numpy as np
 
 from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
+from ftstore.io.blobs import Blob
+from ftstore.io.faults import naming
+from ftstore.io.packing import HEAD_BYTES
 from ftstore.sources import parsing_kernels
-from ftstore.sources.base import (
-    Source,
-    check_lengths,
-    check_range,
-    check_row_count,
-    check_shape,
-    naming,
-    source_of,
-)
-from ftstore.sources.streams import HEAD_BYTES, Blob
+from ftstore.sources.base import Source, check_lengths, check_range, check_row_count, check_shape, source_of
 from ftstore.system.limits import MAX_ROWS
 
 MAX_LINE_BYTES = 8_000_000

@@ -9,9 +9,10 @@ import numpy as np
 from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
 from ftstore.format.contents import Words
+from ftstore.io.blobs import Blob
+from ftstore.io.faults import CUT_SHORT
 from ftstore.sources import parsing_kernels
-from ftstore.sources.base import CUT_SHORT, Source, check_lengths, check_row_count, check_shape, source_of
-from ftstore.sources.streams import Blob
+from ftstore.sources.base import Source, check_lengths, check_row_count, check_shape, source_of
 
 _HEADER = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t]*(\r?)\n")
 _TEXT_ROW_END = re.compile(rb"[ \t][-+.,\deE]*\d\s*\Z")

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from ftstore.builder.options import Options
 from ftstore.errors import OptionError, SourceError
-from ftstore.sources import streams
+from ftstore.io.urls import is_url, without_secrets
 from ftstore.store.store import Store
 from ftstore.store.workspace import Workspace
 
@@ -26,12 +26,12 @@ def check(languages: Iterable[str], base_url: str, options: dict[str, Any]) -> N
         if not re.fullmatch(r"[a-z]{2,3}", language):
             raise OptionError(f"{language!r} is not one of fastText's language codes, such as de or ceb")
     try:
-        valid = streams.is_url(base_url) and bool(urlsplit(base_url).hostname)
+        valid = is_url(base_url) and bool(urlsplit(base_url).hostname)
     except ValueError:
         valid = False
     if not valid:
         raise OptionError(
-            f"the base URL must be http:// or https:// and a host, not {streams.without_secrets(base_url)!r}"
+            f"the base URL must be http:// or https:// and a host, not {without_secrets(base_url)!r}"
         )
     checked = Options(**options).checked()
     for path in (checked.corpus, checked.vocab):
@@ -56,7 +56,7 @@ def pull(
     with store.transaction() as trial:
         for language in languages:
             url = parts._replace(path=f"{parts.path.rstrip('/')}/cc.{language}.300.bin.gz").geturl()
-            origin, entry = f"{streams.without_secrets(url)} {described}", entries.get(language)
+            origin, entry = f"{without_secrets(url)} {described}", entries.get(language)
             plan[language] = (url, origin) if force or entry is None or entry.origin != origin else None
             if plan[language]:
                 trial.check_add(language, own_words)
@@ -69,7 +69,7 @@ def pull(
 def _pull_one(
     store: Store, language: str, url: str, origin: str, options: dict[str, Any], own_words: "Choice"
 ) -> "Report | None":
-    from ftstore.store.download import download
+    from ftstore.io.download import download
 
     work = Workspace(store.folder, f"pull-{language}")
     path, keep = os.path.join(work.path, f"cc.{language}.300.bin.gz"), True
@@ -83,8 +83,8 @@ def _pull_one(
                 raise
             # The bytes themselves are bad, so there is nothing to resume.
             keep = False
-            raise SourceError(streams.without_secrets(url) + str(error).removeprefix(path)) from error
+            raise SourceError(without_secrets(url) + str(error).removeprefix(path)) from error
         keep = False
         return report
     finally:
-        work.release(keep=keep and os.path.exists(path))
+        work.release(keep=keep and os.path.exists(path) and os.path.getsize(path) > 0)

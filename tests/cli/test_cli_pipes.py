@@ -90,7 +90,7 @@ def test_a_named_pipe_is_written_in_place(cli, lee_lossless):
     ],
 )
 def test_memory_does_not_grow_with_the_input(cli, lee_words_only, monkeypatch, name, header, line):
-    monkeypatch.setattr("ftstore.cli.tables.reading._BLOCK_BYTES", 10_000)
+    monkeypatch.setattr("ftstore.io.lines._BLOCK_BYTES", 10_000)
     peaks = []
     for count in (3000, 30_000):
         Path(name).write_text(header + "".join(map(line.format, range(count))))

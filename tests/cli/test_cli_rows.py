@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ftstore.streams import Selection, read_batches
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ftstore
-from ftstore.cli.tables import reading, records
+from ftstore.cli.tables import Selection, read_batches, records
 
 TEXTS = ["the fire, at last", "", 'głowa "日本語"', "police\u2028said"]
 
@@ -163,7 +162,7 @@ def test_a_bad_table_is_named_and_leaves_the_output_alone(cli, lee_lossless, nam
 
 
 def test_a_mistyped_key_fails_early_and_prints_nothing(cli, lee_lossless, monkeypatch):
-    monkeypatch.setattr(reading, "_BLOCK_BYTES", 100)
+    monkeypatch.setattr("ftstore.io.lines._BLOCK_BYTES", 100)
     monkeypatch.setattr(records, "MAX_RECORDS_WITHOUT_KEY", 50)
     result = cli(
         "embed", lee_lossless, "--from", "jsonl", "-c", "txt", stdin=b'{"text":"a"}\n' * 99 + b"broken"
@@ -183,7 +182,7 @@ def test_a_mistyped_key_fails_early_and_prints_nothing(cli, lee_lossless, monkey
         ("in.csv -c text --keep vector --to jsonl", "has one of that name"),
         ("--to npy", "must name a file"),
         ("-o out.csv", "--to"),
-        ("-o out.jsonl.gz", "not compressed"),
+        ("-o out.npy.gz", "only text and JSON Lines are compressed"),
         ("-o nowhere/out.npy", "folder does not exist"),
         ("missing.txt", "missing.txt: there is no such file"),
         ("--words --lower", "do not apply"),
@@ -198,7 +197,7 @@ cells = st.text(st.sampled_from('ab ,;"\n\r\té日\u2028'), max_size=8).map(lamb
 
 @given(st.lists(st.tuples(cells, cells), max_size=12), st.integers(1, 40), st.integers(1, 5))
 def test_rows_survive_any_block_size(tmp_path, monkeypatch, rows, block, most):
-    monkeypatch.setattr(reading, "_BLOCK_BYTES", block)
+    monkeypatch.setattr("ftstore.io.lines._BLOCK_BYTES", block)
     with open(tmp_path / "csv", "w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows([("text", "id"), *rows])
     lines = [json.dumps({"text": text, "id": key}, ensure_ascii=False) + "\n" for text, key in rows]
@@ -247,7 +246,7 @@ def test_kept_json_values_need_one_parquet_type(cli, lee_lossless):
 )
 def test_no_batch_changes_a_kept_value(cli, lee_lossless, monkeypatch, values, group_rows):
     pytest.importorskip("pyarrow")
-    monkeypatch.setattr(reading, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr("ftstore.io.lines._BLOCK_BYTES", 1)
     monkeypatch.setattr("ftstore.cli.tables.parquet._GROUP_ROWS", group_rows)
     Path("in.jsonl").write_text("".join(json.dumps({"t": "a", "id": value}) + "\n" for value in values))
     assert "one type" in cli.fails("embed", lee_lossless, "in.jsonl", "-c", "t", "--keep", "id", "-o", "o.pq")

@@ -34,13 +34,13 @@ FORMS = {
     "full-width digits": CLEAN.replace("7.5", "７．５"),
     "quoted": with_cells('"{1}", "{2}","{3}"').replace(".", ","),
     "comments and title": "# a\tb\t1\nRated pairs, 2015\n\nfirst,second,value\n" + COMMAS + ",,\n",
-    "empty columns": with_cells(",{1},{2},,{3},,"),
-    "pandas index": ",a,b,c\n" + with_cells("{0},{1},{2},{3}"),
+    "empty columns": with_cells("{1},{2},{3},,"),
+    "pandas index": ",word1,word2,score\n" + with_cells("{0},{1},{2},{3}"),
     "a row with only its number": ",Word 1,Word 2,Human (Mean)\n"
     + with_cells("{0},{1},{2},{3}")
     + "252,,,\n",
     "a row with only its kind": "V\t\t\t\nPOS\tword1\tword2\tsim\n" + with_cells("N\t{1}\t{2}\t{3}\nV\t\t"),
-    "pandas without names": ",0,1,2\n" + with_cells("{0},{1},{2},{3}"),
+    "pandas without names": "0,1,2\n" + COMMAS,
     "score first": "sim,w1,w2\n" + with_cells("{3},{1},{2}"),
     "SimLex": "word1\tword2\tPOS\tconc\tSimLex999\tSD(SimLex)\n" + with_cells("{1}\t{2}\tN\t4\t{3}\t0.5"),
     "raters by number": "Word 1,Word 2,Human (mean),1,2\n" + with_cells("{1},{2},{3},9,8"),
@@ -60,14 +60,28 @@ def test_phrases_and_yes_or_no(tmp_path):
     assert (pairs.scores.tolist(), pairs.graded) == ([1, 0, 1], False)
 
 
-def test_a_column_of_categories_is_not_a_word(tmp_path):
-    pairs = datasets.read_pairs(saved(tmp_path, "".join(f"V\ta{n}\tb{n}\t{n}\tNONE\n" for n in range(12))))
-    assert (pairs.words[3], pairs.scores[3]) == (("a3", "b3"), 3)
+@pytest.mark.parametrize(
+    ("heading", "template", "columns"),
+    [
+        ("", "V\t{1}\t{2}\t{3}\tNONE", (2, 3, 4)),
+        (",a,b,c\n", "{0},{1},{2},{3}", (2, 3, 4)),
+        (",0,1,2\n", "{0},{1},{2},{3}", (2, 3, 4)),
+        ("", ",{1},{2},,{3},,", (2, 3, 5)),
+        ("", "{3} {1} {2}", (2, 3, 1)),
+        ("a\tb\tspread\tvalue\n", "{1}\t{2}\t{0}\t{3}", (1, 2, 4)),
+    ],
+)
+def test_other_layouts_ask_for_columns(tmp_path, heading, template, columns):
+    path = saved(tmp_path, heading + with_cells(template))
+    with pytest.raises(ftstore.SourceError, match="--columns"):
+        datasets.read_pairs(path)
+    pairs = datasets.read_pairs(path, columns)
+    assert (pairs.words, pairs.scores.tolist()) == (WORDS, SCORES)
 
 
 def test_columns_settle_an_ambiguous_file(tmp_path):
     path = saved(tmp_path, "a,b,x,y\n" + with_cells("{1},{2},9,{3}"))
-    with pytest.raises(ftstore.SourceError, match=r"columns 3, 4 all hold numbers.*--columns"):
+    with pytest.raises(ftstore.SourceError, match=r"pairs.csv: .*--columns"):
         datasets.read_pairs(path)
     assert datasets.read_pairs(path, (1, 2, 4)).scores.tolist() == SCORES
     with pytest.raises(ftstore.OptionError):
@@ -84,9 +98,9 @@ BAD = {
     "line 1: the score 'about 7.5' is not a number": "a\tb\tabout 7.5\n" + CLEAN,
     "line 2: the score 'about 7' is not a number": "w1,w2,sim\na,b,about 7\n" + COMMAS,
     "line 4 has an extra cell": COMMAS + "a,b,7,5\n" + COMMAS,
-    "line 2 has an extra cell|all hold numbers": "w1,w2,sim\n" + COMMAS.replace(".", ","),
-    "all hold numbers": COMMAS.replace(".", ","),
-    "all hold text": with_cells("x{0},{1},{2},{3}"),
+    "line 2 has an extra cell": "w1,w2,sim\n" + COMMAS.replace(".", ","),
+    "more than three columns": COMMAS.replace(".", ","),
+    "not two words and a score": with_cells("x{0},{1},{2},{3}"),
     "line 2 is not UTF-8": CLEAN.encode("cp1250"),
     "the same score": "a,b,1\nc,d,1\n",
     "line 1 is past the limit": "a" * 20_000 + ",b,1\n",

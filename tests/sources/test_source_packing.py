@@ -26,8 +26,9 @@ from source_samples import (
 )
 
 from ftstore.errors import OptionError, WriteError
+from ftstore.io import download, packing
 from ftstore.io.disk import Scratch
-from ftstore.sources import open_source, streams
+from ftstore.sources import open_source
 
 MODELS = {
     "fasttext": fasttext_bin(),
@@ -41,6 +42,7 @@ PACKINGS = {
     "gzip in pieces": lambda content: gzip.compress(content[:5]) + gzip.compress(content[5:]),
     "bzip2": bz2.compress,
     "xz": lzma.compress,
+    "zstd in pieces": lambda content: b"".join(map(packing.packer(".zst"), (content[:5], content[5:]))),
     "zip": lambda content: zip_of({"m": content}),
     "zip with notes": lambda content: zip_of(
         {"README": b"Model 2\nIt is good.", "m": content, "__MACOSX/._m": b""}
@@ -91,7 +93,7 @@ def flipped(content, at):
         (b"2 2 3 5 2 2166136261 < >\n0 1 2\n1 3 4\n", "floret"),
         (b"a,1,2\nb,3,4\n", "separated by spaces or tabs"),
         (bytes(range(256)), "not a fastText, word2vec"),
-        (b"\x28\xb5\x2f\xfd\0\0", "zstd"),
+        (b"7z\xbc\xaf\0\0", "7z"),
         (zip_of({}), "holds no model, only nothing"),
         (zip_of({"a": b"notes", "b": b"more"}), "holds no model, only 'a', 'b'"),
         (flipped(gzip.compress(MODELS["fasttext"]), -6), "CRC"),
@@ -113,7 +115,7 @@ def test_paths_that_are_not_files(tmp_path):
 
 
 def test_unpacking_stops_at_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "MAX_STREAM_BYTES", 1000)
+    monkeypatch.setattr(packing, "MAX_STREAM_BYTES", 1000)
     assert "limit of 1,000 bytes" in refusal(written(tmp_path, gzip.compress(MODELS["fasttext"])))
 
 
@@ -180,9 +182,10 @@ def test_side_files_behind_a_url(tmp_path, site):
 
 
 def test_failed_downloads(site, monkeypatch):
+    monkeypatch.setattr(download, "PAUSES", (0,))
     secret = site.replace("//", "//me:hidden@") + "/gone?token=hidden"
     assert refusal(secret) == f"{site}/gone: cannot download: the server answered 404 File not found"
     assert "before the end of the file" in refusal(f"{site}/cut")
     assert "not valid" in refusal("http://[")
-    monkeypatch.setattr(streams, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.2)
     assert "timed out" in refusal(f"{site}/stalled")

@@ -11,7 +11,9 @@ import pytest
 from source_samples import fasttext_bin, written, zip_of
 
 from ftstore.errors import SourceError
-from ftstore.sources import read_lines, read_word_list, text
+from ftstore.io import lines as text
+from ftstore.io.lines import read_lines
+from ftstore.sources import read_word_list
 
 LINES = ["one two", "", "głowa\u2028\x85\x0c ", "a\udcff\0", "last"]
 CLEAN = "\n".join(LINES).encode("utf-8", "surrogateescape") + b"\n"
@@ -85,9 +87,10 @@ def test_missing_file_and_folder(tmp_path):
 
 
 def test_line_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "MAX_LINE_CHARACTERS", 8)
-    with pytest.raises(SourceError, match="line 2 is over the limit of 8 characters"):
-        list(read_lines(written(tmp_path, b"short\nmuch too long\n")))
+    monkeypatch.setattr(text, "MAX_LINE_BYTES", 8)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 4)
+    with pytest.raises(SourceError, match="line 2 is over the limit of 8 bytes"):
+        list(read_lines(written(tmp_path, b"short\nmuch too long")))
 
 
 def test_word_list(tmp_path):

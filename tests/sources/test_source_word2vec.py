@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from source_samples import WORDS, as_dict, opened, refusal, rows, word2vec_binary, word2vec_text, written
 
-from ftstore.sources import parsing_kernels, streams, vec
+from ftstore.io import blobs
+from ftstore.sources import parsing_kernels, vec
 
 CLEAN = b"2 2\na 1 2\nb 3 4\n"
 VECTORS = rows(len(WORDS), 3)
@@ -86,10 +87,10 @@ SAVED_AS = {
 
 
 @pytest.mark.parametrize("header", [True, False])
-@pytest.mark.parametrize("block", [7, streams.BLOCK_BYTES])
+@pytest.mark.parametrize("block", [7, blobs.BLOCK_BYTES])
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_text_as_people_save_it(tmp_path, monkeypatch, form, block, header):
-    monkeypatch.setattr(streams, "BLOCK_BYTES", block)
+    monkeypatch.setattr(blobs, "BLOCK_BYTES", block)
     path = written(tmp_path, SAVED_AS[form](word2vec_text(WORDS, VECTORS, header)))
     assert list(as_dict(path).items()) == list(EXPECTED.items())
     assert opened(path)[0][2:4] == ("text", path.stat().st_size)
@@ -98,7 +99,7 @@ def test_text_as_people_save_it(tmp_path, monkeypatch, form, block, header):
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
 @pytest.mark.parametrize("block", range(3, 9))
 def test_line_numbers_across_blocks(tmp_path, monkeypatch, end, block):
-    monkeypatch.setattr(streams, "BLOCK_BYTES", block)
+    monkeypatch.setattr(blobs, "BLOCK_BYTES", block)
     assert "line 6: 'c'" in refusal(written(tmp_path, b"\n3 2\na 1 2\n\nb 3 4\nc 5\n".replace(b"\n", end)))
 
 
@@ -211,7 +212,7 @@ def test_a_file_may_be_full_of_tiny_values(tmp_path, dim):
     np.testing.assert_array_equal(model[words], vectors)
 
 
-@pytest.mark.parametrize("block", [7, streams.BLOCK_BYTES])
+@pytest.mark.parametrize("block", [7, blobs.BLOCK_BYTES])
 @pytest.mark.parametrize("place", [0, 1])
 @pytest.mark.parametrize("word", ["Apollo 11", "Web 2.0", "Fortune 1,000", "7 11", "to infinity", "a 1 2"])
 @pytest.mark.parametrize(
@@ -227,7 +228,7 @@ def test_a_file_may_be_full_of_tiny_values(tmp_path, dim):
 def test_the_header_or_a_tab_settles_a_word_that_ends_in_a_number(
     tmp_path, monkeypatch, header, line, word, place, block
 ):
-    monkeypatch.setattr(streams, "BLOCK_BYTES", block)
+    monkeypatch.setattr(blobs, "BLOCK_BYTES", block)
     expected = [("a", [0.125, -0.375])]
     expected.insert(place, (word, [0.625, 0.875]))
     path = written(tmp_path, (header + "".join(line.format(w, *row) for w, row in expected)).encode())

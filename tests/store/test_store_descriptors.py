@@ -10,7 +10,7 @@ import pytest
 from store_samples import in_fork, mark, model_file
 
 import ftstore
-from ftstore.format.mapping import map_file
+from ftstore.io.mapping import map_file
 
 
 def test_more_models_than_descriptors(tmp_path):

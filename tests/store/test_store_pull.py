@@ -15,8 +15,7 @@ from store_samples import workspaces
 import ftstore
 from ftstore import Store
 from ftstore.cli import main
-from ftstore.sources import streams
-from ftstore.store import download
+from ftstore.io import download
 from ftstore.store.workspace import Workspace
 
 DE, FR = "/m/cc.de.300.bin.gz", "/m/cc.fr.300.bin.gz"
@@ -123,7 +122,7 @@ def test_pulled_models_split_raw_text_unless_told_otherwise(pull, store):
 
 
 def test_drops_and_passing_errors_are_resumed(pull, mirror, store, monkeypatch):
-    monkeypatch.setattr(streams, "TIMEOUT_SECONDS", 0.4)
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.4)
     mirror.faults = [503, "drop", 429, "drop", "stall", "drop"]
     pull("de")
     assert mirror.starts == [0, 0, 1000, 1000, 2000, 3000, 4000]
@@ -219,6 +218,16 @@ def test_a_missing_language_fails_at_once_and_keeps_those_before_it(pull, mirror
     assert "cc.xx.300.bin.gz: cannot download: the server answered 404" in pull("de", "xx", status=1)
     assert len(mirror.starts) == 2
     assert_holds(store, "de", DE)
+
+
+def test_a_build_from_a_url_resumes_and_waits_as_asked(mirror, tmp_path, monkeypatch):
+    mirror.faults += ["cut", {"Retry-After": "7"}, "cut"]
+    monkeypatch.setattr(download.time, "sleep", (waits := []).append)
+    (folder := tmp_path / "built").mkdir()
+    ftstore.build(f"{mirror.url}cc.de.300.bin.gz", folder / "url.fts", codec="float32")
+    assert (mirror.starts, waits) == ([0, 1000, 1000, 2000], [0, 7, 0])
+    assert [path.name for path in folder.iterdir()] == ["url.fts"]
+    assert (ftstore.open(folder / "url.fts")["и"] == ftstore.open(SOURCES[DE])["и"]).all()
 
 
 def test_a_bad_download_is_named_by_its_url_and_deleted(pull, mirror, store):

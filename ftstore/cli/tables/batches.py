@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ftstore.errors import SourceError
+from ftstore.errors import SourceError, quoted
 
 _COLUMNS_LISTED = 12
 
@@ -48,7 +48,5 @@ def matching(names: Sequence[str], wanted: str) -> list[int]:
 
 
 def no_column(wanted: str, names: Sequence[str], place: str) -> SourceError:
-    from ftstore.errors import quoted
-
     listed = ", ".join(map(quoted, names[:_COLUMNS_LISTED])) + (", ..." if names[_COLUMNS_LISTED:] else "")
     return SourceError(f"{place} has no column {wanted!r}; it has {listed or 'none'}")

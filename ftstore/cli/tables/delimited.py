@@ -5,10 +5,10 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 from ftstore.cli.tables.batches import Batch, Selection, column_positions, matching
 from ftstore.errors import SourceError
+from ftstore.io import cells
 
 MAX_CELL_CHARACTERS = 100_000_000
 _DELIMITERS = ",\t;|"
@@ -47,7 +47,7 @@ def delimited_batches(blocks: Iterator[str], selection: Selection) -> Iterator[B
         raise SourceError("it is empty; a table needs a header")
     lines.arrived.appendleft(line)
     delimiter = delimiter or _delimiter(line, selection)
-    reader = _reader(lines, delimiter, selection, strict=True)
+    reader = cells.reader(lines, delimiter, quoting=selection.quoting, strict=True)
     trusted = selection.format == "csv" and selection.delimiter is not None
     done = skipped  # lines before the row that is being read
     try:
@@ -99,21 +99,14 @@ def _check_not_joined(row: list[str], delimiter: str, width: int, number: int) -
         )
 
 
-def _reader(lines: Any, delimiter: str, selection: Selection, strict: bool) -> Any:
-    quoting: Any = csv.QUOTE_MINIMAL if selection.quoting else csv.QUOTE_NONE
-    return csv.reader(
-        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=delimiter != " ", strict=strict
-    )
-
-
 def _delimiter(header: str, selection: Selection) -> str:
     """The one that makes the wanted column a field of the header; else the one that splits it most."""
 
-    def fit(delimiter: str) -> tuple[bool, int]:
-        names = next(_reader([header], delimiter, selection, strict=False))
-        return bool(matching(names, selection.column)), len(names)
+    def fit(rows: list[list[str]], _: str) -> tuple[bool, int]:
+        return bool(matching(rows[0], selection.column)), len(rows[0])
 
-    return max(("\t" if selection.format == "tsv" else ",") + _DELIMITERS, key=fit)
+    usual = "\t" if selection.format == "tsv" else ","
+    return cells.sniff([header], usual + _DELIMITERS, fit, quoting=selection.quoting)
 
 
 def _cause(error: csv.Error) -> str:

@@ -1,14 +1,16 @@
 """Where results go: a file that appears only when it is complete, or a stream."""
 
+import io
 import os
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, Any, cast
 
 from ftstore.errors import WriteError
 from ftstore.io import disk
+from ftstore.io.packing import packer, split_suffixes
 
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 
@@ -43,6 +45,22 @@ def destination(target: str, inputs: Sequence[str], *, seeks: bool = False) -> I
         raise
     except OSError as error:
         raise WriteError(f"{name}: cannot write: {error.strerror or error}") from error
+
+
+def packed(file: IO[bytes], name: str) -> IO[bytes]:
+    """`file`, or if its name asks for compression, a file that packs each write into it."""
+    compression = split_suffixes(name)[1]
+    return cast(IO[bytes], _Packed(file, packer(compression))) if compression else file
+
+
+class _Packed(io.RawIOBase):
+    def __init__(self, file: IO[bytes], pack: Callable[[bytes], bytes]) -> None:
+        self._file, self._pack = file, pack
+        self.write(b"")  # with no rows, the file must still be valid
+
+    def write(self, data: Any) -> int:
+        send(self._file, self._pack(data))
+        return len(data)
 
 
 def send(file: IO[bytes], data: bytes | bytearray | memoryview) -> None:

@@ -9,8 +9,7 @@ import numpy as np
 from ftstore.cli.tables.batches import Batch, Selection, column_positions
 from ftstore.errors import MissingExtraError, SourceError
 from ftstore.io import jsontext
-from ftstore.sources.base import naming
-from ftstore.sources.streams import reading
+from ftstore.io.faults import naming, reading
 
 try:
     import pyarrow as pa

@@ -10,8 +10,9 @@ from typing import IO
 import numpy as np
 
 from ftstore.errors import SourceError
-from ftstore.sources.base import CUT_SHORT
-from ftstore.sources.streams import ZIP_MAGIC, Blob, MissingFileError, reading, view
+from ftstore.io.blobs import Blob, view
+from ftstore.io.faults import CUT_SHORT, AbsentError, reading
+from ftstore.io.packing import ZIP_MAGIC
 
 MAX_MEMBERS = 10_000
 _LISTED = 20
@@ -27,7 +28,7 @@ def matches(head: bytes) -> bool:
 def members(archive: Blob) -> dict[str, Blob]:
     def find(name: str) -> Blob:
         if name not in found:
-            raise MissingFileError("it is not in the archive")
+            raise AbsentError("it is not in the archive")
         return found[name]
 
     data = archive.data

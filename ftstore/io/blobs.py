@@ -2,75 +2,21 @@
 
 import io
 import os
-import re
 import stat
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from typing import IO, Any
-from urllib.parse import urlsplit
 
 import numpy as np
 
-from ftstore.errors import FtstoreError, SourceError
-from ftstore.format.mapping import map_descriptor
+from ftstore.errors import SourceError
 from ftstore.io.disk import Scratch
-from ftstore.sources.base import CUT_SHORT
+from ftstore.io.faults import reading
+from ftstore.io.mapping import map_descriptor
+from ftstore.io.packing import HEAD_BYTES, check_layers, check_size, compression_of, decompressing
 from ftstore.system.progress import progress
 
-HEAD_BYTES = 65_536
 BLOCK_BYTES = 2_000_000
-MAX_STREAM_BYTES = 200 * 10**9  # of a download or an unpacked file
-MAX_LAYERS = 3  # of compression, or of archives, one inside another
-TIMEOUT_SECONDS = 60
-ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
-_COMPRESSIONS = {
-    ".gz": re.compile(rb"\x1f\x8b"),
-    ".bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
-    ".xz": re.compile(rb"\xfd7zXZ\x00"),
-}
-
-
-class MissingFileError(SourceError):
-    """There is no such file, or no such member in an archive."""
-
-
-@contextmanager
-def reading() -> Iterator[None]:
-    """Turn what files, decompressors and archives raise into a SourceError."""
-    try:
-        yield
-    except FileNotFoundError as error:
-        raise MissingFileError("there is no such file") from error
-    except EOFError as error:
-        raise SourceError(f"the compressed data ends early; {CUT_SHORT}") from error
-    except Exception as error:
-        if not _is_damage(error):
-            raise
-        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
-        raise SourceError(f"cannot read: {cause}") from error
-
-
-def _is_damage(error: Exception) -> bool:
-    import lzma
-    import tarfile
-    import zipfile
-    import zlib
-
-    # zipfile raises RuntimeError for a password or an unknown method, and ValueError for bad offsets.
-    general = (OSError, OverflowError, MemoryError, RuntimeError, ValueError)
-    damage = (*general, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
-    return isinstance(error, damage) and not isinstance(error, FtstoreError)
-
-
-def compression_of(head: bytes) -> str | None:
-    return next((suffix for suffix, magic in _COMPRESSIONS.items() if magic.match(head)), None)
-
-
-def decompressing(stream: IO[bytes], compression: str) -> IO[bytes]:
-    from smart_open.compression import compression_wrapper
-
-    return compression_wrapper(stream, "rb", compression)
 
 
 class _View(io.RawIOBase):
@@ -109,8 +55,7 @@ def _blocks(stream: IO[bytes] | io.BufferedIOBase, label: str, total: int | None
     with progress(label, total, "B") as advance:
         while block := stream.read(BLOCK_BYTES):
             size += len(block)
-            if size > MAX_STREAM_BYTES:
-                raise SourceError(f"it holds more than the limit of {MAX_STREAM_BYTES:,} bytes")
+            check_size(size)
             advance(len(block))
             yield block
 
@@ -151,18 +96,13 @@ class Blob:
         return self._content
 
     def unpacked(self, layers: int = 0) -> "Blob":
-        """What is inside any gzip, bzip2 or xz compression."""
+        """What is inside any gzip, bzip2, xz or zstd compression."""
         compression = compression_of(self.head)
         if compression is None:
             return self
         check_layers(layers)
         inner = Blob(lambda: decompressing(self.open(), compression), self.scratch, self.path, self.find)
         return inner.unpacked(layers + 1)
-
-
-def check_layers(layers: int) -> None:
-    if layers >= MAX_LAYERS:
-        raise SourceError(f"it is packed more than {MAX_LAYERS} times over")
 
 
 def read_json(blob: Blob, kind: type) -> Any:
@@ -191,40 +131,12 @@ def local_file(path: str, scratch: Scratch, opened: list[str]) -> Blob:
     return Blob(data, scratch, path, lambda other: local_file(other, scratch, opened))
 
 
-def is_url(location: str) -> bool:
-    return location.lower().startswith(("http://", "https://"))
+def remote_file(url: str, scratch: Scratch) -> Blob:
+    from urllib.parse import urlsplit
 
+    from ftstore.io.download import download_to_scratch
 
-def without_secrets(url: str) -> str:
-    """The URL with no password and no query, which often holds a signature."""
-    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", url, flags=re.DOTALL)
-
-
-def download(url: str, scratch: Scratch) -> Blob:
-    import smart_open.http
-    import urllib3
-
-    try:
-        parts = urlsplit(url)
-        with smart_open.http.open(url, "rb", timeout=TIMEOUT_SECONDS) as stream:
-            total = getattr(stream, "content_length", None)
-            data = scratch.spool(_blocks(stream, "downloading", total if total and total > 0 else None))
-    except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-        raise SourceError(f"cannot download: {network_cause(error)}") from error
-    return Blob(data, scratch, parts.path, lambda path: download(parts._replace(path=path).geturl(), scratch))
-
-
-def network_cause(error: BaseException) -> str:
-    """The root of the error; the messages around it are long and repeat the URL's secrets."""
-    response = getattr(error, "response", None)
-    if response is not None:
-        return f"the server answered {response.status_code} {response.reason}"
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    if type(error).__name__ == "IncompleteRead":
-        return "the server closed the connection before the end of the file"
-    if isinstance(error, ValueError) and not isinstance(error, OSError):
-        return "the URL is not valid"
-    return getattr(error, "strerror", None) or re.sub(
-        r"https?://\S+", "the URL", " ".join(str(error).split())
+    data, parts = download_to_scratch(url, scratch), urlsplit(url)
+    return Blob(
+        data, scratch, parts.path, lambda path: remote_file(parts._replace(path=path).geturl(), scratch)
     )

@@ -1,0 +1,98 @@
+"""gzip, bzip2, xz and zstd: known by their content when read, and by a name's suffix when written."""
+
+import io
+import os
+import re
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import IO, Any
+
+from ftstore.errors import SourceError
+
+HEAD_BYTES = 65_536  # enough to tell any format
+MAX_STREAM_BYTES = 200 * 10**9  # of a download or an unpacked file
+MAX_LAYERS = 3  # of compression, or of archives, one inside another
+ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+# Each suffix's module, which is loaded when needed, and first bytes. pzstd begins with a frame to skip.
+_FORMATS = {
+    ".gz": ("gzip", rb"\x1f\x8b"),
+    ".bz2": ("bz2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
+    ".xz": ("lzma", rb"\xfd7zXZ\x00"),
+    ".zst": (_ZSTD, rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+}
+_ZSTD_WINDOW_BITS = 31  # `zstd --long=31`, with which large corpora are published
+
+
+def zstd() -> Any:
+    return import_module(_ZSTD)
+
+
+def compression_of(head: bytes) -> str | None:
+    return next((suffix for suffix, (_, magic) in _FORMATS.items() if re.match(magic, head)), None)
+
+
+def decompressing(stream: IO[bytes], compression: str) -> IO[bytes]:
+    """Read the pieces in `stream` as one. Closing the result leaves `stream` open."""
+    module = import_module(_FORMATS[compression][0])
+    if compression == ".gz":
+        return module.open(stream)
+    if compression == ".zst":
+        options = {module.DecompressionParameter.window_log_max: _ZSTD_WINDOW_BITS}
+        return io.BufferedReader(_Pieces(stream, partial(module.ZstdDecompressor, options=options)))
+    start = module.BZ2Decompressor if compression == ".bz2" else module.LZMADecompressor
+    return io.BufferedReader(_Pieces(stream, start))
+
+
+class _Pieces(io.RawIOBase):
+    """The standard library's readers can take a damaged piece for the end of the file, and say nothing."""
+
+    def __init__(self, stream: Any, start: Callable[[], Any]) -> None:
+        self._stream, self._start, self._piece = stream, start, start()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            packed = b""
+            if self._piece.eof:
+                packed = self._piece.unused_data
+                while not (packed := packed.lstrip(b"\0")):  # padding
+                    if not (packed := self._stream.read1(HEAD_BYTES)):
+                        return 0
+                self._piece = self._start()
+            elif self._piece.needs_input and not (packed := self._stream.read1(HEAD_BYTES)):
+                raise EOFError
+            if plain := self._piece.decompress(packed, len(buffer)):
+                buffer[: len(plain)] = plain
+                return len(plain)
+
+
+def split_suffixes(name: str) -> tuple[str, str]:
+    """What a name says of the content and of its packing: (".csv", ".gz"), or (".csv", "")."""
+    stem, suffix = os.path.splitext(name.lower())
+    return (os.path.splitext(stem)[1], suffix) if suffix in (*_FORMATS, ".zip") else (suffix, "")
+
+
+def packer(compression: str) -> Callable[[bytes], bytes]:
+    """Packs a block alone, for speed and on any thread. Such pieces, end to end, make a valid file."""
+    if not compression:
+        return bytes
+    module = import_module(_FORMATS[compression][0])
+    if compression == ".zst":  # the others always have a checksum
+        return partial(module.compress, options={module.CompressionParameter.checksum_flag: 1})
+    settings = {".gz": {"compresslevel": 1, "mtime": 0}, ".bz2": {}, ".xz": {"preset": 1}}
+    return partial(module.compress, **settings[compression])
+
+
+def check_layers(layers: int) -> None:
+    if layers >= MAX_LAYERS:
+        raise SourceError(f"it is packed more than {MAX_LAYERS} times over")
+
+
+def check_size(size: int) -> None:
+    if size > MAX_STREAM_BYTES:
+        raise SourceError(f"it holds more than the limit of {MAX_STREAM_BYTES:,} bytes")
