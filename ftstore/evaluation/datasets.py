@@ -4,7 +4,6 @@ import math
 import os
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -209,11 +208,9 @@ def _find_columns(rows: list[_Row], delimiter: str) -> list[int]:
         if (len(words), len(scores)) == (2, 1):
             return words + scores
     sample = [row.cells for row in rows[:_SAMPLE_ROWS] if _may_be_pair(row.cells)]
-    kinds = [
-        Counter("number" if _number(cells[at]) is not None else cells[at] and "word" for cells in sample)
-        for at in range(3)
-    ]
-    if [kind.most_common(1)[0][0] for kind in kinds] != ["word", "word", "number"]:
+    numbers = sum(_number(cells[2]) is not None for cells in sample)
+    texts = [sum(bool(cells[at]) and _number(cells[at]) is None for cells in sample) for at in (0, 1)]
+    if 2 * min(*texts, numbers) < len(sample):
         raise SourceError(f"the first three columns are not two words and a score; {_NAME_COLUMNS}")
     # Bare lists put the mean before each rater's score. After a comma, that could be its decimals.
     wide = 2 * sum(len(cells) > 3 for cells in sample) > len(sample)

@@ -3,16 +3,16 @@
 from typing import TYPE_CHECKING, Any
 
 from ftstore.sources.base import Source
-from ftstore.sources.text import read_lines, read_word_list
+from ftstore.sources.text import read_word_list
 
 if TYPE_CHECKING:
     from ftstore.sources.opening import open_source
 
-__all__ = ["Source", "open_source", "read_lines", "read_word_list"]
+__all__ = ["Source", "open_source", "read_word_list"]
 
 
 def __getattr__(name: str) -> Any:
-    # A command that only reads text should not wait for every parser to load.
+    # Importing one module of this room should not wait for every parser to load.
     if name == "open_source":
         from ftstore.sources.opening import open_source
 
