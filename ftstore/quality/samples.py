@@ -14,8 +14,8 @@ from ftstore.errors import SourceError
 from ftstore.format.assemble import pack
 from ftstore.format.contents import Vocabulary, Words
 from ftstore.io.disk import StrPath
+from ftstore.io.lines import read_lines
 from ftstore.model import Model, inner
-from ftstore.sources.text import read_lines
 
 # Seeds. What the builder fits, what it checks, and what `ftstore eval` measures never share one.
 FIT, CHECK, REPORT, EVALUATE = range(4)

@@ -16,9 +16,10 @@ from ftstore.builder.options import Options
 from ftstore.builder.report import Report
 from ftstore.errors import OptionError, SourceError, quoted
 from ftstore.io.disk import Scratch, StrPath, check_target, replacing
+from ftstore.io.faults import naming
+from ftstore.io.lines import check_utf8, read_lines
 from ftstore.model.rules import splitter, tokenize
-from ftstore.sources.base import naming
-from ftstore.sources.text import check_utf8, read_lines, read_word_list
+from ftstore.sources.text import read_word_list
 from ftstore.system import limits, parallel
 from ftstore.system.progress import progress
 
