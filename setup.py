@@ -30,6 +30,8 @@ if os.name != "nt" and platform.machine() == "x86_64" and "ARCHFLAGS" not in os.
     LEVELS["avx512"] = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 if wanted := os.environ.get("FTSTORE_BUILD_LEVELS"):  # one level compiles in a third of the time
     LEVELS = {level: LEVELS[level] for level in wanted.split(",")}
+if FLAGS:
+    FLAGS += ["-Wno-unused"]  # a unit uses only some of what it includes
 FLAGS += os.environ.get("FTSTORE_BUILD_FLAGS", "").split()
 
 

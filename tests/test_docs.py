@@ -3,12 +3,9 @@
 import gzip
 import re
 import shutil
-import sys
 import textwrap
 from pathlib import Path
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from gensim.models.fasttext import FastText, save_facebook_model
 
@@ -54,33 +51,17 @@ def stand_ins(tmp_path_factory, lee_sentences, classifier_bin, classifier_lossle
     return folder, {"gensim_model": model, "words": model.wv.index_to_key, "vectors": model.wv.vectors}
 
 
-def numpy_torch():
-    """The three calls of the PyTorch example, so that the suite needs no PyTorch."""
-
-    def from_pretrained(weights, freeze, padding_idx):
-        assert weights.dtype == np.float32 and weights.flags.writeable and not weights[padding_idx].any()
-        return weights.__getitem__
-
-    embedding = SimpleNamespace(from_pretrained=from_pretrained)
-    nn = SimpleNamespace(Embedding=embedding)
-    return SimpleNamespace(from_numpy=np.asarray, tensor=np.array, nn=nn)
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in RUN_ELSEWHERE and examples(page)])
 def test_examples_run(page, stand_ins, tmp_path, monkeypatch):
     folder, objects = stand_ins
     monkeypatch.chdir(shutil.copytree(folder, tmp_path / "page"))
     names = {"__name__": "example", "ftstore": ftstore, **objects}
     for example in examples(page):
-        with monkeypatch.context() as patch:
-            # Only for that block: scipy and scikit-learn take a module named torch for the real one.
-            if "import torch" in example:
-                patch.setitem(sys.modules, "torch", numpy_torch())
-            if "sklearn" in example:
-                pytest.importorskip("sklearn")
-            if ".plot(" in example:
-                pytest.importorskip("matplotlib")
-            exec(compile(example, str(PAGES[page]), "exec"), names)
+        if "sklearn" in example:
+            pytest.importorskip("sklearn")
+        if ".plot(" in example:
+            pytest.importorskip("matplotlib")
+        exec(compile(example, str(PAGES[page]), "exec"), names)
 
 
 def test_pages_run_elsewhere_have_examples():

@@ -1,9 +1,5 @@
 """Word and sentence vectors equal gensim's and fastText's."""
 
-import os
-import subprocess
-import sys
-
 import fasttext
 import numpy as np
 import pandas as pd
@@ -18,7 +14,7 @@ import ftstore
 from ftstore.errors import CoverageWarning
 from ftstore.format import assemble
 from ftstore.format.contents import Ngrams, Table
-from ftstore.kernels import building, levels
+from ftstore.kernels import building
 
 ODD_WORDS = [
     b"</s>",
@@ -206,17 +202,3 @@ def test_embedding_matrix(model, lee_words_only):
     assert 0.2 < np.abs(drawn[2]).max() <= 0.25
     assert (drawn[2] != plain.embedding_matrix(["fire", "qzxqzx"], seed=1)[0][2]).all()
     assert not plain.embedding_matrix(["qzxqzx"], unknown="zeros")[0].any()
-
-
-def test_every_instruction_level_gives_the_same_bits(lee_small):
-    code = (
-        "import ftstore, sys; m = ftstore.open(sys.argv[1]);"
-        "print(m.embed([' '.join(m), 'qzx wordy']).tobytes().hex(), m.most_similar('fire'))"
-    )
-    outputs = {
-        subprocess.check_output(
-            [sys.executable, "-c", code, lee_small], env=os.environ | {"FTSTORE_KERNELS": level}
-        )
-        for level in levels.available()
-    }
-    assert len(outputs) == 1

@@ -1,0 +1,66 @@
+"""How the kernels are compiled: the same bits on every level, and tracebacks that can be followed."""
+
+import os
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fasttext_files import clustered_rows, random_rows, write_bin
+
+import ftstore
+from ftstore.kernels import levels
+
+ANSWERS = """
+import hashlib, sys, warnings, ftstore
+warnings.simplefilter("ignore")
+*paths, source, target = sys.argv[1:]
+for path in paths:
+    model = ftstore.open(path)
+    words = list(model)[:300]
+    texts = [" ".join(words * 8), "qzx wordy, Über-Words!", " ".join(words[::7])]
+    found = [model[words].tobytes()]
+    found += [model.embed(texts, tokenizer=name).tobytes() for name in ("whitespace", "words", "auto")]
+    for word in words[:20:4]:
+        found += [model.most_similar(word, approximate=approximate) for approximate in (False, True)]
+        found.append(model.most_similar(word, topn=None).tobytes())
+    found.append(model.predict(texts, -1) if model.labels else None)
+    print(path, hashlib.sha256(repr(found).encode()).hexdigest())
+print(ftstore.build(source, target, codec="int8").digest)
+"""
+
+
+def test_every_instruction_level_gives_the_same_bits(tmp_path, lee_small, classifier_lossless):
+    golden = Path(__file__).parents[1] / "golden"
+    paths = [lee_small, classifier_lossless, *sorted(golden.glob("*.fts"))]
+    words = [f"w{number}" for number in range(2500)]
+    # The loops change shape at 32 and 64 dimensions, and have a tail where those do not divide it.
+    for dim, options in [(64, {"codec": "pq"}), (131, {"size": "250KB"}), (300, {"codec": "float16"})]:
+        rows = np.vstack([clustered_rows(len(words), dim), random_rows(200, dim)])
+        source = write_bin(tmp_path / f"{dim}.bin", words, rows)
+        ftstore.build(source, source.with_suffix(".fts"), index=True, **options)
+        paths.append(source.with_suffix(".fts"))
+    command = [sys.executable, "-c", ANSWERS, *paths, source, tmp_path / "built.fts"]
+    outputs = [
+        subprocess.check_output(command, env=os.environ | {"FTSTORE_KERNELS": level}, text=True).splitlines()
+        for level in levels.available()
+    ]
+    assert len(outputs[0]) == len(paths) + 1
+    assert all(output == outputs[0] for output in outputs)
+
+
+def test_a_traceback_names_the_installed_file_and_its_true_line(lee_small):
+    with pytest.raises(TypeError) as caught:
+        ftstore.open(lee_small).embed([3.5])
+    frame = traceback.extract_tb(caught.value.__traceback__)[-1]
+    lines = (Path(ftstore.__file__).parents[1] / frame.filename).read_text("utf-8").splitlines()
+    assert "expected a text or a list of tokens" in lines[frame.lineno - 1]
+
+
+def test_a_reader_loads_none_of_the_builders_kernels(lee_small):
+    code = "import ftstore, sys; ftstore.open(sys.argv[1]).embed('fire'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, lee_small], text=True)
+    assert "ftstore.kernels._reader_" in loaded
+    assert "building" not in loaded
