@@ -1,4 +1,4 @@
-"""What every parser shares. A parser's errors give the place and cause; `naming` adds the file."""
+"""What every parser shares. A parser's errors give the place and cause; its caller adds the file."""
 
 import math
 import struct
@@ -10,7 +10,6 @@ from ftstore.errors import SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Table, TextRule, Words
 from ftstore.io.faults import CUT_SHORT
-from ftstore.io.faults import naming as naming
 from ftstore.system.limits import MAX_DIM, MAX_NGRAM, MAX_ROWS, MAX_WORD_BYTES
 
 

@@ -5,9 +5,7 @@ import re
 from ftstore.errors import SourceError, quoted
 from ftstore.io.disk import StrPath
 from ftstore.io.faults import naming
-from ftstore.io.lines import check_utf8 as check_utf8
-from ftstore.io.lines import name_of
-from ftstore.io.lines import read_lines as read_lines
+from ftstore.io.lines import name_of, read_lines
 
 _ASCII_SPACE = " \t\v\f"
 _NUMBER = r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?"

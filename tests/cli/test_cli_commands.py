@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ftstore.cli.main import COMMANDS
 
 import ftstore
 from ftstore.cli import main
+from ftstore.cli.dispatch import COMMANDS
 
 RAW_WORDS = b"3 2\na\xff 1 0\nnew york 1 0.1\n- 0 1\n"
 

@@ -6,6 +6,7 @@ import http.server
 import lzma
 import os
 import pickle
+import socket
 import threading
 
 import pytest
@@ -189,3 +190,12 @@ def test_failed_downloads(site, monkeypatch):
     assert "not valid" in refusal("http://[")
     monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.2)
     assert "timed out" in refusal(f"{site}/stalled")
+
+
+def test_a_wrong_address_is_not_tried_again(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(download.time, "sleep", (waits := []).append)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert "refused" in refusal(f"http://127.0.0.1:{deaf.getsockname()[1]}/model")
+    assert not waits
