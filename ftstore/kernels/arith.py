@@ -4,14 +4,15 @@ Stored values may be unaligned, so they are read through memcpy, which compiles 
 """
 
 import cython
+from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, p_void, pointer, void
 from cython.cimports.libc.math import sqrt, sqrtf
 from cython.cimports.libc.stdint import int8_t, int16_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy, memset
 
 # Stored element types go by their size in bytes. INT16 is only ever a sum of INT8.
-INT16 = cython.declare(cython.const[cython.int], -2)
-INT8 = cython.declare(cython.const[cython.int], 1)
-FLOAT16 = cython.declare(cython.const[cython.int], 2)
+INT16 = declare(cython.const[cython.int], -2)
+INT8 = declare(cython.const[cython.int], 1)
+FLOAT16 = declare(cython.const[cython.int], 2)
 
 
 @cython.cfunc
@@ -20,7 +21,7 @@ FLOAT16 = cython.declare(cython.const[cython.int], 2)
 @cython.exceptval(check=False)
 def float_from_bits(bits: uint32_t) -> cython.float:
     value: cython.float = 0
-    memcpy(cython.address(value), cython.address(bits), 4)
+    memcpy(address(value), address(bits), 4)
     return value
 
 
@@ -28,9 +29,9 @@ def float_from_bits(bits: uint32_t) -> cython.float:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def load_uint16(at: cython.p_uchar) -> uint32_t:
+def load_uint16(at: p_uchar) -> uint32_t:
     value: uint16_t = 0
-    memcpy(cython.address(value), at, 2)
+    memcpy(address(value), at, 2)
     return value
 
 
@@ -38,17 +39,17 @@ def load_uint16(at: cython.p_uchar) -> uint32_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def load_value(values: cython.p_uchar, index: cython.Py_ssize_t, element: cython.int) -> cython.float:
+def load_value(values: p_uchar, index: Py_ssize_t, element: cython.int) -> cython.float:
     value: cython.float = 0
     if element == INT8:
-        return cython.cast(cython.pointer[int8_t], values)[index]
+        return cast(pointer[int8_t], values)[index]
     if element == INT16:
-        return cython.cast(cython.pointer[int16_t], values)[index]
+        return cast(pointer[int16_t], values)[index]
     if element == FLOAT16:
         half: uint32_t = load_uint16(values + 2 * index)
         # Move the fields into place, then multiply by 2**112 to correct the exponent's bias.
         return float_from_bits((half & 0x8000) << 16 | (half & 0x7FFF) << 13) * float_from_bits(0x77800000)
-    memcpy(cython.address(value), values + 4 * index, 4)
+    memcpy(address(value), values + 4 * index, 4)
     return value
 
 
@@ -57,29 +58,24 @@ def load_value(values: cython.p_uchar, index: cython.Py_ssize_t, element: cython
 @cython.nogil
 @cython.exceptval(check=False)
 def add_elements(
-    out: cython.p_float,
-    values: cython.p_uchar,
-    element: cython.int,
-    gain: cython.p_float,
-    weight: cython.float,
-    size: cython.Py_ssize_t,
-) -> cython.void:
+    out: p_float, values: p_uchar, element: cython.int, gain: p_float, weight: cython.float, size: Py_ssize_t
+) -> void:
     # Left to itself the compiler would finish with up to 31 single steps; fours are much quicker.
     whole = size & (~15 if element == 4 else ~31)
-    four, window = cython.declare(cython.float[4]), cython.declare(cython.float[32])
+    four, window = declare(cython.float[4]), declare(cython.float[32])
     if gain == cython.NULL:
         for i in range(whole):
             out[i] += weight * load_value(values, i, element)
     else:
         for i in range(whole):
             out[i] += weight * (gain[i] * load_value(values, i, element))
-    skipped: cython.Py_ssize_t = 0
+    skipped: Py_ssize_t = 0
     if element != 4 and 32 <= whole < size:
         # Only a long run converts to float as a vector, so convert the last 32 and go on from those.
         skipped = size - 32
         for k in range(32):
             window[k] = load_value(values, skipped + k, element)
-        values, element = cython.cast(cython.p_uchar, window), 4
+        values, element = cast(p_uchar, window), 4
     while whole + 4 <= size:
         for k in range(4):
             four[k] = load_value(values, whole - skipped + k, element)
@@ -99,13 +95,8 @@ def add_elements(
 @cython.nogil
 @cython.exceptval(check=False)
 def add_values(
-    out: cython.p_float,
-    values: cython.p_uchar,
-    element: cython.int,
-    gain: cython.p_float,
-    weight: cython.float,
-    size: cython.Py_ssize_t,
-) -> cython.void:
+    out: p_float, values: p_uchar, element: cython.int, gain: p_float, weight: cython.float, size: Py_ssize_t
+) -> void:
     """out += weight * gain * values. Each call below inlines to a loop for its own element type."""
     if element == INT8:
         add_elements(out, values, 1, gain, weight, size)
@@ -121,10 +112,8 @@ def add_values(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def add_floats(
-    out: cython.p_float, values: cython.p_float, weight: cython.float, size: cython.Py_ssize_t
-) -> cython.void:
-    add_elements(out, cython.cast(cython.p_uchar, values), 4, cython.NULL, weight, size)
+def add_floats(out: p_float, values: p_float, weight: cython.float, size: Py_ssize_t) -> void:
+    add_elements(out, cast(p_uchar, values), 4, cython.NULL, weight, size)
 
 
 @cython.cfunc
@@ -132,21 +121,17 @@ def add_floats(
 @cython.nogil
 @cython.exceptval(check=False)
 def sum_int8(
-    out: cython.pointer[int16_t],
-    first: cython.p_uchar,
-    second: cython.p_uchar,
-    third: cython.p_uchar,
-    size: cython.Py_ssize_t,
-) -> cython.void:
+    out: pointer[int16_t], first: p_uchar, second: p_uchar, third: p_uchar, size: Py_ssize_t
+) -> void:
     """`size` is at least 64, and `third` may be NULL. The last run overlaps the one before it."""
-    run = cython.declare(int16_t[64])
+    run = declare(int16_t[64])
     for number in range((size + 63) >> 6):
         start = min(64 * number, size - 64)
         for k in range(64):
-            run[k] = cython.cast(int8_t, first[start + k]) + cython.cast(int8_t, second[start + k])
+            run[k] = cast(int8_t, first[start + k]) + cast(int8_t, second[start + k])
         if third != cython.NULL:
             for k in range(64):
-                run[k] += cython.cast(int8_t, third[start + k])
+                run[k] += cast(int8_t, third[start + k])
         memcpy(out + start, run, 128)
 
 
@@ -154,7 +139,7 @@ def sum_int8(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def clear(out: cython.p_float, size: cython.Py_ssize_t) -> cython.void:
+def clear(out: p_float, size: Py_ssize_t) -> void:
     memset(out, 0, 4 * size)
 
 
@@ -162,7 +147,7 @@ def clear(out: cython.p_float, size: cython.Py_ssize_t) -> cython.void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def multiply(out: cython.p_float, factor: cython.float, size: cython.Py_ssize_t) -> cython.void:
+def multiply(out: p_float, factor: cython.float, size: Py_ssize_t) -> void:
     for i in range(size):
         out[i] *= factor
 
@@ -170,10 +155,10 @@ def multiply(out: cython.p_float, factor: cython.float, size: cython.Py_ssize_t)
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def dot(left: cython.p_float, right: cython.p_void, size: cython.Py_ssize_t) -> cython.float:
+def dot(left: p_float, right: p_void, size: Py_ssize_t) -> cython.float:
     """Sixteen running sums, because the compiler may not reorder a single one."""
-    lanes = cython.declare(cython.float[16])
-    other = cython.cast(cython.p_uchar, right)
+    lanes = declare(cython.float[16])
+    other = cast(p_uchar, right)
     whole = size & ~15
     for lane in range(16):
         lanes[lane] = 0
@@ -198,25 +183,25 @@ def dot(left: cython.p_float, right: cython.p_void, size: cython.Py_ssize_t) -> 
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def dot_int8(left: cython.pointer[int16_t], right: cython.p_uchar, size: cython.Py_ssize_t) -> cython.int:
-    values = cython.cast(cython.pointer[int8_t], right)
+def dot_int8(left: pointer[int16_t], right: p_uchar, size: Py_ssize_t) -> cython.int:
+    values = cast(pointer[int8_t], right)
     total: cython.int = 0
     for i in range(size):
-        total += left[i] * cython.cast(int16_t, values[i])
+        total += left[i] * cast(int16_t, values[i])
     return total
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def inverse_length(vector: cython.p_float, size: cython.Py_ssize_t) -> cython.float:
+def inverse_length(vector: p_float, size: Py_ssize_t) -> cython.float:
     """What makes `vector` unit length; 0 for a zero vector. One of extreme length is rescaled first."""
     quick = dot(vector, vector, size)
     if 1e-30 < quick < 1e30:
         return 1 / sqrtf(quick)
     squares: cython.double = 0
     for i in range(size):
-        squares += cython.cast(cython.double, vector[i]) * vector[i]
+        squares += cast(cython.double, vector[i]) * vector[i]
     if not squares > 0:
         return 0
     for i in range(size):
@@ -228,7 +213,7 @@ def inverse_length(vector: cython.p_float, size: cython.Py_ssize_t) -> cython.fl
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def normalize(vector: cython.p_float, size: cython.Py_ssize_t) -> cython.void:
+def normalize(vector: p_float, size: Py_ssize_t) -> void:
     multiply(vector, inverse_length(vector, size), size)
 
 
@@ -244,7 +229,7 @@ def clipped(cosine: cython.float) -> cython.float:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def cosine_with_unit(unit: cython.p_float, vector: cython.p_float, size: cython.Py_ssize_t) -> cython.float:
+def cosine_with_unit(unit: p_float, vector: p_float, size: Py_ssize_t) -> cython.float:
     """In [-1, 1], and 0 for a zero vector."""
     scale = inverse_length(vector, size)
     return clipped(scale * dot(unit, vector, size))

@@ -8,6 +8,7 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython import Py_ssize_t, address, bint, cast, p_float, p_uchar, p_void, pointer, uchar, void
 from cython.cimports import numpy as cnp
 from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cython.cimports.cpython.unicode import (
@@ -50,16 +51,16 @@ def encode(word: Any) -> bytes:
 @cython.cfunc
 @cython.inline
 def decode(word: Span) -> str:
-    return PyUnicode_DecodeUTF8(cython.cast(cython.p_char, word.data), word.size, b"surrogateescape")
+    return PyUnicode_DecodeUTF8(cast(cython.p_char, word.data), word.size, b"surrogateescape")
 
 
 @cython.cfunc
 @cython.inline
-def view_bytes(word: Any, span: cython.pointer[Span]) -> Any:
+def view_bytes(word: Any, span: pointer[Span]) -> Any:
     """Point `span` at a word's bytes, and return the object that must outlive it."""
     if type(word) is str and PyUnicode_KIND(word) == 1:
-        characters, size = cython.cast(cython.p_uchar, PyUnicode_DATA(word)), PyUnicode_GET_LENGTH(word)
-        bits: cython.uchar = 0
+        characters, size = cast(p_uchar, PyUnicode_DATA(word)), PyUnicode_GET_LENGTH(word)
+        bits: uchar = 0
         for i in range(size):
             bits |= characters[i]
         if bits < 0x80:  # ASCII is its own UTF-8
@@ -67,18 +68,18 @@ def view_bytes(word: Any, span: cython.pointer[Span]) -> Any:
             return word
     # Not PyUnicode_AsUTF8: that would leave a second copy attached to each of the caller's strings.
     data = encode(word)
-    span.data, span.size = cython.cast(cython.p_uchar, PyBytes_AS_STRING(data)), PyBytes_GET_SIZE(data)
+    span.data, span.size = cast(p_uchar, PyBytes_AS_STRING(data)), PyBytes_GET_SIZE(data)
     return data
 
 
 @cython.cfunc
-def require(holds: cython.bint, what: str) -> cython.void:
+def require(holds: bint, what: str) -> void:
     if not holds:
         raise ValueError(what)
 
 
 @cython.cfunc
-def data_of(array: Any, dtype: Any, size: cython.Py_ssize_t) -> cython.p_void:
+def data_of(array: Any, dtype: Any, size: Py_ssize_t) -> p_void:
     """The elements of an aligned C-order array that has exactly this type and size."""
     if not isinstance(array, cnp.ndarray) or array.dtype != dtype or array.size != size:
         raise ValueError(f"expected an array of {size} {dtype} values")
@@ -87,7 +88,7 @@ def data_of(array: Any, dtype: Any, size: cython.Py_ssize_t) -> cython.p_void:
 
 
 @cython.cfunc
-def pin(array: Any, dtype: Any, size: cython.Py_ssize_t, pinned: list) -> cython.p_void:
+def pin(array: Any, dtype: Any, size: Py_ssize_t, pinned: list) -> p_void:
     """As `data_of`, but copies a source's small unaligned array, and keeps the array alive."""
     if isinstance(array, cnp.ndarray) and not cnp.PyArray_ISCARRAY_RO(array):
         array = array.copy()
@@ -96,14 +97,14 @@ def pin(array: Any, dtype: Any, size: cython.Py_ssize_t, pinned: list) -> cython
 
 
 @cython.cfunc
-def allocate(size: cython.Py_ssize_t, pinned: list) -> cython.p_void:
+def allocate(size: Py_ssize_t, pinned: list) -> p_void:
     block = np.zeros(size // 8 + 1, INT64)
     return pin(block, INT64, block.size, pinned)
 
 
 @cython.cfunc
 @cython.exceptval(-1)
-def record_stride(column: Any, records: cython.Py_ssize_t) -> cython.Py_ssize_t:
+def record_stride(column: Any, records: Py_ssize_t) -> Py_ssize_t:
     require(
         isinstance(column, cnp.ndarray) and column.ndim == 2 and column.dtype.isnative, "rows are no matrix"
     )
@@ -114,11 +115,9 @@ def record_stride(column: Any, records: cython.Py_ssize_t) -> cython.Py_ssize_t:
 
 
 @cython.cfunc
-def bind_part(
-    view: cython.pointer[PartView], part: Any, records: cython.Py_ssize_t, pinned: list
-) -> cython.void:
+def bind_part(view: pointer[PartView], part: Any, records: Py_ssize_t, pinned: list) -> void:
     view.stride = record_stride(part.codes, records)
-    view.codes = cython.cast(cython.p_uchar, cnp.PyArray_DATA(part.codes))
+    view.codes = cast(p_uchar, cnp.PyArray_DATA(part.codes))
     view.code_bytes, view.in_basis, view.shared = part.codes.itemsize, bool(part.in_basis), bool(part.shared)
     values = part.codes
     if part.codebook is None:
@@ -135,62 +134,54 @@ def bind_part(
         require(view.subspaces == part.codes.shape[1], "a quantizer's codes and subspaces differ in number")
         view.centroids = part.centroids
         require(view.centroids > 0 and values.flags.c_contiguous, "a codebook is empty or scattered")
-        view.codebook = cython.cast(cython.p_uchar, cnp.PyArray_DATA(values))
+        view.codebook = cast(p_uchar, cnp.PyArray_DATA(values))
     require(
         values.dtype.char in VALUE_TYPES and values.dtype.isnative, "values are not int8, float16 or float32"
     )
     view.element, view.width = values.itemsize, part.width
     if part.gain is not None:
-        view.gain = cython.cast(cython.p_float, pin(part.gain, FLOAT32, view.width, pinned))
+        view.gain = cast(p_float, pin(part.gain, FLOAT32, view.width, pinned))
 
 
 @cython.cfunc
-def bind_tier(view: cython.pointer[TierView], tier: Any, pinned: list) -> cython.void:
+def bind_tier(view: pointer[TierView], tier: Any, pinned: list) -> void:
     require(0 <= tier.rows <= MAX_ROWS and len(tier.parts) <= MAX_PARTS, "a tier is too large")
     view.rows, view.part_count = tier.rows, len(tier.parts)
-    records: cython.Py_ssize_t = view.rows
+    records: Py_ssize_t = view.rows
     if tier.order is not None and view.rows:
-        view.order = cython.cast(cython.pointer[int64_t], pin(tier.order, INT64, view.rows, pinned))
+        view.order = cast(pointer[int64_t], pin(tier.order, INT64, view.rows, pinned))
         require(tier.order.min() >= 0, "a row's position is negative")
         records = tier.order.max() + 1
     if tier.scales is not None:
         view.scale_stride = record_stride(tier.scales, records)
-        view.scales = cython.cast(cython.p_uchar, cnp.PyArray_DATA(tier.scales))
+        view.scales = cast(p_uchar, cnp.PyArray_DATA(tier.scales))
         require(
             tier.scales.dtype.char == ("H" if tier.scale_levels is None else "B"),
             "scales have the wrong type",
         )
         if tier.scale_levels is not None:
-            view.scale_levels = cython.cast(cython.p_float, pin(tier.scale_levels, FLOAT32, 256, pinned))
+            view.scale_levels = cast(p_float, pin(tier.scale_levels, FLOAT32, 256, pinned))
     if tier.bounds is not None:
-        view.bounds = cython.cast(cython.p_uchar, pin(tier.bounds.codes, UINT8, 2 * view.rows, pinned))
-        view.bound_levels = cython.cast(cython.p_float, pin(tier.bounds.levels, FLOAT32, 512, pinned))
-    view.parts = cython.cast(
-        cython.pointer[PartView], allocate(view.part_count * cython.sizeof(PartView), pinned)
-    )
+        view.bounds = cast(p_uchar, pin(tier.bounds.codes, UINT8, 2 * view.rows, pinned))
+        view.bound_levels = cast(p_float, pin(tier.bounds.levels, FLOAT32, 512, pinned))
+    view.parts = cast(pointer[PartView], allocate(view.part_count * cython.sizeof(PartView), pinned))
     for p in range(view.part_count):
         part = view.parts + p
         bind_part(part, tier.parts[p], records, pinned)
-        cells: cython.bint = (
-            part.subspaces == 1 and part.element == 1 and part.width >= 64 and not part.in_basis
-        )
+        cells: bint = part.subspaces == 1 and part.element == 1 and part.width >= 64 and not part.in_basis
         view.summed += cells and view.summed == p < 3 and part.gain == view.parts.gain
     view.summed *= view.summed > 1
 
 
 @cython.cfunc
-def bind_table(
-    view: cython.pointer[TableView], table: Any, dim: cython.Py_ssize_t, pinned: list
-) -> cython.void:
+def bind_table(view: pointer[TableView], table: Any, dim: Py_ssize_t, pinned: list) -> void:
     require(len(table.tiers) <= MAX_TIERS, "a table has too many tiers")
     view.dim, view.tier_count = dim, len(table.tiers)
     if table.basis is not None:
         require(len(table.basis) <= MAX_DIM, "a basis is too large")
         view.rank = len(table.basis)
-        view.basis = cython.cast(cython.p_float, pin(table.basis, FLOAT32, view.rank * dim, pinned))
-    view.tiers = cython.cast(
-        cython.pointer[TierView], allocate(view.tier_count * cython.sizeof(TierView), pinned)
-    )
+        view.basis = cast(p_float, pin(table.basis, FLOAT32, view.rank * dim, pinned))
+    view.tiers = cast(pointer[TierView], allocate(view.tier_count * cython.sizeof(TierView), pinned))
     for t in range(view.tier_count):
         tier = view.tiers + t
         bind_tier(tier, table.tiers[t], pinned)
@@ -212,23 +203,23 @@ def bind_table(
 
 
 @cython.cfunc
-def bind_list(view: cython.pointer[VocabularyView], words: Any, pinned: list) -> cython.void:
+def bind_list(view: pointer[VocabularyView], words: Any, pinned: list) -> void:
     view.size, view.data_size = words.size, words.data.size
-    view.data = cython.cast(cython.p_uchar, pin(words.data, UINT8, view.data_size, pinned))
-    view.offsets = cython.cast(cython.pointer[uint32_t], pin(words.offsets, UINT32, view.size + 1, pinned))
+    view.data = cast(p_uchar, pin(words.data, UINT8, view.data_size, pinned))
+    view.offsets = cast(pointer[uint32_t], pin(words.offsets, UINT32, view.size + 1, pinned))
 
 
 @cython.cfunc
-def bind_words(view: cython.pointer[VocabularyView], words: Any, slots: Any, pinned: list) -> cython.void:
+def bind_words(view: pointer[VocabularyView], words: Any, slots: Any, pinned: list) -> void:
     require(0 <= words.size <= MAX_ROWS and words.size < slots.size < 2**32, "a vocabulary's size is wrong")
     bind_list(view, words, pinned)
     view.slot_count = slots.size
-    view.slots = cython.cast(cython.pointer[uint32_t], pin(slots, UINT32, view.slot_count, pinned))
+    view.slots = cast(pointer[uint32_t], pin(slots, UINT32, view.slot_count, pinned))
     view.index_mask = (1 << words.size.bit_length()) - 1
 
 
 @cython.cfunc
-def bind_hashing(view: cython.pointer[NgramsView], ngrams: Any) -> cython.void:
+def bind_hashing(view: pointer[NgramsView], ngrams: Any) -> void:
     require(
         0 < ngrams.buckets <= MAX_ROWS and 0 <= ngrams.fold <= ngrams.buckets, "the bucket count is wrong"
     )
@@ -238,45 +229,35 @@ def bind_hashing(view: cython.pointer[NgramsView], ngrams: Any) -> cython.void:
 
 
 @cython.cfunc
-def bind_ngrams(
-    view: cython.pointer[NgramsView], ngrams: Any, dim: cython.Py_ssize_t, pinned: list
-) -> cython.void:
+def bind_ngrams(view: pointer[NgramsView], ngrams: Any, dim: Py_ssize_t, pinned: list) -> void:
     bind_hashing(view, ngrams)
     require(ngrams.table.places is None, "buckets have places")
-    bind_table(cython.address(view.table), ngrams.table, dim, pinned)
+    bind_table(address(view.table), ngrams.table, dim, pinned)
     if ngrams.map is None:
         require(view.table.rows == ngrams.slots, "buckets and their rows differ in number")
         return
     size = ((ngrams.slots + 255) // 256 + 1) * view.table.tier_count
-    view.starts = cython.cast(cython.pointer[uint32_t], pin(ngrams.map.starts, UINT32, size, pinned))
-    view.lows = cython.cast(cython.p_uchar, pin(ngrams.map.lows, UINT8, view.table.rows, pinned))
+    view.starts = cast(pointer[uint32_t], pin(ngrams.map.starts, UINT32, size, pinned))
+    view.lows = cast(p_uchar, pin(ngrams.map.lows, UINT8, view.table.rows, pinned))
 
 
 @cython.cfunc
-def bind_classifier(
-    view: cython.pointer[ClassifierView], classifier: Any, dim: cython.Py_ssize_t, pinned: list
-) -> cython.void:
+def bind_classifier(view: pointer[ClassifierView], classifier: Any, dim: Py_ssize_t, pinned: list) -> void:
     require(classifier.loss in LOSSES, "the loss is unknown")
     require(0 <= classifier.word_ngrams <= MAX_NGRAM, "the word n-gram length is out of range")
     view.loss, view.word_ngrams = LOSSES[classifier.loss], classifier.word_ngrams
-    bind_words(cython.address(view.labels), classifier.labels.words, classifier.labels.slots, pinned)
-    bind_table(cython.address(view.output), classifier.output, dim, pinned)
+    bind_words(address(view.labels), classifier.labels.words, classifier.labels.slots, pinned)
+    bind_table(address(view.output), classifier.output, dim, pinned)
     require(view.output.rows == view.labels.size > 0, "labels and output rows differ in number")
     if view.loss == HIERARCHICAL:
-        view.tree = cython.cast(
-            cython.pointer[int32_t], pin(classifier.tree, INT32, 2 * view.labels.size - 2, pinned)
-        )
+        view.tree = cast(pointer[int32_t], pin(classifier.tree, INT32, 2 * view.labels.size - 2, pinned))
 
 
 @cython.cfunc
 def bind_index(
-    view: cython.pointer[IndexView],
-    index: Any,
-    dim: cython.Py_ssize_t,
-    words: cython.Py_ssize_t,
-    pinned: list,
-) -> cython.void:
+    view: pointer[IndexView], index: Any, dim: Py_ssize_t, words: Py_ssize_t, pinned: list
+) -> void:
     require(0 < index.candidates <= MAX_ROWS, "the search index is malformed")
-    view.axes = cython.cast(cython.p_float, pin(index.axes, FLOAT32, 128 * dim, pinned))
-    view.centres = cython.cast(cython.p_float, pin(index.centres, FLOAT32, 128, pinned))
-    view.sketches = cython.cast(cython.pointer[uint32_t], pin(index.sketches, UINT32, 4 * words, pinned))
+    view.axes = cast(p_float, pin(index.axes, FLOAT32, 128 * dim, pinned))
+    view.centres = cast(p_float, pin(index.centres, FLOAT32, 128, pinned))
+    view.sketches = cast(pointer[uint32_t], pin(index.sketches, UINT32, 4 * words, pinned))

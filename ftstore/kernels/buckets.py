@@ -1,6 +1,7 @@
 """From a word to its n-grams' buckets, and from buckets to rows."""
 
 import cython
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, uchar, void
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr
 
@@ -13,25 +14,23 @@ NgramsView = cython.struct(
     buckets=uint32_t,  # 0: the model has no hashed rows
     inverse=uint64_t,  # 2**32 // buckets
     fold=uint32_t,
-    count_missing=cython.bint,
+    count_missing=bint,
     table=TableView,
-    starts=cython.pointer[uint32_t],  # NULL: bucket b is row b
-    lows=cython.p_uchar,
+    starts=pointer[uint32_t],  # NULL: bucket b is row b
+    lows=p_uchar,
 )
 # Buckets wait here so that their rows can be fetched together. One step adds at most MAX_NGRAM.
-Queue = cython.struct(size=cython.Py_ssize_t, buckets=uint32_t[320])
+Queue = cython.struct(size=Py_ssize_t, buckets=uint32_t[320])
 # The last tokens of a text: hashes[n] is that of the last n + 1.
 Chain = cython.struct(size=cython.int, longest=cython.int, hashes=uint64_t[256])
-QUEUE_FULL = cython.declare(cython.const[cython.int], 64)
+QUEUE_FULL = declare(cython.const[cython.int], 64)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def enqueue(
-    ngrams: cython.pointer[NgramsView], queue: cython.pointer[Queue], bucket: uint32_t
-) -> cython.void:
+def enqueue(ngrams: pointer[NgramsView], queue: pointer[Queue], bucket: uint32_t) -> void:
     queue.buckets[queue.size] = bucket % ngrams.fold if ngrams.fold else bucket
     queue.size += 1
 
@@ -41,13 +40,10 @@ def enqueue(
 @cython.nogil
 @cython.exceptval(check=False)
 def enqueue_word_ngrams(
-    ngrams: cython.pointer[NgramsView],
-    chain: cython.pointer[Chain],
-    hashed: uint32_t,
-    queue: cython.pointer[Queue],
-) -> cython.void:
+    ngrams: pointer[NgramsView], chain: pointer[Chain], hashed: uint32_t, queue: pointer[Queue]
+) -> void:
     # fastText keeps token hashes as signed 32-bit values, and widens them with their sign.
-    widened = cython.cast(uint64_t, cython.cast(int32_t, hashed))
+    widened = cast(uint64_t, cast(int32_t, hashed))
     for n in range(chain.size, 0, -1):
         chain.hashes[n] = chain.hashes[n - 1] * 116049371 + widened
         enqueue(ngrams, queue, chain.hashes[n] % ngrams.buckets)
@@ -59,8 +55,8 @@ def enqueue_word_ngrams(
 @cython.nogil
 @cython.exceptval(check=False)
 def enqueue_ngrams(
-    ngrams: cython.pointer[NgramsView], word: Span, start: cython.Py_ssize_t, queue: cython.pointer[Queue]
-) -> cython.Py_ssize_t:
+    ngrams: pointer[NgramsView], word: Span, start: Py_ssize_t, queue: pointer[Queue]
+) -> Py_ssize_t:
     """Queue the n-grams of "<word>" from byte `start` on. Returns where to resume, or -1 when done."""
     end = word.size + 2
     minn, maxn, buckets, inverse = ngrams.minn, ngrams.maxn, ngrams.buckets, ngrams.inverse
@@ -86,7 +82,7 @@ def enqueue_ngrams(
                     continue
             if length >= minn:
                 # state % buckets, without a division: the quotient is short by one at most.
-                rest: uint32_t = state - cython.cast(uint32_t, state * inverse >> 32) * buckets
+                rest: uint32_t = state - cast(uint32_t, state * inverse >> 32) * buckets
                 enqueue(ngrams, queue, rest - buckets if rest >= buckets else rest)
     return -1
 
@@ -95,13 +91,11 @@ def enqueue_ngrams(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def block_of(
-    ngrams: cython.pointer[NgramsView], tiers: cython.int, bucket: uint32_t, work: cython.pointer[Work]
-) -> Span:
+def block_of(ngrams: pointer[NgramsView], tiers: cython.int, bucket: uint32_t, work: pointer[Work]) -> Span:
     """The low bytes of those buckets in this one's block that have a row."""
-    here = ngrams.starts + cython.cast(cython.Py_ssize_t, bucket >> 8) * tiers
-    begin: cython.Py_ssize_t = 0
-    end: cython.Py_ssize_t = 0
+    here = ngrams.starts + cast(Py_ssize_t, bucket >> 8) * tiers
+    begin: Py_ssize_t = 0
+    end: Py_ssize_t = 0
     for t in range(tiers):
         begin += here[t]
         end += here[tiers + t]
@@ -114,18 +108,16 @@ def block_of(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def place_in(ngrams: cython.pointer[NgramsView], block: Span, low: cython.uchar) -> cython.Py_ssize_t:
+def place_in(ngrams: pointer[NgramsView], block: Span, low: uchar) -> Py_ssize_t:
     if block.size > 32 or block.data + 32 > ngrams.lows + ngrams.table.rows:
-        hit = cython.cast(cython.p_uchar, memchr(block.data, low, block.size))
+        hit = cast(p_uchar, memchr(block.data, low, block.size))
         return -1 if hit == cython.NULL else hit - block.data
     # Most blocks are short, and a fixed window needs no branch on whether it has the byte.
-    first: cython.uchar = 255
+    first: uchar = 255
     for k in range(32):
-        place: cython.uchar = cython.cast(cython.uchar, k) | cython.cast(
-            cython.uchar, -(block.data[k] != low)
-        )
+        place: uchar = cast(uchar, k) | cast(uchar, -(block.data[k] != low))
         first = min(first, place)
-    return cython.cast(cython.Py_ssize_t, first) | -cython.cast(cython.Py_ssize_t, first >= block.size)
+    return cast(Py_ssize_t, first) | -cast(Py_ssize_t, first >= block.size)
 
 
 @cython.cfunc
@@ -133,19 +125,15 @@ def place_in(ngrams: cython.pointer[NgramsView], block: Span, low: cython.uchar)
 @cython.nogil
 @cython.exceptval(check=False)
 def row_in(
-    ngrams: cython.pointer[NgramsView],
-    tiers: cython.int,
-    block: Span,
-    bucket: uint32_t,
-    work: cython.pointer[Work],
-) -> cython.Py_ssize_t:
-    here = ngrams.starts + cython.cast(cython.Py_ssize_t, bucket >> 8) * tiers
+    ngrams: pointer[NgramsView], tiers: cython.int, block: Span, bucket: uint32_t, work: pointer[Work]
+) -> Py_ssize_t:
+    here = ngrams.starts + cast(Py_ssize_t, bucket >> 8) * tiers
     place = place_in(ngrams, block, bucket & 255)
-    row: cython.Py_ssize_t = -1
+    row: Py_ssize_t = -1
     for t in range(tiers):
         passed = place >> 63  # all ones once the tier that holds the place is behind
         row = row & passed | (ngrams.table.tiers[t].first + here[t] + place) & ~passed
-        place += cython.cast(cython.Py_ssize_t, here[t]) - here[tiers + t]
+        place += cast(Py_ssize_t, here[t]) - here[tiers + t]
     if row >= ngrams.table.rows:
         work.damaged = True
         return -1
@@ -156,9 +144,7 @@ def row_in(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def find_bucket(
-    ngrams: cython.pointer[NgramsView], bucket: uint32_t, work: cython.pointer[Work]
-) -> cython.Py_ssize_t:
+def find_bucket(ngrams: pointer[NgramsView], bucket: uint32_t, work: pointer[Work]) -> Py_ssize_t:
     """The bucket's row, or -1 if it has none."""
     if ngrams.starts == cython.NULL:
         return bucket
@@ -171,17 +157,17 @@ def find_bucket(
 @cython.nogil
 @cython.exceptval(check=False)
 def find_queued(
-    ngrams: cython.pointer[NgramsView],
+    ngrams: pointer[NgramsView],
     tiers: cython.int,
-    buckets: cython.pointer[uint32_t],
-    size: cython.Py_ssize_t,
+    buckets: pointer[uint32_t],
+    size: Py_ssize_t,
     rows: cython.p_Py_ssize_t,
-    work: cython.pointer[Work],
-) -> cython.Py_ssize_t:
+    work: pointer[Work],
+) -> Py_ssize_t:
     """List the rows of the buckets that have one. The first loop starts the second one's cache misses."""
-    blocks = cython.declare(Span[320])
-    touched: cython.uchar = 0
-    found: cython.Py_ssize_t = 0
+    blocks = declare(Span[320])
+    touched: uchar = 0
+    found: Py_ssize_t = 0
     for i in range(size):
         blocks[i] = block_of(ngrams, tiers, buckets[i], work)
         touched ^= (blocks[i].data + (blocks[i].size >> 1) - (blocks[i].data > ngrams.lows))[0]
@@ -196,19 +182,16 @@ def find_queued(
 @cython.nogil
 @cython.exceptval(check=False)
 def drain(
-    ngrams: cython.pointer[NgramsView],
-    queue: cython.pointer[Queue],
-    out: cython.p_float,
-    work: cython.pointer[Work],
-) -> cython.Py_ssize_t:
+    ngrams: pointer[NgramsView], queue: pointer[Queue], out: p_float, work: pointer[Work]
+) -> Py_ssize_t:
     """Add the queued buckets' rows to `out`, unless it is NULL. Returns their share of the divisor."""
-    tiers = cython.declare(cython.pointer[TierView][320])
-    records = cython.declare(cython.Py_ssize_t[320])
-    table = cython.address(ngrams.table)
+    tiers = declare(pointer[TierView][320])
+    records = declare(Py_ssize_t[320])
+    table = address(ngrams.table)
     size, queue.size = queue.size, 0
     if out == cython.NULL and ngrams.count_missing:
         return size
-    found: cython.Py_ssize_t = 0
+    found: Py_ssize_t = 0
     if ngrams.starts == cython.NULL:
         found = size
         for i in range(size):
@@ -218,7 +201,7 @@ def drain(
     elif table.rows:
         found = find_queued(ngrams, table.tier_count, queue.buckets, size, records, work)
     if out != cython.NULL:
-        touched: cython.uchar = 0
+        touched: uchar = 0
         for i in range(found):
             tiers[i] = tier_of(table, records[i])
             records[i] = record_of(tiers[i], records[i])
@@ -234,14 +217,10 @@ def drain(
 @cython.nogil
 @cython.exceptval(check=False)
 def feed_ngrams(
-    ngrams: cython.pointer[NgramsView],
-    word: Span,
-    queue: cython.pointer[Queue],
-    out: cython.p_float,
-    work: cython.pointer[Work],
-) -> cython.Py_ssize_t:
+    ngrams: pointer[NgramsView], word: Span, queue: pointer[Queue], out: p_float, work: pointer[Work]
+) -> Py_ssize_t:
     """Queue all of a word's n-grams, draining as the queue fills. The last ones are left in it."""
-    count: cython.Py_ssize_t = 0
+    count: Py_ssize_t = 0
     start = enqueue_ngrams(ngrams, word, 0, queue)
     while start >= 0:
         count += drain(ngrams, queue, out, work)
@@ -252,10 +231,8 @@ def feed_ngrams(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def add_ngrams(
-    ngrams: cython.pointer[NgramsView], word: Span, out: cython.p_float, work: cython.pointer[Work]
-) -> cython.Py_ssize_t:
-    queue = cython.declare(Queue)
+def add_ngrams(ngrams: pointer[NgramsView], word: Span, out: p_float, work: pointer[Work]) -> Py_ssize_t:
+    queue = declare(Queue)
     queue.size = 0
-    count = feed_ngrams(ngrams, word, cython.address(queue), out, work)
-    return count + drain(ngrams, cython.address(queue), out, work)
+    count = feed_ngrams(ngrams, word, address(queue), out, work)
+    return count + drain(ngrams, address(queue), out, work)

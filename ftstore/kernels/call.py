@@ -5,6 +5,7 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, p_void, pointer, void
 from cython.cimports import numpy as cnp
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.stdlib import free, malloc, realloc
@@ -28,11 +29,11 @@ class Rule:
     """A text rule as the kernels take it. A `function` splits each text first, in Python."""
 
     splitting: cython.int
-    lower: cython.bint
+    lower: bint
     pooling: cython.int
-    function = cython.declare(object, visibility="readonly")
+    function = declare(object, visibility="readonly")
 
-    def __init__(self, splitting: str, lower: cython.bint, pooling: str, function: Any = None) -> None:
+    def __init__(self, splitting: str, lower: bint, pooling: str, function: Any = None) -> None:
         self.splitting, self.lower, self.pooling = SPLITTINGS[splitting], lower, POOLINGS[pooling]
         self.function = function
 
@@ -42,13 +43,13 @@ class Rule:
 class Tally:
     """What the threads of one call on texts share: counts of tokens, and a flag that stops them all."""
 
-    stopped = cython.declare(cython.bint, visibility="public")
-    tokens = cython.declare(cython.Py_ssize_t, visibility="public")
-    composed = cython.declare(cython.Py_ssize_t, visibility="readonly")
-    lost = cython.declare(cython.Py_ssize_t, visibility="public")
-    listed = cython.declare(cython.Py_ssize_t, visibility="readonly")
-    phrases = cython.declare(cython.Py_ssize_t, visibility="readonly")
-    sentences = cython.declare(cython.Py_ssize_t, visibility="readonly")
+    stopped = declare(bint, visibility="public")
+    tokens = declare(Py_ssize_t, visibility="public")
+    composed = declare(Py_ssize_t, visibility="readonly")
+    lost = declare(Py_ssize_t, visibility="public")
+    listed = declare(Py_ssize_t, visibility="readonly")
+    phrases = declare(Py_ssize_t, visibility="readonly")
+    sentences = declare(Py_ssize_t, visibility="readonly")
 
 
 @cython.final
@@ -58,13 +59,13 @@ class Call:
 
     work: Work
     reading: Reading
-    block: cython.p_void
-    spans: cython.pointer[Span]
-    span_count: cython.Py_ssize_t
-    span_room: cython.Py_ssize_t
-    texts: cython.pointer[Text]
-    text_count: cython.Py_ssize_t
-    spare: cython.p_void
+    block: p_void
+    spans: pointer[Span]
+    span_count: Py_ssize_t
+    span_room: Py_ssize_t
+    texts: pointer[Text]
+    text_count: Py_ssize_t
+    spare: p_void
     pinned: list
 
     def __cinit__(self) -> None:
@@ -78,52 +79,50 @@ class Call:
         free(self.reading.pieces)
 
     @cython.cfunc
-    def reserve(self, size: cython.Py_ssize_t) -> cython.p_void:
+    def reserve(self, size: Py_ssize_t) -> p_void:
         self.spare = malloc(size + 1)
         if self.spare == cython.NULL:
             raise MemoryError
         return self.spare
 
     @cython.cfunc
-    def add_span(self, word: Any) -> cython.void:
+    def add_span(self, word: Any) -> void:
         if self.span_count == self.span_room:
             grown = realloc(self.spans, (2 * self.span_room + 32) * cython.sizeof(Span))
             if grown == cython.NULL:
                 raise MemoryError
-            self.spans, self.span_room = cython.cast(cython.pointer[Span], grown), 2 * self.span_room + 32
+            self.spans, self.span_room = cast(pointer[Span], grown), 2 * self.span_room + 32
         self.pinned.append(view_bytes(word, self.spans + self.span_count))
         self.span_count += 1
         if self.span_count & 0xFFFF == 0:
             PyErr_CheckSignals()
 
     @cython.cfunc
-    def keep_rows(self, dim: cython.Py_ssize_t) -> cython.void:
+    def keep_rows(self, dim: Py_ssize_t) -> void:
         """Make room for common words' rows, if the texts are long enough to repeat them."""
-        size: cython.Py_ssize_t = 0
+        size: Py_ssize_t = 0
         for i in range(self.span_count):
             size += self.spans[i].size
         if size >= 8192 and dim <= 1024:
-            kept = cython.cast(
-                cython.pointer[Kept], self.reserve(cython.sizeof(Kept) + 4 * KEPT_ROWS * (dim + 15) + 64)
-            )
-            aligned = (cython.cast(cython.size_t, kept + 1) + 63) & ~cython.cast(cython.size_t, 63)
-            kept.rows, self.reading.kept = cython.cast(cython.p_float, aligned), kept
+            kept = cast(pointer[Kept], self.reserve(cython.sizeof(Kept) + 4 * KEPT_ROWS * (dim + 15) + 64))
+            aligned = (cast(cython.size_t, kept + 1) + 63) & ~cast(cython.size_t, 63)
+            kept.rows, self.reading.kept = cast(p_float, aligned), kept
             for i in range(KEPT_ROWS):
                 kept.entries[i] = 8193 + i  # none that falls here; a rarer word is not worth a place
             for i in range(RECENT_TOKENS):
                 kept.recent[i].token.size = 0
 
     @cython.cfunc
-    def add_texts(self, texts: Any, rule: Rule) -> cython.void:
+    def add_texts(self, texts: Any, rule: Rule) -> void:
         self.reading.rule, self.reading.pooling, lower = rule.splitting, rule.pooling, rule.lower
         if rule.splitting != WHITESPACE:
             load_characters()
-            self.reading.pieces = cython.cast(cython.pointer[Pieces], malloc(cython.sizeof(Pieces)))
+            self.reading.pieces = cast(pointer[Pieces], malloc(cython.sizeof(Pieces)))
             if self.reading.pieces == cython.NULL:
                 raise MemoryError
         given: tuple = tuple(texts)
         self.text_count = len(given)
-        self.texts = cython.cast(cython.pointer[Text], malloc(len(given) * cython.sizeof(Text) + 1))
+        self.texts = cast(pointer[Text], malloc(len(given) * cython.sizeof(Text) + 1))
         if self.texts == cython.NULL:
             raise MemoryError
         for i in range(len(given)):
@@ -155,16 +154,16 @@ def lowered(text: Any) -> Any:
     data = encode(text)
     span = Span(data, len(data))
     call: Call = Call.__new__(Call)
-    out = cython.cast(cython.p_uchar, call.reserve(span.size + span.size // 2 + 4))
-    at: cython.Py_ssize_t = 0
-    size: cython.Py_ssize_t = 0
-    after_cased: cython.bint = False
+    out = cast(p_uchar, call.reserve(span.size + span.size // 2 + 4))
+    at: Py_ssize_t = 0
+    size: Py_ssize_t = 0
+    after_cased: bint = False
     while at < span.size:
         stop = min(span.size, at + (1 << 20))
         while at < stop:
             # İ, which alone becomes two characters. A bytes object ends in a NUL, so this stays inside it.
-            dotted: cython.bint = span.data[at] == 0xC4 and span.data[at + 1] == 0xB0
-            size += write_case(span, cython.address(at), False, cython.address(after_cased), out + size)
+            dotted: bint = span.data[at] == 0xC4 and span.data[at + 1] == 0xB0
+            size += write_case(span, address(at), False, address(after_cased), out + size)
             if dotted:
                 out[size], out[size + 1] = 0xCC, 0x87
                 size += 2
@@ -181,12 +180,12 @@ def composed(text: Any) -> str:
         return decode(span)
     call: Call = Call.__new__(Call)
     room = 3 * span.size + 4
-    points = cython.cast(cython.p_int, call.reserve(8 * span.size + room))
-    return decode(normal_form(span, False, points, cython.cast(cython.p_uchar, points + 2 * span.size), room))
+    points = cast(cython.p_int, call.reserve(8 * span.size + room))
+    return decode(normal_form(span, False, points, cast(p_uchar, points + 2 * span.size), room))
 
 
 @cython.ccall
-def is_missing(value: Any) -> cython.bint:
+def is_missing(value: Any) -> bint:
     """None, NaN, or the marker that pandas or pyarrow puts in an empty cell."""
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return True
@@ -195,33 +194,33 @@ def is_missing(value: Any) -> cython.bint:
 
 @cython.cfunc
 @cython.inline
-def new_vectors(rows: cython.Py_ssize_t, dim: cython.Py_ssize_t) -> cnp.ndarray:
+def new_vectors(rows: Py_ssize_t, dim: Py_ssize_t) -> cnp.ndarray:
     """Uninitialised float32: (rows, dim), or (dim,) if rows is -1."""
-    shape = cython.declare(cnp.npy_intp[2])
+    shape = declare(cnp.npy_intp[2])
     shape[0], shape[1] = rows, dim
     if rows < 0:
-        return cnp.PyArray_EMPTY(1, cython.address(shape[1]), cnp.NPY_FLOAT32, 0)
+        return cnp.PyArray_EMPTY(1, address(shape[1]), cnp.NPY_FLOAT32, 0)
     return cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT32, 0)
 
 
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def floats_of(array: cnp.ndarray) -> cython.p_float:
-    return cython.cast(cython.p_float, cnp.PyArray_DATA(array))
+def floats_of(array: cnp.ndarray) -> p_float:
+    return cast(p_float, cnp.PyArray_DATA(array))
 
 
 def split_texts(texts: Any, rule: Rule) -> list:
     """Tokens without a model, for which "auto" can only normalise and split as "words" does."""
     call: Call = Call.__new__(Call)
     call.add_texts(texts, rule)
-    reading = cython.address(call.reading)
+    reading = address(call.reading)
     results = []
     for i in range(call.text_count):
         cursor, tokens = start_cursor(call.texts[i], min(reading.rule, WORDS), False), []
-        while next_token(cython.address(cursor)):
+        while next_token(address(cursor)):
             token = cursor.token
-            spend(cython.address(reading.watch), token.size + 4)
+            spend(address(reading.watch), token.size + 4)
             if cursor.rule == WORDS:
                 token = normal_token(reading.pieces, token, False)
                 if reading.rule == AUTO:

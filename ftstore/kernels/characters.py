@@ -7,64 +7,65 @@ import mmap
 import os
 
 import cython
+from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, uchar, void
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
 
 from ftstore.kernels.words import Span
 
 Character = cython.struct(
-    kind=cython.uchar,
-    combining=cython.uchar,  # the canonical combining class
-    flags=cython.uchar,
-    weight=cython.uchar,  # above 0 in scripts that are written without spaces
+    kind=uchar,
+    combining=uchar,  # the canonical combining class
+    flags=uchar,
+    weight=uchar,  # above 0 in scripts that are written without spaces
     lower=int32_t,  # what to add to the code point
     upper=int32_t,
     canonical=uint16_t,  # where its decomposition starts in `expansions`; 0 if it has none
     folded=uint16_t,
 )
 CharacterTable = cython.struct(
-    pair_count=cython.Py_ssize_t,
-    pairs=cython.pointer[uint64_t],  # sorted; 21 bits each for two code points and their composition
-    records=cython.pointer[Character],
-    expansions=cython.pointer[uint32_t],  # runs of code points that end in 0
-    blocks=cython.pointer[uint16_t],
-    numbers=cython.pointer[uint16_t],  # for each block, the records of its 128 code points
+    pair_count=Py_ssize_t,
+    pairs=pointer[uint64_t],  # sorted; 21 bits each for two code points and their composition
+    records=pointer[Character],
+    expansions=pointer[uint32_t],  # runs of code points that end in 0
+    blocks=pointer[uint16_t],
+    numbers=pointer[uint16_t],  # for each block, the records of its 128 code points
 )
-CHARACTERS = cython.declare(CharacterTable)
+CHARACTERS = declare(CharacterTable)
 _character_files: list = []
 
 # Kinds. Those above DIGIT stand between words.
-LETTER = cython.declare(cython.const[cython.int], 0)
-SPACE = cython.declare(cython.const[cython.int], 1)
-MARK = cython.declare(cython.const[cython.int], 2)
-DIGIT = cython.declare(cython.const[cython.int], 3)
-SYMBOL = cython.declare(cython.const[cython.int], 4)
-WORD_JOINER = cython.declare(cython.const[cython.int], 6)
-DIGIT_JOINER = cython.declare(cython.const[cython.int], 7)
+LETTER = declare(cython.const[cython.int], 0)
+SPACE = declare(cython.const[cython.int], 1)
+MARK = declare(cython.const[cython.int], 2)
+DIGIT = declare(cython.const[cython.int], 3)
+SYMBOL = declare(cython.const[cython.int], 4)
+WORD_JOINER = declare(cython.const[cython.int], 6)
+DIGIT_JOINER = declare(cython.const[cython.int], 7)
 # Flags.
-CASED = cython.declare(cython.const[cython.int], 1)
-CASE_IGNORABLE = cython.declare(cython.const[cython.int], 2)
-UNSETTLED = cython.declare(cython.const[cython.int], 4)  # NFC may change a text that has it
-FOLDS = cython.declare(cython.const[cython.int], 8)  # it has a plainer form, as ﬁ and Ａ do
-APOSTROPHE = cython.declare(cython.const[cython.int], 16)
-UNSPACED = cython.declare(cython.const[cython.int], 32)
+CASED = declare(cython.const[cython.int], 1)
+CASE_IGNORABLE = declare(cython.const[cython.int], 2)
+UNSETTLED = declare(cython.const[cython.int], 4)  # NFC may change a text that has it
+FOLDS = declare(cython.const[cython.int], 8)  # it has a plainer form, as ﬁ and Ａ do
+APOSTROPHE = declare(cython.const[cython.int], 16)
+UNSPACED = declare(cython.const[cython.int], 32)
 
 # Stands for a byte that is not UTF-8, which counts as a letter and is passed on as it is.
-STRAY_BYTE = cython.declare(cython.const[cython.int], 0x10FFFF)
-MOST_MARKS = cython.declare(cython.const[cython.int], 32)  # in a row, as in Unicode's stream-safe format
+STRAY_BYTE = declare(cython.const[cython.int], 0x10FFFF)
+MOST_MARKS = declare(cython.const[cython.int], 32)  # in a row, as in Unicode's stream-safe format
 
 
 @cython.cfunc
-def load_characters() -> cython.void:
+def load_characters() -> void:
     if CHARACTERS.records != cython.NULL:
         return
     with open(os.path.join(os.path.dirname(__file__), "characters.bin"), "rb") as file:
         _character_files.append(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    data: cython.const[cython.uchar][::1] = _character_files[0]
-    sizes = cython.cast(cython.pointer[uint32_t], cython.address(data[0]))
-    CHARACTERS.pair_count, CHARACTERS.pairs = sizes[0], cython.cast(cython.pointer[uint64_t], sizes + 4)
-    CHARACTERS.records = cython.cast(cython.pointer[Character], CHARACTERS.pairs + sizes[0])
-    CHARACTERS.expansions = cython.cast(cython.pointer[uint32_t], CHARACTERS.records + sizes[1])
-    CHARACTERS.blocks = cython.cast(cython.pointer[uint16_t], CHARACTERS.expansions + sizes[2])
+    data: cython.const[uchar][::1] = _character_files[0]
+    sizes = cast(pointer[uint32_t], address(data[0]))
+    CHARACTERS.pair_count, CHARACTERS.pairs = sizes[0], cast(pointer[uint64_t], sizes + 4)
+    CHARACTERS.records = cast(pointer[Character], CHARACTERS.pairs + sizes[0])
+    CHARACTERS.expansions = cast(pointer[uint32_t], CHARACTERS.records + sizes[1])
+    CHARACTERS.blocks = cast(pointer[uint16_t], CHARACTERS.expansions + sizes[2])
     CHARACTERS.numbers = CHARACTERS.blocks + 0x2200
 
 
@@ -72,7 +73,7 @@ def load_characters() -> cython.void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def character(point: cython.int) -> cython.pointer[Character]:
+def character(point: cython.int) -> pointer[Character]:
     if point < 0x80:
         return CHARACTERS.records + point
     return CHARACTERS.records + CHARACTERS.numbers[CHARACTERS.blocks[point >> 7] * 128 + (point & 127)]
@@ -107,7 +108,7 @@ def read_point(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def write_point(point: cython.int, out: cython.p_uchar) -> cython.int:
+def write_point(point: cython.int, out: p_uchar) -> cython.int:
     """Returns the number of bytes."""
     if point < 0x80:
         out[0] = point
@@ -133,19 +134,19 @@ def read_kind(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
 @cython.exceptval(check=False)
 def flags_of(text: Span) -> cython.int:
     flags: cython.int = 0
-    at: cython.Py_ssize_t = 0
+    at: Py_ssize_t = 0
     while at < text.size:
-        flags |= character(read_point(text, cython.address(at))).flags
+        flags |= character(read_point(text, address(at))).flags
     return flags
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def cased_follows(text: Span, at: cython.Py_ssize_t) -> cython.bint:
+def cased_follows(text: Span, at: Py_ssize_t) -> bint:
     flags: cython.int = CASE_IGNORABLE
     while at < text.size and flags & CASE_IGNORABLE:
-        flags = character(read_point(text, cython.address(at))).flags
+        flags = character(read_point(text, address(at))).flags
     return flags & CASED != 0
 
 
@@ -154,11 +155,7 @@ def cased_follows(text: Span, at: cython.Py_ssize_t) -> cython.bint:
 @cython.nogil
 @cython.exceptval(check=False)
 def write_case(
-    text: Span,
-    at: cython.p_Py_ssize_t,
-    upper: cython.bint,
-    after_cased: cython.pointer[cython.bint],
-    out: cython.p_uchar,
+    text: Span, at: cython.p_Py_ssize_t, upper: bint, after_cased: pointer[bint], out: p_uchar
 ) -> cython.int:
     """Write the character at `at` in one case. It grows by half at most. Returns the number of bytes."""
     point = read_point(text, at)
@@ -184,9 +181,9 @@ def composition(first: cython.int, second: cython.int) -> cython.int:
         return 0xAC00 + ((first - 0x1100) * 21 + second - 0x1161) * 28
     if 0xAC00 <= first < 0xD7A4 and (first - 0xAC00) % 28 == 0 and 0x11A8 <= second < 0x11C3:
         return first + second - 0x11A7
-    key: uint64_t = cython.cast(uint64_t, first) << 21 | cython.cast(uint64_t, second)
-    low: cython.Py_ssize_t = 0
-    high: cython.Py_ssize_t = CHARACTERS.pair_count - 1
+    key: uint64_t = cast(uint64_t, first) << 21 | cast(uint64_t, second)
+    low: Py_ssize_t = 0
+    high: Py_ssize_t = CHARACTERS.pair_count - 1
     while low < high:
         middle = (low + high) >> 1
         if CHARACTERS.pairs[middle] >> 21 < key:
@@ -199,20 +196,20 @@ def composition(first: cython.int, second: cython.int) -> cython.int:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def decompose(text: Span, fold: cython.bint, points: cython.p_int) -> cython.Py_ssize_t:
+def decompose(text: Span, fold: bint, points: cython.p_int) -> Py_ssize_t:
     """Write NFD's code points, two for each byte at most. A stray byte is written as its negative."""
-    size: cython.Py_ssize_t = 0
-    at: cython.Py_ssize_t = 0
-    alone = cython.declare(uint32_t[2])
+    size: Py_ssize_t = 0
+    at: Py_ssize_t = 0
+    alone = declare(uint32_t[2])
     while at < text.size:
-        point = read_point(text, cython.address(at))
+        point = read_point(text, address(at))
         place = character(point).folded if fold else character(point).canonical
         if point == STRAY_BYTE or point == 0:
-            points[size] = -cython.cast(cython.int, text.data[at - 1])
+            points[size] = -cast(cython.int, text.data[at - 1])
             size += 1
             continue
         alone[0], alone[1] = point, 0
-        part: cython.pointer[uint32_t] = CHARACTERS.expansions + place if place else cython.address(alone[0])
+        part: pointer[uint32_t] = CHARACTERS.expansions + place if place else address(alone[0])
         while part[0]:
             combining, to = character(part[0]).combining, size
             while (
@@ -229,12 +226,10 @@ def decompose(text: Span, fold: cython.bint, points: cython.p_int) -> cython.Py_
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def normal_form(
-    text: Span, fold: cython.bint, points: cython.p_int, out: cython.p_uchar, room: cython.Py_ssize_t
-) -> Span:
+def normal_form(text: Span, fold: bint, points: cython.p_int, out: p_uchar, room: Py_ssize_t) -> Span:
     """NFC in `out`, after folding if asked; or `text` if that has no room. `points` is for `decompose`."""
-    kept: cython.Py_ssize_t = 0
-    starter: cython.Py_ssize_t = -1
+    kept: Py_ssize_t = 0
+    starter: Py_ssize_t = -1
     last: cython.int = 0
     for i in range(decompose(text, fold, points)):
         record = character(max(points[i], 0))
@@ -248,7 +243,7 @@ def normal_form(
             starter = kept
         points[kept] = points[i]
         kept += 1
-    size: cython.Py_ssize_t = 0
+    size: Py_ssize_t = 0
     for i in range(kept):
         if size + 4 > room:
             return text

@@ -1,6 +1,7 @@
 """fastText's supervised sentence rule and its four losses."""
 
 import cython
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.libc.math import exp, expf, floor
 from cython.cimports.libc.stdint import int32_t, uint32_t
 
@@ -31,56 +32,50 @@ from ftstore.kernels.tokens import Text
 from ftstore.kernels.words import Span, find_word, is_end_of_sentence
 
 # fastText adds this to every probability before it takes the logarithm, and never takes it off.
-EPSILON = cython.declare(cython.const[cython.float], 1e-5)
+EPSILON = declare(cython.const[cython.float], 1e-5)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def is_label(
-    model: cython.pointer[ModelView], token: Span, hashed: uint32_t, work: cython.pointer[Work]
-) -> cython.bint:
+def is_label(model: pointer[ModelView], token: Span, hashed: uint32_t, work: pointer[Work]) -> bint:
     if has_label_prefix(token):
         return True
-    return find_word(cython.address(model.classifier.labels), token, hashed, work) >= 0
+    return find_word(address(model.classifier.labels), token, hashed, work) >= 0
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def write_hidden(
-    model: cython.pointer[ModelView],
-    text: Text,
-    reading: cython.pointer[Reading],
-    out: cython.p_float,
-    work: cython.pointer[Work],
+    model: pointer[ModelView], text: Text, reading: pointer[Reading], out: p_float, work: pointer[Work]
 ) -> cython.int:
     """The mean of all of a text's rows. False if the text has no token or no row."""
     clear(out, model.dim)
     if text.missing:
         return False
-    ngrams = cython.address(model.ngrams)
-    queue = cython.declare(Queue)
+    ngrams = address(model.ngrams)
+    queue = declare(Queue)
     queue.size = 0
-    chain = cython.declare(Chain)
+    chain = declare(Chain)
     chain.size, chain.longest = 0, model.classifier.word_ngrams - 1 if ngrams.buckets else 0
     # Up to this many rows, which is a long document, the sum has fastText's very bits.
     summed = Sum(out, reading.totals, 0, 1 << 17, False)
     start_reading(model, reading, text)
-    group = cython.declare(Group)
+    group = declare(Group)
     group.size = 0
-    at: cython.Py_ssize_t = 0
-    tokens: cython.Py_ssize_t = 0
-    ended: cython.bint = False
+    at: Py_ssize_t = 0
+    tokens: Py_ssize_t = 0
+    ended: bint = False
     while not ended:
         if at == group.size:
             if summed.count >= summed.limit:
-                spill(model, cython.address(summed), work)
-            tokens += next_group(model, reading, cython.address(group), work)
+                spill(model, address(summed), work)
+            tokens += next_group(model, reading, address(group), work)
             if not group.size:
-                group.words[0], group.size = Span(cython.cast(cython.p_uchar, b"</s>"), 4), 1
-                find_group(model, cython.address(group), work)
+                group.words[0], group.size = Span(cast(p_uchar, b"</s>"), 4), 1
+                find_group(model, address(group), work)
             at = 0
         token, hashed, entry = group.words[at], group.hashes[at], group.entries[at]
         at += 1
@@ -89,22 +84,22 @@ def write_hidden(
             continue
         if entry >= 0:
             # A finished row is the mean of the word's rows, so it stands for that many.
-            rows: cython.Py_ssize_t = 1
+            rows: Py_ssize_t = 1
             if model.composes and is_finished(model, entry):
                 rows += add_ngrams(ngrams, token, cython.NULL, work)
             add_entry(model, entry, rows, out, work)
             summed.count += rows
         if model.composes and entry < 0 and token.size > LONG_WORD:
-            summed.count += drain(ngrams, cython.address(queue), out, work)
-            add_long_word(model, token, cython.address(summed), work, cython.address(reading.watch))
+            summed.count += drain(ngrams, address(queue), out, work)
+            add_long_word(model, token, address(summed), work, address(reading.watch))
         elif model.composes and not is_finished(model, entry):
-            summed.count += feed_ngrams(ngrams, token, cython.address(queue), out, work)
+            summed.count += feed_ngrams(ngrams, token, address(queue), out, work)
         if chain.longest > 0:
             if queue.size >= QUEUE_FULL:
-                summed.count += drain(ngrams, cython.address(queue), out, work)
-            enqueue_word_ngrams(ngrams, cython.address(chain), hashed, cython.address(queue))
-    summed.count += drain(ngrams, cython.address(queue), out, work)
-    write_mean(model, cython.address(summed), work)
+                summed.count += drain(ngrams, address(queue), out, work)
+            enqueue_word_ngrams(ngrams, address(chain), hashed, address(queue))
+    summed.count += drain(ngrams, address(queue), out, work)
+    write_mean(model, address(summed), work)
     return summed.count > 0 and tokens > 0
 
 
@@ -112,12 +107,7 @@ def write_hidden(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def dot_row(
-    table: cython.pointer[TableView],
-    row: cython.Py_ssize_t,
-    vector: cython.p_float,
-    work: cython.pointer[Work],
-) -> cython.float:
+def dot_row(table: pointer[TableView], row: Py_ssize_t, vector: p_float, work: pointer[Work]) -> cython.float:
     tier = tier_of(table, row)
     record = record_of(tier, row)
     if tier.part_count == 1 and tier.scales == cython.NULL:
@@ -140,24 +130,24 @@ def stepped_sigmoid(value: cython.float) -> cython.float:
         return 0
     if value > 8:
         return 1
-    return 1 / (1 + exp(8 - floor(cython.cast(cython.float, value + 8) * 32) / 32))
+    return 1 / (1 + exp(8 - floor(cast(cython.float, value + 8) * 32) / 32))
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def walk_tree(
-    model: cython.pointer[ModelView],
-    hidden: cython.p_float,
+    model: pointer[ModelView],
+    hidden: p_float,
     threshold: cython.float,
-    heap: cython.pointer[Heap],
-    stack: cython.pointer[Scored],
-    work: cython.pointer[Work],
-) -> cython.void:
+    heap: pointer[Heap],
+    stack: pointer[Scored],
+    work: pointer[Work],
+) -> void:
     labels = model.classifier.labels.size
-    stack[0] = Scored(1, cython.cast(int32_t, 2 * labels - 2))
-    depth: cython.Py_ssize_t = 1
-    visits: cython.Py_ssize_t = 0
+    stack[0] = Scored(1, cast(int32_t, 2 * labels - 2))
+    depth: Py_ssize_t = 1
+    visits: Py_ssize_t = 0
     while depth:
         depth -= 1
         node = stack[depth]
@@ -176,7 +166,7 @@ def walk_tree(
         ):
             work.damaged = True
             return
-        logit = dot_row(cython.address(model.classifier.output), inner, hidden, work)
+        logit = dot_row(address(model.classifier.output), inner, hidden, work)
         right: cython.float = 1 / (1 + expf(-logit))
         # The likelier child is taken first, so that the other is usually pruned unread.
         right_first: cython.int = right > 0.5
@@ -189,20 +179,20 @@ def walk_tree(
 @cython.nogil
 @cython.exceptval(check=False)
 def rank_labels(
-    model: cython.pointer[ModelView],
-    hidden: cython.p_float,
+    model: pointer[ModelView],
+    hidden: p_float,
     threshold: cython.float,
-    heap: cython.pointer[Heap],
-    spare: cython.pointer[Scored],
-    work: cython.pointer[Work],
-) -> cython.void:
+    heap: pointer[Heap],
+    spare: pointer[Scored],
+    work: pointer[Work],
+) -> void:
     """Fill `heap` with the best labels, best first. `spare` has room for one entry per label."""
     labels, loss = model.classifier.labels.size, model.classifier.loss
     if loss == HIERARCHICAL:
         walk_tree(model, hidden, threshold, heap, spare, work)
     else:
         for label in range(labels):
-            spare[label].score = dot_row(cython.address(model.classifier.output), label, hidden, work)
+            spare[label].score = dot_row(address(model.classifier.output), label, hidden, work)
         total: cython.float = 1
         if loss == SOFTMAX:
             highest, total = spare[0].score, 0

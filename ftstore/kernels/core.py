@@ -4,6 +4,7 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, p_uchar, pointer, uchar, void
 from cython.cimports import numpy as cnp
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import malloc
@@ -46,7 +47,7 @@ from ftstore.kernels.words import Span, hash_word
 from ftstore.system.limits import MAX_DIM
 
 # The start of a mapped file, and what it held when the file was opened.
-Guard = cython.struct(mapped=cython.p_uchar, expected=cython.uchar[64])
+Guard = cython.struct(mapped=p_uchar, expected=uchar[64])
 
 
 @cython.final
@@ -57,40 +58,34 @@ class Core:
     view: ModelView
     pinned: list
     quick: Call  # for calls that hold the GIL throughout
-    scratch_floats: cython.Py_ssize_t
-    coefficient_floats: cython.Py_ssize_t
+    scratch_floats: Py_ssize_t
+    coefficient_floats: Py_ssize_t
     guards: Guard[2]
     guard_count: cython.int
-    has_frequencies: cython.bint
-    contents = cython.declare(object, visibility="readonly")
-    name = cython.declare(object, visibility="readonly")
-    closed = cython.declare(cython.bint, visibility="public")
+    has_frequencies: bint
+    contents = declare(object, visibility="readonly")
+    name = declare(object, visibility="readonly")
+    closed = declare(bint, visibility="public")
 
     def __init__(self, contents: Any, name: str = "model", own: Any = None) -> None:
         """`own` is the Contents of an overlay of users' own words, which are read first."""
         self.contents, self.name, self.pinned = contents, name, [own]
-        view, pinned = cython.address(self.view), self.pinned
+        view, pinned = address(self.view), self.pinned
         require(0 < contents.dim <= MAX_DIM, "the dimension is out of range")
         view.dim, view.raw, view.composes = contents.dim, bool(contents.raw), contents.composes
-        bind_words(
-            cython.address(view.vocabulary), contents.vocabulary.words, contents.vocabulary.slots, pinned
-        )
-        bind_table(cython.address(view.words), contents.words, view.dim, pinned)
+        bind_words(address(view.vocabulary), contents.vocabulary.words, contents.vocabulary.slots, pinned)
+        bind_table(address(view.words), contents.words, view.dim, pinned)
         require(view.words.rows == view.vocabulary.size, "words and their rows differ in number")
         if contents.ngrams is not None:
-            bind_ngrams(cython.address(view.ngrams), contents.ngrams, view.dim, pinned)
+            bind_ngrams(address(view.ngrams), contents.ngrams, view.dim, pinned)
         if contents.classifier is not None:
-            bind_classifier(cython.address(view.classifier), contents.classifier, view.dim, pinned)
+            bind_classifier(address(view.classifier), contents.classifier, view.dim, pinned)
         if contents.search_index is not None:
-            bind_index(
-                cython.address(view.index), contents.search_index, view.dim, view.vocabulary.size, pinned
-            )
+            bind_index(address(view.index), contents.search_index, view.dim, view.vocabulary.size, pinned)
         view.size = view.vocabulary.size
         if own is not None:
-            bind_words(
-                cython.address(view.own_vocabulary), own.vocabulary.words, own.vocabulary.slots, pinned
-            )
-            bind_table(cython.address(view.own_words), own.words, view.dim, pinned)
+            bind_words(address(view.own_vocabulary), own.vocabulary.words, own.vocabulary.slots, pinned)
+            bind_table(address(view.own_words), own.words, view.dim, pinned)
             require(
                 view.own_words.rows == view.own_vocabulary.size, "own words and their rows differ in number"
             )
@@ -115,11 +110,9 @@ class Core:
     def guard(self, buffer: Any, expected: bytes) -> None:
         """Make every call fail once a mapping no longer starts with these 64 bytes."""
         require(self.guard_count < 2 and len(expected) == 64, "a guard is two files' first 64 bytes at most")
-        guard = cython.address(self.guards[self.guard_count])  # type: ignore[index]
-        guard.mapped = cython.cast(
-            cython.p_uchar, pin(np.frombuffer(buffer, UINT8, 64), UINT8, 64, self.pinned)
-        )
-        memcpy(guard.expected, cython.cast(cython.p_char, expected), 64)
+        guard = address(self.guards[self.guard_count])  # type: ignore[index]
+        guard.mapped = cast(p_uchar, pin(np.frombuffer(buffer, UINT8, 64), UINT8, 64, self.pinned))
+        memcpy(guard.expected, cast(cython.p_char, expected), 64)
         self.guard_count += 1
 
     @cython.cfunc
@@ -127,7 +120,7 @@ class Core:
     @cython.exceptval(-1, check=False)
     def check_files(self) -> cython.int:
         """Comes before any other read, since a shorter file has left pages that kill the process."""
-        guards: cython.pointer[Guard] = self.guards
+        guards: pointer[Guard] = self.guards
         for i in range(self.guard_count):
             if memcmp(guards[i].mapped, guards[i].expected, 64):
                 raise FormatError(
@@ -145,10 +138,10 @@ class Core:
         )
         if call.block == cython.NULL:
             raise MemoryError
-        aligned = (cython.cast(cython.size_t, call.block) + 63) & ~cython.cast(cython.size_t, 63)
-        call.reading.totals = cython.cast(cython.p_double, aligned)
-        call.work.vector = cython.cast(cython.p_float, call.reading.totals + ((2 * self.view.dim + 7) & ~7))
-        call.work.gathered = cython.cast(cython.p_uchar, call.work.vector + self.scratch_floats)
+        aligned = (cast(cython.size_t, call.block) + 63) & ~cast(cython.size_t, 63)
+        call.reading.totals = cast(p_double, aligned)
+        call.work.vector = cast(p_float, call.reading.totals + ((2 * self.view.dim + 7) & ~7))
+        call.work.gathered = cast(p_uchar, call.work.vector + self.scratch_floats)
         call.reading.summed = call.work.vector + 2 * self.scratch_floats
         call.work.coefficients = call.work.vector + 3 * self.scratch_floats
         memset(call.work.coefficients, 0, 4 * self.coefficient_floats)
@@ -156,7 +149,7 @@ class Core:
 
     @cython.cfunc
     @cython.inline
-    def finish(self, call: Call) -> cython.void:
+    def finish(self, call: Call) -> void:
         self.check_files()
         if call.work.damaged:
             call.work.damaged = False
@@ -166,48 +159,46 @@ class Core:
 
     @cython.cfunc
     @cython.inline
-    def entry(self, word: Span) -> cython.Py_ssize_t:
+    def entry(self, word: Span) -> Py_ssize_t:
         self.check_files()
-        return find_entry(cython.address(self.view), word, hash_word(word), cython.address(self.quick.work))
+        return find_entry(address(self.view), word, hash_word(word), address(self.quick.work))
 
     @cython.ccall
-    def vector(self, word: Any, unit: cython.bint = False) -> Any:
+    def vector(self, word: Any, unit: bint = False) -> Any:
         """A word's vector, or None if the model can give it none."""
-        span = cython.declare(Span)
-        _owner = view_bytes(word, cython.address(span))
+        span = declare(Span)
+        _owner = view_bytes(word, address(span))
         out = new_vectors(-1, self.view.dim)
         entry = self.entry(span)
-        present: cython.bint = entry >= 0 or self.view.composes
+        present: bint = entry >= 0 or self.view.composes
         if present and span.size > LONG_WORD:
             out = self.vectors((word,))[0][0]
         elif present:
-            write_vector(
-                cython.address(self.view), entry, span, floats_of(out), cython.address(self.quick.work)
-            )
+            write_vector(address(self.view), entry, span, floats_of(out), address(self.quick.work))
         if present and unit:
             normalize(floats_of(out), self.view.dim)
         self.finish(self.quick)
         return out if present else None
 
     @cython.ccall
-    def index(self, word: Any) -> cython.Py_ssize_t:
+    def index(self, word: Any) -> Py_ssize_t:
         """A stored word's index, or -1."""
-        span = cython.declare(Span)
-        _owner = view_bytes(word, cython.address(span))
-        index = index_of_entry(cython.address(self.view), self.entry(span), cython.address(self.quick.work))
+        span = declare(Span)
+        _owner = view_bytes(word, address(span))
+        index = index_of_entry(address(self.view), self.entry(span), address(self.quick.work))
         self.finish(self.quick)
         return max(index, -1)
 
-    def word(self, index: cython.Py_ssize_t) -> str:
+    def word(self, index: Py_ssize_t) -> str:
         if not 0 <= index < self.view.size:
             raise IndexError(f"word index {index} is out of range")
         self.check_files()
-        span = entry_word(cython.address(self.view), index, cython.address(self.quick.work))
+        span = entry_word(address(self.view), index, address(self.quick.work))
         self.finish(self.quick)
         return decode(span)
 
-    def words(self, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> list:
-        view, work = cython.address(self.view), cython.address(self.quick.work)
+    def words(self, start: Py_ssize_t, stop: Py_ssize_t) -> list:
+        view, work = address(self.view), address(self.quick.work)
         self.check_files()
         words = [decode(entry_word(view, i, work)) for i in range(max(start, 0), min(stop, view.size))]
         self.finish(self.quick)
@@ -220,7 +211,7 @@ class Core:
         return cosine_with_unit(floats_of(left), floats_of(right), self.view.dim)
 
     @cython.ccall
-    def vectors(self, words: Any, known: cython.bint = True) -> tuple:
+    def vectors(self, words: Any, known: bint = True) -> tuple:
         """The words' vectors (n, dim), and each one's index, which is -1 for an unseen word.
 
         A word that the model can give no vector gets zeros. With `known` off, all count as unseen.
@@ -230,10 +221,10 @@ class Core:
             call.add_span(word)
         size = call.span_count
         out, indexes = new_vectors(size, self.view.dim), np.empty(size, INT64)
-        rows, entries = floats_of(out), cython.cast(cython.pointer[int64_t], cnp.PyArray_DATA(indexes))
-        view, work, spans = cython.address(self.view), cython.address(call.work), call.spans
-        totals, watch = call.reading.totals, cython.address(call.reading.watch)
-        group = cython.declare(Group)
+        rows, entries = floats_of(out), cast(pointer[int64_t], cnp.PyArray_DATA(indexes))
+        view, work, spans = address(self.view), address(call.work), call.spans
+        totals, watch = call.reading.totals, address(call.reading.watch)
+        group = declare(Group)
         with cython.nogil:
             for number in range((size + GROUP_WORDS - 1) // GROUP_WORDS):
                 first = number * GROUP_WORDS
@@ -241,7 +232,7 @@ class Core:
                 for i in range(group.size):
                     group.words[i], group.entries[i] = spans[first + i], -1
                 if known:
-                    find_group(view, cython.address(group), work)
+                    find_group(view, address(group), work)
                 for i in range(group.size):
                     row = rows + (first + i) * view.dim
                     write_word(view, group.entries[i], group.words[i], row, totals, work, watch)
@@ -254,13 +245,13 @@ class Core:
     def strict_vectors(self, words: Any) -> Any:
         """As `vectors`, but raises KeyError for the first word that the model can give no vector."""
         out, indexes = self.vectors(words)
-        found = cython.cast(cython.pointer[int64_t], cnp.PyArray_DATA(indexes))
+        found = cast(pointer[int64_t], cnp.PyArray_DATA(indexes))
         for i in range(0 if self.view.composes else len(out)):
             if found[i] < 0:
                 raise KeyError(words[i])
         return out
 
-    def rows(self, indexes: Any, unit: cython.bint = False) -> Any:
+    def rows(self, indexes: Any, unit: bint = False) -> Any:
         """The vectors of the words at `indexes`, a 1-D integer array."""
         return self.decode_rows(indexes, self.view.size, 0, unit)
 
@@ -273,17 +264,17 @@ class Core:
         return self.decode_rows(np.arange(labels), labels, 2, False)
 
     @cython.cfunc
-    def decode_rows(self, indexes: Any, limit: cython.Py_ssize_t, kind: cython.int, unit: cython.bint) -> Any:
+    def decode_rows(self, indexes: Any, limit: Py_ssize_t, kind: cython.int, unit: bint) -> Any:
         indexes = np.array(indexes, INT64)
-        size: cython.Py_ssize_t = indexes.size
-        at = cython.cast(cython.pointer[int64_t], data_of(indexes, INT64, size))
+        size: Py_ssize_t = indexes.size
+        at = cast(pointer[int64_t], data_of(indexes, INT64, size))
         for i in range(size):
             if not 0 <= at[i] < limit:
                 raise IndexError(f"index {at[i]} is out of range")
         call, out = self.start(), new_vectors(size, self.view.dim)
-        view, work, rows = cython.address(self.view), cython.address(call.work), floats_of(out)
-        table = cython.address(view.ngrams.table) if kind == 1 else cython.address(view.classifier.output)
-        watch = cython.address(call.reading.watch)
+        view, work, rows = address(self.view), address(call.work), floats_of(out)
+        table = address(view.ngrams.table) if kind == 1 else address(view.classifier.output)
+        watch = address(call.reading.watch)
         with cython.nogil:
             for i in range(size):
                 spend(watch, 4)
@@ -291,7 +282,7 @@ class Core:
                 if kind == 0:
                     write_entry(view, entry_of_index(view, at[i], work), vector, work)
                 else:
-                    row = find_bucket(cython.address(view.ngrams), at[i], work) if kind == 1 else at[i]
+                    row = find_bucket(address(view.ngrams), at[i], work) if kind == 1 else at[i]
                     clear(vector, view.dim)
                     if row >= 0:
                         add_row(table, row, 1, vector, work)
@@ -304,18 +295,18 @@ class Core:
     def find_buckets(self, buckets: Any) -> Any:
         """Each bucket's row number, or -1."""
         rows = np.array(buckets, INT64)
-        size: cython.Py_ssize_t = rows.size
-        at = cython.cast(cython.pointer[int64_t], data_of(rows, INT64, size))
-        ngrams = cython.address(self.view.ngrams)
+        size: Py_ssize_t = rows.size
+        at = cast(pointer[int64_t], data_of(rows, INT64, size))
+        ngrams = address(self.view.ngrams)
         for i in range(size):
             require(0 <= at[i] < (ngrams.fold or ngrams.buckets), "a bucket is out of range")
-            at[i] = find_bucket(ngrams, at[i], cython.address(self.quick.work))
+            at[i] = find_bucket(ngrams, at[i], address(self.quick.work))
         self.finish(self.quick)
         return rows
 
     @cython.cfunc
-    def bind_frequencies(self) -> cython.void:
-        vocabulary, view = self.contents.vocabulary, cython.address(self.view.frequencies)
+    def bind_frequencies(self) -> void:
+        vocabulary, view = self.contents.vocabulary, address(self.view.frequencies)
         counts, ends = vocabulary.count_values, vocabulary.count_ends
         if counts is None or not counts.size:
             # A short list cannot show its order, and rank only settles which split to take.
@@ -325,7 +316,7 @@ class Core:
             if counts.dtype.kind not in "iu" or counts.itemsize < 4 or counts.shape != (view.runs,):
                 raise FormatError(f"{self.name}: the file is damaged: its counts do not fit its words")
             if ends is not None:
-                view.ends = cython.cast(cython.p_uint, pin(ends, UINT32, view.runs, self.pinned))
+                view.ends = cast(cython.p_uint, pin(ends, UINT32, view.runs, self.pinned))
             view.wide, view.total = counts.itemsize == 8, vocabulary.total_count()
             view.counts = pin(counts, counts.dtype, view.runs, self.pinned)
         self.has_frequencies = True

@@ -5,6 +5,7 @@ like any other vector, so the bounds decide only the speed, never the answer.
 """
 
 import cython
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.libc.math import fabsf, sqrtf
 from cython.cimports.libc.stdint import int16_t, int32_t
 from cython.cimports.libc.stdlib import free, malloc, qsort
@@ -17,49 +18,47 @@ from ftstore.kernels.rows import PartView, TierView, Work, code_at, place_of, ti
 
 # A query made ready for one part.
 Prepared = cython.struct(
-    codebook=cython.p_uchar,
-    gain=cython.p_float,
-    rounded=cython.pointer[int16_t],  # for int8 values: the query is about rounded * step
+    codebook=p_uchar,
+    gain=p_float,
+    rounded=pointer[int16_t],  # for int8 values: the query is about rounded * step
     step=cython.float,
     slack=cython.float,  # the most that this rounding can take off a product
-    table=cython.p_float,  # for a codebook: the query's product with each centroid
-    ranked=cython.pointer[Scored],  # subspaces, with the query's length in each and all that follow
+    table=p_float,  # for a codebook: the query's product with each centroid
+    ranked=pointer[Scored],  # subspaces, with the query's length in each and all that follow
 )
 # One tier's prepared parts, and its rows that wait to be filtered together.
 TierScan = cython.struct(
-    ready=cython.bint,
+    ready=bint,
     parts=Prepared[8],
-    waiting=cython.Py_ssize_t,
+    waiting=Py_ssize_t,
     rows=int32_t[256],
     indexes=int32_t[256],  # the waiting rows' words, if the table has places
 )
 Scan = cython.struct(
-    model=cython.pointer[ModelView],
-    query=cython.p_float,  # unit length
-    heap=cython.pointer[Heap],
-    work=cython.pointer[Work],
-    tiers=cython.pointer[TierScan],
-    out_of_memory=cython.bint,
+    model=pointer[ModelView],
+    query=p_float,  # unit length
+    heap=pointer[Heap],
+    work=pointer[Work],
+    tiers=pointer[TierScan],
+    out_of_memory=bint,
 )
-BLOCK = cython.declare(cython.const[cython.int], 256)
-GROUP = cython.declare(cython.const[cython.int], 8)  # subspaces added between two checks of the bound
-ROUNDING = cython.declare(cython.const[cython.float], 1e-4)  # allowance for float32 sums, as a cosine
+BLOCK = declare(cython.const[cython.int], 256)
+GROUP = declare(cython.const[cython.int], 8)  # subspaces added between two checks of the bound
+ROUNDING = declare(cython.const[cython.float], 1e-4)  # allowance for float32 sums, as a cosine
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def by_falling_score(left: cython.p_const_void, right: cython.p_const_void) -> cython.int:
-    a, b = cython.cast(cython.pointer[Scored], left), cython.cast(cython.pointer[Scored], right)
+    a, b = cast(pointer[Scored], left), cast(pointer[Scored], right)
     return (a.score < b.score) - (a.score > b.score)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def round_query(
-    part: cython.pointer[PartView], query: cython.p_float, prepared: cython.pointer[Prepared]
-) -> cython.void:
+def round_query(part: pointer[PartView], query: p_float, prepared: pointer[Prepared]) -> void:
     largest: cython.float = 1e-30
     for d in range(part.width):
         largest = max(largest, fabsf(query[d]))
@@ -67,23 +66,23 @@ def round_query(
     prepared.step = largest / min(32000, 2_000_000_000 // (128 * part.width))
     prepared.slack = 64 * part.width * prepared.step
     for d in range(part.width):
-        prepared.rounded[d] = cython.cast(int16_t, query[d] / prepared.step + (0.5 if query[d] > 0 else -0.5))
+        prepared.rounded[d] = cast(int16_t, query[d] / prepared.step + (0.5 if query[d] > 0 else -0.5))
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def tabulate(
-    part: cython.pointer[PartView],
-    query: cython.p_float,
-    prepared: cython.pointer[Prepared],
-    columns: cython.p_float,
-    places: cython.pointer[int32_t],
-) -> cython.void:
+    part: pointer[PartView],
+    query: p_float,
+    prepared: pointer[Prepared],
+    columns: p_float,
+    places: pointer[int32_t],
+) -> void:
     """Fill a 256-centroid quantizer's lookup tables, in the order of their ranks and then with zeros."""
     clear(prepared.table, 256 * (part.subspaces + GROUP))
     for rank in range(part.subspaces):
-        places[prepared.ranked[rank].index] = cython.cast(int32_t, rank)
+        places[prepared.ranked[rank].index] = cast(int32_t, rank)
     codebook = part.codebook
     for run in range(part.runs):
         width = part.run_width[run]
@@ -102,9 +101,7 @@ def tabulate(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def rank_subspaces(
-    part: cython.pointer[PartView], query: cython.p_float, ranked: cython.pointer[Scored]
-) -> cython.void:
+def rank_subspaces(part: pointer[PartView], query: p_float, ranked: pointer[Scored]) -> void:
     subspace: int32_t = 0
     for run in range(part.runs):
         for _ in range(part.run_count[run]):
@@ -123,22 +120,22 @@ def rank_subspaces(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def prepare_part(scan: cython.pointer[Scan], t: cython.int, p: cython.int) -> cython.void:
+def prepare_part(scan: pointer[Scan], t: cython.int, p: cython.int) -> void:
     part = scan.model.words.tiers[t].parts + p
-    prepared = cython.address(scan.tiers[t].parts[p])
+    prepared = address(scan.tiers[t].parts[p])
     slots = part.subspaces + GROUP
     cells = 256 * slots if part.subspaces > 1 else part.width if part.in_basis else part.centroids
-    widest: cython.Py_ssize_t = 0
+    widest: Py_ssize_t = 0
     for run in range(part.runs if part.subspaces > 1 else 0):
         widest = max(widest, part.run_width[run])
     block = malloc(4 * (cells + 256 * widest) + 12 * slots + 2 * part.width)
     if block == cython.NULL:
         scan.out_of_memory = True
         return
-    prepared.table = cython.cast(cython.p_float, block)
-    prepared.ranked = cython.cast(cython.pointer[Scored], prepared.table + cells + 256 * widest)
-    places = cython.cast(cython.pointer[int32_t], prepared.ranked + slots)
-    prepared.rounded = cython.cast(cython.pointer[int16_t], places + slots)
+    prepared.table = cast(p_float, block)
+    prepared.ranked = cast(pointer[Scored], prepared.table + cells + 256 * widest)
+    places = cast(pointer[int32_t], prepared.ranked + slots)
+    prepared.rounded = cast(pointer[int16_t], places + slots)
     if part.in_basis:
         dim = scan.model.dim
         for d in range(part.width):
@@ -157,7 +154,7 @@ def prepare_part(scan: cython.pointer[Scan], t: cython.int, p: cython.int) -> cy
         tier, done = scan.model.words.tiers + other, scan.tiers + other
         if cells and done.ready and p < tier.part_count:
             twin = tier.parts + p
-            same_shape: cython.bint = twin.subspaces == 1 and twin.centroids == cells
+            same_shape: bint = twin.subspaces == 1 and twin.centroids == cells
             if same_shape and twin.codebook == part.codebook and twin.gain == part.gain:
                 memcpy(prepared.table, done.parts[p].table, 4 * cells)
                 return
@@ -170,7 +167,7 @@ def prepare_part(scan: cython.pointer[Scan], t: cython.int, p: cython.int) -> cy
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def can_filter(tier: cython.pointer[TierView], dim: cython.Py_ssize_t) -> cython.bint:
+def can_filter(tier: pointer[TierView], dim: Py_ssize_t) -> bint:
     """Bounds cover int8 values and cells, 256-centroid quantizers, and plain coefficients of the basis."""
     if tier.bounds == cython.NULL or tier.order != cython.NULL or tier.part_count == 0:
         return False
@@ -192,9 +189,7 @@ def can_filter(tier: cython.pointer[TierView], dim: cython.Py_ssize_t) -> cython
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def score_entry(
-    scan: cython.pointer[Scan], entry: cython.Py_ssize_t, index: cython.Py_ssize_t
-) -> cython.void:
+def score_entry(scan: pointer[Scan], entry: Py_ssize_t, index: Py_ssize_t) -> void:
     write_entry(scan.model, entry, scan.work.vector, scan.work)
     score = cosine_with_unit(scan.query, scan.work.vector, scan.model.dim)
     if score > worst_kept(scan.heap):
@@ -205,7 +200,7 @@ def score_entry(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def score_stored(scan: cython.pointer[Scan], index: cython.Py_ssize_t) -> cython.void:
+def score_stored(scan: pointer[Scan], index: Py_ssize_t) -> void:
     if entry_of_index(scan.model, index, scan.work) == index:  # else `scan_own_words` scores it
         score_entry(scan, index, index)
 
@@ -215,13 +210,13 @@ def score_stored(scan: cython.pointer[Scan], index: cython.Py_ssize_t) -> cython
 @cython.nogil
 @cython.exceptval(check=False)
 def add_group(
-    part: cython.pointer[PartView],
-    prepared: cython.pointer[Prepared],
-    done: cython.Py_ssize_t,
-    rows: cython.pointer[int32_t],
-    margins: cython.p_float,
-    size: cython.Py_ssize_t,
-) -> cython.void:
+    part: pointer[PartView],
+    prepared: pointer[Prepared],
+    done: Py_ssize_t,
+    rows: pointer[int32_t],
+    margins: p_float,
+    size: Py_ssize_t,
+) -> void:
     base, stride = part.codes, part.stride
     table, at = prepared.table + 256 * done, prepared.ranked + done
     a, b, c, d = at[0].index, at[1].index, at[2].index, at[3].index
@@ -240,24 +235,24 @@ def add_group(
 @cython.nogil
 @cython.exceptval(check=False)
 def add_subspaces(
-    part: cython.pointer[PartView],
-    prepared: cython.pointer[Prepared],
-    rows: cython.pointer[int32_t],
-    margins: cython.p_float,
-    reaches: cython.p_float,
-    size: cython.Py_ssize_t,
-) -> cython.Py_ssize_t:
+    part: pointer[PartView],
+    prepared: pointer[Prepared],
+    rows: pointer[int32_t],
+    margins: p_float,
+    reaches: p_float,
+    size: Py_ssize_t,
+) -> Py_ssize_t:
     """Add the last part's products, eight subspaces at a time, and drop each row once it is hopeless.
 
     By Cauchy-Schwarz, the subspaces not yet read can add at most the query's length in them times
     the length of the row's quantized part, its reach. Returns how many rows are left.
     """
-    hopeful = cython.declare(cython.int[256])
-    done: cython.Py_ssize_t = 0
+    hopeful = declare(cython.int[256])
+    done: Py_ssize_t = 0
     while True:
         # Separate loops: one that both looked up and moved rows would wait on each row in turn.
         rest = prepared.ranked[done].score
-        kept: cython.Py_ssize_t = 0
+        kept: Py_ssize_t = 0
         for i in range(size):
             hopeful[i] = margins[i] + rest * reaches[i] >= 0
             kept += hopeful[i]
@@ -277,22 +272,22 @@ def add_subspaces(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def filter_rows(scan: cython.pointer[Scan], t: cython.int, size: cython.Py_ssize_t) -> cython.Py_ssize_t:
+def filter_rows(scan: pointer[Scan], t: cython.int, size: Py_ssize_t) -> Py_ssize_t:
     """Keep the waiting rows whose product with the query may beat the worst kept cosine."""
-    margins = cython.declare(cython.float[256])
-    reaches = cython.declare(cython.float[256])
+    margins = declare(cython.float[256])
+    reaches = declare(cython.float[256])
     tier, state = scan.model.words.tiers + t, scan.tiers + t
-    rows = cython.cast(cython.pointer[int32_t], state.rows)
+    rows = cast(pointer[int32_t], state.rows)
     needed = worst_kept(scan.heap) - ROUNDING
     slack: cython.float = 0
     for p in range(tier.part_count):
         slack += state.parts[p].slack
     for i in range(size):
-        bounds = tier.bounds + 2 * cython.cast(cython.Py_ssize_t, rows[i])
+        bounds = tier.bounds + 2 * cast(Py_ssize_t, rows[i])
         margins[i] = slack - needed * tier.bound_levels[bounds[0]]
         reaches[i] = tier.bound_levels[256 + bounds[1]]
     for p in range(tier.part_count):
-        part, prepared = tier.parts + p, cython.address(state.parts[p])
+        part, prepared = tier.parts + p, address(state.parts[p])
         base, stride = part.codes, part.stride
         if part.subspaces > 1 and p == tier.part_count - 1:
             return add_subspaces(part, prepared, rows, margins, reaches, size)
@@ -310,7 +305,7 @@ def filter_rows(scan: cython.pointer[Scan], t: cython.int, size: cython.Py_ssize
         else:
             for i in range(size):
                 margins[i] += prepared.step * dot_int8(prepared.rounded, base + rows[i] * stride, part.width)
-    kept: cython.Py_ssize_t = 0
+    kept: Py_ssize_t = 0
     for i in range(size):
         rows[kept] = rows[i]
         kept += margins[i] >= 0
@@ -320,7 +315,7 @@ def filter_rows(scan: cython.pointer[Scan], t: cython.int, size: cython.Py_ssize
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def flush_tier(scan: cython.pointer[Scan], t: cython.int) -> cython.void:
+def flush_tier(scan: pointer[Scan], t: cython.int) -> void:
     tier, state = scan.model.words.tiers + t, scan.tiers + t
     size, state.waiting = state.waiting, 0
     # The bounds hold only against a positive cosine.
@@ -330,12 +325,12 @@ def flush_tier(scan: cython.pointer[Scan], t: cython.int) -> cython.void:
                 prepare_part(scan, t, p)
             state.ready = not scan.out_of_memory
         size = filter_rows(scan, t, size) if state.ready else 0
-    at: cython.Py_ssize_t = 0
+    at: Py_ssize_t = 0
     for i in range(size):
         index = tier.first + state.rows[i]
         if tier.places.values != cython.NULL:
             # The survivors keep their order, and words that share a row survive together.
-            while place_of(cython.address(tier.places), state.indexes[at]) != index:
+            while place_of(address(tier.places), state.indexes[at]) != index:
                 at += 1
             index, at = state.indexes[at], at + 1
         score_stored(scan, index)
@@ -345,16 +340,14 @@ def flush_tier(scan: cython.pointer[Scan], t: cython.int) -> cython.void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def queue_word(scan: cython.pointer[Scan], index: cython.Py_ssize_t, most: cython.Py_ssize_t) -> cython.void:
+def queue_word(scan: pointer[Scan], index: Py_ssize_t, most: Py_ssize_t) -> void:
     """Let a word wait with its tier's others, until there are `most`. `flush_tiers` takes the rest."""
-    table = cython.address(scan.model.words)
+    table = address(scan.model.words)
     tier = tier_of(table, index)
-    t = cython.cast(cython.int, tier - table.tiers)
+    t = cast(cython.int, tier - table.tiers)
     state = scan.tiers + t
-    state.rows[state.waiting] = cython.cast(
-        int32_t, place_of(cython.address(table.places), index) - tier.first
-    )
-    state.indexes[state.waiting] = cython.cast(int32_t, index)
+    state.rows[state.waiting] = cast(int32_t, place_of(address(table.places), index) - tier.first)
+    state.indexes[state.waiting] = cast(int32_t, index)
     state.waiting += 1
     if state.waiting >= most:
         flush_tier(scan, t)
@@ -363,7 +356,7 @@ def queue_word(scan: cython.pointer[Scan], index: cython.Py_ssize_t, most: cytho
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def flush_tiers(scan: cython.pointer[Scan]) -> cython.void:
+def flush_tiers(scan: pointer[Scan]) -> void:
     for t in range(scan.model.words.tier_count):
         flush_tier(scan, t)
 
@@ -372,7 +365,7 @@ def flush_tiers(scan: cython.pointer[Scan]) -> cython.void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def batch_size(scan: cython.pointer[Scan], seen: cython.Py_ssize_t) -> cython.Py_ssize_t:
+def batch_size(scan: pointer[Scan], seen: Py_ssize_t) -> Py_ssize_t:
     """Small at first, while the cosine to beat still rises quickly."""
     return min(BLOCK, 8 + (seen >> 1))
 
@@ -380,7 +373,7 @@ def batch_size(scan: cython.pointer[Scan], seen: cython.Py_ssize_t) -> cython.Py
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def scan_range(scan: cython.pointer[Scan], start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.void:
+def scan_range(scan: pointer[Scan], start: Py_ssize_t, stop: Py_ssize_t) -> void:
     if scan.model.words.places.values != cython.NULL:
         for index in range(start, min(stop, scan.model.words.rows)):
             queue_word(scan, index, batch_size(scan, index - start))
@@ -392,7 +385,7 @@ def scan_range(scan: cython.pointer[Scan], start: cython.Py_ssize_t, stop: cytho
         while row < end:
             size = min(end - row, batch_size(scan, tier.first + row - start))
             for i in range(size):
-                state.rows[i] = cython.cast(int32_t, row + i)
+                state.rows[i] = cast(int32_t, row + i)
             state.waiting = size
             flush_tier(scan, t)
             row += size
@@ -401,9 +394,7 @@ def scan_range(scan: cython.pointer[Scan], start: cython.Py_ssize_t, stop: cytho
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def scan_own_words(
-    scan: cython.pointer[Scan], start: cython.Py_ssize_t, stop: cython.Py_ssize_t
-) -> cython.void:
+def scan_own_words(scan: pointer[Scan], start: Py_ssize_t, stop: Py_ssize_t) -> void:
     stored = scan.model.vocabulary.size
     for entry in range(stored, stored + scan.model.own_vocabulary.size):
         index = index_of_entry(scan.model, entry, scan.work)
@@ -414,7 +405,7 @@ def scan_own_words(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def release_scan(scan: cython.pointer[Scan]) -> cython.void:
+def release_scan(scan: pointer[Scan]) -> void:
     for t in range(scan.model.words.tier_count):
         for p in range(8):
             free(scan.tiers[t].parts[p].table)

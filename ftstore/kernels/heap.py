@@ -6,18 +6,19 @@ in the C++ library that fastText is built with on Linux.
 """
 
 import cython
+from cython import Py_ssize_t, cast, pointer, void
 from cython.cimports.libc.stdint import int32_t
 
 Scored = cython.struct(score=cython.float, index=int32_t)
 # `entries` has room for limit + 1. The worst entry is first.
-Heap = cython.struct(entries=cython.pointer[Scored], size=cython.Py_ssize_t, limit=cython.Py_ssize_t)
+Heap = cython.struct(entries=pointer[Scored], size=Py_ssize_t, limit=Py_ssize_t)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def rise(entries: cython.pointer[Scored], hole: cython.Py_ssize_t, entry: Scored) -> cython.void:
+def rise(entries: pointer[Scored], hole: Py_ssize_t, entry: Scored) -> void:
     while hole > 0 and entries[(hole - 1) >> 1].score > entry.score:
         entries[hole] = entries[(hole - 1) >> 1]
         hole = (hole - 1) >> 1
@@ -27,11 +28,11 @@ def rise(entries: cython.pointer[Scored], hole: cython.Py_ssize_t, entry: Scored
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def retire_worst(entries: cython.pointer[Scored], size: cython.Py_ssize_t) -> cython.void:
+def retire_worst(entries: pointer[Scored], size: Py_ssize_t) -> void:
     """Move the worst of `size` entries to the end, and keep the others a heap."""
     size -= 1
     last, entries[size] = entries[size], entries[0]
-    hole: cython.Py_ssize_t = 0
+    hole: Py_ssize_t = 0
     while 2 * hole + 1 < size:
         child = 2 * hole + 2
         if child == size or entries[child].score > entries[child - 1].score:
@@ -45,7 +46,7 @@ def retire_worst(entries: cython.pointer[Scored], size: cython.Py_ssize_t) -> cy
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def worst_kept(heap: cython.pointer[Heap]) -> cython.float:
+def worst_kept(heap: pointer[Heap]) -> cython.float:
     """Below every cosine and probability until the heap is full."""
     return heap.entries[0].score if heap.size == heap.limit else -2
 
@@ -53,8 +54,8 @@ def worst_kept(heap: cython.pointer[Heap]) -> cython.float:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def push(heap: cython.pointer[Heap], score: cython.float, index: cython.Py_ssize_t) -> cython.void:
-    rise(heap.entries, heap.size, Scored(score, cython.cast(int32_t, index)))
+def push(heap: pointer[Heap], score: cython.float, index: Py_ssize_t) -> void:
+    rise(heap.entries, heap.size, Scored(score, cast(int32_t, index)))
     if heap.size == heap.limit:
         retire_worst(heap.entries, heap.size + 1)
     else:
@@ -64,6 +65,6 @@ def push(heap: cython.pointer[Heap], score: cython.float, index: cython.Py_ssize
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def sort_best_first(heap: cython.pointer[Heap]) -> cython.void:
+def sort_best_first(heap: pointer[Heap]) -> void:
     for size in range(heap.size, 1, -1):
         retire_worst(heap.entries, size)

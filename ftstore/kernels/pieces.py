@@ -5,6 +5,7 @@ words, their parts between hyphens and apostrophes, and last the words of a scri
 """
 
 import cython
+from cython import Py_ssize_t, address, bint, declare, p_uchar, pointer, uchar, void
 from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.string import memcmp
 
@@ -28,41 +29,39 @@ from ftstore.kernels.spelling import COST_STEPS, find_exact, find_respelled, fin
 from ftstore.kernels.tokens import CHUNK_BYTES, WORDS, Text, next_word, start_cursor
 from ftstore.kernels.words import ABSENT, HASH_START, Span, hash_step
 
-Piece = cython.struct(word=Span, entry=cython.Py_ssize_t)
+Piece = cython.struct(word=Span, entry=Py_ssize_t)
 # A place between two letters, with the cheapest way to split the text from there on.
-Place = cython.struct(
-    at=cython.int, weight=cython.int, cost=cython.int, next=cython.int, entry=cython.Py_ssize_t
-)
-NORMAL_BYTES = cython.declare(
+Place = cython.struct(at=cython.int, weight=cython.int, cost=cython.int, next=cython.int, entry=Py_ssize_t)
+NORMAL_BYTES = declare(
     cython.const[cython.int], 2048
 )  # a chunk has room to double when it is normalised, and each byte may be a piece
 Pieces = cython.struct(
-    model=cython.pointer[ModelView],
-    work=cython.pointer[Work],
-    size=cython.Py_ssize_t,
+    model=pointer[ModelView],
+    work=pointer[Work],
+    size=Py_ssize_t,
     flags=cython.int,  # of the chunk's characters
     items=Piece[2048],
     places=Place[2049],
     points=cython.int[4096],
-    composed=cython.uchar[2048],
-    folded=cython.uchar[2048],
+    composed=uchar[2048],
+    folded=uchar[2048],
 )
-WORD_WEIGHT = cython.declare(
+WORD_WEIGHT = declare(
     cython.const[cython.int], 24
 )  # the longest word that is sought: 8 Chinese characters, or 24 Thai letters
-SPACED_WEIGHT = cython.declare(cython.const[cython.int], 4)  # of a run of other letters or digits
+SPACED_WEIGHT = declare(cython.const[cython.int], 4)  # of a run of other letters or digits
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def normal_token(pieces: cython.pointer[Pieces], token: Span, fold: cython.bint) -> Span:
+def normal_token(pieces: pointer[Pieces], token: Span, fold: bint) -> Span:
     """The token in NFC. The result is `token` itself, or lasts until the next call with this `fold`."""
     if token.size > (NORMAL_BYTES if fold else CHUNK_BYTES):
         return token
     if not flags_of(token) & (FOLDS if fold else UNSETTLED):
         return token
-    out: cython.p_uchar = cython.address(pieces.folded[0]) if fold else cython.address(pieces.composed[0])
+    out: p_uchar = address(pieces.folded[0]) if fold else address(pieces.composed[0])
     normal = normal_form(token, fold, pieces.points, out, NORMAL_BYTES - CHUNK_BYTES // 2)
     return token if normal.size == token.size and memcmp(normal.data, token.data, token.size) == 0 else normal
 
@@ -71,7 +70,7 @@ def normal_token(pieces: cython.pointer[Pieces], token: Span, fold: cython.bint)
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def add_piece(pieces: cython.pointer[Pieces], word: Span, entry: cython.Py_ssize_t) -> cython.void:
+def add_piece(pieces: pointer[Pieces], word: Span, entry: Py_ssize_t) -> void:
     if word.size and pieces.size < NORMAL_BYTES:
         pieces.items[pieces.size] = Piece(word, entry)
         pieces.size += 1
@@ -81,7 +80,7 @@ def add_piece(pieces: cython.pointer[Pieces], word: Span, entry: cython.Py_ssize
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def add_if_stored(pieces: cython.pointer[Pieces], word: Span) -> cython.bint:
+def add_if_stored(pieces: pointer[Pieces], word: Span) -> bint:
     entry = find_spelling(pieces.model, word, pieces.work)
     if entry >= 0:
         add_piece(pieces, word, entry)
@@ -91,24 +90,24 @@ def add_if_stored(pieces: cython.pointer[Pieces], word: Span) -> cython.bint:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def add_mark(pieces: cython.pointer[Pieces], mark: Span) -> cython.void:
+def add_mark(pieces: pointer[Pieces], mark: Span) -> void:
     """Punctuation says nothing of a text's subject, but a classifier may have learnt from it."""
-    at: cython.Py_ssize_t = 0
-    if mark.size and (pieces.model.classifier.loss or read_kind(mark, cython.address(at)) == SYMBOL):
+    at: Py_ssize_t = 0
+    if mark.size and (pieces.model.classifier.loss or read_kind(mark, address(at)) == SYMBOL):
         add_if_stored(pieces, mark)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def list_places(pieces: cython.pointer[Pieces], run: Span) -> cython.Py_ssize_t:
+def list_places(pieces: pointer[Pieces], run: Span) -> Py_ssize_t:
     """A word may start at each unspaced letter and after it, but never at a combining mark."""
-    size: cython.Py_ssize_t = 0
-    at: cython.Py_ssize_t = 0
-    spaced: cython.bint = False
+    size: Py_ssize_t = 0
+    at: Py_ssize_t = 0
+    spaced: bint = False
     while at < run.size:
         start = at
-        record = character(read_point(run, cython.address(at)))
+        record = character(read_point(run, address(at)))
         if size == 0 or record.weight or (record.kind != MARK and not spaced):
             spaced = record.weight == 0
             pieces.places[size] = Place(start, 0 if spaced else record.weight, 0, 0, -1)
@@ -120,21 +119,19 @@ def list_places(pieces: cython.pointer[Pieces], run: Span) -> cython.Py_ssize_t:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def plan_split(
-    pieces: cython.pointer[Pieces], run: Span, size: cython.Py_ssize_t, exact: cython.bint
-) -> cython.void:
+def plan_split(pieces: pointer[Pieces], run: Span, size: Py_ssize_t, exact: bint) -> void:
     """Find each place's cheapest way on. Unless `exact`, a word counts as stored if its hash's tag fits."""
     model, work = pieces.model, pieces.work
-    places: cython.pointer[Place] = pieces.places
-    hashes = cython.declare(uint32_t[25])
-    lasts = cython.declare(cython.Py_ssize_t[25])
-    guesses = cython.declare(cython.Py_ssize_t[25])
+    places: pointer[Place] = pieces.places
+    hashes = declare(uint32_t[25])
+    lasts = declare(Py_ssize_t[25])
+    guesses = declare(Py_ssize_t[25])
     for first in range(size - 1, -1, -1):
         place = places + first
         # List the words that may be stored before seeking any, so that the cache misses overlap.
         hashed: uint32_t = HASH_START
         weight: cython.int = 0
-        count: cython.Py_ssize_t = 0
+        count: Py_ssize_t = 0
         for last in range(first, size):
             weight += places[last].weight if places[last].weight else SPACED_WEIGHT
             if weight > WORD_WEIGHT:
@@ -160,11 +157,11 @@ def plan_split(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def is_plan_stored(pieces: cython.pointer[Pieces], run: Span) -> cython.bint:
-    place: cython.pointer[Place] = pieces.places
-    right: cython.bint = True
+def is_plan_stored(pieces: pointer[Pieces], run: Span) -> bint:
+    place: pointer[Place] = pieces.places
+    right: bint = True
     while place.at < run.size:
-        after: cython.pointer[Place] = cython.address(pieces.places[place.next])
+        after: pointer[Place] = address(pieces.places[place.next])
         if place.entry >= 0 and (place.weight or after > place + 1):
             word = entry_word(pieces.model, place.entry, pieces.work)
             right &= (
@@ -177,14 +174,14 @@ def is_plan_stored(pieces: cython.pointer[Pieces], run: Span) -> cython.bint:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def add_unspaced(pieces: cython.pointer[Pieces], run: Span) -> cython.void:
+def add_unspaced(pieces: pointer[Pieces], run: Span) -> void:
     """Split a run into the stored words whose frequencies have the greatest product."""
     size = list_places(pieces, run)
     # Reading a word costs two more cache misses than guessing at it, so only the chosen ones are read.
     plan_split(pieces, run, size, False)
     if not is_plan_stored(pieces, run):
         plan_split(pieces, run, size, True)
-    places: cython.pointer[Place] = pieces.places
+    places: pointer[Place] = pieces.places
     place = places
     while place.at < run.size:
         after = places + place.next
@@ -198,7 +195,7 @@ def add_unspaced(pieces: cython.pointer[Pieces], run: Span) -> cython.void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def add_unknown(pieces: cython.pointer[Pieces], part: Span) -> cython.void:
+def add_unknown(pieces: pointer[Pieces], part: Span) -> void:
     if pieces.flags & (UNSPACED | FOLDS) and flags_of(part) & UNSPACED:
         add_unspaced(pieces, part)
     else:
@@ -209,11 +206,11 @@ def add_unknown(pieces: cython.pointer[Pieces], part: Span) -> cython.void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def next_joiner(word: Span, at: cython.Py_ssize_t) -> Span:
+def next_joiner(word: Span, at: Py_ssize_t) -> Span:
     """The next hyphen, apostrophe or the like; or an empty span at the word's end."""
     while at < word.size:
         start = at
-        if read_kind(word, cython.address(at)) > DIGIT:
+        if read_kind(word, address(at)) > DIGIT:
             return Span(word.data + start, at - start)
     return Span(word.data + word.size, 0)
 
@@ -221,7 +218,7 @@ def next_joiner(word: Span, at: cython.Py_ssize_t) -> Span:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def add_clitic(pieces: cython.pointer[Pieces], left: Span, mark: Span, right: Span) -> cython.int:
+def add_clitic(pieces: pointer[Pieces], left: Span, mark: Span, right: Span) -> cython.int:
     """Keep an apostrophe on the side where the model stores it. Returns how many sides were added."""
     model, work = pieces.model, pieces.work
     if (
@@ -236,7 +233,7 @@ def add_clitic(pieces: cython.pointer[Pieces], left: Span, mark: Span, right: Sp
             return 2
         pieces.size = before
     elided, suffix = Span(left.data, left.size + mark.size), Span(mark.data, mark.size + right.size)
-    first: cython.Py_ssize_t = find_spelling(model, elided, work) if left.size else -1
+    first: Py_ssize_t = find_spelling(model, elided, work) if left.size else -1
     second = find_spelling(model, suffix, work)
     if first >= 0 and second >= 0:
         # The commoner one, or else the shorter.
@@ -257,9 +254,9 @@ def add_clitic(pieces: cython.pointer[Pieces], left: Span, mark: Span, right: Sp
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def add_parts(pieces: cython.pointer[Pieces], word: Span) -> cython.void:
+def add_parts(pieces: pointer[Pieces], word: Span) -> void:
     """Split a word that is not stored."""
-    start: cython.Py_ssize_t = 0
+    start: Py_ssize_t = 0
     mark = next_joiner(word, 0)
     while start < word.size:
         left = Span(word.data + start, mark.data - word.data - start)
@@ -283,10 +280,10 @@ def add_parts(pieces: cython.pointer[Pieces], word: Span) -> cython.void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def add_words(pieces: cython.pointer[Pieces], text: Span, sought: cython.bint) -> cython.void:
+def add_words(pieces: pointer[Pieces], text: Span, sought: bint) -> void:
     """Split as the "words" tokenizer does. `sought`: the text as a whole is known not to be stored."""
-    cursor = start_cursor(Text(cython.address(text), 1, True, False), WORDS, False)
-    while next_word(cython.address(cursor)):
+    cursor = start_cursor(Text(address(text), 1, True, False), WORDS, False)
+    while next_word(address(cursor)):
         if cursor.punctuation:
             add_mark(pieces, cursor.token)
         elif (sought and cursor.token.size == text.size) or not add_if_stored(pieces, cursor.token):
@@ -299,13 +296,13 @@ def add_words(pieces: cython.pointer[Pieces], text: Span, sought: cython.bint) -
 @cython.exceptval(check=False)
 def without_punctuation(chunk: Span, flags: cython.p_int) -> Span:
     """Also gathers the characters' flags."""
-    start: cython.Py_ssize_t = -1
-    stop: cython.Py_ssize_t = 0
-    at: cython.Py_ssize_t = 0
+    start: Py_ssize_t = -1
+    stop: Py_ssize_t = 0
+    at: Py_ssize_t = 0
     seen: cython.int = 0
     while at < chunk.size:
         before = at
-        record = character(read_point(chunk, cython.address(at)))
+        record = character(read_point(chunk, address(at)))
         seen |= record.flags
         if record.kind <= SYMBOL:
             start, stop = before if start < 0 else start, at
@@ -316,28 +313,26 @@ def without_punctuation(chunk: Span, flags: cython.p_int) -> Span:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def split_chunk(pieces: cython.pointer[Pieces], token: Span, rule: cython.int) -> cython.void:
+def split_chunk(pieces: pointer[Pieces], token: Span, rule: cython.int) -> void:
     """Replace the pieces with those of a token that is not stored."""
     pieces.size = 0
     flags: cython.int = 0
-    inner = without_punctuation(token, cython.address(flags))
+    inner = without_punctuation(token, address(flags))
     pieces.flags = flags
     chunk = normal_token(pieces, token, False) if flags & UNSETTLED else token
-    entry: cython.Py_ssize_t = (
-        -1 if chunk.data == token.data else find_exact(pieces.model, chunk, pieces.work)
-    )
+    entry: Py_ssize_t = -1 if chunk.data == token.data else find_exact(pieces.model, chunk, pieces.work)
     if entry >= 0 or rule == WORDS:
         add_piece(pieces, chunk, entry)
         return
     if chunk.data != token.data:
-        inner = without_punctuation(chunk, cython.address(flags))
+        inner = without_punctuation(chunk, address(flags))
     pieces.flags |= flags
-    before: cython.Py_ssize_t = inner.data - chunk.data
-    marks: cython.bint = pieces.model.classifier.loss != 0
+    before: Py_ssize_t = inner.data - chunk.data
+    marks: bint = pieces.model.classifier.loss != 0
     if marks:
         add_words(pieces, Span(chunk.data, before), False)
     # The last point of an abbreviation such as U.S. belongs to it.
-    pointed: cython.bint = before + inner.size < chunk.size and inner.data[inner.size] == 46
+    pointed: bint = before + inner.size < chunk.size and inner.data[inner.size] == 46
     if pointed and inner.size > 2 and inner.data[inner.size - 2] == 46:
         pointed = add_if_stored(pieces, Span(inner.data, inner.size + 1))
     else:

@@ -1,6 +1,7 @@
 """The ways in which a text's rows become one vector. Every call on texts goes through `pool_text`."""
 
 import cython
+from cython import declare, p_float, pointer
 
 from ftstore.kernels.classify import write_hidden
 from ftstore.kernels.compose import ModelView
@@ -8,8 +9,8 @@ from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import Reading, write_sentence
 from ftstore.kernels.tokens import Text
 
-UNIT_WORDS = cython.declare(cython.const[cython.int], 0)  # fastText's rule for word vectors
-ALL_ROWS = cython.declare(cython.const[cython.int], 1)  # its rule for classifiers
+UNIT_WORDS = declare(cython.const[cython.int], 0)  # fastText's rule for word vectors
+ALL_ROWS = declare(cython.const[cython.int], 1)  # its rule for classifiers
 POOLINGS = {"unit words": UNIT_WORDS, "all rows": ALL_ROWS}
 
 
@@ -18,11 +19,7 @@ POOLINGS = {"unit words": UNIT_WORDS, "all rows": ALL_ROWS}
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def pool_text(
-    model: cython.pointer[ModelView],
-    text: Text,
-    reading: cython.pointer[Reading],
-    out: cython.p_float,
-    work: cython.pointer[Work],
+    model: pointer[ModelView], text: Text, reading: pointer[Reading], out: p_float, work: pointer[Work]
 ) -> cython.int:
     """Returns whether the text had anything to pool."""
     if reading.pooling == ALL_ROWS:

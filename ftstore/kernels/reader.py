@@ -3,6 +3,7 @@
 from typing import Any
 
 import cython
+from cython import Py_ssize_t, bint
 
 from ftstore.errors import ClosedError
 from ftstore.kernels.core import Core
@@ -12,7 +13,7 @@ from ftstore.kernels.core import Core
 class Reader:
     core: Core
     backing: object
-    used: cython.bint
+    used: bint
 
     def _attach(self, backing: Any) -> Core:
         self.core, self.backing = backing.bound or backing.core, backing
@@ -60,9 +61,9 @@ class Reader:
         vector = self.open_core().vector(word)
         return default if vector is None else vector
 
-    def __contains__(self, word: Any) -> cython.bint:
+    def __contains__(self, word: Any) -> bint:
         core = self.open_core()
         return isinstance(word, (str, bytes)) and core.index(word) >= 0
 
-    def __len__(self) -> cython.Py_ssize_t:
+    def __len__(self) -> Py_ssize_t:
         return self.open_core().view.size

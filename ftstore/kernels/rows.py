@@ -1,6 +1,7 @@
 """The one decoder: from a row's number to its values, under any codec."""
 
 import cython
+from cython import Py_ssize_t, address, bint, cast, p_float, p_uchar, p_void, pointer, uchar, void
 from cython.cimports.libc.stdint import int16_t, int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
@@ -8,63 +9,55 @@ from ftstore.kernels.arith import INT16, add_floats, add_values, float_from_bits
 
 # These mirror ftstore.format.contents. binding.py fills them, and checks every size that they hold.
 PartView = cython.struct(
-    codes=cython.p_uchar,
-    stride=cython.Py_ssize_t,
+    codes=p_uchar,
+    stride=Py_ssize_t,
     code_bytes=cython.int,
     element=cython.int,
-    width=cython.Py_ssize_t,
-    gain=cython.p_float,
-    in_basis=cython.bint,
-    codebook=cython.p_uchar,
-    centroids=cython.Py_ssize_t,
-    shared=cython.bint,
-    subspaces=cython.Py_ssize_t,
+    width=Py_ssize_t,
+    gain=p_float,
+    in_basis=bint,
+    codebook=p_uchar,
+    centroids=Py_ssize_t,
+    shared=bint,
+    subspaces=Py_ssize_t,
     runs=cython.int,
-    run_count=cython.Py_ssize_t[4],
-    run_width=cython.Py_ssize_t[4],
+    run_count=Py_ssize_t[4],
+    run_width=Py_ssize_t[4],
 )
-Places = cython.struct(values=cython.p_void, wide=cython.bint, limit=cython.Py_ssize_t)  # NULL: row i is at i
+Places = cython.struct(values=p_void, wide=bint, limit=Py_ssize_t)  # NULL: row i is at i
 TierView = cython.struct(
     places=Places,  # the table's
-    first=cython.Py_ssize_t,
-    rows=cython.Py_ssize_t,
-    order=cython.pointer[int64_t],
-    scales=cython.p_uchar,
-    scale_stride=cython.Py_ssize_t,
-    scale_levels=cython.p_float,
-    bounds=cython.p_uchar,
-    bound_levels=cython.p_float,
+    first=Py_ssize_t,
+    rows=Py_ssize_t,
+    order=pointer[int64_t],
+    scales=p_uchar,
+    scale_stride=Py_ssize_t,
+    scale_levels=p_float,
+    bounds=p_uchar,
+    bound_levels=p_float,
     part_count=cython.int,
     summed=cython.int,  # 0, or the 2 or 3 first parts: int8 cells under one gain, which add up as integers
-    parts=cython.pointer[PartView],
+    parts=pointer[PartView],
 )
 TableView = cython.struct(
-    dim=cython.Py_ssize_t,
-    rows=cython.Py_ssize_t,
+    dim=Py_ssize_t,
+    rows=Py_ssize_t,
     places=Places,
     tier_count=cython.int,
-    tiers=cython.pointer[TierView],
-    basis=cython.p_float,
-    rank=cython.Py_ssize_t,
-    pending=cython.Py_ssize_t,  # where this table's coefficients wait in Work.coefficients
+    tiers=pointer[TierView],
+    basis=p_float,
+    rank=Py_ssize_t,
+    pending=Py_ssize_t,  # where this table's coefficients wait in Work.coefficients
 )
 # One call's scratch space. `coefficients` is all zeros between uses.
-Work = cython.struct(
-    vector=cython.p_float,
-    gathered=cython.p_uchar,
-    coefficients=cython.p_float,
-    damaged=cython.bint,
-    touched=cython.uchar,
-)
+Work = cython.struct(vector=p_float, gathered=p_uchar, coefficients=p_float, damaged=bint, touched=uchar)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def code_at(
-    part: cython.pointer[PartView], codes: cython.p_uchar, index: cython.Py_ssize_t
-) -> cython.Py_ssize_t:
+def code_at(part: pointer[PartView], codes: p_uchar, index: Py_ssize_t) -> Py_ssize_t:
     return codes[index] if part.code_bytes == 1 else load_uint16(codes + 2 * index)
 
 
@@ -73,11 +66,8 @@ def code_at(
 @cython.nogil
 @cython.exceptval(check=False)
 def checked_code(
-    part: cython.pointer[PartView],
-    codes: cython.p_uchar,
-    index: cython.Py_ssize_t,
-    work: cython.pointer[Work],
-) -> cython.Py_ssize_t:
+    part: pointer[PartView], codes: p_uchar, index: Py_ssize_t, work: pointer[Work]
+) -> Py_ssize_t:
     code = code_at(part, codes, index)
     if code >= part.centroids:
         work.damaged, code = True, 0
@@ -88,9 +78,7 @@ def checked_code(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def cell_of(
-    part: cython.pointer[PartView], record: cython.Py_ssize_t, work: cython.pointer[Work]
-) -> cython.p_uchar:
+def cell_of(part: pointer[PartView], record: Py_ssize_t, work: pointer[Work]) -> p_uchar:
     """A part with one subspace is read in place."""
     return (
         part.codebook
@@ -103,17 +91,12 @@ def cell_of(
 @cython.nogil
 @cython.exceptval(check=False)
 def copy_centroids(
-    out: cython.p_uchar,
-    codes: cython.p_uchar,
-    codebook: cython.p_uchar,
-    count: cython.Py_ssize_t,
-    size: cython.Py_ssize_t,
-    step: cython.Py_ssize_t,
-) -> cython.void:
-    j: cython.Py_ssize_t = 0
+    out: p_uchar, codes: p_uchar, codebook: p_uchar, count: Py_ssize_t, size: Py_ssize_t, step: Py_ssize_t
+) -> void:
+    j: Py_ssize_t = 0
     eight: uint64_t = 0
     while step == 0 and j + 8 <= count:
-        memcpy(cython.address(eight), codes + j, 8)
+        memcpy(address(eight), codes + j, 8)
         for k in range(8):
             memcpy(out + (j + k) * size, codebook + (eight >> 8 * k & 255) * size, size)
         j += 8
@@ -129,12 +112,10 @@ def copy_centroids(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def gather(
-    part: cython.pointer[PartView], codes: cython.p_uchar, work: cython.pointer[Work]
-) -> cython.p_uchar:
+def gather(part: pointer[PartView], codes: p_uchar, work: pointer[Work]) -> p_uchar:
     """The centroids that `codes` name, end to end, in the codebook's element type."""
     out, codebook = work.gathered, part.codebook
-    checked: cython.bint = part.code_bytes != 1 or part.centroids != 256
+    checked: bint = part.code_bytes != 1 or part.centroids != 256
     for run in range(part.runs):
         count, size = part.run_count[run], part.run_width[run] * part.element
         step = 0 if part.shared else size * part.centroids
@@ -170,17 +151,17 @@ def gather(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def claimed_place(places: cython.pointer[Places], row: cython.Py_ssize_t) -> cython.Py_ssize_t:
+def claimed_place(places: pointer[Places], row: Py_ssize_t) -> Py_ssize_t:
     if places.wide:
-        return cython.cast(cython.pointer[uint32_t], places.values)[row]
-    return cython.cast(cython.pointer[uint16_t], places.values)[row]
+        return cast(pointer[uint32_t], places.values)[row]
+    return cast(pointer[uint16_t], places.values)[row]
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def place_of(places: cython.pointer[Places], row: cython.Py_ssize_t) -> cython.Py_ssize_t:
+def place_of(places: pointer[Places], row: Py_ssize_t) -> Py_ssize_t:
     """Always inside the tiers. `add_row` reports a place that was not."""
     return row if places.values == cython.NULL else min(claimed_place(places, row), places.limit - 1)
 
@@ -189,11 +170,11 @@ def place_of(places: cython.pointer[Places], row: cython.Py_ssize_t) -> cython.P
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def tier_of(table: cython.pointer[TableView], row: cython.Py_ssize_t) -> cython.pointer[TierView]:
+def tier_of(table: pointer[TableView], row: Py_ssize_t) -> pointer[TierView]:
     """`row` must be below table.rows."""
-    row = place_of(cython.address(table.places), row)
+    row = place_of(address(table.places), row)
     # Counting, because a branch for each tier would often be mispredicted.
-    number: cython.Py_ssize_t = 0
+    number: Py_ssize_t = 0
     for t in range(1, table.tier_count):
         number += row >= table.tiers[t].first
     return table.tiers + number
@@ -203,8 +184,8 @@ def tier_of(table: cython.pointer[TableView], row: cython.Py_ssize_t) -> cython.
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def record_of(tier: cython.pointer[TierView], row: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    row = place_of(cython.address(tier.places), row) - tier.first
+def record_of(tier: pointer[TierView], row: Py_ssize_t) -> Py_ssize_t:
+    row = place_of(address(tier.places), row) - tier.first
     return row if tier.order == cython.NULL else tier.order[row]
 
 
@@ -212,7 +193,7 @@ def record_of(tier: cython.pointer[TierView], row: cython.Py_ssize_t) -> cython.
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def touch(tier: cython.pointer[TierView], record: cython.Py_ssize_t) -> cython.uchar:
+def touch(tier: pointer[TierView], record: Py_ssize_t) -> uchar:
     """Start fetching a record. Touching many before decoding any overlaps their cache misses."""
     if tier.part_count == 0:
         return 0
@@ -226,13 +207,13 @@ def touch(tier: cython.pointer[TierView], record: cython.Py_ssize_t) -> cython.u
 @cython.nogil
 @cython.exceptval(check=False)
 def add_record(
-    table: cython.pointer[TableView],
-    tier: cython.pointer[TierView],
-    record: cython.Py_ssize_t,
+    table: pointer[TableView],
+    tier: pointer[TierView],
+    record: Py_ssize_t,
     weight: cython.float,
-    out: cython.p_float,
-    work: cython.pointer[Work],
-) -> cython.void:
+    out: p_float,
+    work: pointer[Work],
+) -> void:
     """out += weight * row, except for basis coefficients, which wait for `settle`."""
     if tier.scale_levels != cython.NULL:
         weight *= tier.scale_levels[tier.scales[record * tier.scale_stride]]
@@ -240,10 +221,8 @@ def add_record(
         weight *= float_from_bits(load_uint16(tier.scales + record * tier.scale_stride) << 15)
     if tier.summed:
         part = tier.parts
-        third = (
-            cell_of(part + 2, record, work) if tier.summed == 3 else cython.cast(cython.p_uchar, cython.NULL)
-        )
-        sums = cython.cast(cython.pointer[int16_t], work.gathered)
+        third = cell_of(part + 2, record, work) if tier.summed == 3 else cast(p_uchar, cython.NULL)
+        sums = cast(pointer[int16_t], work.gathered)
         sum_int8(sums, cell_of(part, record, work), cell_of(part + 1, record, work), third, part.width)
         add_values(out, work.gathered, INT16, part.gain, weight, part.width)
     for p in range(tier.summed, tier.part_count):
@@ -261,7 +240,7 @@ def add_record(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def settle(table: cython.pointer[TableView], out: cython.p_float, work: cython.pointer[Work]) -> cython.void:
+def settle(table: pointer[TableView], out: p_float, work: pointer[Work]) -> void:
     """Multiply the waiting coefficients by the basis: once per sum of rows, not once per row."""
     coefficients = work.coefficients + table.pending
     for r in range(table.rank):
@@ -275,13 +254,9 @@ def settle(table: cython.pointer[TableView], out: cython.p_float, work: cython.p
 @cython.nogil
 @cython.exceptval(check=False)
 def add_row(
-    table: cython.pointer[TableView],
-    row: cython.Py_ssize_t,
-    weight: cython.float,
-    out: cython.p_float,
-    work: cython.pointer[Work],
-) -> cython.void:
-    places = cython.address(table.places)
+    table: pointer[TableView], row: Py_ssize_t, weight: cython.float, out: p_float, work: pointer[Work]
+) -> void:
+    places = address(table.places)
     if places.values != cython.NULL and claimed_place(places, row) >= places.limit:
         work.damaged = True
     tier = tier_of(table, row)

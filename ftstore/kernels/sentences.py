@@ -1,6 +1,7 @@
 """A text's tokens as the model finds them, and fastText's sentence rule for unsupervised models."""
 
 import cython
+from cython import Py_ssize_t, address, bint, declare, p_double, p_float, pointer, uchar, void
 from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.string import memcmp, memcpy
 
@@ -25,35 +26,33 @@ from ftstore.kernels.words import Span, hash_word
 
 # Decoded rows of common words. Half of a text's tokens are among a few hundred words, which most
 # models have first, so each place keeps the lowest entry that has fallen on it.
-KEPT_ROWS = cython.declare(cython.const[cython.int], 512)
-RECENT_TOKENS = cython.declare(cython.const[cython.int], 2048)
+KEPT_ROWS = declare(cython.const[cython.int], 512)
+RECENT_TOKENS = declare(cython.const[cython.int], 2048)
 # A token that was not stored, and its pieces if they are few. It has the place that its hash picks.
-Recent = cython.struct(token=Span, size=cython.Py_ssize_t, items=Piece[3])
-Kept = cython.struct(
-    entries=cython.Py_ssize_t[512], weights=cython.float[512], rows=cython.p_float, recent=Recent[2048]
-)
+Recent = cython.struct(token=Span, size=Py_ssize_t, items=Piece[3])
+Kept = cython.struct(entries=Py_ssize_t[512], weights=cython.float[512], rows=p_float, recent=Recent[2048])
 # One call's way through its texts.
 Reading = cython.struct(
     rule=cython.int,
     pooling=cython.int,
-    spells=cython.bint,  # a stored piece must be spelt as the model has it, not only found
+    spells=bint,  # a stored piece must be spelt as the model has it, not only found
     cursor=Cursor,
     ahead=Group,  # tokens by their characters alone, of which `taken` have been handed on
-    taken=cython.Py_ssize_t,
+    taken=Py_ssize_t,
     # Those of the last token that was not stored, of which `given` have been handed on.
-    pieces=cython.pointer[Pieces],
-    given=cython.Py_ssize_t,
-    totals=cython.p_double,  # (2, dim): for a text, and for a word in it
-    summed=cython.p_float,  # (dim,): aligned, which a row of the output is not
+    pieces=pointer[Pieces],
+    given=Py_ssize_t,
+    totals=p_double,  # (2, dim): for a text, and for a word in it
+    summed=p_float,  # (dim,): aligned, which a row of the output is not
     watch=Watch,
-    kept=cython.pointer[Kept],  # NULL in a short call
-    counting=cython.bint,  # only the counts are wanted, so known words stay undecoded
-    tokens=cython.Py_ssize_t,
-    composed=cython.Py_ssize_t,
-    lost=cython.Py_ssize_t,
-    listed=cython.Py_ssize_t,  # tokens that came in lists
-    phrases=cython.Py_ssize_t,  # those of them that are not stored, and are several words
-    sentences=cython.Py_ssize_t,  # the phrases of three words or more
+    kept=pointer[Kept],  # NULL in a short call
+    counting=bint,  # only the counts are wanted, so known words stay undecoded
+    tokens=Py_ssize_t,
+    composed=Py_ssize_t,
+    lost=Py_ssize_t,
+    listed=Py_ssize_t,  # tokens that came in lists
+    phrases=Py_ssize_t,  # those of them that are not stored, and are several words
+    sentences=Py_ssize_t,  # the phrases of three words or more
 )
 
 
@@ -61,7 +60,7 @@ Reading = cython.struct(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def has_label_prefix(token: Span) -> cython.bint:
+def has_label_prefix(token: Span) -> bint:
     return token.size >= 9 and memcmp(token.data, b"__label__", 9) == 0
 
 
@@ -69,9 +68,7 @@ def has_label_prefix(token: Span) -> cython.bint:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def start_reading(
-    model: cython.pointer[ModelView], reading: cython.pointer[Reading], text: Text
-) -> cython.void:
+def start_reading(model: pointer[ModelView], reading: pointer[Reading], text: Text) -> void:
     reading.cursor = start_cursor(text, reading.rule, model.classifier.loss != 0)
     reading.ahead.size = reading.taken = reading.given = 0
     if reading.pieces != cython.NULL:
@@ -82,13 +79,10 @@ def start_reading(
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def fill_group(
-    model: cython.pointer[ModelView],
-    reading: cython.pointer[Reading],
-    group: cython.pointer[Group],
-    work: cython.pointer[Work],
+    model: pointer[ModelView], reading: pointer[Reading], group: pointer[Group], work: pointer[Work]
 ) -> cython.int:
-    cursor = cython.address(reading.cursor)
-    effort: cython.Py_ssize_t = 0
+    cursor = address(reading.cursor)
+    effort: Py_ssize_t = 0
     group.size, cursor.cut = 0, False
     while group.size < GROUP_WORDS and not cursor.cut and next_token(cursor):
         group.words[group.size], group.punctuation[group.size] = cursor.token, cursor.punctuation
@@ -99,25 +93,22 @@ def fill_group(
         find_hashed(model, group, work)
     else:
         find_group(model, group, work)
-    return spend(cython.address(reading.watch), effort)
+    return spend(address(reading.watch), effort)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def prefer_composed(
-    model: cython.pointer[ModelView],
-    group: cython.pointer[Group],
-    pieces: cython.pointer[Pieces],
-    work: cython.pointer[Work],
-) -> cython.void:
+    model: pointer[ModelView], group: pointer[Group], pieces: pointer[Pieces], work: pointer[Work]
+) -> void:
     """Models of web text store many words with decomposed accents too, as rare words with poor vectors."""
     start, last = group.words[0].data, group.words[group.size - 1]
-    suspect: cython.uchar = 0
+    suspect: uchar = 0
     for i in range(last.data + last.size - start):
         # NFC changes nothing below U+0300, nor in Cyrillic.
         suspect |= (start[i] >= 0xCC) & (start[i] & 0xFE != 0xD0)
-    spelled = cython.declare(cython.uchar[512])
+    spelled = declare(uchar[512])
     for i in range(group.size if suspect else 0):
         word = group.words[i]
         if group.entries[i] >= 0 and word.size <= 256 and flags_of(word) & UNSETTLED:
@@ -131,12 +122,12 @@ def prefer_composed(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def split_or_recall(reading: cython.pointer[Reading], token: Span, hashed: uint32_t) -> cython.void:
+def split_or_recall(reading: pointer[Reading], token: Span, hashed: uint32_t) -> void:
     pieces = reading.pieces
     if reading.kept == cython.NULL or reading.rule != AUTO:
         split_chunk(pieces, token, reading.rule)
         return
-    recent = cython.address(reading.kept.recent[(hashed ^ hashed >> 16) & (RECENT_TOKENS - 1)])
+    recent = address(reading.kept.recent[(hashed ^ hashed >> 16) & (RECENT_TOKENS - 1)])
     if recent.token.size == token.size and memcmp(recent.token.data, token.data, token.size) == 0:
         pieces.size = recent.size
         memcpy(pieces.items, recent.items, cython.sizeof(recent.items))
@@ -151,11 +142,11 @@ def split_or_recall(reading: cython.pointer[Reading], token: Span, hashed: uint3
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def take_back(reading: cython.pointer[Reading], chunk: Span) -> cython.void:
+def take_back(reading: pointer[Reading], chunk: Span) -> void:
     """A cut may have fallen inside a word, so the pieces near it are read again with what follows."""
     pieces = reading.pieces
     for i in range(pieces.size):
-        start: cython.Py_ssize_t = pieces.items[i].word.data - chunk.data
+        start: Py_ssize_t = pieces.items[i].word.data - chunk.data
         if max(chunk.size - 128, 1) <= start < chunk.size:
             pieces.size = i
             reading.cursor.at -= chunk.size - start
@@ -166,10 +157,7 @@ def take_back(reading: cython.pointer[Reading], chunk: Span) -> cython.void:
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def next_group(
-    model: cython.pointer[ModelView],
-    reading: cython.pointer[Reading],
-    group: cython.pointer[Group],
-    work: cython.pointer[Work],
+    model: pointer[ModelView], reading: pointer[Reading], group: pointer[Group], work: pointer[Work]
 ) -> cython.int:
     """Take the next tokens, and return how many: 0 at the text's end. They last until the next call."""
     if reading.cursor.rule == WHITESPACE:
@@ -177,15 +165,15 @@ def next_group(
         for i in range(0 if reading.cursor.text.split else group.size):
             word = group.words[i]
             reading.listed += 1
-            spaces: cython.Py_ssize_t = 0
+            spaces: Py_ssize_t = 0
             for k in range(1, word.size - 1 if group.entries[i] < 0 else 0):
                 spaces += word.data[k] == 32 and word.data[k - 1] != 32
             reading.phrases += spaces > 0
             reading.sentences += spaces > 1
         return group.size
-    ahead, pieces = cython.address(reading.ahead), reading.pieces
+    ahead, pieces = address(reading.ahead), reading.pieces
     size: cython.int = 0
-    borrowed: cython.bint = False  # whether the group points into what the next split overwrites
+    borrowed: bint = False  # whether the group points into what the next split overwrites
     while size < GROUP_WORDS:
         if reading.given < pieces.size:
             piece = pieces.items[reading.given]
@@ -233,27 +221,23 @@ def next_group(
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def write_sentence(
-    model: cython.pointer[ModelView],
-    text: Text,
-    reading: cython.pointer[Reading],
-    out: cython.p_float,
-    work: cython.pointer[Work],
+    model: pointer[ModelView], text: Text, reading: pointer[Reading], out: p_float, work: pointer[Work]
 ) -> cython.int:
     """The mean of the tokens' unit vectors, leaving out those that have none."""
     start_reading(model, reading, text)
     clear(reading.summed, model.dim)
     rows, watch, kept = (
         Sum(reading.summed, reading.totals, 0, 4096, False),
-        cython.address(reading.watch),
+        address(reading.watch),
         reading.kept,
     )
-    group = cython.declare(Group)
-    while next_group(model, reading, cython.address(group), work):
+    group = declare(Group)
+    while next_group(model, reading, address(group), work):
         for i in range(group.size):
             entry = group.entries[i]
             weight: cython.float = 0
             vector, place = work.vector, entry & (KEPT_ROWS - 1)
-            keeps: cython.bint = kept != cython.NULL and 0 <= entry <= kept.entries[place]
+            keeps: bint = kept != cython.NULL and 0 <= entry <= kept.entries[place]
             if keeps:
                 vector = kept.rows + place * ((model.dim + 15) & ~15)
             if keeps and entry == kept.entries[place]:
@@ -270,7 +254,7 @@ def write_sentence(
             reading.composed += entry < 0 and weight != 0
             reading.lost += entry < 0 and weight == 0
         if rows.count >= rows.limit:
-            spill(model, cython.address(rows), work)
-    write_mean(model, cython.address(rows), work)
+            spill(model, address(rows), work)
+    write_mean(model, address(rows), work)
     memcpy(out, rows.out, 4 * model.dim)
     return rows.count > 0

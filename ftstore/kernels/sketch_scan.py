@@ -1,6 +1,7 @@
 """Approximate search: compare 128-bit sketches, then give the best few to the exact scan."""
 
 import cython
+from cython import Py_ssize_t, address, cast, declare, pointer, uchar, void
 from cython.cimports.libc.math import fabsf, sqrtf
 from cython.cimports.libc.stdint import int32_t, uint32_t
 
@@ -10,12 +11,12 @@ from ftstore.kernels.exact_scan import BLOCK, Scan, flush_tiers, queue_word, sco
 Candidate = cython.struct(index=int32_t, distance=int32_t)
 # The candidates so far, in index order. Only those at a distance of at most `cut` still count.
 Shortlist = cython.struct(
-    entries=cython.pointer[Candidate],  # room for 4 * wanted
-    size=cython.Py_ssize_t,
-    wanted=cython.Py_ssize_t,
+    entries=pointer[Candidate],  # room for 4 * wanted
+    size=Py_ssize_t,
+    wanted=Py_ssize_t,
     cut=int32_t,
-    closer=cython.Py_ssize_t,  # how many are below `cut`
-    tally=cython.Py_ssize_t[386],
+    closer=Py_ssize_t,  # how many are below `cut`
+    tally=Py_ssize_t[386],
 )
 
 
@@ -34,14 +35,14 @@ def bits_per_byte(bits: uint32_t) -> uint32_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def offer(shortlist: cython.pointer[Shortlist], index: cython.Py_ssize_t, distance: int32_t) -> cython.void:
+def offer(shortlist: pointer[Shortlist], index: Py_ssize_t, distance: int32_t) -> void:
     if shortlist.size == 4 * shortlist.wanted:
         shortlist.size = 0
         for i in range(4 * shortlist.wanted):
             entry = shortlist.entries[i]
             shortlist.entries[shortlist.size] = entry
             shortlist.size += entry.distance <= shortlist.cut
-    shortlist.entries[shortlist.size] = Candidate(cython.cast(int32_t, index), distance)
+    shortlist.entries[shortlist.size] = Candidate(cast(int32_t, index), distance)
     shortlist.size += 1
     shortlist.tally[distance] += 1
     shortlist.closer += 1
@@ -54,24 +55,21 @@ def offer(shortlist: cython.pointer[Shortlist], index: cython.Py_ssize_t, distan
 @cython.nogil
 @cython.exceptval(check=False)
 def match_sketches(
-    scan: cython.pointer[Scan],
-    shortlist: cython.pointer[Shortlist],
-    start: cython.Py_ssize_t,
-    stop: cython.Py_ssize_t,
-) -> cython.void:
+    scan: pointer[Scan], shortlist: pointer[Shortlist], start: Py_ssize_t, stop: Py_ssize_t
+) -> void:
     """A differing bit counts once, or three times if the query lies far from that bit's plane."""
-    index, words = cython.address(scan.model.index), scan.model.vocabulary.size
-    sides = cython.declare(cython.float[128])
-    signs, sure = cython.declare(uint32_t[4]), cython.declare(uint32_t[4])
-    distances = cython.declare(int32_t[256])
+    index, words = address(scan.model.index), scan.model.vocabulary.size
+    sides = declare(cython.float[128])
+    signs, sure = declare(uint32_t[4]), declare(uint32_t[4])
+    distances = declare(int32_t[256])
     for bit in range(128):
         sides[bit] = dot(scan.query, index.axes + bit * scan.model.dim, scan.model.dim) - index.centres[bit]
     spread = sqrtf(dot(sides, sides, 128) / 128)
     for plane in range(4):
         signs[plane] = sure[plane] = 0
         for bit in range(32):
-            signs[plane] |= cython.cast(uint32_t, sides[32 * plane + bit] > 0) << bit
-            sure[plane] |= cython.cast(uint32_t, fabsf(sides[32 * plane + bit]) > spread) << bit
+            signs[plane] |= cast(uint32_t, sides[32 * plane + bit] > 0) << bit
+            sure[plane] |= cast(uint32_t, fabsf(sides[32 * plane + bit]) > spread) << bit
     while start < stop:
         size, sketches = min(256, stop - start), index.sketches + start
         for i in range(size):
@@ -82,8 +80,8 @@ def match_sketches(
             total = (total & 0x00FF00FF) + (total >> 8 & 0x00FF00FF)
             distances[i] = (total + (total >> 16)) & 0xFFFF
         # Gathered without a branch, which would be mispredicted at every hit.
-        hits = cython.declare(cython.uchar[256])
-        count: cython.Py_ssize_t = 0
+        hits = declare(uchar[256])
+        count: Py_ssize_t = 0
         cut = shortlist.cut
         for i in range(size):
             hits[count] = i
@@ -98,13 +96,9 @@ def match_sketches(
 @cython.nogil
 @cython.exceptval(check=False)
 def scan_sketches(
-    scan: cython.pointer[Scan],
-    room: cython.pointer[Candidate],
-    wanted: cython.Py_ssize_t,
-    start: cython.Py_ssize_t,
-    stop: cython.Py_ssize_t,
-) -> cython.void:
-    shortlist = cython.declare(Shortlist)
+    scan: pointer[Scan], room: pointer[Candidate], wanted: Py_ssize_t, start: Py_ssize_t, stop: Py_ssize_t
+) -> void:
+    shortlist = declare(Shortlist)
     shortlist.entries, shortlist.size, shortlist.wanted, shortlist.cut, shortlist.closer = (
         room,
         0,
@@ -114,7 +108,7 @@ def scan_sketches(
     )
     for distance in range(386):
         shortlist.tally[distance] = 0
-    match_sketches(scan, cython.address(shortlist), start, min(stop, scan.model.vocabulary.size))
+    match_sketches(scan, address(shortlist), start, min(stop, scan.model.vocabulary.size))
     # The very best go first, so that the others meet a cosine that is hard to beat.
     best: int32_t = 0
     count = shortlist.tally[0]

@@ -1,6 +1,7 @@
 """How likely a stored word is, and the likeliest stored spelling of a word that is not stored."""
 
 import cython
+from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, uchar
 from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.string import memcpy
 
@@ -9,9 +10,9 @@ from ftstore.kernels.compose import ModelView, find_entry, guess_entry, index_of
 from ftstore.kernels.rows import Work
 from ftstore.kernels.words import ABSENT, Span, hash_step, hash_word
 
-LONGEST_RESPELLED = cython.declare(cython.const[cython.int], 96)  # bytes
+LONGEST_RESPELLED = declare(cython.const[cython.int], 96)  # bytes
 # Costs are whole numbers, so that they add up to the same on every machine.
-COST_STEPS = cython.declare(cython.const[cython.int], 256)  # to a bit
+COST_STEPS = declare(cython.const[cython.int], 256)  # to a bit
 
 
 @cython.cfunc
@@ -20,10 +21,10 @@ COST_STEPS = cython.declare(cython.const[cython.int], 256)  # to a bit
 @cython.exceptval(check=False)
 def bits_of(odds: cython.float) -> cython.int:
     """The logarithm to base 2, in cost steps: a float's exponent, and a parabola through its fraction."""
-    pattern = cython.declare(uint32_t)
-    memcpy(cython.address(pattern), cython.address(odds), 4)
+    pattern = declare(uint32_t)
+    memcpy(address(pattern), address(odds), 4)
     fraction: cython.int = pattern >> 15 & 255
-    return cython.cast(cython.int, pattern >> 15) - 127 * COST_STEPS + fraction * (256 - fraction) // 739
+    return cast(cython.int, pattern >> 15) - 127 * COST_STEPS + fraction * (256 - fraction) // 739
 
 
 @cython.cfunc
@@ -31,14 +32,11 @@ def bits_of(odds: cython.float) -> cython.int:
 @cython.nogil
 @cython.exceptval(check=False)
 def word_cost(
-    model: cython.pointer[ModelView],
-    entry: cython.Py_ssize_t,
-    letters: cython.Py_ssize_t,
-    work: cython.pointer[Work],
+    model: pointer[ModelView], entry: Py_ssize_t, letters: Py_ssize_t, work: pointer[Work]
 ) -> cython.int:
     """Minus the logarithm of a stored word's frequency."""
     index = entry if entry < model.size else index_of_entry(model, entry, work)
-    frequencies = cython.address(model.frequencies)
+    frequencies = address(model.frequencies)
     if not 0 <= index < model.vocabulary.size:
         return 6 * COST_STEPS  # a user added it so that it would be found
     if frequencies.counts == cython.NULL:
@@ -47,17 +45,17 @@ def word_cost(
         # The fewest words, and then the most even ones.
         return 10 * COST_STEPS + COST_STEPS // letters
     if frequencies.ends != cython.NULL:
-        low: cython.Py_ssize_t = 0
-        size: cython.Py_ssize_t = frequencies.runs
+        low: Py_ssize_t = 0
+        size: Py_ssize_t = frequencies.runs
         while size > 1:
             half = size >> 1
             low += half if frequencies.ends[low + half - 1] <= index else 0
             size -= half
         index = low
     count: cython.double = (
-        cython.cast(cython.p_ulonglong, frequencies.counts)[index]
+        cast(cython.p_ulonglong, frequencies.counts)[index]
         if frequencies.wide
-        else cython.cast(cython.p_uint, frequencies.counts)[index]
+        else cast(cython.p_uint, frequencies.counts)[index]
     )
     return bits_of((frequencies.total + 1) / (count + 0.5))
 
@@ -66,37 +64,33 @@ def word_cost(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def find_exact(model: cython.pointer[ModelView], word: Span, work: cython.pointer[Work]) -> cython.Py_ssize_t:
+def find_exact(model: pointer[ModelView], word: Span, work: pointer[Work]) -> Py_ssize_t:
     return find_entry(model, word, hash_word(word), work)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def find_case(model: cython.pointer[ModelView], word: Span, work: cython.pointer[Work]) -> cython.Py_ssize_t:
+def find_case(model: pointer[ModelView], word: Span, work: pointer[Work]) -> Py_ssize_t:
     """The commonest of the word in lower case, with a capital, and in capitals; or -1."""
-    spelled = cython.declare(cython.uchar[896])
-    small: cython.p_uchar = cython.address(spelled[4])
-    large: cython.p_uchar = cython.address(spelled[452])
-    at: cython.Py_ssize_t = 0
-    small_size: cython.Py_ssize_t = 0
-    large_size: cython.Py_ssize_t = 0
-    small_first: cython.Py_ssize_t = 0
-    large_first: cython.Py_ssize_t = 0
-    after_cased: cython.bint = False
+    spelled = declare(uchar[896])
+    small: p_uchar = address(spelled[4])
+    large: p_uchar = address(spelled[452])
+    at: Py_ssize_t = 0
+    small_size: Py_ssize_t = 0
+    large_size: Py_ssize_t = 0
+    small_first: Py_ssize_t = 0
+    large_first: Py_ssize_t = 0
+    after_cased: bint = False
     while at < word.size:
         start = at
-        small_size += write_case(
-            word, cython.address(at), False, cython.address(after_cased), small + small_size
-        )
-        large_size += write_case(
-            word, cython.address(start), True, cython.address(after_cased), large + large_size
-        )
+        small_size += write_case(word, address(at), False, address(after_cased), small + small_size)
+        large_size += write_case(word, address(start), True, address(after_cased), large + large_size)
         if not small_first:
             small_first, large_first = small_size, large_size
     # All three are hashed before any is sought, so that their cache misses overlap.
-    forms = cython.declare(Span[3])
-    hashes = cython.declare(uint32_t[3])
+    forms = declare(Span[3])
+    hashes = declare(uint32_t[3])
     forms[0], forms[2] = Span(small, small_size), Span(large, large_size)
     forms[1] = Span(small + small_first - large_first, small_size - small_first + large_first)
     hashes[0], hashes[1], hashes[2] = (
@@ -109,7 +103,7 @@ def find_case(model: cython.pointer[ModelView], word: Span, work: cython.pointer
     likely: cython.int = 0
     for form in range(3):
         likely |= (guess_entry(model, hashes[form]) != ABSENT) << form
-    best: cython.Py_ssize_t = -1
+    best: Py_ssize_t = -1
     for form in range(3):
         if not likely >> form & 1:
             continue
@@ -124,12 +118,12 @@ def find_case(model: cython.pointer[ModelView], word: Span, work: cython.pointer
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def swap_apostrophes(word: Span, out: cython.p_uchar) -> Span:
-    at: cython.Py_ssize_t = 0
-    size: cython.Py_ssize_t = 0
+def swap_apostrophes(word: Span, out: p_uchar) -> Span:
+    at: Py_ssize_t = 0
+    size: Py_ssize_t = 0
     while at < word.size:
         start = at
-        point = read_point(word, cython.address(at))
+        point = read_point(word, address(at))
         if point == 0x27 or point == 0x2019:
             size += write_point(0x27 + 0x2019 - point, out + size)
         else:
@@ -141,9 +135,7 @@ def swap_apostrophes(word: Span, out: cython.p_uchar) -> Span:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def find_spelling(
-    model: cython.pointer[ModelView], word: Span, work: cython.pointer[Work]
-) -> cython.Py_ssize_t:
+def find_spelling(model: pointer[ModelView], word: Span, work: pointer[Work]) -> Py_ssize_t:
     entry = find_exact(model, word, work)
     return entry if entry >= 0 else find_respelled(model, word, flags_of(word), work)
 
@@ -152,14 +144,14 @@ def find_spelling(
 @cython.nogil
 @cython.exceptval(check=False)
 def find_respelled(
-    model: cython.pointer[ModelView], word: Span, flags: cython.int, work: cython.pointer[Work]
-) -> cython.Py_ssize_t:
+    model: pointer[ModelView], word: Span, flags: cython.int, work: pointer[Work]
+) -> Py_ssize_t:
     """The entry of the word with the other kind of apostrophe, or in another case; or < 0."""
     if word.size > LONGEST_RESPELLED:
         return -1
-    entry: cython.Py_ssize_t = -1
+    entry: Py_ssize_t = -1
     swapped = word
-    spelled = cython.declare(cython.uchar[288])
+    spelled = declare(uchar[288])
     if flags & APOSTROPHE:
         swapped = swap_apostrophes(word, spelled)
         entry = find_exact(model, swapped, work)

@@ -1,6 +1,7 @@
 """What long inputs need: sums that do not drift, and a way to be stopped."""
 
 import cython
+from cython import Py_ssize_t, address, bint, declare, p_double, p_float, pointer, void
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 
 from ftstore.kernels.arith import clear, multiply
@@ -11,24 +12,18 @@ from ftstore.kernels.words import Span
 
 # A sum of rows is kept in float32, as fastText keeps it, until it is long enough to lose digits.
 # From then on it is moved into `total` every few rows.
-Sum = cython.struct(
-    out=cython.p_float,
-    total=cython.p_double,
-    count=cython.Py_ssize_t,
-    limit=cython.Py_ssize_t,
-    spilled=cython.bint,
-)
+Sum = cython.struct(out=p_float, total=p_double, count=Py_ssize_t, limit=Py_ssize_t, spilled=bint)
 Watch = cython.struct(
-    effort=cython.Py_ssize_t,  # about the bytes that were read since the last look for a signal
-    stopped=cython.pointer[cython.bint],  # NULL, or set once another thread's share of the call has failed
+    effort=Py_ssize_t,  # about the bytes that were read since the last look for a signal
+    stopped=pointer[bint],  # NULL, or set once another thread's share of the call has failed
 )
-LONG_WORD = cython.declare(cython.const[cython.int], 4096)  # bytes
+LONG_WORD = declare(cython.const[cython.int], 4096)  # bytes
 
 
 @cython.cfunc
 @cython.with_gil
 @cython.exceptval(-1, check=False)
-def look_for_signals(watch: cython.pointer[Watch]) -> cython.int:
+def look_for_signals(watch: pointer[Watch]) -> cython.int:
     watch.effort = 0
     if watch.stopped != cython.NULL and watch.stopped[0]:
         raise InterruptedError
@@ -39,7 +34,7 @@ def look_for_signals(watch: cython.pointer[Watch]) -> cython.int:
 @cython.inline
 @cython.nogil
 @cython.exceptval(-1, check=False)
-def spend(watch: cython.pointer[Watch], effort: cython.Py_ssize_t) -> cython.int:
+def spend(watch: pointer[Watch], effort: Py_ssize_t) -> cython.int:
     """Lets Ctrl-C through. An ordinary chunk of a batch never gets as far as taking the GIL."""
     watch.effort += effort
     return look_for_signals(watch) if watch.effort > 1 << 18 else 0
@@ -48,11 +43,9 @@ def spend(watch: cython.pointer[Watch], effort: cython.Py_ssize_t) -> cython.int
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def spill(
-    model: cython.pointer[ModelView], rows: cython.pointer[Sum], work: cython.pointer[Work]
-) -> cython.void:
-    settle(cython.address(model.words), rows.out, work)
-    settle(cython.address(model.ngrams.table), rows.out, work)
+def spill(model: pointer[ModelView], rows: pointer[Sum], work: pointer[Work]) -> void:
+    settle(address(model.words), rows.out, work)
+    settle(address(model.ngrams.table), rows.out, work)
     for i in range(model.dim):
         rows.total[i] = rows.total[i] + rows.out[i] if rows.spilled else rows.out[i]
     clear(rows.out, model.dim)
@@ -62,16 +55,14 @@ def spill(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def write_mean(
-    model: cython.pointer[ModelView], rows: cython.pointer[Sum], work: cython.pointer[Work]
-) -> cython.void:
+def write_mean(model: pointer[ModelView], rows: pointer[Sum], work: pointer[Work]) -> void:
     if rows.spilled:
         spill(model, rows, work)
         for i in range(model.dim):
             rows.out[i] = rows.total[i] / rows.count
         return
-    settle(cython.address(model.words), rows.out, work)
-    settle(cython.address(model.ngrams.table), rows.out, work)
+    settle(address(model.words), rows.out, work)
+    settle(address(model.ngrams.table), rows.out, work)
     if rows.count > 1:
         multiply(rows.out, 1.0 / rows.count, model.dim)
 
@@ -80,19 +71,15 @@ def write_mean(
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def add_long_word(
-    model: cython.pointer[ModelView],
-    word: Span,
-    rows: cython.pointer[Sum],
-    work: cython.pointer[Work],
-    watch: cython.pointer[Watch],
+    model: pointer[ModelView], word: Span, rows: pointer[Sum], work: pointer[Work], watch: pointer[Watch]
 ) -> cython.int:
-    queue = cython.declare(Queue)
+    queue = declare(Queue)
     queue.size = 0
-    start: cython.Py_ssize_t = 0
+    start: Py_ssize_t = 0
     while start >= 0:
-        start = enqueue_ngrams(cython.address(model.ngrams), word, start, cython.address(queue))
+        start = enqueue_ngrams(address(model.ngrams), word, start, address(queue))
         spend(watch, queue.size)
-        rows.count += drain(cython.address(model.ngrams), cython.address(queue), rows.out, work)
+        rows.count += drain(address(model.ngrams), address(queue), rows.out, work)
         if rows.count >= rows.limit:
             spill(model, rows, work)
     return 0
@@ -103,13 +90,13 @@ def add_long_word(
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def write_word(
-    model: cython.pointer[ModelView],
-    entry: cython.Py_ssize_t,
+    model: pointer[ModelView],
+    entry: Py_ssize_t,
     word: Span,
-    out: cython.p_float,
-    total: cython.p_double,
-    work: cython.pointer[Work],
-    watch: cython.pointer[Watch],
+    out: p_float,
+    total: p_double,
+    work: pointer[Work],
+    watch: pointer[Watch],
 ) -> cython.int:
     """As `write_vector`, for a word of any length."""
     if word.size <= LONG_WORD or entry >= 0 or not model.composes:
@@ -117,6 +104,6 @@ def write_word(
         return 0
     clear(out, model.dim)
     rows = Sum(out, total, 0, 1 << 17, False)
-    add_long_word(model, word, cython.address(rows), work, watch)
-    write_mean(model, cython.address(rows), work)
+    add_long_word(model, word, address(rows), work, watch)
+    write_mean(model, address(rows), work)
     return 0

@@ -3,6 +3,7 @@
 from typing import Any
 
 import cython
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
 
 from ftstore.kernels.arith import normalize
 from ftstore.kernels.binding import FLOAT32, data_of, decode, require
@@ -24,17 +25,17 @@ def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call
     if rule.splitting == AUTO and not core.has_frequencies:
         core.bind_frequencies()
     if tally is not None:
-        call.reading.watch.stopped = cython.address(tally.stopped)
+        call.reading.watch.stopped = address(tally.stopped)
     call.add_texts(texts, rule)
     call.reading.spells = core.view.raw or core.view.classifier.loss
     if call.reading.pieces != cython.NULL:
-        call.reading.pieces.model = cython.address(core.view)
-        call.reading.pieces.work = cython.address(call.work)
+        call.reading.pieces.model = address(core.view)
+        call.reading.pieces.work = address(call.work)
     return call
 
 
 @cython.cfunc
-def finish_texts(core: Core, call: Call, tally: Tally | None) -> cython.void:
+def finish_texts(core: Core, call: Call, tally: Tally | None) -> void:
     core.finish(call)
     if tally is not None:
         tally.tokens += call.reading.tokens
@@ -47,14 +48,14 @@ def finish_texts(core: Core, call: Call, tally: Tally | None) -> cython.void:
 
 def tokenize(core: Core, texts: Any, rule: Rule) -> list:
     call = start_texts(core, texts, rule, None)
-    view, work, reading = cython.address(core.view), cython.address(call.work), cython.address(call.reading)
+    view, work, reading = address(core.view), address(call.work), address(call.reading)
     reading.spells = True
-    group = cython.declare(Group)
+    group = declare(Group)
     results = []
     for i in range(call.text_count):
         start_reading(view, reading, call.texts[i])
         tokens = []
-        while next_group(view, reading, cython.address(group), work):
+        while next_group(view, reading, address(group), work):
             for k in range(group.size):
                 tokens.append(decode(group.words[k]))
         results.append(tokens)
@@ -62,11 +63,11 @@ def tokenize(core: Core, texts: Any, rule: Rule) -> list:
     return results
 
 
-def embed(core: Core, texts: Any, rule: Rule, unit: cython.bint, out: Any, tally: Tally | None = None) -> Any:
+def embed(core: Core, texts: Any, rule: Rule, unit: bint, out: Any, tally: Tally | None = None) -> Any:
     """Fill `out`, float32 with a row for each text, and return it."""
     call = start_texts(core, texts, rule, tally)
-    view, work, reading = cython.address(core.view), cython.address(call.work), cython.address(call.reading)
-    rows = cython.cast(cython.p_float, data_of(out, FLOAT32, call.text_count * view.dim))
+    view, work, reading = address(core.view), address(call.work), address(call.reading)
+    rows = cast(p_float, data_of(out, FLOAT32, call.text_count * view.dim))
     if rule.pooling != ALL_ROWS:
         call.keep_rows(view.dim)
     with cython.nogil:
@@ -80,7 +81,7 @@ def embed(core: Core, texts: Any, rule: Rule, unit: cython.bint, out: Any, tally
 
 def count_tokens(core: Core, texts: Any, rule: Rule, tally: Tally) -> None:
     call, out = start_texts(core, texts, rule, tally), new_vectors(-1, core.view.dim)
-    view, work, reading = cython.address(core.view), cython.address(call.work), cython.address(call.reading)
+    view, work, reading = address(core.view), address(call.work), address(call.reading)
     vector, reading.counting = floats_of(out), True
     with cython.nogil:
         for i in range(call.text_count):
@@ -89,39 +90,34 @@ def count_tokens(core: Core, texts: Any, rule: Rule, tally: Tally) -> None:
 
 
 def predict(
-    core: Core,
-    texts: Any,
-    rule: Rule,
-    k: cython.Py_ssize_t,
-    threshold: cython.float,
-    tally: Tally | None = None,
+    core: Core, texts: Any, rule: Rule, k: Py_ssize_t, threshold: cython.float, tally: Tally | None = None
 ) -> list:
     """For each text, its best (label, probability) pairs."""
-    view = cython.address(core.view)
+    view = address(core.view)
     labels = view.classifier.labels.size
     require(labels > 0 and k != 0, "no labels to predict")
     k = labels if k < 0 else min(k, labels)
     call = start_texts(core, texts, rule, tally)
-    work, reading, size = cython.address(call.work), cython.address(call.reading), call.text_count
+    work, reading, size = address(call.work), address(call.reading), call.text_count
     room = size * (k + 1)
-    entries = cython.cast(cython.pointer[Scored], call.reserve(8 * (room + labels + 1) + 4 * view.dim))
-    hidden = cython.cast(cython.p_float, entries + room + labels + 1)
-    heap = cython.declare(Heap)
+    entries = cast(pointer[Scored], call.reserve(8 * (room + labels + 1) + 4 * view.dim))
+    hidden = cast(p_float, entries + room + labels + 1)
+    heap = declare(Heap)
     with cython.nogil:
         for i in range(size):
             heap = Heap(entries + i * (k + 1), 0, k)
             if pool_text(view, call.texts[i], reading, hidden, work):
-                rank_labels(view, hidden, threshold, cython.address(heap), entries + room, work)
+                rank_labels(view, hidden, threshold, address(heap), entries + room, work)
             heap.entries[heap.size].index = -1
-            spend(cython.address(reading.watch), labels >> 4)
+            spend(address(reading.watch), labels >> 4)
     results = []
     for i in range(size):
         pairs, entry = [], entries + i * (k + 1)
         while entry.index >= 0:
-            label = word_at(cython.address(view.classifier.labels), entry.index, work)
+            label = word_at(address(view.classifier.labels), entry.index, work)
             pairs.append((decode(label), min(entry.score, 1.0)))
             entry += 1
         results.append(pairs)
-        spend(cython.address(reading.watch), len(pairs))
+        spend(address(reading.watch), len(pairs))
     finish_texts(core, call, tally)
     return results

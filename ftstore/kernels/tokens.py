@@ -1,67 +1,66 @@
 """Cutting a text into tokens by its characters alone."""
 
 import cython
+from cython import Py_ssize_t, address, bint, declare, pointer, uchar
 from cython.cimports.libc.stdint import uint32_t
 
 from ftstore.kernels.characters import DIGIT, DIGIT_JOINER, LETTER, MARK, SPACE, WORD_JOINER, read_kind
 from ftstore.kernels.words import HASH_START, Span, hash_step, hash_word
 
 # One text: a span to split, or spans that are its tokens. A missing text has neither.
-Text = cython.struct(
-    spans=cython.pointer[Span], count=cython.Py_ssize_t, split=cython.bint, missing=cython.bint
-)
+Text = cython.struct(spans=pointer[Span], count=Py_ssize_t, split=bint, missing=bint)
 Cursor = cython.struct(
     text=Text,
-    at=cython.Py_ssize_t,
+    at=Py_ssize_t,
     rule=cython.int,
-    nul_splits=cython.bint,
+    nul_splits=bint,
     token=Span,
     hashed=uint32_t,  # of a chunk: hashing hides behind the search for its end
-    punctuation=cython.bint,
-    cut=cython.bint,  # the token is only the start of a run that has no white space
+    punctuation=bint,
+    cut=bint,  # the token is only the start of a run that has no white space
 )
 
 # The ways of splitting.
-WHITESPACE = cython.declare(cython.const[cython.int], 0)
-WORDS = cython.declare(cython.const[cython.int], 1)
-AUTO = cython.declare(cython.const[cython.int], 2)
+WHITESPACE = declare(cython.const[cython.int], 0)
+WORDS = declare(cython.const[cython.int], 1)
+AUTO = declare(cython.const[cython.int], 2)
 # The most that is normalised and split at a time, which keeps time linear and memory fixed.
-CHUNK_BYTES = cython.declare(cython.const[cython.int], 1024)
+CHUNK_BYTES = declare(cython.const[cython.int], 1024)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def is_space(byte: cython.uchar, nul_splits: cython.bint) -> cython.bint:
+def is_space(byte: uchar, nul_splits: bint) -> bint:
     return byte <= 32 and (byte == 32 or 9 <= byte <= 13 or (byte == 0 and nul_splits))
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def next_word(cursor: cython.pointer[Cursor]) -> cython.bint:
+def next_word(cursor: pointer[Cursor]) -> bint:
     text = cursor.text.spans[0]
-    start: cython.Py_ssize_t = cursor.at
-    at: cython.Py_ssize_t = cursor.at
+    start: Py_ssize_t = cursor.at
+    at: Py_ssize_t = cursor.at
     previous: cython.int = SPACE
     while previous == SPACE:
         if at >= text.size:
             return False
         start = at
-        previous = read_kind(text, cython.address(at))
+        previous = read_kind(text, address(at))
     cursor.punctuation = previous > DIGIT
     while True:
         cursor.at = at
-        current = read_kind(text, cython.address(at))
+        current = read_kind(text, address(at))
         if current == MARK:
             continue
         if current == SPACE or cursor.punctuation:
             break
         if current > DIGIT:
             # An apostrophe or hyphen stays inside a word, and a point or comma inside a number.
-            following = read_kind(text, cython.address(at))
-            in_word: cython.bint = current == WORD_JOINER and (following == LETTER or following == DIGIT)  # noqa: SIM109
+            following = read_kind(text, address(at))
+            in_word: bint = current == WORD_JOINER and (following == LETTER or following == DIGIT)  # noqa: SIM109
             if not in_word and not (current == DIGIT_JOINER and previous == DIGIT and following == DIGIT):
                 break
             current = following
@@ -73,12 +72,12 @@ def next_word(cursor: cython.pointer[Cursor]) -> cython.bint:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def next_chunk(cursor: cython.pointer[Cursor]) -> cython.bint:
+def next_chunk(cursor: pointer[Cursor]) -> bint:
     """Up to white space of any script. A long run is cut, at punctuation if it has any."""
     text = cursor.text.spans[0]
-    start: cython.Py_ssize_t = cursor.at
-    at: cython.Py_ssize_t = cursor.at
-    stop: cython.Py_ssize_t = cursor.at
+    start: Py_ssize_t = cursor.at
+    at: Py_ssize_t = cursor.at
+    stop: Py_ssize_t = cursor.at
     while stop == start:
         if at >= text.size:
             return False
@@ -94,7 +93,7 @@ def next_chunk(cursor: cython.pointer[Cursor]) -> cython.bint:
                 at = stop + 1
                 break
             at = stop
-            if read_kind(text, cython.address(at)) == SPACE:
+            if read_kind(text, address(at)) == SPACE:
                 break
             if stop >= limit:
                 at = stop = clean_cut(text, start + CHUNK_BYTES // 2, stop)
@@ -110,13 +109,13 @@ def next_chunk(cursor: cython.pointer[Cursor]) -> cython.bint:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def clean_cut(text: Span, earliest: cython.Py_ssize_t, latest: cython.Py_ssize_t) -> cython.Py_ssize_t:
+def clean_cut(text: Span, earliest: Py_ssize_t, latest: Py_ssize_t) -> Py_ssize_t:
     """The last place in a range where punctuation starts that joins nothing; else where a letter does."""
-    letter: cython.Py_ssize_t = 0
+    letter: Py_ssize_t = 0
     for back in range(latest - earliest):
-        at: cython.Py_ssize_t = latest - back
+        at: Py_ssize_t = latest - back
         if text.data[at] & 0xC0 != 0x80:
-            kind = read_kind(text, cython.address(at))
+            kind = read_kind(text, address(at))
             if DIGIT < kind < WORD_JOINER:
                 return latest - back
             if not letter and kind != MARK:
@@ -128,7 +127,7 @@ def clean_cut(text: Span, earliest: cython.Py_ssize_t, latest: cython.Py_ssize_t
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def next_token(cursor: cython.pointer[Cursor]) -> cython.bint:
+def next_token(cursor: pointer[Cursor]) -> bint:
     at = cursor.at
     if not cursor.text.split:
         if at >= cursor.text.count:
@@ -151,7 +150,7 @@ def next_token(cursor: cython.pointer[Cursor]) -> cython.bint:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def start_cursor(text: Text, rule: cython.int, nul_splits: cython.bint) -> Cursor:
+def start_cursor(text: Text, rule: cython.int, nul_splits: bint) -> Cursor:
     return Cursor(
         text, 0, rule if text.split else WHITESPACE, nul_splits, Span(cython.NULL, 0), 0, False, False
     )

@@ -1,35 +1,36 @@
 """fastText's hash, and the vocabulary's hash table that is built on it."""
 
 import cython
+from cython import Py_ssize_t, bint, cast, declare, p_uchar, pointer, uchar
 from cython.cimports.libc.stdint import int8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcmp
 
 from ftstore.kernels.rows import Work
 
-Span = cython.struct(data=cython.p_uchar, size=cython.Py_ssize_t)
+Span = cython.struct(data=p_uchar, size=Py_ssize_t)
 VocabularyView = cython.struct(
-    size=cython.Py_ssize_t,
-    data=cython.p_uchar,
-    data_size=cython.Py_ssize_t,
-    offsets=cython.pointer[uint32_t],
-    slots=cython.pointer[uint32_t],
-    slot_count=cython.Py_ssize_t,
+    size=Py_ssize_t,
+    data=p_uchar,
+    data_size=Py_ssize_t,
+    offsets=pointer[uint32_t],
+    slots=pointer[uint32_t],
+    slot_count=Py_ssize_t,
     index_mask=uint32_t,  # a slot's low bits hold index + 1; the others hold a tag from the hash
 )
 
-HASH_START = cython.declare(cython.const[uint32_t], 2166136261)
-ABSENT = cython.declare(cython.const[cython.int], -1)
-UNSURE = cython.declare(cython.const[cython.int], -2)
-GOLDEN = cython.declare(cython.const[uint64_t], 0x61C8864680B583EB)
+HASH_START = declare(cython.const[uint32_t], 2166136261)
+ABSENT = declare(cython.const[cython.int], -1)
+UNSURE = declare(cython.const[cython.int], -2)
+GOLDEN = declare(cython.const[uint64_t], 0x61C8864680B583EB)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def hash_step(state: uint32_t, byte: cython.uchar) -> uint32_t:
+def hash_step(state: uint32_t, byte: uchar) -> uint32_t:
     # FNV-1a, except that fastText sign-extends each byte. Every published model depends on that.
-    return (state ^ cython.cast(uint32_t, cython.cast(int8_t, byte))) * cython.cast(uint32_t, 16777619)
+    return (state ^ cast(uint32_t, cast(int8_t, byte))) * cast(uint32_t, 16777619)
 
 
 @cython.cfunc
@@ -47,11 +48,9 @@ def hash_word(word: Span) -> uint32_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def word_at(
-    vocabulary: cython.pointer[VocabularyView], index: cython.Py_ssize_t, work: cython.pointer[Work]
-) -> Span:
-    start: cython.Py_ssize_t = vocabulary.offsets[index]
-    stop: cython.Py_ssize_t = vocabulary.offsets[index + 1]
+def word_at(vocabulary: pointer[VocabularyView], index: Py_ssize_t, work: pointer[Work]) -> Span:
+    start: Py_ssize_t = vocabulary.offsets[index]
+    stop: Py_ssize_t = vocabulary.offsets[index + 1]
     if start > stop or stop > vocabulary.data_size:
         work.damaged, start, stop = True, 0, 0
     return Span(vocabulary.data + start, stop - start)
@@ -61,16 +60,16 @@ def word_at(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def slot_tag(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> uint32_t:
-    return cython.cast(uint32_t, hashed * GOLDEN) & ~vocabulary.index_mask
+def slot_tag(vocabulary: pointer[VocabularyView], hashed: uint32_t) -> uint32_t:
+    return cast(uint32_t, hashed * GOLDEN) & ~vocabulary.index_mask
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def home_slot(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> cython.Py_ssize_t:
-    return ((hashed * GOLDEN) >> 32) * cython.cast(uint64_t, vocabulary.slot_count) >> 32
+def home_slot(vocabulary: pointer[VocabularyView], hashed: uint32_t) -> Py_ssize_t:
+    return ((hashed * GOLDEN) >> 32) * cast(uint64_t, vocabulary.slot_count) >> 32
 
 
 @cython.cfunc
@@ -78,8 +77,8 @@ def home_slot(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> c
 @cython.nogil
 @cython.exceptval(check=False)
 def find_word(
-    vocabulary: cython.pointer[VocabularyView], word: Span, hashed: uint32_t, work: cython.pointer[Work]
-) -> cython.Py_ssize_t:
+    vocabulary: pointer[VocabularyView], word: Span, hashed: uint32_t, work: pointer[Work]
+) -> Py_ssize_t:
     """The word's index; or, if it is absent, -1 minus the free slot where it would go."""
     tag = slot_tag(vocabulary, hashed)
     at = home_slot(vocabulary, hashed)
@@ -88,7 +87,7 @@ def find_word(
         if slot == 0:
             return -1 - at
         if slot & ~vocabulary.index_mask == tag:
-            index = cython.cast(cython.Py_ssize_t, slot & vocabulary.index_mask) - 1
+            index = cast(Py_ssize_t, slot & vocabulary.index_mask) - 1
             if index < 0 or index >= vocabulary.size:
                 break
             stored = word_at(vocabulary, index, work)
@@ -103,7 +102,7 @@ def find_word(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def guess_word(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> cython.Py_ssize_t:
+def guess_word(vocabulary: pointer[VocabularyView], hashed: uint32_t) -> Py_ssize_t:
     """A look at the slots alone, without branches: ABSENT, UNSURE, or the first word whose tag fits."""
     tag, at = slot_tag(vocabulary, hashed), home_slot(vocabulary, hashed)
     if at + 32 > vocabulary.slot_count:
@@ -112,20 +111,20 @@ def guess_word(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> 
     lowest: uint32_t = 0xFFFFFFFF
     slots = vocabulary.slots + at
     for k in range(32):
-        first = min(first, (slots[k] ^ tag) - cython.cast(uint32_t, 1))
+        first = min(first, (slots[k] ^ tag) - cast(uint32_t, 1))
         lowest = min(lowest, slots[k])
-    missing: cython.Py_ssize_t = ABSENT - (lowest != 0)
-    return cython.cast(cython.Py_ssize_t, first) if first < vocabulary.size else missing
+    missing: Py_ssize_t = ABSENT - (lowest != 0)
+    return cast(Py_ssize_t, first) if first < vocabulary.size else missing
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def likely_index(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -> cython.Py_ssize_t:
+def likely_index(vocabulary: pointer[VocabularyView], hashed: uint32_t) -> Py_ssize_t:
     """The word in the hash's first slot if its tag fits, else word 0: a guess at what to fetch early."""
     slot = vocabulary.slots[home_slot(vocabulary, hashed)]
-    index: uint32_t = (slot ^ slot_tag(vocabulary, hashed)) - cython.cast(uint32_t, 1)
+    index: uint32_t = (slot ^ slot_tag(vocabulary, hashed)) - cast(uint32_t, 1)
     return index if index < vocabulary.size else 0
 
 
@@ -133,5 +132,5 @@ def likely_index(vocabulary: cython.pointer[VocabularyView], hashed: uint32_t) -
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def is_end_of_sentence(word: Span) -> cython.bint:
+def is_end_of_sentence(word: Span) -> bint:
     return word.size == 4 and memcmp(word.data, b"</s>", 4) == 0
