@@ -1,4 +1,4 @@
-"""From a source to an .fts file: weigh the rows, plan the bytes, refit, encode, check, write."""
+"""From a source to an .fts file. Start reading at pipeline.py."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -5,19 +5,25 @@ error + price * bytes, or is dropped. A size or an error is then reached by bise
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ftstore.builder.menus import Menu, Offer
+from ftstore.builder.rating import Codecs, RatedCodec
 from ftstore.kernels import building
 
 CHEAPEST, DEAREST = 1e-120, 1e120  # prices at which only error counts, and only bytes
 DROPPED = -1
+_MOST_TIERS = 5  # each one slows the search for a bucket's row; an estimate
+_NEEDLESS = 5  # a tier this many times more exact than the mean leaves the ones above it nothing to gain
+_CODEBOOK_RATIO = 20  # a table under this many times its codebooks is also tried without any; an estimate
+_TOLERANCE = 0.005  # of a limit on error: far less than the chance in measuring it
+_STEPS = 52  # of bisection: float64 can hardly tell the prices apart by then
 
 
-class Stakes(NamedTuple):
+class RowCosts(NamedTuple):
     weight: np.ndarray  # the error that a row causes is its weight times its codec's error
     drop: np.ndarray  # the error if it is left out; inf: it must be kept; -1: it must go
     overhead: np.ndarray  # a kept row's bytes beside its record
@@ -26,8 +32,8 @@ class Stakes(NamedTuple):
 
 
 class Allocation(NamedTuple):
-    menu: Menu  # best first
-    choice: np.ndarray  # each row's place in the menu, or DROPPED
+    codecs: Codecs  # best first
+    choice: np.ndarray  # each row's place in `codecs`, or DROPPED
     owners: np.ndarray | None = None
 
     @property
@@ -44,94 +50,116 @@ class Allocation(NamedTuple):
     @property
     def counts(self) -> np.ndarray:
         stored = self.stored
-        return np.array([np.count_nonzero(stored == place) for place in range(len(self.menu))], np.int64)
+        return np.array([np.count_nonzero(stored == place) for place in range(len(self.codecs))], np.int64)
 
     @property
     def codebook_bytes(self) -> int:
-        used = [offer.codec for offer, count in zip(self.menu, self.counts, strict=True) if count]
+        used = [rated.codec for rated, count in zip(self.codecs, self.counts, strict=True) if count]
         return sum(codec.own_bytes for codec in used) + max((c.shared_bytes for c in used), default=0)
 
     @property
     def size(self) -> int:
-        return int(self.counts @ [offer.codec.row_bytes for offer in self.menu]) + self.codebook_bytes
+        return int(self.counts @ [rated.codec.row_bytes for rated in self.codecs]) + self.codebook_bytes
 
     def errors(self, dropped: float) -> np.ndarray:
         """Each row's relative error."""
-        return np.array([*(offer.error for offer in self.menu), dropped])[self.choice]
+        return np.array([*(rated.error for rated in self.codecs), dropped])[self.choice]
 
 
-def frontier(menu: Menu) -> Menu:
-    """The offers that are the best at some price, the most exact first."""
-    hull: list[Offer] = []
-    for offer in sorted(menu, key=lambda offer: (offer.codec.row_bytes, offer.error)):
-        if hull and offer.error >= hull[-1].error:
+def frontier(codecs: Codecs) -> Codecs:
+    """The codecs that are the best at some price, the most exact first."""
+    hull: list[RatedCodec] = []
+    for rated in sorted(codecs, key=lambda rated: (rated.codec.row_bytes, rated.error)):
+        if hull and rated.error >= hull[-1].error:
             continue
-        while len(hull) > 1 and _gain(hull[-2], hull[-1]) <= _gain(hull[-1], offer):
+        while len(hull) > 1 and _gain(hull[-2], hull[-1]) <= _gain(hull[-1], rated):
             hull.pop()
-        hull.append(offer)
+        hull.append(rated)
     return tuple(reversed(hull))
 
 
-def _gain(smaller: Offer, larger: Offer) -> float:
+def _gain(smaller: RatedCodec, larger: RatedCodec) -> float:
     return (smaller.error - larger.error) / (larger.codec.row_bytes - smaller.codec.row_bytes)
 
 
-def _thresholds(menu: Menu, price: float) -> list[float]:
-    """The weights below which a row moves on from each offer to the next."""
-    return [price / _gain(smaller, larger) for larger, smaller in pairwise(menu)]
+def _thresholds(codecs: Codecs, price: float) -> list[float]:
+    """The weights below which a row moves on from each codec to the next."""
+    return [price / _gain(smaller, larger) for larger, smaller in pairwise(codecs)]
 
 
-def allocate(stakes: Stakes, menu: Menu, price: float) -> Allocation:
-    menu = frontier(menu)
-    if not menu:
-        return Allocation(menu, np.full(len(stakes.weight), DROPPED, np.int8))
-    errors, sizes = np.array([offer.error for offer in menu]), [offer.codec.row_bytes for offer in menu]
-    thresholds = np.array(_thresholds(menu, price), np.float64)
-    weight, drop, overhead, owners = stakes
-    choice = building.choose_codecs(
-        weight, drop, overhead, thresholds, errors, np.array(sizes, np.float64), price
-    )
+def allocate(costs: RowCosts, codecs: Codecs, price: float) -> Allocation:
+    codecs = frontier(codecs)
+    if not codecs:
+        return Allocation(codecs, np.full(len(costs.weight), DROPPED, np.int8))
+    errors, sizes = np.array([r.error for r in codecs]), np.array([r.codec.row_bytes for r in codecs], float)
+    thresholds, (weight, drop, overhead, owners) = np.array(_thresholds(codecs, price), float), costs
+    choice = building.choose_codecs(weight, drop, overhead, thresholds, errors, sizes, price)
     if owners is not None:
         choice = np.where(drop > price * overhead, choice[owners], np.int8(DROPPED))
-    return Allocation(menu, choice, owners)
+    return Allocation(codecs, choice, owners)
 
 
-def shortlist(stakes: Stakes, menu: Menu, price: float, tier_bytes: int, most: int) -> Menu:
-    """Leave out the offers that do not repay a tier's fixed bytes, until at most `most` are in use."""
-    allocation = allocate(stakes, menu, price)
-    weights = np.sort(stakes.weight[allocation.stored != DROPPED])
+def shortlist(costs: RowCosts, codecs: Codecs, price: float, tier_bytes: int) -> Codecs:
+    """Leave out the codecs that do not repay a tier's fixed bytes, until few enough are in use."""
+    allocation = allocate(costs, codecs, price)
+    weights = np.sort(costs.weight[allocation.stored != DROPPED])
     sums = np.concatenate([[0], np.cumsum(weights)])
 
-    def cost(offers: Menu) -> float:
-        edges = [len(weights), *np.searchsorted(weights, _thresholds(offers, price)), 0]
+    def cost(codecs: Codecs) -> float:
+        edges = [len(weights), *np.searchsorted(weights, _thresholds(codecs, price)), 0]
         return sum(
-            offer.error * (sums[high] - sums[low])
-            + price * ((high - low) * offer.codec.row_bytes + offer.codec.own_bytes + tier_bytes)
-            for offer, (high, low) in zip(offers, pairwise(edges), strict=True)
+            rated.error * (sums[high] - sums[low])
+            + price * ((high - low) * rated.codec.row_bytes + rated.codec.own_bytes + tier_bytes)
+            for rated, (high, low) in zip(codecs, pairwise(edges), strict=True)
         )
 
-    used = tuple(offer for offer, count in zip(allocation.menu, allocation.counts, strict=True) if count)
-    # A tier that is far more exact than the table needs gains next to nothing, and slows the commonest rows.
-    mean = float(stakes.weight @ allocation.errors(0)) / max(sums[-1], 1e-300)
-    while len(used) > 1 and 5 * used[1].error < mean:
+    used = tuple(rated for rated, count in zip(allocation.codecs, allocation.counts, strict=True) if count)
+    mean = float(costs.weight @ allocation.errors(0)) / max(sums[-1], 1e-300)
+    while len(used) > 1 and _NEEDLESS * used[1].error < mean:
         used = used[1:]
     while len(used) > 1:
         fewer = min((used[:i] + used[i + 1 :] for i in range(len(used))), key=cost)
-        if len(used) <= most and cost(fewer) > cost(used):
+        if len(used) <= _MOST_TIERS and cost(fewer) > cost(used):
             break
         used = fewer
-    return used or allocation.menu
+    return used or allocation.codecs
 
 
-def total_error(stakes: Stakes, allocation: Allocation) -> float:
-    return float(stakes.weight @ allocation.errors(0) + np.maximum(stakes.drop[~allocation.kept], 0).sum())
+def smallest_within(
+    costs: RowCosts, codecs: Codecs, limits: list, tier_bytes: int, dropped: float = 0
+) -> Allocation:
+    """The smallest allocation that keeps the mean error of each (weights, limit) pair in its limit."""
+
+    def excess(tried: Codecs, price: float) -> float:
+        errors = allocate(costs, tried, price).errors(dropped)
+        return max(float(w @ errors) / max(limit * float(w.sum()), 1e-300) for w, limit in limits) - 1
+
+    def cheapest(tried: Codecs) -> Allocation:
+        price = bisect(partial(excess, tried), CHEAPEST, DEAREST, _TOLERANCE)[0]
+        short = shortlist(costs, tried, price, tier_bytes)
+        short_price = bisect(partial(excess, short), CHEAPEST, DEAREST, _TOLERANCE)[0]
+        return (
+            allocate(costs, short, short_price)
+            if excess(short, short_price) <= 0
+            else allocate(costs, tried, price)
+        )
+
+    best = cheapest(codecs)
+    if _CODEBOOK_RATIO * best.codebook_bytes < best.size:
+        return best
+    # Prices do not see what codebooks cost.
+    return min(best, cheapest(tuple(r for r in codecs if not r.codec.own_bytes)), key=lambda each: each.size)
 
 
-def without_opened(menu: Menu, before: Allocation, after: Allocation) -> Menu:
-    """`menu` less the offers that have rows `after` and had none `before`."""
-    counts = zip(after.menu, before.counts, after.counts, strict=True)
-    opened = [offer for offer, old, new in counts if new and not old]
-    return tuple(offer for offer in menu if offer not in opened)
+def total_error(costs: RowCosts, allocation: Allocation) -> float:
+    return float(costs.weight @ allocation.errors(0) + np.maximum(costs.drop[~allocation.kept], 0).sum())
+
+
+def without_opened(codecs: Codecs, before: Allocation, after: Allocation) -> Codecs:
+    """`codecs` less the codecs that have rows `after` and had none `before`."""
+    counts = zip(after.codecs, before.counts, after.counts, strict=True)
+    opened = [rated for rated, old, new in counts if new and not old]
+    return tuple(rated for rated in codecs if rated not in opened)
 
 
 def bisect(
@@ -144,7 +172,7 @@ def bisect(
     if excess(bad) <= 0:
         return bad, bad
     guesses = [] if near is None else [near * 2, near / 2, near * 1.1, near / 1.1]
-    for _ in range(52):
+    for _ in range(_STEPS):
         guesses = [guess for guess in guesses if min(good, bad) < guess < max(good, bad)]
         middle = guesses.pop() if guesses else float(np.sqrt(good) * np.sqrt(bad))
         if (over := excess(middle)) > 0:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ftstore.builder.codecs import directions, lengths, split_off
+from ftstore.builder.codecs import Rows, directions, lengths, split_off
 
-_MOST_AXES = 4
+_SAMPLE_VALUES, _ITERATIONS = 1_200_000, 6  # enough for axes that dominate; estimates
+_MOST_AXES, _ROWS_PER_AXIS = 4, 16  # each axis costs every row four bytes; estimates
 _DIMENSIONS_PER_AXIS = 8  # in shorter rows, a float32 coordinate costs more than it saves
 # Coarse cells take out a smaller common part as well, with no coordinate to store or to decode.
 _LEAST_COMMON_SHARE = 0.5
@@ -30,24 +31,23 @@ class Common(NamedTuple):
         return (np.square(lengths(self.outside(rows))) + self.rest * whole) / 2
 
 
-def find_common(sample: np.ndarray) -> Common:
+def find_common(rows: Rows, words: int, dim: int) -> Common:
     """From word vectors drawn evenly."""
+    size = min(words, max(100, _SAMPLE_VALUES // dim))
+    sample = rows(np.random.default_rng(0).choice(words, size, replace=False))
     units = directions(sample[sample.any(axis=1)]).astype(np.float64)
-    most = min(_MOST_AXES, sample.shape[1] // _DIMENSIONS_PER_AXIS, len(units) // 16)
+    most = min(_MOST_AXES, dim // _DIMENSIONS_PER_AXIS, len(units) // _ROWS_PER_AXIS)
     if not most:
         return Common()
     # Subspace iteration: a full decomposition would take the cube of the dimension.
-    axes = units[: 2 * most].T + np.random.default_rng(0).standard_normal((sample.shape[1], 2 * most))
-    for _ in range(6):
+    axes = units[: 2 * most].T + np.random.default_rng(0).standard_normal((dim, 2 * most))
+    for _ in range(_ITERATIONS):
         axes = np.linalg.qr(units.T @ (units @ axes))[0]
     _, spreads, turn = np.linalg.svd(units @ axes, full_matrices=False)
     shares = np.square(spreads[:most]) / len(units)
     left = 1 - np.cumsum(shares)
-    worth = np.flatnonzero(
-        (left <= 1 - _LEAST_COMMON_SHARE) & (shares >= _LEAST_AXIS_SHARE * left) & (shares > 1e-12)
-    )
-    if not len(worth):
+    worth = (left <= 1 - _LEAST_COMMON_SHARE) & (shares >= _LEAST_AXIS_SHARE * left) & (shares > 1e-12)
+    if not worth.any():
         return Common()
-    return Common(
-        np.ascontiguousarray((turn @ axes.T)[: worth[-1] + 1], np.float32), max(left[worth[-1]], 1e-12)
-    )
+    last = np.flatnonzero(worth)[-1]
+    return Common(np.ascontiguousarray((turn @ axes.T)[: last + 1], np.float32), max(left[last], 1e-12))

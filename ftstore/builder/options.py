@@ -1,15 +1,21 @@
-"""The options of a build, and the checks that need no source."""
+"""The one list of a build's options. Its keywords, flags and checks all come from here."""
 
+import inspect
 import re
+from collections.abc import Callable
 from fractions import Fraction
+from functools import wraps
 from numbers import Integral
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple, ParamSpec, Protocol, TypeVar, get_args
 
 from ftstore.errors import OptionError
 from ftstore.io.disk import StrPath
 from ftstore.model.rules import NAMES
 
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
 CODECS = ("float32", "float16", "int8", "pq")
+SWITCH = (True, False)
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
@@ -30,23 +36,46 @@ def format_size(size: int) -> str:
     return f"{size} B"
 
 
+class Flag(NamedTuple):
+    """How the command line shows an option, and the values that it takes."""
+
+    help: str
+    metavar: str | None = None
+    least: int | None = None  # it is a whole number of at least this, or else one of `choices`
+    choices: tuple[Any, ...] = ()
+
+    def check(self, name: str, value: Any) -> None:
+        if self.least is not None:
+            whole = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= self.least
+            wanted = f"a whole number of at least {self.least}" + "".join(f", or {c!r}" for c in self.choices)
+        else:
+            whole = not self.choices
+            wanted = "True or False" if self.choices == SWITCH else f"one of {', '.join(self.choices)}"
+        if not (value is None or whole or value in self.choices):
+            raise OptionError(f"{name} must be {wanted}, not {value!r}")
+
+
 class Options(NamedTuple):
-    size: str | int | None = None
-    codec: str | None = None
-    code_bytes: int | None = None
-    min_words: int | str | None = None
-    max_words: int | None = None
-    max_ngrams: int | None = None
-    buckets: int | None = None
-    dim: int | None = None
-    basis: StrPath | None = None
-    corpus: StrPath | None = None
-    vocab: StrPath | None = None
-    index: bool | None = None  # type: ignore[assignment]
-    member: str | None = None
-    tokenizer: str | None = None
-    lower: bool | None = None
-    threads: int | None = None
+    size: Annotated[str | int | None, Flag("the most that the file may take, such as 28MB")] = None
+    codec: Annotated[str | None, Flag("one codec for every row; float32 is lossless", choices=CODECS)] = None
+    code_bytes: Annotated[int | None, Flag("bytes in each product-quantized row", "N", 1)] = None
+    min_words: Annotated[int | str | None, Flag("keep at least this many words", "N|all", 0, ("all",))] = None
+    max_words: Annotated[int | None, Flag("keep at most this many words", "N", 1)] = None
+    max_ngrams: Annotated[int | None, Flag("keep at most this many n-gram rows", "N", 0)] = None
+    buckets: Annotated[int | None, Flag("fold the n-grams into this many buckets", "N", 1)] = None
+    dim: Annotated[int | None, Flag("reduce the vectors to this dimension", "N", 1)] = None
+    basis: Annotated[StrPath | None, Flag("reduce them into the space of this .fts file", "FILE")] = None
+    corpus: Annotated[StrPath | None, Flag("text like yours, to decide the rows that matter", "FILE")] = None
+    vocab: Annotated[StrPath | None, Flag("words to keep, one on each line", "FILE")] = None
+    index: Annotated[bool | None, Flag("an index for approximate search", choices=SWITCH)] = None  # type: ignore[assignment]
+    member: Annotated[str | None, Flag("which file of an archive to read", "NAME")] = None
+    tokenizer: Annotated[str | None, Flag("how the file splits texts by default", choices=NAMES)] = None
+    lower: Annotated[bool | None, Flag("whether it lower-cases them by default", choices=SWITCH)] = None
+    threads: Annotated[int | None, Flag("default: the available cores", "N", 1)] = None
+
+    @property
+    def keeps_all_words(self) -> bool:
+        return self.vocab is not None or self.min_words == "all"
 
     @property
     def budget(self) -> int | None:
@@ -62,39 +91,48 @@ class Options(NamedTuple):
 
     def checked(self) -> "Options":
         """These options with what they imply filled in; raises OptionError."""
-        for name in ("code_bytes", "min_words", "max_words", "max_ngrams", "buckets", "dim", "threads"):
-            value, least = getattr(self, name), 0 if name in ("min_words", "max_ngrams") else 1
-            if value is None or (name == "min_words" and value == "all"):
-                continue
-            if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-                also = ", or 'all'" if name == "min_words" else ""
-                raise OptionError(f"{name} must be a whole number of at least {least}{also}, not {value!r}")
-        for name, allowed in [("codec", CODECS), ("tokenizer", NAMES)]:
-            if getattr(self, name) not in (None, *allowed):
-                raise OptionError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}")
-        for name in ("index", "lower"):
-            if getattr(self, name) not in (None, True, False):
-                raise OptionError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        for name, flag in FLAGS.items():
+            flag.check(name, getattr(self, name))
         if self.corpus == "-":
             raise OptionError("corpus must be a file, not standard input: it is read more than once")
-        floor, ceiling = self.min_words, self.max_words
-        for contradictory, reason in [
-            (self.code_bytes and self.codec not in (None, "pq"), f"code_bytes is for pq, not {self.codec}"),
-            (floor == "all" and ceiling, "min_words='all' keeps every word, but max_words drops some"),
-            (
-                floor not in (None, "all") and ceiling and int(floor or 0) > ceiling,
-                "min_words exceeds max_words",
-            ),
-            (
-                self.vocab is not None and (ceiling or floor not in (None, "all")),
-                "vocab lists the words to keep, so min_words and max_words do not apply",
-            ),
-            (
-                self.buckets and self.max_ngrams == 0,
-                "buckets rehashes the n-grams, but max_ngrams=0 keeps none",
-            ),
-            (self.code_bytes and self.dim and self.code_bytes > self.dim, "code_bytes exceeds dim"),
-        ]:
+        floor, ceiling = 0 if self.min_words in (None, "all") else int(self.min_words or 0), self.max_words
+        limits_words = ceiling or self.min_words not in (None, "all")
+        for reason, contradictory in {
+            f"code_bytes is for pq, not {self.codec}": self.code_bytes and self.codec not in (None, "pq"),
+            "min_words='all' keeps every word, but max_words drops some": self.min_words == "all" and ceiling,
+            "min_words exceeds max_words": ceiling and floor > ceiling,
+            "vocab lists the words to keep, so min_words and max_words do not apply": self.vocab is not None
+            and limits_words,
+            "buckets rehashes the n-grams, but max_ngrams=0 keeps none": self.buckets
+            and self.max_ngrams == 0,
+            "code_bytes exceeds dim": self.code_bytes and self.dim and self.code_bytes > self.dim,
+        }.items():
             if contradictory:
                 raise OptionError(f"options contradict each other: {reason}")
         return self._replace(size=self.budget, codec="pq" if self.code_bytes else self.codec)
+
+
+FLAGS: dict[str, Flag] = {name: get_args(hint)[1] for name, hint in Options.__annotations__.items()}
+
+
+class Build(Protocol[P, R]):
+    def __call__(self, source: Any, target: StrPath, *args: P.args, **options: P.kwargs) -> R: ...
+
+
+def with_option_keywords(fields: Callable[P, Options]) -> Callable[[Callable[..., R]], Build[P, R]]:
+    """Callers, `help` and type checkers see keywords; the function gets them as checked `Options`."""
+
+    def decorate(function: Callable[..., R]) -> Any:
+        plain, keywords = inspect.signature(function), inspect.signature(fields).parameters.values()
+        shown = [p.replace(kind=p.KEYWORD_ONLY, annotation=get_args(p.annotation)[0]) for p in keywords]
+
+        @wraps(function)
+        def call(source: Any, target: StrPath, **options: Any) -> R:
+            if unknown := options.keys() - FLAGS.keys():
+                raise TypeError(f"{function.__name__}() got an unexpected keyword argument {min(unknown)!r}")
+            return function(source, target, Options(**options).checked())
+
+        vars(call)["__signature__"] = plain.replace(parameters=[*list(plain.parameters.values())[:2], *shown])
+        return call
+
+    return decorate

@@ -3,58 +3,61 @@
 This is ridge least squares on the queries' sums of rows, solved by conjugate gradients.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ftstore import kernels
-from ftstore.builder.demand import Demand, Sparse
+from ftstore.builder.codecs import Rows
 from ftstore.builder.planner import Plan
+from ftstore.builder.weighing import Importance, Sparse
+from ftstore.format import assemble
 from ftstore.kernels import building
-from ftstore.model import inner
 from ftstore.system import parallel
 from ftstore.system.progress import progress
 
-_MAX_QUERIES = 600_000
-_MAX_ROWS = 300_000
-_STEPS = 4
+_MAX_QUERIES, _MAX_ROWS = 600_000, 300_000  # the weightiest only, to bound the time; estimates
+_STEPS = 4  # coding dominates the error by then, and two more gained about 2%
 _RIDGE = 0.05  # of a row's own use: keeps rare rows from learning their few queries by heart
-_VALUES_PER_SOLVE = 4_000_000
+_VALUES_PER_SOLVE, _MOST_SOLVES = 4_000_000, 4  # at once, which bounds the memory
 
 
-class Corrections(NamedTuple):
-    places: np.ndarray  # for each candidate bucket, its row in `rows`, or -1
-    rows: np.ndarray
+def refit(importance: Importance, plan: Plan) -> Rows:
+    """The rows to encode, by their places in `importance.buckets`."""
+    corrections = _corrections(importance, plan)
 
-    def apply(self, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        places = self.places[candidates]
-        rows[places >= 0] += self.rows[places[places >= 0]]
+    def moved(picks: np.ndarray) -> np.ndarray:
+        rows = importance.candidates.bucket_rows(importance.buckets[picks])
+        if corrections is not None:
+            places = corrections[0][picks]
+            rows[places >= 0] += corrections[1][places[places >= 0]]
         return rows
 
+    return moved
 
-def refit(demand: Demand, plan: Plan) -> Corrections | None:
-    material, kept = demand.material, plan.ngrams.kept
-    unchanged = kept.all() and plan.words.kept.all() and material.options.buckets is None
-    if unchanged or not demand.composes or not kept.any():
+
+def _corrections(importance: Importance, plan: Plan) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each bucket's place among the corrections, or -1, and those."""
+    candidates, kept = importance.candidates, plan.ngrams.kept
+    unchanged = kept.all() and plan.words.kept.all() and candidates.options.buckets is None
+    if unchanged or not importance.composes or not kept.any():
         return None
-    weights = plan.mass * demand.scale
-    use = demand.matrix.transposed_times(weights, len(kept))
-    movable = _largest(np.where(kept, use * demand.energy, 0), _MAX_ROWS)
-    queries = _largest(np.where(demand.scale > 0, plan.mass, 0), _MAX_QUERIES)
+    weights = plan.mass * importance.scale
+    use = importance.matrix.transposed_times(weights, len(kept))
+    movable = _largest(np.where(kept, use * importance.energy, 0), _MAX_ROWS)
+    queries = _largest(np.where(importance.scale > 0, plan.mass, 0), _MAX_QUERIES)
     if not len(movable) or not len(queries):
         return None
     places = np.full(len(kept), -1)
     places[movable] = np.arange(len(movable))
-    matrix = demand.matrix.rows(queries).renumbered(places)
+    matrix = importance.matrix.rows(queries).renumbered(places)
     unit = float(np.median(weights[queries]))
     weights = np.minimum(weights[queries] / unit, 1e12).astype(np.float32)
     fitted = matrix.transposed_times(weights, len(movable))
     # Uses that the queries leave out want the row as it is.
-    others = np.maximum((use + demand.unlisted_use(use))[movable] / unit - fitted, 0)
+    others = np.maximum((use + importance.other_use(use))[movable] / unit - fitted, 0)
     ridge = (others + _RIDGE * fitted + 1e-12).astype(np.float32)
-    rows = _right_side(demand, plan, queries, matrix, weights, len(movable))
+    rows = _right_side(importance, plan, queries, matrix, weights, len(movable))
     width = max(8, min(64, _VALUES_PER_SOLVE // len(movable) // 16 * 16))
-    with progress("refitting", material.dim, "columns") as advance:
+    with progress("refitting", candidates.dim, "columns") as advance:
 
         def solve(columns: slice) -> None:
             with np.errstate(all="ignore"):
@@ -63,8 +66,10 @@ def refit(demand: Demand, plan: Plan) -> Corrections | None:
             rows[:, columns] = solved if np.isfinite(solved).all() else 0
             advance(columns.stop - columns.start)
 
-        parallel.run(solve, parallel.slices(material.dim, width), min(material.threads, 4))
-    return Corrections(places, rows)
+        parallel.run(
+            solve, parallel.slices(candidates.dim, width), min(candidates.work.threads, _MOST_SOLVES)
+        )
+    return places, rows
 
 
 def _largest(values: np.ndarray, most: int) -> np.ndarray:
@@ -73,31 +78,31 @@ def _largest(values: np.ndarray, most: int) -> np.ndarray:
 
 
 def _right_side(
-    demand: Demand, plan: Plan, queries: np.ndarray, matrix: Sparse, weights: np.ndarray, size: int
+    importance: Importance, plan: Plan, queries: np.ndarray, matrix: Sparse, weights: np.ndarray, size: int
 ) -> np.ndarray:
     """A.T @ (weights * misses), where a query's miss is its original sum less that of its kept rows."""
-    material = demand.material
-    ngrams = material.with_buckets(demand.buckets[plan.ngrams.kept])._replace(count_missing=True)
-    pruned = kernels.Core(material.contents._replace(ngrams=ngrams), material.name)
-    dropped = np.zeros(demand.queries.size, bool)
-    dropped[: demand.size] = ~plan.words.kept
+    candidates = importance.candidates
+    table, tiers = candidates.bucket_tiers(importance.buckets[plan.ngrams.kept])
+    ngrams = candidates.hashed.contents.ngrams
+    ngrams = ngrams._replace(table=table, map=assemble.bucket_map(tiers, ngrams.slots), count_missing=True)
+    pruned = kernels.Core(candidates.contents._replace(ngrams=ngrams), candidates.original.name)
+    dropped = np.pad(~plan.words.kept, (0, importance.queries.size - candidates.words.size))
 
     def misses(block: slice) -> np.ndarray:
         picks = queries[block]
-        lost, counts = dropped[picks], demand.counts[picks, None].astype(np.float32)
-        sums = np.empty((len(picks), material.dim), np.float32)
-        sums[~lost] = (
-            material.composed(inner(material.original).core, demand.queries, picks[~lost]) * counts[~lost]
-        )
-        sums[lost] = material.word_rows(picks[lost]) * (counts[lost] + 1)
-        return sums - material.composed(pruned, demand.queries, picks) * demand.hashed_counts[picks, None]
+        lost, counts = dropped[picks], importance.counts[picks, None].astype(np.float32)
+        sums = np.empty((len(picks), candidates.dim), np.float32)
+        sums[~lost] = candidates.composed(candidates.core, importance.queries, picks[~lost]) * counts[~lost]
+        sums[lost] = candidates.word_rows(picks[lost]) * (counts[lost] + 1)
+        left = candidates.composed(pruned, importance.queries, picks)
+        return sums - left * importance.hashed_counts[picks, None]
 
-    rows = material.scratch.zeros((size, material.dim), np.float32)
+    rows = candidates.work.scratch.zeros((size, candidates.dim), np.float32)
     with progress("measuring the pruning", len(queries)) as advance:
-        blocks = parallel.slices(len(queries), material.block_rows)
+        blocks = parallel.slices(len(queries), candidates.work.block_rows)
         # Measured on many threads, but added up in order, so that the result is the same on any number.
         for group in (blocks[at] for at in parallel.slices(len(blocks), 16)):
-            for at, missed in zip(group, parallel.run(misses, group, material.threads), strict=True):
+            for at, missed in zip(group, parallel.run(misses, group, candidates.work.threads), strict=True):
                 offsets = matrix.offsets[at.start : at.stop + 1]
                 building.normal_product(offsets, matrix.members, weights[at], missed, rows, True)
                 advance(len(missed))

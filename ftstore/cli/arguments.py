@@ -59,29 +59,18 @@ def add_tokenizer(parser: argparse._ActionsContainer, default: str) -> None:
 
 def add_build_options(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
     """`without` names the flags that a command lacks, or defines in its own way."""
-    from ftstore.builder.options import CODECS
+    from ftstore.builder.options import FLAGS, SWITCH
 
     group = parser.add_argument_group("build options")
-
-    def add(flag: str, **settings: Any) -> None:
-        if flag not in without:
-            group.add_argument(flag, **settings)
-
-    add("--size", help="the most that the file may take, such as 28MB")
-    add("--codec", choices=CODECS, help="one codec for every row; float32 alone loses nothing")
-    add("--code-bytes", type=int, metavar="N", help="bytes in each product-quantized row")
-    add("--min-words", type=_count_or_all, metavar="N|all", help="keep at least this many words")
-    add("--max-words", type=int, metavar="N", help="keep at most this many words")
-    add("--max-ngrams", type=int, metavar="N", help="keep at most this many n-gram rows")
-    add("--buckets", type=int, metavar="N", help="fold the n-grams into this many buckets")
-    add("--dim", type=int, metavar="N", help="reduce the vectors to this dimension")
-    add("--basis", metavar="FILE", help="reduce them as this .fts file was, so that both share one space")
-    add("--corpus", metavar="FILE", help="text like yours, which decides the rows that matter")
-    add("--vocab", metavar="FILE", help="words to keep, one on each line")
-    add("--index", action=argparse.BooleanOptionalAction, help="an index for approximate search")
-    add("--member", metavar="NAME", help="which file of an archive to read")
-    add_tokenizer(group, "recorded in the file as its default")
-    add_threads(group)
+    for name, flag in FLAGS.items():
+        settings: dict[str, Any] = {"choices": flag.choices or None, "metavar": flag.metavar}
+        if flag.choices == SWITCH:
+            settings = {"action": argparse.BooleanOptionalAction}
+        elif flag.least is not None:
+            kind = _count_or_all if flag.choices else positive if name == "threads" else int
+            settings = {"type": kind, "metavar": flag.metavar}
+        if (spelt := "--" + name.replace("_", "-")) not in without:
+            group.add_argument(spelt, help=flag.help, **settings)
 
 
 def build_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -1,31 +1,38 @@
 """How close a model is to the one that it was built from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ftstore import kernels
 from ftstore.errors import OptionError
 from ftstore.model import Model, inner
 from ftstore.system import parallel
 
-_BLOCK_VALUES = 600_000
+_BLOCK_VALUES = 600_000  # at once, which bounds the memory
 _LABELS = 5  # a label further down counts as having no probability
 
 
 def word_cosines(model: Model, original: Model, words: Sequence[str | bytes]) -> np.ndarray:
     """Each word's cosine to its original vector. A lost word scores 0; one with no original is left out."""
-    blocks = parallel.slices(len(words), _BLOCK_VALUES // original.dim + 1)
-    parts = [
-        _cosines(model, original, inner(model).lookup(words[at])[0], inner(original).lookup(words[at])[0])
-        for at in blocks
-    ]
-    return np.concatenate([np.zeros(0), *parts])
+    return _compare(model, original, words, lambda each, block: inner(each).lookup(block)[0])
 
 
 def text_cosines(model: Model, original: Model, texts: Sequence[str]) -> np.ndarray:
-    blocks = parallel.slices(len(texts), _BLOCK_VALUES // original.dim + 1)
-    parts = [_cosines(model, original, model.embed(texts[at]), original.embed(texts[at])) for at in blocks]
+    return _compare(model, original, texts, _embed)
+
+
+def _embed(model: Model, texts: Sequence[str]) -> np.ndarray:
+    """`Model.embed` would warn of tokens with no vector, which are part of what is measured here."""
+    rows = np.empty((len(texts), model.dim), np.float32)
+    kernels.embed(inner(model).core, texts, inner(model).rule(), False, rows, kernels.Tally())
+    return rows
+
+
+def _compare(model: Model, original: Model, items: Sequence[Any], vectors: Callable) -> np.ndarray:
+    blocks = (items[at] for at in parallel.slices(len(items), _BLOCK_VALUES // original.dim + 1))
+    parts = [_cosines(model, original, vectors(model, block), vectors(original, block)) for block in blocks]
     return np.concatenate([np.zeros(0), *parts])
 
 

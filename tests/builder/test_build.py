@@ -13,7 +13,7 @@ from fasttext_files import clustered_rows, cosines, numbered, random_rows, write
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ftstore
-from ftstore.builder import packing
+from ftstore.builder import refit
 from ftstore.builder.options import parse_size
 from ftstore.model import inner
 
@@ -110,7 +110,7 @@ def test_each_method_alone_and_combined(lee_bin, lee_gensim, target, options):
 @pytest.mark.parametrize("options", [{"max_ngrams": 1500}, {"buckets": 1500}], ids=str)
 def test_the_refit_cuts_the_error_of_pruning(lee_bin, target, monkeypatch, options):
     refitted = ftstore.build(lee_bin, target, codec="float32", max_words=100, **options)
-    monkeypatch.setattr(packing, "refit", lambda demand, plan: None)
+    monkeypatch.setattr(refit, "_corrections", lambda importance, plan: None)
     plain = ftstore.build(lee_bin, target, codec="float32", max_words=100, **options)
     assert 1 - refitted.cosines["vocabulary"] < 0.85 * (1 - plain.cosines["vocabulary"])
     assert refitted.cosines["text"] > plain.cosines["text"]

@@ -1,5 +1,7 @@
 """Each codec keeps its error bound, and the kernels decode what the quantizer encoded."""
 
+from types import SimpleNamespace
+
 import faiss
 import numpy as np
 import pytest
@@ -12,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ftstore
 from ftstore.builder.codecs import Float16, Float32, Int8, decode
 from ftstore.builder.common import Common
-from ftstore.builder.menus import fit_menu
 from ftstore.builder.options import CODECS, Options
+from ftstore.builder.rating import fit_codecs
 from ftstore.format.contents import Part, Tier
 
 SHAPES = st.tuples(st.integers(1, 5), st.integers(1, 100))
@@ -59,8 +61,8 @@ def test_decoding_equals_faiss(subspaces, width, seed):
 @given(st.integers(1, 700), st.integers(1, 45), st.data())
 def test_pq_decodes_to_its_nearest_centroids(size, dim, data):
     rows, code_bytes = clustered_rows(size, dim), data.draw(st.integers(1, dim))
-    options = Options(codec="pq", code_bytes=code_bytes)
-    codec = fit_menu(rows.__getitem__, np.arange(size), dim, options, 2, Common())[0].codec
+    candidates = SimpleNamespace(dim=dim, options=Options(codec="pq", code_bytes=code_bytes), common=Common())
+    codec = fit_codecs(candidates, rows.__getitem__, np.arange(size), 2)[0].codec
     _, *coarse, fine = codec.encode(rows)
     quantizer, sizes = codec.quantizer, np.linalg.norm(rows, axis=1, keepdims=True)
     rebuilt = sum(stage.centroids[codes[:, 0]] for stage, codes in zip(quantizer.stages, coarse, strict=True))

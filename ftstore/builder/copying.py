@@ -1,0 +1,117 @@
+"""The short way through a build: keep the source's values, since no size can buy better ones."""
+
+import numpy as np
+
+from ftstore.builder.attaching import SearchParts, attach
+from ftstore.builder.candidates import Candidates
+from ftstore.builder.codecs import Float32, Rows
+from ftstore.builder.objective import Objective
+from ftstore.builder.packing import Built, blank_tier, encode, mapped
+from ftstore.builder.planner import BOUNDED_WORDS, Planner
+from ftstore.format import assemble, writer
+from ftstore.format.contents import Contents, Ngrams, Table
+
+_WORTH_A_MAP = 0.99  # with more of the rows left, a map costs about what the empty rows would save
+
+
+def is_float32(contents: Contents) -> bool:
+    tables = [contents.words] + ([] if contents.ngrams is None else [contents.ngrams.table])
+    return all(tier.codec == "float32" for table in tables for tier in table.tiers)
+
+
+def copy_source(candidates: Candidates, objective: Objective) -> Built | None:
+    """None if the options ask for other values, or the copy does not fit the size."""
+    options, budget = candidates.options, candidates.options.budget
+    if not _may_copy(candidates):
+        return None
+    words, buckets = _kept_rows(candidates, objective)
+
+    def copy(decoded: bool, blank: bool) -> Contents:
+        return _Copier(candidates, decoded, blank).copy(words, buckets)
+
+    decoded = options.codec == "float32"
+    if candidates.listed is not None and not decoded:
+        # For a few words, plain values are smaller than the codebooks.
+        decoded = writer.file_size(copy(True, blank=True)) < writer.file_size(copy(False, blank=True))
+    if budget is not None and writer.file_size(copy(decoded, blank=True)) > budget:
+        return None
+    index = candidates.contents.search_index is not None if options.index is None else options.index
+    contents = attach(copy(decoded, blank=False), candidates, SearchParts(len(words) >= BOUNDED_WORDS, index))
+    if budget is not None and writer.file_size(contents) > budget:
+        return None
+    if options.prunes or candidates.listed is not None:
+        return Built(contents)
+    return Built(contents, dict.fromkeys(("stored", "unseen")[: 1 + contents.composes], 1.0))
+
+
+def _may_copy(candidates: Candidates) -> bool:
+    options = candidates.options
+    if options.reshapes or options.codec not in (None, "float32"):
+        return False
+    all_stored = candidates.listed is None or candidates.listed.min() >= 0
+    if options.codec is None and all_stored and not is_float32(candidates.contents):
+        return True  # coding codes again only adds error
+    return not options.prunes and (options.codec is not None or options.budget is not None)
+
+
+def _kept_rows(candidates: Candidates, objective: Objective) -> tuple[np.ndarray, np.ndarray | None]:
+    """The words that the options keep, and the buckets if they limit those."""
+    if not candidates.options.prunes:
+        return np.arange(candidates.words.size), None
+    importance = objective.weigh(candidates, sized=False)
+    plan = Planner(importance).most_exact()
+    buckets = None if candidates.options.max_ngrams is None else importance.buckets[plan.ngrams.kept]
+    return np.flatnonzero(plan.words.kept), buckets
+
+
+class _Copier:
+    """Keeps codes as they are, or all `decoded` to float32. `blank` rows serve to learn the size."""
+
+    def __init__(self, candidates: Candidates, decoded: bool, blank: bool) -> None:
+        self.candidates, self.source, self.blank = candidates, candidates.contents, blank
+        self.decodes = decoded and not is_float32(self.source)
+        # Finishing raw words makes a known word one row. It would change a quantized source's codes.
+        self.finishes = self.source.raw and self.source.composes and (decoded or is_float32(self.source))
+
+    def copy(self, words: np.ndarray, buckets: np.ndarray | None) -> Contents:
+        candidates, contents = self.candidates, self._with_words(words)
+        if candidates.listed is not None or len(words) < candidates.words.size:
+            contents = contents._replace(vocabulary=candidates.vocabulary(words))
+        raw = contents.raw and contents.composes
+        return contents._replace(ngrams=self._ngrams(buckets), raw=raw, overlay=None)
+
+    def _with_words(self, kept: np.ndarray) -> Contents:
+        candidates, source, owners, places = self.candidates, self.source, kept, None
+        if candidates.owners is not None:
+            owners, places = np.unique(candidates.owners[kept], return_inverse=True)
+        in_source = owners if candidates.listed is None else candidates.listed[owners]
+        if self.finishes or self.decodes or in_source.min() < 0:
+            table = assemble.placed(self._float32(candidates.word_rows, owners), places)
+            return source._replace(words=table, raw=False, search_index=None)
+        if len(kept) >= source.words.rows and (places is None or source.words.places is not None):
+            return source
+        table = assemble.take_rows(source.words, in_source)
+        if places is not None:
+            places = places if table.places is None else table.places[places]
+            table = assemble.placed(table._replace(places=None), places)
+        return source._replace(words=table, search_index=None)
+
+    def _ngrams(self, kept: np.ndarray | None) -> Ngrams | None:
+        if (ngrams := (candidates := self.candidates).stored_ngrams) is None:
+            return None
+        present = candidates.has_row()
+        # A row of zeros needs no bytes, unless having a row is what puts it in the divisor.
+        needed = np.flatnonzero(candidates.bucket_lengths > 0 if ngrams.count_missing else present)
+        kept = needed if kept is None else kept
+        if self.decodes:
+            return mapped(candidates, ngrams, self._float32(candidates.bucket_rows, kept), [kept])
+        if len(kept) < max(_WORTH_A_MAP * present.sum(), len(needed)):
+            return mapped(candidates, ngrams, *candidates.bucket_tiers(kept))
+        return ngrams
+
+    def _float32(self, rows: Rows, members: np.ndarray) -> Table:
+        codec, work = Float32(self.source.dim), self.candidates.work
+        tier = (
+            blank_tier(codec, len(members)) if self.blank else codec.tier(encode(codec, rows, members, work))
+        )
+        return Table((tier,))

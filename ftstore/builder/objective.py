@@ -1,0 +1,36 @@
+"""What a build tries to keep. All that differs between word vectors and classifiers is behind this."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from ftstore.builder.candidates import Candidates, Policy
+from ftstore.builder.packing import Built, Packer
+from ftstore.builder.planner import Plan, Planner
+from ftstore.builder.weighing import Importance
+
+MOST_ROUNDS = 10  # of correcting a default build, before it gives up and codes exactly; an estimate
+
+
+class Objective(ABC):
+    policy: ClassVar[Policy]
+    # As many bytes as the measured figures can take in the file's notes.
+    blank_figures: ClassVar[dict[str, Any]] = {
+        "cosines": {"text": 0.0, "vocabulary": 0.0, "unseen": 0.0},
+        "neighbours": {"stored": 0.0, "unseen": 0.0},
+    }
+
+    def forms(self, candidates: Candidates) -> list[Candidates]:
+        """The forms in which the rows may be coded. The first that fits the size is taken."""
+        return [candidates]
+
+    @abstractmethod
+    def weigh(self, candidates: Candidates, *, sized: bool) -> Importance:
+        """How much each row matters; `sized` if the rows will compete for a size."""
+
+    @abstractmethod
+    def keep_promise(self, planner: Planner, packer: Packer) -> tuple[Plan, Built]:
+        """A default build: plan by predicted errors, measure, and correct until the promise holds."""
+
+    def test_texts(self, candidates: Candidates) -> tuple[list[str], str | None]:
+        """Whole texts on which the report compares labels, and what it calls them."""
+        return [], None

@@ -1,0 +1,190 @@
+"""Product quantization: coarse cells over whole rows, then a byte for each subspace of what is left."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ftstore.builder.codecs import Codec, Rows, decode, directions, lengths, scale_bits
+from ftstore.format.contents import Part, Tier
+from ftstore.kernels import building
+from ftstore.system import parallel
+
+_FEWEST_COLUMNS = 12  # faiss's special kernels for fewer train eight times slower than its general one
+_BYTE = 256  # the centroids that one byte can name
+# The numbers below are estimates, which trade a build's time against the last of the error.
+_DRAFT_FIT, _FULL_FIT = (30 * _BYTE, 8), (120 * _BYTE, 16)  # a codebook's points and iterations
+_DRAFT_CELLS, _ROWS_PER_CELL, _CELL_ITERATIONS = 32, 40, 7
+_FEWEST_ROWS, _MOST_VALUES, _RESIDUAL_ROWS = (
+    3000,
+    20_000_000,
+    2000,
+)  # the samples for cells, and for subspaces
+_LARGE, _HUGE = 80_000, 300_000  # rows from which more cells repay their bytes and a code's second byte
+
+
+def _kmeans(points: np.ndarray, k: int, iterations: int) -> np.ndarray:
+    """k centroids (k, dim) for float32 points. With too few distinct points, centroids repeat."""
+    if len(points) <= k:
+        return points[np.arange(k) % len(points)]
+    import faiss
+
+    dim = points.shape[1]
+    padded = np.pad(points, [(0, 0), (0, max(0, _FEWEST_COLUMNS - dim))])
+    model = faiss.Kmeans(
+        padded.shape[1], k, niter=iterations, min_points_per_centroid=1, max_points_per_centroid=1000
+    )
+    # One thread gives the same centroids on any number of cores, and leaves no pool to break a fork.
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        model.train(padded)
+    finally:
+        faiss.omp_set_num_threads(threads)
+    return np.asarray(model.centroids)[:, :dim].copy()
+
+
+class Cells:
+    """One stage of coarse centroids over whole rows, kept as int8."""
+
+    def __init__(self, centroids: np.ndarray, gain: np.ndarray | None = None) -> None:
+        """Later stages take the first one's `gain`, so that the reader can add them as integers."""
+        if gain is None:
+            gain = np.maximum(np.abs(centroids).max(axis=0) / 127, 1e-12).astype(np.float32)
+        self.gain = gain
+        self.codebook = np.rint(centroids / gain).clip(-127, 127).astype(np.int8)
+        self.centroids = self.codebook * self.gain
+        self.code_type = np.uint8 if len(centroids) <= _BYTE else np.uint16
+
+    def subtract(self, residuals: np.ndarray) -> np.ndarray:
+        """Take each row's nearest centroid off it, in place, and return the codes (n, 1)."""
+        halves, codes = (
+            np.einsum("ij,ij->i", self.centroids, self.centroids) / 2,
+            np.empty(len(residuals), int),
+        )
+        for at in parallel.slices(len(residuals), 512):
+            scores = residuals[at] @ self.centroids.T
+            codes[at] = np.subtract(scores, halves, out=scores).argmax(axis=1)
+        residuals -= self.centroids[codes]
+        return codes.astype(self.code_type)[:, None]
+
+    def part(self, codes: np.ndarray) -> Part:
+        return Part(codes, self.codebook, ((1, len(self.gain)),), self.gain)
+
+
+class Quantizer:
+    """What all product quantizers of one table share: the coarse stages, and a codebook per width.
+
+    After the coarse stages, and scaled to equal spread, one subspace looks like any other. So they
+    share 256 centroids, which stay in the CPU's first cache and cost a few KB.
+    """
+
+    def __init__(self, stages: Sequence[Cells], residuals: np.ndarray, draft: bool = False) -> None:
+        self.stages = stages
+        self._points, self._iterations = _DRAFT_FIT if draft else _FULL_FIT
+        # The floor keeps a small sample that the stages fit exactly from ruling out other rows.
+        spread = np.sqrt(np.mean(np.square(residuals), axis=0))
+        self.gain = np.maximum(spread, max(1e-3 * spread.max(), 1e-6)).astype(np.float32)
+        self.weights = np.square(self.gain / self.gain.max())
+        self._sample = residuals / self.gain
+        self._codebooks: dict[int, np.ndarray] = {}
+        self._joined: dict[tuple[int, ...], np.ndarray] = {}
+
+    def joined_codebook(self, runs: Sequence[tuple[int, int]]) -> np.ndarray:
+        """One array for the same widths, so that a file stores it once."""
+        widths = tuple(width for _, width in runs)
+        if widths not in self._joined:
+            self._joined[widths] = np.concatenate([self.codebook(width).ravel() for width in widths])
+        return self._joined[widths]
+
+    def codebook(self, width: int) -> np.ndarray:
+        if width not in self._codebooks:
+            subspaces = self._sample.shape[1] // width
+            points = self._sample[: -(-self._points // subspaces), : subspaces * width].reshape(-1, width)
+            self._codebooks[width] = _kmeans(np.ascontiguousarray(points), _BYTE, self._iterations)
+        return self._codebooks[width]
+
+
+class Product(Codec):
+    """Codes a row's direction as coarse cells plus `subspaces` bytes, and keeps its length.
+
+    A subspace of two dimensions is the finest that pays. For more, a `second` quantizer, with no
+    cells, codes what this one missed.
+    """
+
+    family, learns = "pq", True
+    subspaces: int
+
+    def __init__(self, quantizer: Quantizer, subspaces: int, second: "Product | None" = None) -> None:
+        columns = [(np.uint16, 1), *((stage.code_type, 1) for stage in quantizer.stages)]
+        columns += [] if second is None else [(np.uint8, second.subspaces)]
+        super().__init__(len(quantizer.gain), [*columns, (np.uint8, subspaces)])
+        self.quantizer, self.subspaces, self.second = quantizer, subspaces, second
+        self.steps = 1 if second is None else 2
+        width, wider = divmod(self.dim, subspaces)
+        self.runs = tuple(run for run in [(wider, width + 1), (subspaces - wider, width)] if run[0])
+        self.codebook = quantizer.joined_codebook(self.runs)
+        self.own_bytes = self.codebook.nbytes + (0 if second is None else second.own_bytes + 4 * self.dim)
+        self.shared_bytes = 8 * self.dim + sum(stage.codebook.nbytes for stage in quantizer.stages)
+
+    def encode(self, rows: np.ndarray) -> list[np.ndarray]:
+        residuals = directions(rows)
+        codes = [stage.subtract(residuals) for stage in self.quantizer.stages]
+        fine = self.nearest(residuals)
+        codes += [fine] if self.second is None else [self.second.nearest(self._less(residuals, fine)), fine]
+        coded = lengths(decode(Tier(len(rows), self._parts(codes)), self.dim))
+        return [scale_bits(lengths(rows) / np.maximum(coded, 1e-3)), *codes]
+
+    def misses(self, residuals: np.ndarray) -> np.ndarray:
+        """What the subspaces' codes leave of rows from which the cells were taken."""
+        return self._less(residuals, self.nearest(residuals))
+
+    def _less(self, residuals: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return residuals - decode(Tier(len(codes), (self.part(codes),)), self.dim)
+
+    def nearest(self, residuals: np.ndarray) -> np.ndarray:
+        quantizer, codes, start = self.quantizer, [], 0
+        for count, width in self.runs:
+            span = slice(start, start := start + count * width)
+            points = residuals[:, span] / quantizer.gain[span]
+            codes.append(building.nearest_codes(points, quantizer.codebook(width), quantizer.weights[span]))
+        return np.hstack(codes)
+
+    def part(self, codes: np.ndarray) -> Part:
+        return Part(codes, self.codebook, self.runs, self.quantizer.gain, shared=True)
+
+    def _parts(self, codes: Sequence[np.ndarray]) -> tuple[Part, ...]:
+        """The longest part goes last, where a search can stop reading it early."""
+        coarse = [stage.part(column) for stage, column in zip(self.quantizer.stages, codes, strict=False)]
+        second = [] if self.second is None else [self.second.part(codes[-2])]
+        return (*coarse, *second, self.part(codes[-1]))
+
+    def tier(self, columns: Sequence[np.ndarray]) -> Tier:
+        return Tier(len(columns[0]), self._parts(columns[1:]), columns[0])
+
+
+def fit_quantizer(
+    rows: Rows, members: np.ndarray, test: np.ndarray, stages: int, rng: np.random.Generator
+) -> tuple[Quantizer, np.ndarray]:
+    """Also returns the sample of rows, less their cells, that its subspaces are fitted to."""
+    size, dim = len(members), test.shape[1]
+    cells = 2048 if size > _HUGE else 1024 if size > _LARGE else max(1, min(_BYTE, size // _ROWS_PER_CELL))
+    cells = cells if stages else min(_DRAFT_CELLS, cells)
+    wanted = min(size, max(_ROWS_PER_CELL * cells, _FEWEST_ROWS), max(_MOST_VALUES // dim, 4 * cells))
+    residuals = directions(rows(np.sort(rng.choice(members, wanted, replace=False))))
+    residuals, test = residuals[rng.permutation(wanted)], directions(test)
+    fitted: list[Cells] = []
+    for _ in range(max(stages, 1)):
+        centroids = _kmeans(residuals[: _ROWS_PER_CELL * cells], cells, _CELL_ITERATIONS)
+        stage = Cells(centroids, fitted[0].gain if fitted else None)
+        before, after = float(np.square(test).sum()), test.copy()
+        stage.subtract(after)
+        # Halving the residual's energy is worth half a bit in each dimension of each row.
+        saved = size * dim / 16 * np.log2((before + 1e-9) / (float(np.square(after).sum()) + 1e-9))
+        if fitted and saved < stage.codebook.nbytes + size * np.dtype(stage.code_type).itemsize:
+            break
+        stage.subtract(residuals)
+        fitted.append(stage)
+        test, cells = after, min(cells, 1024 if size > _HUGE else _BYTE)
+    # The sample's own residuals are too small if the cells have learnt it by heart.
+    sample = np.concatenate([test, residuals[:_RESIDUAL_ROWS]])
+    return Quantizer(fitted, sample, draft=not stages), sample
