@@ -24,7 +24,8 @@ from ftstore.system import limits, parallel
 from ftstore.system.progress import progress
 
 METHODS = ("skipgram", "cbow")
-BUILD_OPTIONS = ("size", "codec", "code_bytes", "min_words", "max_words", "max_ngrams", "vocab", "index")
+# Training sets the shape itself, and its corpus gives the counts.
+BUILD_OPTIONS = set(Options._fields) - {"dim", "buckets", "basis", "corpus", "member"}
 _SENTENCE_TOKENS = 10_000  # gensim ignores the rest of a longer sentence, and does not say so
 _BATCH_CHARACTERS = 1_000_000
 _SPACE = re.compile("[ \t]")
@@ -54,7 +55,7 @@ def train(
 
     maxn=0 trains words without n-grams. The file records `tokenizer` and `lower`, so that `embed` splits
     text as training did. `save_bin` also keeps the full model, in fastText's format. `build_options`
-    are those of `build` that BUILD_OPTIONS lists.
+    are those of `build` but for basis, corpus and member.
 
     Raises OptionError, SourceError or WriteError, before the training starts wherever it can.
     """
@@ -74,7 +75,7 @@ def train(
             raise OptionError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
     if not 0 < learning_rate <= 1:
         raise OptionError(f"learning_rate must be above 0 and at most 1, not {learning_rate!r}")
-    if unknown := build_options.keys() - set(BUILD_OPTIONS):
+    if unknown := build_options.keys() - BUILD_OPTIONS:
         raise OptionError(f"train has no option {min(unknown)!r}")
     build_options |= {
         "tokenizer": tokenizer or (None if maxn else "whitespace"),
