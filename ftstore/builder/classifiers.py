@@ -16,7 +16,7 @@ from ftstore.quality import fidelity, samples
 
 _CHANGED_LABELS = 0.001 / 2  # half of what is promised, so that it holds on other texts
 _CHECK_TEXTS, _REPORT_TEXTS = 40_000, 20_000  # enough to see 20 changed labels at each limit
-_FIRST_ERROR, _AIM = 2e-5, 0.4  # about int8's error, and the share of the allowed that a retry aims at
+_FIRST_ERROR, _AIM = 2e-5, 0.4  # the first goal, and the share of the allowed that a retry aims at; estimates
 _WORST_ERROR = 0.008  # coarser codecs are not tried by default, even on rare rows; an estimate
 _QUICK_SLACK = 20  # times the goal that one quick codec may err by, as the labels are checked; an estimate
 _NO_EFFECT = 1e-6  # of the output's largest singular value: less is float32's rounding

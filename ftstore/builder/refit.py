@@ -66,9 +66,8 @@ def _corrections(importance: Importance, plan: Plan) -> tuple[np.ndarray, np.nda
             rows[:, columns] = solved if np.isfinite(solved).all() else 0
             advance(columns.stop - columns.start)
 
-        parallel.run(
-            solve, parallel.slices(candidates.dim, width), min(candidates.work.threads, _MOST_SOLVES)
-        )
+        threads = min(candidates.work.threads, _MOST_SOLVES)
+        parallel.run(solve, parallel.slices(candidates.dim, width), threads)
     return places, rows
 
 

@@ -86,7 +86,7 @@ class _PromiseCheck:
             drawn = min(len(cosines), measuring.REPORT_WORDS)
             errors[kind] = measuring.upper_mean(self.best.get(kind, 1) - cosines, drawn)
         of_cosines = np.divide(list(errors.values()), self.limits)
-        return np.maximum(of_cosines, [-np.inf, *self.neighbours.ratios(Model.over(contents))])
+        return np.fmax(of_cosines, [-np.inf, *self.neighbours.ratios(Model.over(contents))])
 
 
 def _smallest_mix(planner: Planner, packer: Packer, check: _PromiseCheck) -> tuple[Plan, Contents] | None:
@@ -103,8 +103,8 @@ def _smallest_mix(planner: Planner, packer: Packer, check: _PromiseCheck) -> tup
         # A goal that the plan is far under is not what sets its size, so loosening it saves nothing.
         may_loosen = (predicted > _WASTEFUL * goals) & (goals < _LOOSEST_GOAL * np.array(check.limits))
         wasteful = (ratios > 0) & (ratios < _WASTEFUL) & may_loosen & [False, saving, saving]
-        best = best if missed.any() else (plan, contents)
-        if not (missed | wasteful).any() or (best is not None and not saving):
+        best = (plan, contents) if (holds := ratios.max() <= 1) else best
+        if (holds and not wasteful.any()) or (best is not None and not saving):
             break
         aim = _AIM * _TIGHTENING ** max(0, attempt - 1)
         factors = np.minimum(np.divide(aim, ratios, out=np.ones(3), where=missed | wasteful), _LOOSEST_STEP)

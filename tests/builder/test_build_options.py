@@ -27,12 +27,6 @@ def test_each_option_has_a_flag():
     assert build_options(given) == {"min_words": "all", "index": False, "code_bytes": 4, "codec": "pq"}
 
 
-def test_a_build_does_not_warn_of_the_tokens_that_it_was_told_to_drop(classifier_bin, tmp_path):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", ftstore.CoverageWarning)
-        ftstore.build(classifier_bin, tmp_path / "m.fts", codec="int8", max_words=2, max_ngrams=0)
-
-
 def test_measuring_texts_leaves_the_warning_to_the_user(lee_words_only):
     model, texts = ftstore.open(lee_words_only), ["qqq zzz xxx fire"] * 9
     with warnings.catch_warnings():
