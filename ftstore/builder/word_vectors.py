@@ -19,8 +19,8 @@ _UNSEEN_SHARE = 0.02  # of real text, as the promise allows; text drawn from the
 _FEWEST_MADE_UP, _MOST_MADE_UP = 20_000, 300_000  # unseen words, else as many as the stored ones
 _CHECK_WORDS = 30_000  # three times the report's, so that chance is mostly on its side
 _AIM, _TIGHTENING = 0.93, 0.9  # of an allowed error, and of that again in each round after the second
-_SAVING_ROUNDS, _WASTEFUL = 3, 0.8  # in these first rounds, a plan under this share of a limit is loosened
-_LOOSEST_STEP, _LOOSEST_GOAL = 3.0, 10  # times the last goal, and times the limit
+_WASTEFUL = 0.8  # a plan under this share of a limit is loosened
+_LOOSEST_STEP, _LOOSEST_GOAL = 10.0, 10  # times the last goal, and times the limit
 _WORTH_A_ROUND = 0.03  # of the file's size
 _HOPELESS = 2  # times the error of a plan that only just holds: not worth packing
 _BALANCES = (0.005, 10.0)  # the range of the vocabulary's weight against that of running text
@@ -93,25 +93,28 @@ def _smallest_mix(planner: Planner, packer: Packer, check: _PromiseCheck) -> tup
     """Tighten the goals that miss and loosen the wasteful ones. None if no round keeps the promise."""
     guessed = check.neighbours.guess(planner.candidates.common, _LIMITS.vocabulary)
     goals, best = _AIM * np.minimum(check.limits, [1, *guessed]), None
+    too_loose = np.full(3, np.inf)  # the tightest goals that have missed
     for attempt in range(MOST_ROUNDS):
         plan = _plan_for(planner, PerKind(*goals.tolist()))
         if best is not None and packer.size_of(plan) > (1 - _WORTH_A_ROUND) * packer.size_of(best[0]):
             break
         contents = packer.pack(plan)
         ratios, predicted = check.ratios(contents), _predicted_errors(planner, plan)
-        missed, saving = ratios > 1, attempt < _SAVING_ROUNDS
+        missed = ratios > 1
         # A goal that the plan is far under is not what sets its size, so loosening it saves nothing.
         may_loosen = (predicted > _WASTEFUL * goals) & (goals < _LOOSEST_GOAL * np.array(check.limits))
         wasteful = (ratios > 0) & (ratios < _WASTEFUL) & may_loosen & [False, saving, saving]
         best = (plan, contents) if (holds := ratios.max() <= 1) else best
         if (holds and not wasteful.any()) or (best is not None and not saving):
             break
-        aim = _AIM * _TIGHTENING ** max(0, attempt - 1)
+        aim = _AIM * _TIGHTENING ** (max(0, attempt - 1) if best is None else 0)
         factors = np.minimum(np.divide(aim, ratios, out=np.ones(3), where=missed | wasteful), _LOOSEST_STEP)
         if (planner.candidates.use.others.size or not plan.words.kept.all()) and min(factors[:2]) < 1:
             # Then part of the text and of the vocabulary is composed from n-grams too.
             factors[2] = min(factors[2], min(factors[:2]) ** 2)
-        goals = np.where((factors < 1) & (predicted > 0), np.minimum(goals, predicted), goals) * factors
+        goals = np.where((factors < 1) & (predicted > 0), np.minimum(goals, predicted), goals)
+        too_loose = np.where(missed, np.minimum(too_loose, goals), too_loose)
+        goals = np.minimum(goals * factors, np.sqrt(goals * too_loose))
     return best
 
 
@@ -125,7 +128,8 @@ def _or_one_codec(
         twins.sort(key=lambda other: abs(other.codec.row_bytes - rated.codec.row_bytes))
         singles.append(planner.at(CHEAPEST, (rated,), tuple(twins[:1])))
     if best is not None:
-        size, errors = packer.size_of(best[0]), _HOPELESS * _predicted_errors(planner, best[0]) + 1e-12
+        size, errors = packer.size_of(best[0]), _predicted_errors(planner, best[0])
+        errors = _HOPELESS * errors / np.maximum(check.ratios(best[1]), 1 / _LOOSEST_STEP) + 1e-12
         singles = [
             p for p in singles if (_predicted_errors(planner, p) <= errors).all() and packer.size_of(p) < size
         ]
