@@ -103,9 +103,9 @@ def _smallest_mix(planner: Planner, packer: Packer, check: _PromiseCheck) -> tup
         missed = ratios > 1
         # A goal that the plan is far under is not what sets its size, so loosening it saves nothing.
         may_loosen = (predicted > _WASTEFUL * goals) & (goals < _LOOSEST_GOAL * np.array(check.limits))
-        wasteful = (ratios > 0) & (ratios < _WASTEFUL) & may_loosen & [False, saving, saving]
+        wasteful = (ratios > 0) & (ratios < _WASTEFUL) & may_loosen & [False, True, True]
         best = (plan, contents) if (holds := ratios.max() <= 1) else best
-        if (holds and not wasteful.any()) or (best is not None and not saving):
+        if holds and not wasteful.any():
             break
         aim = _AIM * _TIGHTENING ** (max(0, attempt - 1) if best is None else 0)
         factors = np.minimum(np.divide(aim, ratios, out=np.ones(3), where=missed | wasteful), _LOOSEST_STEP)
