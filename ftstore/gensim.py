@@ -166,7 +166,7 @@ class KeyedVectors(Extras):
     def get_sentence_vector(self, sentence: str | Iterable[str]) -> np.ndarray:
         """A string is split into words; gensim would average its letters."""
         if isinstance(sentence, str):
-            sentence = self.model.tokenize(sentence)
+            sentence = self.model.tokenize(sentence, pooling="mean")
         return self.get_mean_vector(sentence)
 
     def similarity(self, w1: Key, w2: Key) -> float:

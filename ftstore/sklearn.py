@@ -8,7 +8,7 @@ import numpy as np
 from ftstore import opening
 from ftstore.errors import MissingExtraError, ModelChangedError, OptionError
 from ftstore.io.disk import StrPath
-from ftstore.model import Model
+from ftstore.model import Model, inner
 from ftstore.model.rules import Tokenizer, splitter
 from ftstore.system import parallel
 
@@ -25,18 +25,22 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
     nothing, but notes the file's digest: the later steps of a pipeline are only right for those vectors.
     """
 
+    pooling: str | None = None  # for pickles from before the option
+
     def __init__(
         self,
         model: Model | StrPath,
         *,
         tokenizer: Tokenizer | None = None,
         lower: bool | None = None,
+        pooling: str | None = None,
         normalize: bool = False,
         threads: int | None = None,
     ) -> None:
         self.model = model
         self.tokenizer = tokenizer
         self.lower = lower
+        self.pooling = pooling
         self.normalize = normalize
         self.threads = threads
 
@@ -44,6 +48,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
         splitter(self.tokenizer, False)
         parallel.thread_count(self.threads)
         self._opened: dict[str, Model] = {}
+        inner(self._open()).rule(pooling=self.pooling)  # a file that cannot pool so says it now
         self.digest_ = self._open().digest
         return self
 
@@ -53,7 +58,9 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
             raise ModelChangedError(
                 f"{model.name}: this is not the model that the transformer was fitted with"
             )
-        options = {name: getattr(self, name) for name in ("tokenizer", "lower", "normalize", "threads")}
+        options = {
+            name: getattr(self, name) for name in ("tokenizer", "lower", "pooling", "normalize", "threads")
+        }
         return model.embed(_column(X), **options)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

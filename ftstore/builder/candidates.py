@@ -16,7 +16,7 @@ from ftstore.format import assemble
 from ftstore.format.contents import Contents, Ngrams, Table, Vocabulary, Words
 from ftstore.io.disk import Scratch
 from ftstore.model import Model, inner
-from ftstore.quality.samples import Use
+from ftstore.model.frequencies import Use
 from ftstore.system import parallel
 from ftstore.system.progress import progress
 

@@ -14,11 +14,6 @@ from ftstore.format.contents import Contents, Ngrams, Table
 _WORTH_A_MAP = 0.99  # with more of the rows left, a map costs about what the empty rows would save
 
 
-def is_float32(contents: Contents) -> bool:
-    tables = [contents.words] + ([] if contents.ngrams is None else [contents.ngrams.table])
-    return all(tier.codec == "float32" for table in tables for tier in table.tiers)
-
-
 def copy_source(candidates: Candidates, objective: Objective) -> Built | None:
     """None if the options ask for other values, or the copy does not fit the size."""
     options, budget = candidates.options, candidates.options.budget
@@ -49,7 +44,7 @@ def _may_copy(candidates: Candidates) -> bool:
     if options.reshapes or options.codec not in (None, "float32"):
         return False
     all_stored = candidates.listed is None or candidates.listed.min() >= 0
-    if options.codec is None and all_stored and not is_float32(candidates.contents):
+    if options.codec is None and all_stored and not candidates.contents.is_float32:
         return True  # coding codes again only adds error
     return not options.prunes and (options.codec is not None or options.budget is not None)
 
@@ -69,9 +64,9 @@ class _Copier:
 
     def __init__(self, candidates: Candidates, decoded: bool, blank: bool) -> None:
         self.candidates, self.source, self.blank = candidates, candidates.contents, blank
-        self.decodes = decoded and not is_float32(self.source)
+        self.decodes = decoded and not self.source.is_float32
         # Finishing raw words makes a known word one row. It would change a quantized source's codes.
-        self.finishes = self.source.raw and self.source.composes and (decoded or is_float32(self.source))
+        self.finishes = self.source.raw and self.source.composes and (decoded or self.source.is_float32)
 
     def copy(self, words: np.ndarray, buckets: np.ndarray | None) -> Contents:
         candidates, contents = self.candidates, self._with_words(words)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple, ParamSpec, Protocol, TypeVar, get
 
 from ftstore.errors import OptionError
 from ftstore.io.disk import StrPath
-from ftstore.model.rules import NAMES
+from ftstore.model.rules import NAMES, POOLINGS
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -71,6 +71,7 @@ class Options(NamedTuple):
     member: Annotated[str | None, Flag("which file of an archive to read", "NAME")] = None
     tokenizer: Annotated[str | None, Flag("how the file splits texts by default", choices=NAMES)] = None
     lower: Annotated[bool | None, Flag("whether it lower-cases them by default", choices=SWITCH)] = None
+    pooling: Annotated[str | None, Flag("how it makes a text's vector by default", choices=POOLINGS)] = None
     threads: Annotated[int | None, Flag("default: the available cores", "N", 1)] = None
 
     @property

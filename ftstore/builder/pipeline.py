@@ -16,6 +16,7 @@ from ftstore.builder.packing import Built, Packer
 from ftstore.builder.planner import Planner
 from ftstore.builder.preparing import prepare
 from ftstore.builder.report import Report, describe_space
+from ftstore.builder.sentences import with_semantic, without_semantic
 from ftstore.builder.sizing import TooSmallError, plan_for_size
 from ftstore.builder.word_vectors import WordVectors
 from ftstore.format import writer
@@ -48,7 +49,8 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
     # The build has its own threads, over fixed blocks, so the bytes do not depend on the number of cores.
     with parallel.single_threaded_blas():
         candidates = prepare(opened, options, objective.policy, notes | objective.blank_figures, scratch)
-        contents, neighbours = copying.copy_source(candidates, objective) or _encode(candidates, objective)
+        candidates = with_semantic(candidates)
+        contents, neighbours = _copy_or_encode(candidates, objective)
         texts, texts_described = objective.test_texts(candidates)
         held_out = measuring.HeldOut(candidates, samples.REPORT, texts=texts)
         figures = held_out.figures(contents, neighbours)
@@ -78,10 +80,20 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
     )
 
 
+def _copy_or_encode(candidates: Candidates, objective: Objective) -> Built:
+    """A semantic space that nobody asked for is never the reason why a model does not fit."""
+    try:
+        return copying.copy_source(candidates, objective) or _encode(candidates, objective)
+    except TooSmallError:
+        if candidates.contents.semantic is None or candidates.contents.text.pooling == "semantic":
+            raise
+    return _copy_or_encode(without_semantic(candidates), objective)
+
+
 def _encode(candidates: Candidates, objective: Objective) -> Built:
     """Code the rows anew. Fewer dimensions or buckets must not make a quantized source grow."""
     built, options, source = _first_that_fits(candidates, objective), candidates.options, candidates.contents
-    if copying.is_float32(source) or options.codec or options.budget or options.vocab is not None:
+    if source.is_float32 or options.codec or options.budget or options.vocab is not None:
         return built
     rows_size, ceiling = (writer.file_size(c._replace(search_index=None)) for c in (built.contents, source))
     if rows_size > ceiling:

@@ -10,26 +10,32 @@ from ftstore.cli.arguments import open_model
 from ftstore.cli.rows import add_row_arguments, job
 from ftstore.cli.tables.writing import VECTOR_COLUMNS, write_vectors
 from ftstore.errors import OptionError
-from ftstore.model import Model, inner
+from ftstore.model import Model, inner, rules
 
 _BATCH_VALUES = 600_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_row_arguments(parser, ("text", "npy", "jsonl", "parquet"))
+    pooling = "mean is the source's rule, and semantic suits search (default: as recorded in the model)"
+    parser.add_argument("--pooling", choices=rules.POOLINGS, help=pooling)
     rule = parser.add_mutually_exclusive_group()
     rule.add_argument("--normalize", action="store_true", help="scale each vector to unit length")
     rule.add_argument("--words", action="store_true", help="each row is one word: write its word vector")
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.words and (args.tokenizer or args.lower):
-        raise OptionError("--words looks each row up as it is, so --tokenizer and --lower do not apply")
+    if args.words and (args.tokenizer or args.lower or args.pooling):
+        raise OptionError(
+            "--words takes each row as it is, so --pooling, --tokenizer and --lower do not apply"
+        )
     model = open_model(args)
+    inner(model).rule(pooling=args.pooling)  # a file that cannot pool so says it before any input is read
     embed = partial(
         model.embed,
         tokenizer=args.tokenizer,
         lower=args.lower,
+        pooling=args.pooling,
         normalize=args.normalize,
         threads=args.threads,
     )

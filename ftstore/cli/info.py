@@ -47,6 +47,8 @@ def _facts(info: dict[str, Any]) -> Iterator[tuple[str, object]]:
     index = info["search_index"]
     yield "search index", "{size:,} bytes, {candidates:,} words checked".format(**index) if index else "none"
     yield "tokenizer", info["tokenizer"] + (", lower-cased" if info["lower"] else "")
+    has_both = info["semantic"] or info["format_version"] is None
+    yield "pooling", info["pooling"] + (" by default" if has_both else " only")
     yield from _build_facts(info["build"])
 
 

@@ -1,4 +1,4 @@
-"""Word-pair and analogy files, as they are published and as spreadsheets save them."""
+"""Pair and analogy files, as they are published and as spreadsheets save them."""
 
 import math
 import os
@@ -25,8 +25,10 @@ _SAMPLE_ROWS = 300
 _MAX_TITLE_ROWS = 10
 _ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
-_WORD_HEADING = re.compile(r"(word|term|w)[ _]?[12ab]")
-_SCORE_HEADING = re.compile(r"sim(ilarity|lex\d*)?|score|mean|average|human.*|gold|label|rating|relatedness")
+_WORD_HEADING = re.compile(r"(word|term|w|sentence|text|question|s)[ _]?[12ab]")
+_SCORE_HEADING = re.compile(
+    r"sim(ilarity|lex\d*)?|score|mean|average|human.*|gold|label|rating|relatedness([ _]score)?|is_duplicate"
+)
 _ANALOGY_HEADINGS = re.compile(r"(word|term)([ _]?)1 \1\2[2] \1\2[3] .+")
 _SPOILT_SCORE = re.compile(r"nan|n/?a|null|none|[-+]?inf(inity)?|#.*[!?a]|[-?]+|.*\d[.,]\d+")
 _NAME_COLUMNS = "say which hold the two words and the score, as in --columns 1,2,4 or columns=(1, 2, 4)"
@@ -40,6 +42,17 @@ class Pairs(NamedTuple):
     @property
     def graded(self) -> bool:
         return len(np.unique(self.scores)) > 2
+
+    @property
+    def of_sentences(self) -> bool:
+        """Most cells have three words; or, as in a script without spaces, eight letters of three bytes."""
+        cells = [cell for pair in self.words for cell in pair]
+        long = sum(len(cell.split()) >= 3 or len(cell.encode()) - len(cell) >= 16 for cell in cells)
+        return 2 * long > len(cells)
+
+    @property
+    def truth(self) -> np.ndarray:
+        return self.scores if self.graded else self.scores == self.scores.max()
 
 
 class Analogies(NamedTuple):

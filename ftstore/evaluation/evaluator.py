@@ -16,6 +16,7 @@ from ftstore.evaluation.statistics import Metric, Outcomes
 from ftstore.format.contents import TextRule
 from ftstore.io.disk import Scratch, StrPath
 from ftstore.model import Model, inner
+from ftstore.model.rules import POOLINGS
 from ftstore.quality import fidelity, samples
 from ftstore.system import parallel
 
@@ -48,7 +49,8 @@ class Evaluator:
     """Evaluates any number of models, doing the work on their source only once.
 
     `pairs` and `analogies` are a path or several; with neither, word vectors get WordSim353, SimLex999
-    and Google's analogies. `columns` says which to read: three of pair files, four of analogies, or both.
+    and Google's analogies. Pairs of sentences are scored under each pooling.
+    `columns` says which to read: three of pair files, four of analogies, or both.
     `corpus` supplies real running text. `labelled`, `k` and `threshold` test a classifier as fastText does.
     """
 
@@ -124,9 +126,12 @@ class Evaluator:
         found: list[_Task] = []
         spell = tasks.speller(reference)
         for pairs in self._pairs:
-            outcomes = tasks.pair_outcomes(model, pairs, spell)
-            metrics = _GRADED if pairs.graded else _YES_OR_NO
-            found += [_Task(pairs.name, label, metric, outcomes) for label, metric in metrics.items()]
+            if pairs.of_sentences:
+                runs = {f", {name}": tasks.sentence_outcomes(model, pairs, name) for name in POOLINGS}
+            else:
+                runs = {"": tasks.pair_outcomes(model, pairs, spell)}
+            for label, metric in (_GRADED if pairs.graded else _YES_OR_NO).items():
+                found += [_Task(pairs.name, label + how, metric, outcomes) for how, outcomes in runs.items()]
         for each in self._analogies:
             found.append(
                 _Task(each.name, "accuracy", statistics.ratio, tasks.analogy_outcomes(model, each, reference))
@@ -195,7 +200,7 @@ def _corpus_words(original: Model, corpus: StrPath) -> dict[str, list[bytes]]:
     counts = Counter[str]()
     lines = samples.texts(original, _TEXTS, samples.EVALUATE, corpus)
     for at in parallel.slices(len(lines), 200):
-        for tokens in original.tokenize(lines[at]):
+        for tokens in original.tokenize(lines[at], pooling="mean"):
             counts.update(tokens)
     unseen = [kernels.encode(word) for word in counts if word not in original]
     if len(unseen) == len(counts) and not (unseen and original.composes):

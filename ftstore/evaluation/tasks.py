@@ -1,4 +1,4 @@
-"""What a model does with word pairs, analogies, neighbour searches and labelled lines."""
+"""What a model does with pairs, analogies, neighbour searches and labelled lines."""
 
 import os
 import unicodedata
@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from ftstore import kernels
 from ftstore.errors import SourceError
 from ftstore.evaluation.datasets import Analogies, Pairs
 from ftstore.evaluation.statistics import Outcomes
@@ -52,7 +53,21 @@ def pair_outcomes(model: Model, pairs: Pairs, spell: Callable[[str], str]) -> Ou
             unit_vectors(model, list(map(spell, side))) for side in zip(*pairs.words[at], strict=True)
         )
         covered[at], cosines[at] = left.any(axis=1) & right.any(axis=1), np.einsum("ij,ij->i", left, right)
-    return Outcomes(covered, cosines, pairs.scores if pairs.graded else pairs.scores == pairs.scores.max())
+    return Outcomes(covered, cosines, pairs.truth)
+
+
+def sentence_outcomes(model: Model, pairs: Pairs, pooling: str) -> Outcomes:
+    """Every pair is scored, as a search would meet it: one with a text that has no vector gets 0."""
+    if pooling == "semantic" and not inner(model).pools_semantically:
+        model = Model.over(inner(model).contents, model.name)
+    cosines, rule = np.zeros(len(pairs.words)), inner(model).rule(pooling=pooling)
+    for at in parallel.slices(len(pairs.words), _BLOCK_VALUES // model.dim + 1):
+        left, right = (
+            kernels.embed(inner(model).core, side, rule, True, np.empty((len(side), model.dim), np.float32))
+            for side in zip(*pairs.words[at], strict=True)
+        )
+        cosines[at] = np.einsum("ij,ij->i", left, right)
+    return Outcomes(np.ones(len(cosines), bool), cosines, pairs.truth)
 
 
 def analogy_outcomes(model: Model, analogies: Analogies, reference: Model) -> Outcomes:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+PANEL = 32  # columns of a Matrix that lie together
 _SHORTER = 0.85  # the commonest words' length against the others' is 0.4 to 0.7 in published models
 
 
@@ -189,12 +190,33 @@ class Overlay(NamedTuple):
     added: int
 
 
+class Matrix(NamedTuple):
+    """A float32 matrix (dim, width), laid out so that a product reads it from start to end."""
+
+    panels: np.ndarray  # (n, PANEL): the first columns of every row, then the next; zeros past `width`
+    width: int
+    triangular: bool = False  # a panel lacks the rows below its last column, which are zeros
+
+    def heights(self, dim: int) -> list[int]:
+        return [min(dim, at + PANEL) if self.triangular else dim for at in range(0, self.width, PANEL)]
+
+
+class Semantic(NamedTuple):
+    """A text's semantic vector is the direction of sum(weight * (unit word vector - mean)) @ matrix."""
+
+    common: Vocabulary  # words with a weight of their own, whether or not the model stores them
+    weights: np.ndarray  # float32
+    full_size: float  # any other word weighs 1; or, if it has fewer bytes than this, less in proportion
+    mean: np.ndarray  # float32 (dim,)
+    matrix: Matrix | None = None
+
+
 class TextRule(NamedTuple):
     """How a text becomes rows, and how those are pooled, unless a call says otherwise."""
 
     tokenizer: str | None = None  # None is fastText's rule
     lower: bool = False
-    pooling: str = "mean"  # the source's own rule
+    pooling: str = "mean"  # the source's own rule, or "semantic"
 
 
 class Contents(NamedTuple):
@@ -209,8 +231,14 @@ class Contents(NamedTuple):
     text: TextRule = TextRule()
     overlay: Overlay | None = None
     notes: dict[str, Any] | None = None  # shown by `ftstore info`; never affects a vector
+    semantic: Semantic | None = None
 
     @property
     def composes(self) -> bool:
         """Whether unseen words get a vector."""
         return self.ngrams is not None and self.ngrams.maxn >= max(self.ngrams.minn, 1)
+
+    @property
+    def is_float32(self) -> bool:
+        tables = [self.words] + ([] if self.ngrams is None else [self.ngrams.table])
+        return all(tier.codec == "float32" for table in tables for tier in table.tiers)

@@ -9,14 +9,17 @@ import numpy as np
 
 from ftstore.errors import FormatError
 from ftstore.format.contents import (
+    PANEL,
     Bounds,
     BucketMap,
     Classifier,
     Contents,
+    Matrix,
     Ngrams,
     Overlay,
     Part,
     SearchIndex,
+    Semantic,
     Table,
     TextRule,
     Tier,
@@ -30,7 +33,7 @@ VERSION = 1
 ALIGNMENT = 64
 # Magic, version, header size, header offset, content hash, zeros, CRC-32 of all that and the header.
 PREAMBLE = struct.Struct("<8sIIQ16s20xI")
-FEATURES = frozenset({"ngrams", "classifier", "overlay", "places"})
+FEATURES = frozenset({"ngrams", "classifier", "overlay", "places", "pooling"})
 DTYPES = {name: np.dtype("<" + name) for name in ("u1", "u2", "u4", "u8", "i1", "i4", "f2", "f4")}
 # What a header with a right checksum but wrong values can raise, here or in the kernels' checks.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, msgpack.UnpackException)
@@ -157,6 +160,9 @@ class _Describer:
         projection, overlay = self.array(header.get("projection")), header.get("overlay")
         if projection is not None and (projection.ndim != 2 or len(projection) != header["dim"]):
             raise ValueError("the projection has a wrong shape")
+        semantic, pooling = header.get("semantic"), header.get("pooling", "mean")
+        if pooling != "mean" and (pooling != "semantic" or semantic is None):
+            raise ValueError("the file lacks what its pooling needs")
         return Contents(
             dim=_of_type(header["dim"], int),
             vocabulary=self.vocabulary(header["vocabulary"]),
@@ -166,9 +172,10 @@ class _Describer:
             classifier=None if classifier is None else self.classifier(classifier),
             search_index=None if index is None else self.search_index(index),
             projection=projection,
-            text=TextRule(_of_type(header.get("tokenizer"), str | None), bool(header.get("lower"))),
+            text=TextRule(_of_type(header.get("tokenizer"), str | None), bool(header.get("lower")), pooling),
             overlay=None if overlay is None else Overlay(overlay["base"], overlay["added"]),
             notes=_of_type(header.get("notes"), dict | None),
+            semantic=None if semantic is None else self.semantic(semantic, header["dim"]),
         )
 
     def vocabulary(self, entry: dict[str, Any]) -> Vocabulary:
@@ -228,9 +235,28 @@ class _Describer:
         labels, output = self.vocabulary(entry["labels"]), self.table(entry["output"])
         return Classifier(labels, output, entry["loss"], entry["word_ngrams"], self.array(entry.get("tree")))
 
+    def semantic(self, entry: dict[str, Any], dim: int) -> Semantic:
+        """Checked whole, although the kernels bind it only when a call asks for that pooling."""
+        common, mean = self.vocabulary(entry["common"]), _shaped(self.array(entry["mean"]), "f4", dim)
+        words = common.words
+        _shaped(words.data, "u1", words.data.size)
+        _shaped(words.offsets, "u4", max(words.offsets.size, 1))
+        _shaped(common.slots, "u4", max(common.slots.size, words.size + 1))
+        matrix = Matrix(self.array(entry["panels"]), dim, True) if "panels" in entry else None
+        if matrix is not None:
+            _shaped(matrix.panels, "f4", sum(matrix.heights(dim)), PANEL)
+        weights = _shaped(self.array(entry["weights"]), "f4", words.size)
+        return Semantic(common, weights, _of_type(entry["full_size"], float), mean, matrix)
+
     def search_index(self, entry: dict[str, Any]) -> SearchIndex:
         axes, centres, sketches = (self.array(entry[name]) for name in ("axes", "centres", "sketches"))
         return SearchIndex(axes, centres, sketches, _of_type(entry["candidates"], int))
+
+
+def _shaped(array: np.ndarray, dtype: str, *shape: int) -> np.ndarray:
+    if array.dtype != DTYPES[dtype] or array.shape != shape:
+        raise ValueError(f"expected an array of {shape} {dtype} values")
+    return array
 
 
 def _of_type(value: Any, expected: Any) -> Any:

@@ -113,6 +113,7 @@ class _Plan:
             projection=self.array("projection", contents.projection),
             tokenizer=contents.text.tokenizer,
             lower=contents.text.lower or None,
+            pooling=None if contents.text.pooling == "mean" else contents.text.pooling,
             overlay=None if contents.overlay is None else contents.overlay._asdict(),
             notes=contents.notes,
         )
@@ -142,6 +143,14 @@ class _Plan:
                 "centres": self.array("index.centres", index.centres),
                 "sketches": self.array("index.sketches", index.sketches),
             }
+        if (space := contents.semantic) is not None:
+            header["semantic"] = _present(
+                common=self.vocabulary("semantic", space.common),
+                weights=self.array("semantic.weights", space.weights),
+                full_size=float(space.full_size),
+                mean=self.array("semantic.mean", space.mean),
+                panels=None if space.matrix is None else self.array("semantic.panels", space.matrix.panels),
+            )
         return {"requires": sorted(layout.FEATURES & {*header, *header["words"]}), **header}
 
     def vocabulary(self, name: str, vocabulary: Vocabulary) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 from ftstore.kernels.buckets import NgramsView
 from ftstore.kernels.compose import HIERARCHICAL, ClassifierView, IndexView
 from ftstore.kernels.rows import PartView, TableView, TierView
+from ftstore.kernels.space import PANEL, SpaceView, panel_rows
 from ftstore.kernels.words import Span, VocabularyView
 from ftstore.system.limits import MAX_DIM, MAX_NGRAM, MAX_PARTS, MAX_ROWS, MAX_TIERS
 
@@ -261,3 +262,18 @@ def bind_index(
     view.axes = cast(p_float, pin(index.axes, FLOAT32, 128 * dim, pinned))
     view.centres = cast(p_float, pin(index.centres, FLOAT32, 128, pinned))
     view.sketches = cast(pointer[uint32_t], pin(index.sketches, UINT32, 4 * words, pinned))
+
+
+@cython.cfunc
+def bind_space(view: pointer[SpaceView], space: Any, pinned: list) -> void:
+    bind_words(address(view.common), space.common.words, space.common.slots, pinned)
+    view.weights = cast(p_float, pin(space.weights, FLOAT32, view.common.size, pinned))
+    view.dim = view.width = space.mean.size
+    view.full_size, view.mean = space.full_size, cast(p_float, pin(space.mean, FLOAT32, view.dim, pinned))
+    if space.matrix is not None:
+        require(0 < space.matrix.width <= MAX_DIM, "the width of the semantic space is out of range")
+        view.width, view.triangular = space.matrix.width, bool(space.matrix.triangular)
+        rows: Py_ssize_t = 0
+        for number in range((view.width + PANEL - 1) // PANEL):
+            rows += panel_rows(view, number * PANEL)
+        view.panels = cast(p_float, pin(space.matrix.panels, FLOAT32, rows * PANEL, pinned))

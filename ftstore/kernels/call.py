@@ -10,12 +10,13 @@ from cython.cimports import numpy as cnp
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.stdlib import free, malloc, realloc
 
-from ftstore.kernels.binding import decode, encode, view_bytes
+from ftstore.kernels.binding import bind_space, decode, encode, view_bytes
 from ftstore.kernels.characters import UNSETTLED, flags_of, load_characters, normal_form, write_case
 from ftstore.kernels.pieces import Pieces, normal_token
 from ftstore.kernels.pooling import POOLINGS
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import KEPT_ROWS, RECENT_TOKENS, Kept, Reading
+from ftstore.kernels.space import SpaceView
 from ftstore.kernels.sums import spend
 from ftstore.kernels.tokens import AUTO, WHITESPACE, WORDS, Text, next_token, start_cursor
 from ftstore.kernels.words import Span
@@ -26,16 +27,27 @@ SPLITTINGS = {"whitespace": WHITESPACE, "words": WORDS, "auto": AUTO}
 @cython.final
 @cython.cclass
 class Rule:
-    """A text rule as the kernels take it. A `function` splits each text first, in Python."""
+    """A text rule as the kernels take it. A `function` splits each text first, in Python.
+
+    With `space`, a `Semantic`, unit words are pooled into that space, and its vectors have `width` values.
+    """
 
     splitting: cython.int
     lower: bint
     pooling: cython.int
     function = declare(object, visibility="readonly")
+    width = declare(Py_ssize_t, visibility="readonly")  # 0 without a space
+    space: SpaceView
+    pinned: list
 
-    def __init__(self, splitting: str, lower: bint, pooling: str, function: Any = None) -> None:
+    def __init__(
+        self, splitting: str, lower: bint, pooling: str, function: Any = None, space: Any = None
+    ) -> None:
         self.splitting, self.lower, self.pooling = SPLITTINGS[splitting], lower, POOLINGS[pooling]
-        self.function = function
+        self.function, self.pinned = function, []
+        if space is not None:
+            bind_space(address(self.space), space, self.pinned)
+            self.width = self.space.width
 
 
 @cython.final
@@ -66,6 +78,7 @@ class Call:
     texts: pointer[Text]
     text_count: Py_ssize_t
     spare: p_void
+    centred: p_float  # a few texts' vectors on their way into a semantic space
     pinned: list
 
     def __cinit__(self) -> None:
@@ -76,6 +89,7 @@ class Call:
         free(self.spans)
         free(self.texts)
         free(self.spare)
+        free(self.centred)
         free(self.reading.pieces)
 
     @cython.cfunc

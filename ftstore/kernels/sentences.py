@@ -1,16 +1,17 @@
-"""A text's tokens as the model finds them, and fastText's sentence rule for unsupervised models."""
+"""A text's tokens as the model finds them, and the poolings that average their unit vectors."""
 
 import cython
 from cython import Py_ssize_t, address, bint, declare, p_double, p_float, pointer, uchar, void
 from cython.cimports.libc.stdint import uint32_t
-from cython.cimports.libc.string import memcmp, memcpy
+from cython.cimports.libc.string import memchr, memcmp, memcpy
 
 from ftstore.kernels.arith import add_floats, clear, inverse_length
 from ftstore.kernels.characters import FOLDS, UNSETTLED, flags_of, normal_form
 from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, entry_word, find_group, find_hashed
 from ftstore.kernels.pieces import Piece, Pieces, split_chunk
 from ftstore.kernels.rows import Work
-from ftstore.kernels.spelling import find_exact
+from ftstore.kernels.space import SpaceView, importance_of
+from ftstore.kernels.spelling import find_exact, word_cost
 from ftstore.kernels.sums import Sum, Watch, spend, spill, write_mean, write_word
 from ftstore.kernels.tokens import (
     AUTO,
@@ -30,11 +31,18 @@ KEPT_ROWS = declare(cython.const[cython.int], 512)
 RECENT_TOKENS = declare(cython.const[cython.int], 2048)
 # A token that was not stored, and its pieces if they are few. It has the place that its hash picks.
 Recent = cython.struct(token=Span, size=Py_ssize_t, items=Piece[3])
-Kept = cython.struct(entries=Py_ssize_t[512], weights=cython.float[512], rows=p_float, recent=Recent[2048])
+Kept = cython.struct(
+    entries=Py_ssize_t[512],
+    weights=cython.float[512],
+    importances=cython.float[512],
+    rows=p_float,
+    recent=Recent[2048],
+)
 # One call's way through its texts.
 Reading = cython.struct(
     rule=cython.int,
     pooling=cython.int,
+    space=pointer[SpaceView],  # NULL unless the pooling is semantic
     spells=bint,  # a stored piece must be spelt as the model has it, not only found
     cursor=Cursor,
     ahead=Group,  # tokens by their characters alone, of which `taken` have been handed on
@@ -119,6 +127,23 @@ def prefer_composed(
 
 
 @cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def prefer_bare(model: pointer[ModelView], group: pointer[Group], work: pointer[Work]) -> void:
+    """Many models store "guitar." beside "guitar", as a rare word that would get a rare word's weight."""
+    for i in range(group.size):
+        word = group.words[i]
+        while (
+            word.size > 1 and word.data[word.size - 1] < 64 and memchr(b".,;:!?", word.data[word.size - 1], 6)
+        ):
+            word.size -= 1
+        if word.size < group.words[i].size and group.entries[i] >= 0:
+            entry = find_exact(model, word, work)
+            if entry >= 0 and word_cost(model, entry, 1, work) <= word_cost(model, group.entries[i], 1, work):
+                group.entries[i], group.words[i] = entry, word
+
+
+@cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
@@ -190,6 +215,8 @@ def next_group(
             if not ahead.size:
                 break
             prefer_composed(model, ahead, pieces, work)
+            if reading.space != cython.NULL and reading.rule == AUTO:
+                prefer_bare(model, ahead, work)
         at = reading.taken
         if ahead.entries[at] >= 0:
             while at < ahead.size and size < GROUP_WORDS and ahead.entries[at] >= 0:
@@ -223,7 +250,10 @@ def next_group(
 def write_sentence(
     model: pointer[ModelView], text: Text, reading: pointer[Reading], out: p_float, work: pointer[Work]
 ) -> cython.int:
-    """The mean of the tokens' unit vectors, leaving out those that have none."""
+    """The mean of the tokens' unit vectors, leaving out those that have none.
+
+    In a semantic space they are weighed and centred, and the result is yet to be mapped into it.
+    """
     start_reading(model, reading, text)
     clear(reading.summed, model.dim)
     rows, watch, kept = (
@@ -232,29 +262,41 @@ def write_sentence(
         reading.kept,
     )
     group = declare(Group)
+    space = reading.space
+    total: cython.double = 0
     while next_group(model, reading, address(group), work):
         for i in range(group.size):
             entry = group.entries[i]
+            if space != cython.NULL and entry < 0 and has_label_prefix(group.words[i]):
+                continue
             weight: cython.float = 0
+            importance: cython.float = 1
             vector, place = work.vector, entry & (KEPT_ROWS - 1)
             keeps: bint = kept != cython.NULL and 0 <= entry <= kept.entries[place]
             if keeps:
                 vector = kept.rows + place * ((model.dim + 15) & ~15)
             if keeps and entry == kept.entries[place]:
-                weight = kept.weights[place]
+                weight, importance = kept.weights[place], kept.importances[place]
             elif (entry >= 0 and not reading.counting) or (entry < 0 and model.composes):
                 write_word(model, entry, group.words[i], vector, reading.totals + model.dim, work, watch)
                 weight = inverse_length(vector, model.dim)
+                if space != cython.NULL:
+                    word = entry_word(model, entry, work) if entry >= 0 else group.words[i]
+                    importance = importance_of(space, word, work)
                 if keeps:
                     kept.entries[place], kept.weights[place] = entry, weight
+                    kept.importances[place] = importance
             if weight != 0:
-                add_floats(rows.out, vector, weight, model.dim)
+                add_floats(rows.out, vector, weight * importance, model.dim)
                 rows.count += 1
+                total += importance
             reading.tokens += 1
             reading.composed += entry < 0 and weight != 0
             reading.lost += entry < 0 and weight == 0
         if rows.count >= rows.limit:
             spill(model, address(rows), work)
     write_mean(model, address(rows), work)
+    if space != cython.NULL and rows.count:
+        add_floats(rows.out, space.mean, -total / rows.count, model.dim)
     memcpy(out, rows.out, 4 * model.dim)
     return rows.count > 0

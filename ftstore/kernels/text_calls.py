@@ -4,6 +4,7 @@ from typing import Any
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
+from cython.cimports.libc.stdlib import malloc
 
 from ftstore.kernels.arith import normalize
 from ftstore.kernels.binding import FLOAT32, data_of, decode, require
@@ -14,6 +15,7 @@ from ftstore.kernels.core import Core
 from ftstore.kernels.heap import Heap, Scored
 from ftstore.kernels.pooling import ALL_ROWS, pool_text
 from ftstore.kernels.sentences import next_group, start_reading, write_sentence
+from ftstore.kernels.space import TEXTS_AT_ONCE, write_mapped
 from ftstore.kernels.sums import spend
 from ftstore.kernels.tokens import AUTO
 from ftstore.kernels.words import word_at
@@ -26,6 +28,9 @@ def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call
         core.bind_frequencies()
     if tally is not None:
         call.reading.watch.stopped = address(tally.stopped)
+    if rule.width:
+        require(rule.space.dim == core.view.dim, "the semantic space belongs to another model")
+        call.reading.space = address(rule.space)
     call.add_texts(texts, rule)
     call.reading.spells = core.view.raw or core.view.classifier.loss
     if call.reading.pieces != cython.NULL:
@@ -67,11 +72,21 @@ def embed(core: Core, texts: Any, rule: Rule, unit: bint, out: Any, tally: Tally
     """Fill `out`, float32 with a row for each text, and return it."""
     call = start_texts(core, texts, rule, tally)
     view, work, reading = address(core.view), address(call.work), address(call.reading)
-    rows = cast(p_float, data_of(out, FLOAT32, call.text_count * view.dim))
+    rows = cast(p_float, data_of(out, FLOAT32, call.text_count * (rule.width or view.dim)))
     if rule.pooling != ALL_ROWS:
         call.keep_rows(view.dim)
+    if rule.width:
+        call.centred = cast(p_float, malloc(4 * TEXTS_AT_ONCE * view.dim))
+        if call.centred == cython.NULL:
+            raise MemoryError
     with cython.nogil:
         for i in range(call.text_count):
+            if rule.width:
+                waiting = i % TEXTS_AT_ONCE
+                pool_text(view, call.texts[i], reading, call.centred + waiting * view.dim, work)
+                if waiting == TEXTS_AT_ONCE - 1 or i == call.text_count - 1:
+                    write_mapped(reading.space, call.centred, waiting + 1, rows + (i - waiting) * rule.width)
+                continue
             pool_text(view, call.texts[i], reading, rows + i * view.dim, work)
             if unit:
                 normalize(rows + i * view.dim, view.dim)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ftstore import kernels
-from ftstore.errors import ClosedError, FormatError, SourceError
+from ftstore.errors import ClosedError, FormatError, OptionError, SourceError
 from ftstore.format import layout
-from ftstore.format.contents import Contents
+from ftstore.format.contents import Contents, Semantic
 from ftstore.format.mapping import MappedFile
 from ftstore.model import description, rules
 from ftstore.model.texts import Monitor
@@ -23,7 +23,8 @@ class Inner:
     ) -> None:
         self.name, self.files, self.monitor = name, files, Monitor(name)
         self.bound: kernels.Core | None = kernels.Core(contents, name, own)
-        self._rule: kernels.Rule | None = None
+        self._rules: dict[str | None, kernels.Rule] = {}
+        self._fitted: Semantic | None = None
         self._used = False
 
     @classmethod
@@ -61,13 +62,47 @@ class Inner:
     def contents(self) -> Contents:
         return self.core.contents
 
-    def rule(self, tokenizer: rules.Tokenizer | None = None, lower: bool | None = None) -> kernels.Rule:
-        """The model's text rule as the kernels take it, with what a call overrules."""
-        if tokenizer is not None or lower is not None:
-            return rules.resolve(self.contents, tokenizer, lower)
-        if self._rule is None:
-            self._rule = rules.resolve(self.contents)
-        return self._rule
+    def rule(
+        self,
+        tokenizer: rules.Tokenizer | None = None,
+        lower: bool | None = None,
+        pooling: str | None = "mean",
+        space: Semantic | None = None,
+    ) -> kernels.Rule:
+        """The model's text rule as the kernels take it, with what a call overrules.
+
+        Only `pooling=None` follows the file's default. `space` takes the place of the model's own.
+        """
+        plain = tokenizer is None and lower is None and space is None
+        if plain and (pooling is None or type(pooling) is str) and pooling in self._rules:
+            return self._rules[pooling]
+        rules.check_pooling(pooling)
+        if space is None and (pooling or self.contents.text.pooling) == "semantic":
+            space = self.semantic()
+        rule = rules.resolve(self.contents, tokenizer, lower, space)
+        if plain:
+            self._rules[pooling] = rule
+        return rule
+
+    @property
+    def pools_semantically(self) -> bool:
+        """False for an .fts file that stores no semantic space."""
+        is_built = any(isinstance(file, MappedFile) for file in self.files)
+        return self.contents.semantic is not None or not is_built
+
+    def semantic(self) -> Semantic:
+        """The model's semantic space. A model that is no .fts file fits it on first use."""
+        contents = self.contents
+        if contents.semantic is not None:
+            return contents.semantic
+        if not self.pools_semantically:
+            raise OptionError(f"{self.name}: {description.how_to_add_semantic(contents, self.files[0].path)}")
+        if self._fitted is None:
+            from ftstore.model import semantic
+
+            with self.reading_ahead():
+                self._fitted = semantic.fit(self.core)
+        return self._fitted
 
     def reading_ahead(self, lookups: int | None = None) -> AbstractContextManager[None]:
         """For a scan, or for so many lookups if they are enough."""
@@ -110,4 +145,4 @@ class Inner:
         return {**facts, "content_hash": file.stored.digest, **description.describe(self.core, own_words)}
 
     def close(self) -> None:
-        self.bound, self.files = None, ()
+        self.bound, self.files, self._rules = None, (), {}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ftstore import kernels
-from ftstore.format.contents import Table
+from ftstore.format.contents import Contents, Table
 
 
 def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
@@ -17,8 +17,11 @@ def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
         "ngrams": None,
         "classifier": None,
         "search_index": None,
-        "tokenizer": contents.text.tokenizer or "whitespace",
+        "tokenizer": contents.text.tokenizer
+        or ("auto" if contents.text.pooling == "semantic" else "whitespace"),
         "lower": contents.text.lower,
+        "pooling": contents.text.pooling,
+        "semantic": contents.semantic is not None,
         "build": contents.notes or {},
     }
     if (ngrams := contents.ngrams) is not None:
@@ -46,3 +49,14 @@ def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
 
 def describe_tiers(table: Table) -> list[dict[str, Any]]:
     return [{"codec": tier.codec, "rows": tier.rows, "row_bytes": tier.row_bytes} for tier in table.tiers]
+
+
+def how_to_add_semantic(contents: Contents, path: str) -> str:
+    """A build keeps a file's codes as they are, but would compress float32 rows unless told not to."""
+    from shlex import quote
+
+    lossless = " --codec float32" if contents.is_float32 else ""
+    return (
+        "the file lacks what semantic pooling needs, being older or built to a small size; "
+        f"`ftstore build {quote(path)} NEW.fts{lossless}` adds it, and keeps every vector as it is"
+    )

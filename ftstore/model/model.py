@@ -158,10 +158,15 @@ class Model(kernels.Reader):
         return results
 
     def tokenize(
-        self, texts: Any, *, tokenizer: Tokenizer | None = None, lower: bool | None = None
+        self,
+        texts: Any,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        pooling: str | None = None,
     ) -> list[Any]:
         """The tokens that `embed` looks up: a list for one string, else a list of lists."""
-        core, rule = self._core, self._inner.rule(tokenizer, lower)
+        core, rule = self._core, self._inner.rule(tokenizer, lower, pooling)
         if is_one_text(texts):
             return kernels.tokenize(core, (texts,), rule)[0]
         return kernels.tokenize(core, as_texts(texts), rule)
@@ -172,20 +177,27 @@ class Model(kernels.Reader):
         *,
         tokenizer: Tokenizer | None = None,
         lower: bool | None = None,
+        pooling: str | None = None,
         normalize: bool = False,
         out: np.ndarray | None = None,
         threads: int | None = None,
     ) -> np.ndarray:
-        """Sentence vectors by fastText's rule: float32 (dim,) for one string, else (n, dim).
+        """Sentence vectors: float32 (dim,) for one string, else (n, dim).
 
         `texts` is a string, or an iterable of strings or of token lists. None, NaN and pd.NA give a
-        zero row. `tokenizer` is "auto", "whitespace", "words", "jieba" or a function; it and `lower`
+        zero row. `tokenizer` is "auto", "whitespace", "words", "jieba" or a function. `pooling` is "mean",
+        the source's own rule, or "semantic", which gives unit vectors that suit search. Both, and `lower`,
         default to what the file records. `normalize` scales each result to unit length.
         """
-        core, rule, monitor = self._core, self._inner.rule(tokenizer, lower), self._inner.monitor
+        return self._embed(texts, self._inner.rule(tokenizer, lower, pooling), normalize, out, threads)
+
+    def _embed(
+        self, texts: Any, rule: kernels.Rule, normalize: bool, out: np.ndarray | None, threads: int | None
+    ) -> np.ndarray:
+        core, monitor, width = self._core, self._inner.monitor, rule.width or self.dim
         one = is_one_text(texts)
         items = (texts,) if one else as_texts(texts)
-        shape = (self.dim,) if one else (len(items), self.dim)
+        shape = (width,) if one else (len(items), width)
         if out is not None and not (isinstance(out, np.ndarray) and out.shape == shape and out.dtype == "f4"):
             raise OptionError(f"out must be a float32 array of shape {shape}")
         rows = out if out is not None and out.flags.carray else np.empty(shape, np.float32)
@@ -217,10 +229,11 @@ class Model(kernels.Reader):
         *,
         tokenizer: Tokenizer | None = None,
         lower: bool | None = None,
+        pooling: str | None = None,
         threads: int | None = None,
     ) -> Coverage:
         """How well the model covers `texts`, which are split as in `embed`."""
-        core, rule, tally = self._core, self._inner.rule(tokenizer, lower), kernels.Tally()
+        core, rule, tally = self._core, self._inner.rule(tokenizer, lower, pooling), kernels.Tally()
         items = (texts,) if is_one_text(texts) else as_texts(texts)
         self._in_chunks(
             lambda at: kernels.count_tokens(core, items[at], rule, tally), items, rule, threads, tally
@@ -345,6 +358,13 @@ class Model(kernels.Reader):
 def inner(model: Model) -> Inner:
     """The package's own way into a model. It is not public."""
     return model._inner  # noqa: SLF001
+
+
+def embed_by(
+    model: Model, rule: kernels.Rule, texts: Any, out: np.ndarray | None = None, threads: int | None = None
+) -> np.ndarray:
+    """`embed` under a rule from `Inner.rule`, which may lead into another space. It is not public."""
+    return model._embed(texts, rule, False, out, threads)  # noqa: SLF001
 
 
 def _reopen(*versions: tuple[str, str]) -> Model:

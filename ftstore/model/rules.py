@@ -6,10 +6,16 @@ from typing import Any
 
 from ftstore import kernels
 from ftstore.errors import MissingExtraError, OptionError
-from ftstore.format.contents import Contents, TextRule
+from ftstore.format.contents import Contents, Semantic, TextRule
 
 Tokenizer = str | Callable[[str], Iterable[str]]
 NAMES = ("whitespace", "words", "auto", "jieba")
+POOLINGS = ("mean", "semantic")
+
+
+def check_pooling(pooling: Any) -> None:
+    if pooling is not None and not (isinstance(pooling, str) and pooling in POOLINGS):
+        raise OptionError(f"pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}")
 
 
 def overruled(rule: TextRule, tokenizer: Any = None, lower: bool | None = None) -> TextRule:
@@ -20,20 +26,27 @@ def overruled(rule: TextRule, tokenizer: Any = None, lower: bool | None = None) 
 
 
 def resolve(
-    contents: Contents, tokenizer: Tokenizer | None = None, lower: bool | None = None
+    contents: Contents,
+    tokenizer: Tokenizer | None = None,
+    lower: bool | None = None,
+    space: Semantic | None = None,
 ) -> kernels.Rule:
-    """The one place that picks a model's splitting and pooling kernels."""
+    """The one place that picks a model's splitting and pooling kernels. A `space` makes it semantic."""
     rule = overruled(contents.text, tokenizer, lower)
+    if space is not None:
+        return splitter("auto" if rule.tokenizer is None else rule.tokenizer, rule.lower, space=space)
     return splitter(rule.tokenizer, rule.lower, "unit words" if contents.classifier is None else "all rows")
 
 
-def splitter(tokenizer: Tokenizer | None, lower: bool, pooling: str = "unit words") -> kernels.Rule:
+def splitter(
+    tokenizer: Tokenizer | None, lower: bool, pooling: str = "unit words", space: Semantic | None = None
+) -> kernels.Rule:
     if tokenizer is None or (isinstance(tokenizer, str) and tokenizer in kernels.SPLITTINGS):
-        return kernels.Rule(tokenizer or "whitespace", lower, pooling)
+        return kernels.Rule(tokenizer or "whitespace", lower, pooling, None, space)
     function = _jieba() if tokenizer == "jieba" else tokenizer
     if not callable(function):
         raise OptionError(f"unknown tokenizer {tokenizer!r}: use a function or one of {', '.join(NAMES)}")
-    return kernels.Rule("whitespace", lower, pooling, partial(_apply, function, lower))
+    return kernels.Rule("whitespace", lower, pooling, partial(_apply, function, lower), space)
 
 
 def _apply(function: Callable[[str], Iterable[str]], lower: bool, text: str | bytes) -> Iterable[str]:

@@ -69,4 +69,4 @@ class Monitor:
             self._warn(f"{tally.phrases:,} listed tokens hold a space and are not stored: {advice}")
 
     def _warn(self, message: str) -> None:
-        warnings.warn(f"{self.name}: {message}", CoverageWarning, stacklevel=4)
+        warnings.warn(f"{self.name}: {message}", CoverageWarning, stacklevel=5)

@@ -12,10 +12,11 @@ import numpy as np
 from ftstore import kernels
 from ftstore.errors import SourceError
 from ftstore.format.assemble import pack
-from ftstore.format.contents import Vocabulary, Words
+from ftstore.format.contents import Words
 from ftstore.io.disk import StrPath
 from ftstore.io.lines import read_lines
 from ftstore.model import Model, inner
+from ftstore.model.frequencies import Use, stored_use
 
 # Seeds. What the builder fits, what it checks, and what `ftstore eval` measures never share one.
 FIT, CHECK, REPORT, EVALUATE = range(4)
@@ -24,31 +25,10 @@ _LINES_AT_ONCE = 2000
 _LABEL = re.compile(r"(?<!\S)__label__\S*")
 
 
-class Use(NamedTuple):
-    """Shares of running text: of each stored word, and of a corpus's other words."""
-
-    stored: np.ndarray  # float64
-    others: Words
-    other_shares: np.ndarray
-    known: bool = True  # if not, nothing says which words are common, and the shares are even
-
-
 class Samples(NamedTuple):
     text: list[bytes]  # drawn evenly if the words' use is not known
     vocabulary: list[bytes]
     unseen: list[bytes]  # empty for a model without n-grams
-
-
-def stored_use(vocabulary: Vocabulary) -> Use:
-    """From the counts; else from rank by the Zipf-Mandelbrot law, if the order shows frequency."""
-    counts, size, known = vocabulary.counts(), vocabulary.words.size, True
-    if counts is not None and counts.min() < counts.max():
-        weights = np.maximum(counts, 1).astype(np.float64)
-    elif known := vocabulary.words.ordered_by_frequency():
-        weights = 1 / (np.arange(size) + 2.7)
-    else:
-        weights = np.ones(size)
-    return Use(weights / weights.sum(), pack([]), np.zeros(0), known)
 
 
 def corpus_batches(path: StrPath) -> Iterator[list[str]]:
@@ -63,7 +43,7 @@ def held_out(line: str) -> bool:
 
 
 def _tokens(lines: list[str], model: Model) -> Counter[str]:
-    return Counter(chain.from_iterable(model.tokenize(lines)))
+    return Counter(chain.from_iterable(model.tokenize(lines, pooling="mean")))
 
 
 def _classifier_tokens(lines: list[str], model: Model) -> Counter[str]:
@@ -75,7 +55,7 @@ def _classifier_tokens(lines: list[str], model: Model) -> Counter[str]:
 def classifier_tokens(model: Model, lines: list[str]) -> list[list[str]]:
     """The tokens whose word n-grams a classifier reads: no labels, and up to the first end of sentence."""
     labels, found = set(model.labels), []
-    for tokens in model.tokenize(lines):
+    for tokens in model.tokenize(lines, pooling="mean"):
         tokens = [*tokens, "</s>"]
         tokens = tokens[: tokens.index("</s>") + 1]
         found.append([t for t in tokens if not (t in labels or t.startswith("__label__")) or t in model])
@@ -106,7 +86,7 @@ def use_of(model: Model, corpus: StrPath | None = None) -> Use:
     kept = others.most_common(_MAX_CORPUS_UNSEEN if contents.composes else 0)
     other_counts = np.array([count for _, count in kept], np.float64)
     total = counts.sum() + other_counts.sum()
-    return Use(counts / total, pack(word for word, _ in kept), other_counts / total)
+    return Use(counts / total, pack(word for word, _ in kept), other_counts / total, True, total)
 
 
 def draw(model: Model, use: Use, size: int, seed: int, words: Words | None = None) -> Samples:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ftstore import kernels
+from ftstore.model import inner
 from ftstore.server import shapes
 from ftstore.server.parsing import Parser, check_batch
 from ftstore.server.replies import Refusal, shown
@@ -72,9 +73,11 @@ def _embeddings(served: Served, given: Any) -> dict[str, Any]:
     if given.dimensions not in (None, model.dim):
         message = f"{shown(served.name)} has {model.dim} dimensions, and its vectors cannot be shortened"
         raise Refusal(400, "dimensions_unsupported", message, "dimensions")
-    vectors = model.embed(
-        texts, tokenizer=given.tokenizer, lower=given.lower, normalize=given.normalize, threads=1
-    )
+    if given.pooling == "semantic" and not inner(model).pools_semantically:
+        message = f"{shown(served.name)} lacks semantic pooling; `ftstore build` adds it to the model's file"
+        raise Refusal(400, "pooling_unsupported", message, "pooling")
+    options = {name: getattr(given, name) for name in ("tokenizer", "lower", "pooling", "normalize")}
+    vectors = model.embed(texts, threads=1, **options)
     tokens = _count_tokens(texts)
     return {
         "data": [

@@ -36,6 +36,7 @@ def requests(settings: Settings) -> dict[str, type[Shape]]:
     return {
         "embeddings": _request(
             **of_texts,
+            pooling=(Literal[rules.POOLINGS] | None, None, "Default: as recorded in the model."),
             encoding_format=encoding,
             normalize=(bool, settings.normalize, "Scale each vector to unit length."),
             dimensions=(_between(1, MAX_DIM) | None, None, "Must be the model's own."),

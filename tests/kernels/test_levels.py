@@ -23,6 +23,8 @@ for path in paths:
     texts = [" ".join(words * 8), "qzx wordy, Über-Words!", " ".join(words[::7])]
     found = [model[words].tobytes()]
     found += [model.embed(texts, tokenizer=name).tobytes() for name in ("whitespace", "words", "auto")]
+    if model.info()["semantic"]:
+        found.append(model.embed(texts * 2, pooling="semantic").tobytes())
     for word in words[:20:4]:
         found += [model.most_similar(word, approximate=approximate) for approximate in (False, True)]
         found.append(model.most_similar(word, topn=None).tobytes())
