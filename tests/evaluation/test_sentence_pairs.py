@@ -45,10 +45,8 @@ def test_each_pooling_gets_the_correlation_of_its_own_vectors(tmp_path, pairs, l
 
 
 def test_an_older_file_is_scored_as_it_would_be_after_a_rebuild(tmp_path):
-    old = Path(__file__).parents[1] / "golden" / "pq.fts"
-    words = (
-        np.random.default_rng(0).choice(list(filter(str.isascii, ftstore.open(old)))[:50], (40, 8)).tolist()
-    )
+    old = Path(__file__).parents[1] / "golden" / "places.fts"
+    words = np.random.default_rng(0).choice(list(ftstore.open(old))[:50], (40, 8)).tolist()
     path = saved(
         tmp_path / "sts.csv",
         [(" ".join(w[:4]), " ".join(w[n % 4 :][:4]), -(n % 4)) for n, w in enumerate(words)],
