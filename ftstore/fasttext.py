@@ -1,7 +1,6 @@
 """The fasttext module's read API over a mapped file, in its return shapes."""
 
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from ftstore.adapting.common import Absent, as_model, lacking
 from ftstore.errors import OptionError
 from ftstore.format.contents import Vocabulary
 from ftstore.io.disk import StrPath
-from ftstore.model import Model, Prediction, inner, rules
-from ftstore.model.texts import as_sequence, as_texts
+from ftstore.model import Model, inner, predicting, rules
+from ftstore.model.texts import as_sequence, is_one_text
 
 if TYPE_CHECKING:
     from ftstore.adapting.fasttext_matrix import InputMatrix
@@ -136,35 +135,24 @@ class FastText:
 
     def predict(self, text: Any, k: int = 1, threshold: float = 0.0, on_unicode_error: str = "strict") -> Any:
         """(labels, probabilities): a tuple and an array, or for a list of texts, a list and an array each."""
-        if not isinstance(text, str):
-            if hasattr(text, "__iter__") and not isinstance(text, bytes):
-                return self._predict_many(text, k, threshold)
-            pairs = self.model.predict(text, k, threshold, tokenizer=self._tokenizer)
-        elif self._classifier is not None and (k > 0 or k == -1):
-            pairs = kernels.predict(self._core, (text,), self._rule, k, threshold)[0]
-        else:
-            pairs = self.model.predict(text, k, threshold, tokenizer=self._tokenizer)
-        if not pairs and _is_blank(text):
-            pairs = self.model.predict([_NO_TEXT], k, threshold)[0]
-        if len(pairs) == 1:
-            return pairs[0][:1], np.array(pairs[0][1:])
-        return tuple([label for label, _ in pairs]), np.array([probability for _, probability in pairs])
+        if not isinstance(text, str) and not is_one_text(text) and hasattr(text, "__iter__"):
+            found = self._predictions(text, k, threshold, kernels.ONE_OF_MANY)
+            return [labels for labels, _ in found], [probabilities for _, probabilities in found]
+        if k < 1 or self._classifier is None:
+            predicting.check(self._core, k)
+        one = kernels.predict(self._core, (text,), self._rule, k, threshold, None, kernels.ONE_OF_ONE)[0]
+        return one if one[0] or not _is_blank(text) else self._blank(k, threshold, kernels.ONE_OF_ONE)
 
-    def _predictions(self, texts: Any, k: int, threshold: float) -> list[Prediction]:
-        texts = as_texts(texts)
-        found = self.model.predict(texts, k, threshold, tokenizer=self._tokenizer, threads=self.threads)
-        if all(found):
-            return found
-        blank = self.model.predict([_NO_TEXT], k, threshold)[0]
-        return [pairs or (blank if _is_blank(t) else []) for t, pairs in zip(texts, found, strict=True)]
+    def _blank(self, k: int, threshold: float, shape: int) -> Any:
+        return kernels.predict(self._core, (_NO_TEXT,), self._rule, k, threshold, None, shape)[0]
 
-    def _predict_many(self, texts: Any, k: int, threshold: float) -> tuple[list[list[str]], list[np.ndarray]]:
-        found = self._predictions(texts, k, threshold)
-        # One array cut into views costs far less than an array for each text.
-        labels = [label for pairs in found for label, _ in pairs]
-        probabilities = np.array([probability for pairs in found for _, probability in pairs], np.float32)
-        spans = [slice(*ends) for ends in pairwise(accumulate(map(len, found), initial=0))]
-        return [labels[at] for at in spans], [probabilities[at] for at in spans]
+    def _predictions(self, texts: Any, k: int, threshold: float, shape: int) -> list[Any]:
+        batch = predicting.Batch(self.model, texts, self._tokenizer, threads=self.threads)
+        found = batch.predictions(k, threshold, shape)
+        for at in [at for at, one in enumerate(found) if not (one and one[0])]:
+            if _is_blank(batch.texts[at]):
+                found[at] = self._blank(k, threshold, shape)
+        return found
 
     def test(self, path: StrPath, k: int = 1, threshold: float = 0.0) -> tuple[int, float, float]:
         """The number of labelled lines in a file, and the precision and recall on them."""
@@ -180,7 +168,9 @@ class FastText:
     def _measure(self, path: StrPath, k: int, threshold: float, scored: bool) -> "Meter":
         from ftstore.adapting.fasttext_meter import Meter
 
-        return Meter(self.model, lambda texts: self._predictions(texts, k, threshold), path, scored)
+        return Meter(
+            self.model, lambda texts: self._predictions(texts, k, threshold, kernels.PAIRS), path, scored
+        )
 
     def get_line(self, text: Any, on_unicode_error: str = "strict") -> tuple[list[Any], list[Any]]:
         """A line's words, up to and with "</s>", and those of its labels that the model has."""

@@ -44,7 +44,7 @@ class Decisions(Objective):
         options = candidates.options
         if options.budget is None or options.dim or options.codec:
             return [candidates]
-        _, spread, axes = np.linalg.svd(candidates.core.label_rows(), full_matrices=False)
+        _, spread, axes = np.linalg.svd(_telling_output(candidates), full_matrices=False)
         axes = axes[spread >= _NO_EFFECT * spread[0]]
         if len(axes) > _WORTH_A_BASIS * candidates.dim:
             return [candidates]
@@ -113,11 +113,17 @@ def _plan_for(planner: Planner, word_error: float, ngram_error: float) -> Plan:
     return planner.settled(make)
 
 
-def _effect_on_output(candidates: Candidates) -> np.ndarray:
-    """A matrix (dim, n) that takes a row to a vector as long as its effect on the labels' scores."""
+def _telling_output(candidates: Candidates) -> np.ndarray:
+    """The output rows, less what a softmax cannot see: the part that they all have in common."""
     output = candidates.core.label_rows().astype(np.float64)
     if candidates.core.contents.classifier.loss == "softmax" and len(output) > 1:
         output -= output.mean(axis=0)
+    return output
+
+
+def _effect_on_output(candidates: Candidates) -> np.ndarray:
+    """A matrix (dim, n) that takes a row to a vector as long as its effect on the labels' scores."""
+    output = _telling_output(candidates)
     return np.ascontiguousarray(np.transpose(np.linalg.qr(candidates.projected(output), "r")), np.float32)
 
 

@@ -45,12 +45,7 @@ class HeldOut:
         cosines = {name: float(values.mean()) for name, values in self.cosines(contents).items()}
         if not self.candidates.use.known and not self.texts:
             cosines.pop("text", None)
-        found: dict[str, Any] = {"cosines": cosines, "neighbours": kept or self._neighbours(model)}
-        if self.texts:
-            changes = fidelity.probability_changes(model, self.original, self.texts)
-            found["agreement"] = fidelity.agreement(model, self.original, self.texts)
-            found["probability_change"] = {"mean": float(changes.mean()), "max": float(changes.max())}
-        return found
+        return {"cosines": cosines, "neighbours": kept or self._neighbours(model)}
 
     def _neighbours(self, model: Model) -> dict[str, float]:
         original, words = self.original, inner(model).contents.vocabulary.words
@@ -142,6 +137,16 @@ class NeighbourCheck:
             ratio = self._ratio(_UNSEEN, shaken(lists.queries, every, unseen, 500), rows, step)
             unseen = min(unseen / max(ratio, 0.1), common.rest)
         return words, unseen * _PRUNING_HARM
+
+
+def decisions(contents: Contents, source: Contents, texts: Sequence[str]) -> dict[str, Any]:
+    """The figures that only a classifier has."""
+    model, original = Model.over(contents), Model.over(source)
+    changes = fidelity.probability_changes(model, original, texts)
+    return {
+        "agreement": fidelity.agreement(model, original, texts),
+        "probability_change": {"mean": float(changes.mean()), "max": float(changes.max())},
+    }
 
 
 def upper_mean(errors: np.ndarray, drawn: int) -> float:

@@ -68,6 +68,7 @@ class Options(NamedTuple):
     corpus: Annotated[StrPath | None, Flag("text like yours, to decide the rows that matter", "FILE")] = None
     vocab: Annotated[StrPath | None, Flag("words to keep, one on each line", "FILE")] = None
     index: Annotated[bool | None, Flag("an index for approximate search", choices=SWITCH)] = None  # type: ignore[assignment]
+    predict_only: Annotated[bool | None, Flag("leave out a classifier's vectors", choices=SWITCH)] = None
     member: Annotated[str | None, Flag("which file of an archive to read", "NAME")] = None
     tokenizer: Annotated[str | None, Flag("how the file splits texts by default", choices=NAMES)] = None
     lower: Annotated[bool | None, Flag("whether it lower-cases them by default", choices=SWITCH)] = None

@@ -4,9 +4,10 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from ftstore.builder import copying, measuring
+from ftstore.builder import copying, folding, measuring
 from ftstore.builder.attaching import attach
 from ftstore.builder.candidates import Candidates
 from ftstore.builder.classifiers import Decisions
@@ -34,7 +35,8 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
     `source` is a path or URL of any supported format, a gensim object, an open Model, or
     (words, array). With no options every word is kept, in the smallest file that keeps 0.95 of the
     ten nearest neighbours (0.90 for unseen words), at a mean cosine of 0.999 on running text. `size`,
-    such as "28MB", asks for the best model that fits. docs/compression.md explains each option.
+    such as "28MB", asks for the best model that fits. `predict_only` leaves out a classifier's vectors.
+    docs/compression.md explains each option.
 
     Raises OptionError, SourceError or WriteError.
     """
@@ -46,16 +48,26 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
     check_target(target, opened.files)
     objective = WordVectors() if opened.contents.classifier is None else Decisions()
     notes = {"source_format": opened.format, "source_size": int(opened.size)}
+    options = folding.settle_options(opened, options)
+    prepared = partial(
+        prepare, policy=objective.policy, notes=notes | objective.blank_figures, scratch=scratch
+    )
+    compress = partial(_copy_or_encode, objective=objective)
     # The build has its own threads, over fixed blocks, so the bytes do not depend on the number of cores.
     with parallel.single_threaded_blas():
-        candidates = prepare(opened, options, objective.policy, notes | objective.blank_figures, scratch)
-        candidates = with_semantic(candidates)
-        contents, neighbours = _copy_or_encode(candidates, objective)
+        if options.predict_only:
+            candidates, (contents, neighbours) = folding.scores_alone(opened, options, prepared, compress)
+            figures: dict[str, Any] = {"cosines": {}, "neighbours": {}}
+        else:
+            candidates = with_semantic(prepared(opened, options))
+            contents, neighbours = folding.with_scores(candidates, opened.contents.scores, compress)
         texts, texts_described = objective.test_texts(candidates)
-        held_out = measuring.HeldOut(candidates, samples.REPORT, texts=texts)
-        figures = held_out.figures(contents, neighbours)
+        if not options.predict_only:
+            figures = measuring.HeldOut(candidates, samples.REPORT, texts=texts).figures(contents, neighbours)
+        if texts:
+            figures |= measuring.decisions(contents, opened.contents._replace(text=contents.text), texts)
         lost, lost_share = measuring.lost_words(contents, candidates)
-    contents = contents._replace(notes=notes | figures)
+    contents = contents._replace(notes=notes | figures, predict_only=bool(options.predict_only))
     return Report(
         target=os.fspath(target),
         digest=writer.write(contents, target),

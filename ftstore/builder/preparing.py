@@ -33,7 +33,7 @@ _AXES_SAMPLE = 40_000  # rows behind the SVD; an estimate
 
 def prepare(source: Source, options: Options, policy: Policy, notes: dict, scratch: Scratch) -> Candidates:
     text = overruled(source.text_rule, options.tokenizer, options.lower)
-    contents = source.contents._replace(text=text, notes=notes)
+    contents = source.contents._replace(text=text, notes=notes, scores=None, predict_only=False)
     _check_options(options, contents, source.name)
     if not contents.composes and not policy.word_ngrams:
         contents = contents._replace(ngrams=None)  # nothing could reach those buckets

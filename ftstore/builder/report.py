@@ -57,7 +57,8 @@ class Report(NamedTuple):
         if self.unlisted_words:
             lines.append(f"listed words that have no vector, left out: {self.unlisted_words:,}")
         cosines = ", ".join(f"{value:.5f} on {_NAMES[name]}" for name, value in self.cosines.items())
-        lines.append(f"mean cosine to the original: {cosines or 'none, as every vector is zero'}")
+        if cosines or self.agreement is None:  # a classifier may have no vectors
+            lines.append(f"mean cosine to the original: {cosines or 'none, as every vector is zero'}")
         if self.neighbours:
             kept = ", ".join(f"{value:.3f} for {name} words" for name, value in self.neighbours.items())
             lines.append(f"top-10 neighbours kept: {kept}")

@@ -174,6 +174,15 @@ class Classifier(NamedTuple):
     tree: np.ndarray | None = None  # int32 (labels - 1, 2): children of each inner node, for "hs"
 
 
+class Scores(NamedTuple):
+    """A classifier's rows times its output matrix: shorter rows that give the same probabilities."""
+
+    dim: int
+    words: Table  # finished rows
+    ngrams: Ngrams | None
+    output: Table  # says which score is which label's
+
+
 class SearchIndex(NamedTuple):
     """A 128-bit sketch of each word, for approximate search: which side of 128 planes it lies on."""
 
@@ -232,6 +241,8 @@ class Contents(NamedTuple):
     overlay: Overlay | None = None
     notes: dict[str, Any] | None = None  # shown by `ftstore info`; never affects a vector
     semantic: Semantic | None = None
+    scores: Scores | None = None
+    predict_only: bool = False  # a classifier's rows are not to be handed out as vectors
 
     @property
     def composes(self) -> bool:
@@ -242,3 +253,11 @@ class Contents(NamedTuple):
     def is_float32(self) -> bool:
         tables = [self.words] + ([] if self.ngrams is None else [self.ngrams.table])
         return all(tier.codec == "float32" for table in tables for tier in table.tiers)
+
+    def folded(self) -> "Contents":
+        """The classifier whose rows are this one's label scores."""
+        if self.scores is None or self.classifier is None:
+            raise ValueError("only a classifier has label scores")
+        dim, words, ngrams, output = self.scores
+        classifier = self.classifier._replace(output=output)
+        return Contents(dim, self.vocabulary, words, ngrams, classifier=classifier, text=self.text)

@@ -18,6 +18,7 @@ from ftstore.format.contents import (
     Ngrams,
     Overlay,
     Part,
+    Scores,
     SearchIndex,
     Semantic,
     Table,
@@ -33,7 +34,7 @@ VERSION = 1
 ALIGNMENT = 64
 # Magic, version, header size, header offset, content hash, zeros, CRC-32 of all that and the header.
 PREAMBLE = struct.Struct("<8sIIQ16s20xI")
-FEATURES = frozenset({"ngrams", "classifier", "overlay", "places", "pooling"})
+FEATURES = frozenset({"ngrams", "classifier", "overlay", "places", "pooling", "scores", "predict_only"})
 DTYPES = {name: np.dtype("<" + name) for name in ("u1", "u2", "u4", "u8", "i1", "i4", "f2", "f4")}
 # What a header with a right checksum but wrong values can raise, here or in the kernels' checks.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, msgpack.UnpackException)
@@ -176,6 +177,8 @@ class _Describer:
             overlay=None if overlay is None else Overlay(overlay["base"], overlay["added"]),
             notes=_of_type(header.get("notes"), dict | None),
             semantic=None if semantic is None else self.semantic(semantic, header["dim"]),
+            scores=self.scores(header["scores"]) if "scores" in header else None,
+            predict_only=bool(header.get("predict_only")),
         )
 
     def vocabulary(self, entry: dict[str, Any]) -> Vocabulary:
@@ -247,6 +250,11 @@ class _Describer:
             _shaped(matrix.panels, "f4", sum(matrix.heights(dim)), PANEL)
         weights = _shaped(self.array(entry["weights"]), "f4", words.size)
         return Semantic(common, weights, _of_type(entry["full_size"], float), mean, matrix)
+
+    def scores(self, entry: dict[str, Any]) -> Scores:
+        words, output = self.table(entry["words"]), self.table(entry["output"])
+        ngrams = self.ngrams(entry["ngrams"]) if "ngrams" in entry else None
+        return Scores(_of_type(entry["dim"], int), words, ngrams, output)
 
     def search_index(self, entry: dict[str, Any]) -> SearchIndex:
         axes, centres, sketches = (self.array(entry[name]) for name in ("axes", "centres", "sketches"))

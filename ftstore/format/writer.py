@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from ftstore.format import layout
-from ftstore.format.contents import Contents, Part, Table, Tier, Vocabulary
+from ftstore.format.contents import Contents, Ngrams, Part, Table, Tier, Vocabulary
 from ftstore.io.disk import StrPath, replacing, start_writeback
 from ftstore.system.progress import progress
 
@@ -116,18 +116,10 @@ class _Plan:
             pooling=None if contents.text.pooling == "mean" else contents.text.pooling,
             overlay=None if contents.overlay is None else contents.overlay._asdict(),
             notes=contents.notes,
+            predict_only=contents.predict_only or None,
         )
-        if (ngrams := contents.ngrams) is not None:
-            header["ngrams"] = _present(
-                minn=int(ngrams.minn),
-                maxn=int(ngrams.maxn),
-                buckets=int(ngrams.buckets),
-                fold=int(ngrams.fold),
-                count_missing=bool(ngrams.count_missing),
-                starts=None if ngrams.map is None else self.array("ngrams.starts", ngrams.map.starts),
-                lows=None if ngrams.map is None else self.array("ngrams.lows", ngrams.map.lows),
-                table=self.table("ngrams", ngrams.table),
-            )
+        if contents.ngrams is not None:
+            header["ngrams"] = self.ngrams("ngrams", contents.ngrams)
         if (classifier := contents.classifier) is not None:
             header["classifier"] = _present(
                 loss=classifier.loss,
@@ -135,6 +127,13 @@ class _Plan:
                 labels=self.vocabulary("labels", classifier.labels),
                 output=self.table("output", classifier.output),
                 tree=self.array("tree", classifier.tree),
+            )
+        if (scores := contents.scores) is not None:
+            header["scores"] = _present(
+                dim=int(scores.dim),
+                words=self.table("scores.words", scores.words),
+                ngrams=None if scores.ngrams is None else self.ngrams("scores.ngrams", scores.ngrams),
+                output=self.table("scores.output", scores.output),
             )
         if (index := contents.search_index) is not None:
             header["search_index"] = {
@@ -152,6 +151,18 @@ class _Plan:
                 panels=None if space.matrix is None else self.array("semantic.panels", space.matrix.panels),
             )
         return {"requires": sorted(layout.FEATURES & {*header, *header["words"]}), **header}
+
+    def ngrams(self, name: str, ngrams: Ngrams) -> dict[str, Any]:
+        return _present(
+            minn=int(ngrams.minn),
+            maxn=int(ngrams.maxn),
+            buckets=int(ngrams.buckets),
+            fold=int(ngrams.fold),
+            count_missing=bool(ngrams.count_missing),
+            starts=None if ngrams.map is None else self.array(f"{name}.starts", ngrams.map.starts),
+            lows=None if ngrams.map is None else self.array(f"{name}.lows", ngrams.map.lows),
+            table=self.table(name, ngrams.table),
+        )
 
     def vocabulary(self, name: str, vocabulary: Vocabulary) -> dict[str, Any]:
         arrays = {**vocabulary.words._asdict(), **vocabulary._asdict()}

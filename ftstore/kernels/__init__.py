@@ -9,10 +9,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ftstore.kernels.binding import encode
     from ftstore.kernels.call import SPLITTINGS, Rule, Tally, composed, is_missing, lowered, split_texts
+    from ftstore.kernels.columns import Column, column_of
     from ftstore.kernels.core import Core
+    from ftstore.kernels.predict_calls import (
+        ONE_OF_MANY,
+        ONE_OF_ONE,
+        PAIRS,
+        label_index,
+        predict,
+        write_probabilities,
+        write_top_labels,
+    )
     from ftstore.kernels.reader import Reader
     from ftstore.kernels.search_calls import SCORED, keep_best, nearest, write_cosines
-    from ftstore.kernels.text_calls import count_tokens, embed, predict, tokenize
+    from ftstore.kernels.text_calls import count_tokens, embed, tokenize
 else:
     from ftstore.kernels.levels import exporter
 

@@ -40,7 +40,10 @@ def enqueue(ngrams: pointer[NgramsView], queue: pointer[Queue], bucket: uint32_t
 @cython.nogil
 @cython.exceptval(check=False)
 def enqueue_word_ngrams(
-    ngrams: pointer[NgramsView], chain: pointer[Chain], hashed: uint32_t, queue: pointer[Queue]
+    ngrams: pointer[NgramsView],
+    chain: pointer[Chain],
+    hashed: uint32_t,
+    queue: pointer[Queue],
 ) -> void:
     # fastText keeps token hashes as signed 32-bit values, and widens them with their sign.
     widened = cast(uint64_t, cast(int32_t, hashed))
@@ -52,39 +55,81 @@ def enqueue_word_ngrams(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def hash_rest(state: uint32_t, word: Span, at: cython.p_Py_ssize_t) -> uint32_t:
+    """A character runs to the next byte that is not 10xxxxxx, in invalid UTF-8 too."""
+    while at[0] < word.size and word.data[at[0]] & 0xC0 == 0x80:
+        state = hash_step(state, word.data[at[0]])
+        at[0] += 1
+    return state
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def hash_ngrams(
+    ngrams: pointer[NgramsView],
+    word: Span,
+    start: Py_ssize_t,
+    hashes: pointer[uint32_t],
+    filled: pointer[Py_ssize_t],
+) -> Py_ssize_t:
+    """Append the hashes of the n-grams of "<word>" from byte `start` on, until `filled` reaches QUEUE_FULL.
+
+    Returns where to resume, or -1 when done.
+    """
+    minn, maxn = ngrams.minn, ngrams.maxn
+    if maxn == 0 or is_end_of_sentence(word):
+        return -1
+    size: Py_ssize_t = filled[0]
+    while start <= word.size and size < QUEUE_FULL:
+        at: Py_ssize_t = start
+        state: uint32_t = hash_step(HASH_START, word.data[at - 1] if at else 60)
+        state = hash_rest(state, word, address(at))
+        hashes[size] = state
+        size += minn <= 1 and start > 0  # a lone bracket is no n-gram
+        start = at + 1
+        for length in range(2, maxn + 1):
+            if at == word.size:
+                hashes[size] = hash_step(state, 62)
+                size += length >= minn
+                break
+            at += 1
+            state = hashes[size] = hash_rest(hash_step(state, word.data[at - 1]), word, address(at))
+            size += length >= minn
+    filled[0] = size
+    return start if start <= word.size else -1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def to_buckets(ngrams: pointer[NgramsView], hashes: pointer[uint32_t], size: Py_ssize_t) -> void:
+    buckets, fold = ngrams.buckets, ngrams.fold
+    inverse: uint32_t = ngrams.inverse - (ngrams.inverse >> 32)  # 2**32 - 1 does for a single bucket
+    for i in range(size):
+        # The hash % buckets, without a division: the quotient is short by one at most.
+        rest: uint32_t = hashes[i] - cast(uint32_t, cast(uint64_t, hashes[i]) * inverse >> 32) * buckets
+        hashes[i] = min(rest, rest - buckets)
+    for i in range(size if fold else 0):
+        hashes[i] %= fold
+
+
+@cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def enqueue_ngrams(
     ngrams: pointer[NgramsView], word: Span, start: Py_ssize_t, queue: pointer[Queue]
 ) -> Py_ssize_t:
-    """Queue the n-grams of "<word>" from byte `start` on. Returns where to resume, or -1 when done."""
-    end = word.size + 2
-    minn, maxn, buckets, inverse = ngrams.minn, ngrams.maxn, ngrams.buckets, ngrams.inverse
-    if maxn == 0 or is_end_of_sentence(word):
-        return -1
-    while start < end:
-        if queue.size >= QUEUE_FULL:
-            return start
-        first = at = start
-        state: uint32_t = HASH_START
-        length: cython.int = 0
-        while at < end and length < maxn:
-            state = hash_step(state, 60 if at == 0 else 62 if at == end - 1 else word.data[at - 1])
-            at += 1
-            # A character runs to the next byte that is not 10xxxxxx, in invalid UTF-8 too.
-            while at < end - 1 and word.data[at - 1] & 0xC0 == 0x80:
-                state = hash_step(state, word.data[at - 1])
-                at += 1
-            length += 1
-            if length == 1:
-                start = at
-                if first == 0 or at == end:  # a lone bracket is no n-gram
-                    continue
-            if length >= minn:
-                # state % buckets, without a division: the quotient is short by one at most.
-                rest: uint32_t = state - cast(uint32_t, state * inverse >> 32) * buckets
-                enqueue(ngrams, queue, rest - buckets if rest >= buckets else rest)
-    return -1
+    """As `hash_ngrams`, but queues their buckets."""
+    first = queue.size
+    start = hash_ngrams(ngrams, word, start, queue.buckets, address(queue.size))
+    to_buckets(ngrams, address(queue.buckets[first]), queue.size - first)
+    return start
 
 
 @cython.cfunc
@@ -125,7 +170,11 @@ def place_in(ngrams: pointer[NgramsView], block: Span, low: uchar) -> Py_ssize_t
 @cython.nogil
 @cython.exceptval(check=False)
 def row_in(
-    ngrams: pointer[NgramsView], tiers: cython.int, block: Span, bucket: uint32_t, work: pointer[Work]
+    ngrams: pointer[NgramsView],
+    tiers: cython.int,
+    block: Span,
+    bucket: uint32_t,
+    work: pointer[Work],
 ) -> Py_ssize_t:
     here = ngrams.starts + cast(Py_ssize_t, bucket >> 8) * tiers
     place = place_in(ngrams, block, bucket & 255)
@@ -181,25 +230,40 @@ def find_queued(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def list_rows(
+    ngrams: pointer[NgramsView],
+    buckets: pointer[uint32_t],
+    size: Py_ssize_t,
+    rows: cython.p_Py_ssize_t,
+    work: pointer[Work],
+) -> Py_ssize_t:
+    """List the rows of up to 320 buckets, and return how many there are."""
+    if ngrams.starts == cython.NULL:
+        for i in range(size):
+            rows[i] = buckets[i]
+        return size
+    if not ngrams.table.rows:
+        return 0
+    if ngrams.table.tier_count == 1:  # every .ftz: the constant removes the loops over tiers
+        return find_queued(ngrams, 1, buckets, size, rows, work)
+    return find_queued(ngrams, ngrams.table.tier_count, buckets, size, rows, work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def drain(
-    ngrams: pointer[NgramsView], queue: pointer[Queue], out: p_float, work: pointer[Work]
+    ngrams: pointer[NgramsView],
+    queue: pointer[Queue],
+    out: p_float,
+    work: pointer[Work],
 ) -> Py_ssize_t:
     """Add the queued buckets' rows to `out`, unless it is NULL. Returns their share of the divisor."""
     tiers = declare(pointer[TierView][320])
     records = declare(Py_ssize_t[320])
     table = address(ngrams.table)
     size, queue.size = queue.size, 0
-    if out == cython.NULL and ngrams.count_missing:
-        return size
-    found: Py_ssize_t = 0
-    if ngrams.starts == cython.NULL:
-        found = size
-        for i in range(size):
-            records[i] = queue.buckets[i]
-    elif table.rows and table.tier_count == 1:  # every .ftz: the constant removes the loops over tiers
-        found = find_queued(ngrams, 1, queue.buckets, size, records, work)
-    elif table.rows:
-        found = find_queued(ngrams, table.tier_count, queue.buckets, size, records, work)
+    found = list_rows(ngrams, queue.buckets, size, records, work)
     if out != cython.NULL:
         touched: uchar = 0
         for i in range(found):
@@ -213,26 +277,30 @@ def drain(
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def feed_ngrams(
-    ngrams: pointer[NgramsView], word: Span, queue: pointer[Queue], out: p_float, work: pointer[Work]
-) -> Py_ssize_t:
-    """Queue all of a word's n-grams, draining as the queue fills. The last ones are left in it."""
+def add_ngrams(ngrams: pointer[NgramsView], word: Span, out: p_float, work: pointer[Work]) -> Py_ssize_t:
+    queue = declare(Queue)
+    queue.size = 0
     count: Py_ssize_t = 0
-    start = enqueue_ngrams(ngrams, word, 0, queue)
+    start: Py_ssize_t = 0
     while start >= 0:
-        count += drain(ngrams, queue, out, work)
-        start = enqueue_ngrams(ngrams, word, start, queue)
+        start = enqueue_ngrams(ngrams, word, start, address(queue))
+        count += drain(ngrams, address(queue), out, work)
     return count
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def add_ngrams(ngrams: pointer[NgramsView], word: Span, out: p_float, work: pointer[Work]) -> Py_ssize_t:
-    queue = declare(Queue)
-    queue.size = 0
-    count = feed_ngrams(ngrams, word, address(queue), out, work)
-    return count + drain(ngrams, address(queue), out, work)
+def count_ngrams(ngrams: pointer[NgramsView], word: Span, work: pointer[Work]) -> Py_ssize_t:
+    """A word's n-grams' share of the divisor. Where all of them count, its length tells."""
+    if not ngrams.count_missing or is_end_of_sentence(word):
+        return add_ngrams(ngrams, word, cython.NULL, work)
+    characters: Py_ssize_t = 2
+    for i in range(word.size):
+        characters += word.data[i] & 0xC0 != 0x80
+    count: Py_ssize_t = -2 if ngrams.minn <= 1 <= ngrams.maxn else 0
+    for length in range(max(ngrams.minn, 1), min(ngrams.maxn, characters) + 1):
+        count += characters - length + 1
+    return count

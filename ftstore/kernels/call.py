@@ -5,13 +5,25 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, p_void, pointer, void
+from cython import (
+    Py_ssize_t,
+    address,
+    bint,
+    cast,
+    declare,
+    p_float,
+    p_uchar,
+    p_void,
+    pointer,
+    void,
+)
 from cython.cimports import numpy as cnp
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.stdlib import free, malloc, realloc
 
 from ftstore.kernels.binding import bind_space, decode, encode, view_bytes
 from ftstore.kernels.characters import UNSETTLED, flags_of, load_characters, normal_form, write_case
+from ftstore.kernels.columns import Column
 from ftstore.kernels.pieces import Pieces, normal_token
 from ftstore.kernels.pooling import POOLINGS
 from ftstore.kernels.rows import Work
@@ -112,12 +124,32 @@ class Call:
             PyErr_CheckSignals()
 
     @cython.cfunc
-    def keep_rows(self, dim: Py_ssize_t) -> void:
-        """Make room for common words' rows, if the texts are long enough to repeat them."""
+    def text_bytes(self) -> Py_ssize_t:
         size: Py_ssize_t = 0
         for i in range(self.span_count):
             size += self.spans[i].size
-        if size >= 8192 and dim <= 1024:
+        return size
+
+    @cython.cfunc
+    def add_column(self, column: Column, lower: bint) -> void:
+        self.pinned.append(column)
+        self.text_count = self.span_count = self.span_room = column.size
+        self.texts = cast(pointer[Text], malloc(column.size * cython.sizeof(Text) + 1))
+        self.spans = cast(pointer[Span], malloc(column.size * cython.sizeof(Span) + 1))
+        if self.texts == cython.NULL or self.spans == cython.NULL:
+            raise MemoryError
+        for i in range(column.size):
+            span = self.spans + i
+            span.size = 0
+            present: bint = column.read(i, span)
+            if present and lower:
+                self.pinned.append(view_bytes(lowered(span.data[: span.size]), span))
+            self.texts[i] = Text(span, present, present, not present)
+
+    @cython.cfunc
+    def keep_rows(self, dim: Py_ssize_t) -> void:
+        """Make room for common words' rows, if the texts are long enough to repeat them."""
+        if self.text_bytes() >= 8192 and dim <= 1024:
             kept = cast(pointer[Kept], self.reserve(cython.sizeof(Kept) + 4 * KEPT_ROWS * (dim + 15) + 64))
             aligned = (cast(cython.size_t, kept + 1) + 63) & ~cast(cython.size_t, 63)
             kept.rows, self.reading.kept = cast(p_float, aligned), kept
@@ -134,6 +166,9 @@ class Call:
             self.reading.pieces = cast(pointer[Pieces], malloc(cython.sizeof(Pieces)))
             if self.reading.pieces == cython.NULL:
                 raise MemoryError
+        if isinstance(texts, Column) and rule.function is None:
+            self.add_column(texts, lower)
+            return
         given: tuple = tuple(texts)
         self.text_count = len(given)
         self.texts = cast(pointer[Text], malloc(len(given) * cython.sizeof(Text) + 1))

@@ -1,48 +1,146 @@
-"""fastText's supervised sentence rule and its four losses."""
+"""fastText's supervised sentence rule: the mean of the rows of a text's tokens and of their runs."""
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
-from cython.cimports.libc.math import exp, expf, floor
-from cython.cimports.libc.stdint import int32_t, uint32_t
+from cython.cimports.libc.string import memcpy, memset
 
-from ftstore.kernels.arith import clear, dot
-from ftstore.kernels.buckets import (
-    QUEUE_FULL,
-    Chain,
-    Queue,
-    add_ngrams,
-    drain,
-    enqueue_word_ngrams,
-    feed_ngrams,
-)
-from ftstore.kernels.compose import (
-    HIERARCHICAL,
-    SOFTMAX,
-    Group,
-    ModelView,
-    add_entry,
-    find_group,
-    is_finished,
-)
-from ftstore.kernels.heap import Heap, Scored, push, sort_best_first, worst_kept
-from ftstore.kernels.rows import TableView, Work, add_record, record_of, settle, tier_of
-from ftstore.kernels.sentences import Reading, has_label_prefix, next_group, start_reading
-from ftstore.kernels.sums import LONG_WORD, Sum, add_long_word, spill, write_mean
-from ftstore.kernels.tokens import Text
-from ftstore.kernels.words import Span, find_word, is_end_of_sentence
+from ftstore.kernels.arith import clear
+from ftstore.kernels.buckets import QUEUE_FULL, Chain, Queue, enqueue_word_ngrams
+from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, add_entry, find_hashed
+from ftstore.kernels.memo import Memo
+from ftstore.kernels.row_lists import add_rows, find_runs
+from ftstore.kernels.rows import Work, settle
+from ftstore.kernels.sentences import Reading, next_group, start_reading
+from ftstore.kernels.splitting import Blanks, split_and_hash
+from ftstore.kernels.sums import spend
+from ftstore.kernels.token_sums import TokenSums, is_label, keep_tokens, move_sum, sum_tokens
+from ftstore.kernels.tokens import WHITESPACE, Text
+from ftstore.kernels.words import Span, hash_word, is_end_of_sentence
 
-# fastText adds this to every probability before it takes the logarithm, and never takes it off.
-EPSILON = declare(cython.const[cython.float], 1e-5)
+# A text's sum in the making. Rows wait in lists while they are fetched, and are added at points that
+# depend on the tokens alone, not on how those came in groups.
+Hidden = cython.struct(
+    tokens=Py_ssize_t,
+    count=Py_ssize_t,
+    chain=Chain,
+    queue=Queue,
+    word_count=Py_ssize_t,
+    words=Py_ssize_t[64],
+    run_count=Py_ssize_t,
+    runs=Py_ssize_t[320],  # rows of word n-grams
+)
+ROUND_TOKENS = declare(cython.const[cython.int], 64)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def next_line_part(
+    model: pointer[ModelView],
+    reading: pointer[Reading],
+    blanks: pointer[Blanks],
+    group: pointer[Group],
+    work: pointer[Work],
+) -> cython.int:
+    """Take the next tokens, up to and with the first "</s>", which is added if the text has none.
+
+    Returns how many came from the text.
+    """
+    cursor, before = address(reading.cursor), reading.cursor.at
+    if cursor.rule == WHITESPACE and cursor.text.split:
+        split_and_hash(cursor, blanks, group)
+        spend(address(reading.watch), cursor.at - before + 4 * group.size)
+    else:
+        next_group(model, reading, group, work)
+    size = group.size
+    for i in range(size):
+        if group.hashes[i] == hash_word(end_of_sentence()) and is_end_of_sentence(group.words[i]):
+            group.size = i + 1
+            return i + 1
+    if size < (GROUP_WORDS if cursor.rule == WHITESPACE else 1):
+        group.words[size], group.hashes[size] = end_of_sentence(), hash_word(end_of_sentence())
+        group.size += 1
+    return size
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def is_label(model: pointer[ModelView], token: Span, hashed: uint32_t, work: pointer[Work]) -> bint:
-    if has_label_prefix(token):
-        return True
-    return find_word(address(model.classifier.labels), token, hashed, work) >= 0
+def end_of_sentence() -> Span:
+    return Span(cast(p_uchar, b"</s>"), 4)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def turn_runs(
+    model: pointer[ModelView], memo: pointer[Memo], hidden: pointer[Hidden], work: pointer[Work]
+) -> void:
+    """Add the rows of word n-grams that were listed last time, and list those that are queued."""
+    ngrams, queued = address(model.ngrams), hidden.queue.size
+    if hidden.run_count:
+        add_rows(address(ngrams.table), hidden.runs, hidden.run_count, hidden.run_count, memo.summed, work)
+    ends, hidden.queue.size = declare(Py_ssize_t[2]), 0
+    ends[0], ends[1] = 0, queued
+    find_runs(ngrams, memo.presence, hidden.queue.buckets, ends, 1, hidden.runs, work)
+    hidden.run_count = ends[1]
+    hidden.count += queued if ngrams.count_missing else hidden.run_count
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def end_round(
+    model: pointer[ModelView], memo: pointer[Memo], hidden: pointer[Hidden], work: pointer[Work]
+) -> void:
+    if hidden.word_count:
+        add_rows(address(model.words), hidden.words, hidden.word_count, hidden.word_count, memo.summed, work)
+    hidden.count += hidden.word_count
+    hidden.word_count = 0
+    move_sum(memo.summed, memo.totals, memo.width)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_tokens(
+    model: pointer[ModelView],
+    memo: pointer[Memo],
+    group: pointer[Group],
+    tokens: pointer[TokenSums],
+    hidden: pointer[Hidden],
+    work: pointer[Work],
+) -> void:
+    """`tokens` is NULL in a model without character n-grams, where a token has one row at most."""
+    summed, width = memo.summed, memo.width
+    work.coefficients = summed + model.dim
+    for i in range(group.size):
+        if tokens != cython.NULL:
+            if tokens.counts[i] < 0:
+                continue
+            values = tokens.sums[i]
+            for j in range(width):
+                summed[j] += values[j]
+            hidden.count += tokens.counts[i]
+        elif group.entries[i] >= model.vocabulary.size:
+            add_entry(model, group.entries[i], 1, summed, work)
+            hidden.count += 1
+        elif group.entries[i] >= 0:
+            hidden.words[hidden.word_count] = group.entries[i]
+            hidden.word_count += 1
+        elif is_label(model, group, i, work):
+            continue
+        if hidden.chain.longest > 0:
+            enqueue_word_ngrams(
+                address(model.ngrams), address(hidden.chain), group.hashes[i], address(hidden.queue)
+            )
+            if hidden.queue.size >= QUEUE_FULL:
+                turn_runs(model, memo, hidden, work)
+        hidden.tokens += 1
+        if hidden.tokens & (ROUND_TOKENS - 1) == 0:
+            end_round(model, memo, hidden, work)
 
 
 @cython.cfunc
@@ -52,158 +150,39 @@ def write_hidden(
     model: pointer[ModelView], text: Text, reading: pointer[Reading], out: p_float, work: pointer[Work]
 ) -> cython.int:
     """The mean of all of a text's rows. False if the text has no token or no row."""
-    clear(out, model.dim)
     if text.missing:
+        clear(out, model.dim)
         return False
-    ngrams = address(model.ngrams)
-    queue = declare(Queue)
-    queue.size = 0
-    chain = declare(Chain)
-    chain.size, chain.longest = 0, model.classifier.word_ngrams - 1 if ngrams.buckets else 0
-    # Up to this many rows, which is a long document, the sum has fastText's very bits.
-    summed = Sum(out, reading.totals, 0, 1 << 17, False)
+    memo, coefficients = cast(pointer[Memo], reading.memo), work.coefficients
+    clear(memo.summed, memo.width)
+    memset(memo.totals, 0, 8 * memo.width)
+    hidden, group, tokens = declare(Hidden), declare(Group), declare(TokenSums)
+    hidden.tokens = hidden.count = hidden.word_count = hidden.run_count = hidden.queue.size = 0
+    hidden.chain.size = 0
+    hidden.chain.longest = model.classifier.word_ngrams - 1 if model.ngrams.buckets else 0
     start_reading(model, reading, text)
-    group = declare(Group)
-    group.size = 0
-    at: Py_ssize_t = 0
-    tokens: Py_ssize_t = 0
+    blanks = declare(Blanks)
+    blanks.scanned = blanks.size = blanks.taken = 0
+    given: Py_ssize_t = 0
     ended: bint = False
     while not ended:
-        if at == group.size:
-            if summed.count >= summed.limit:
-                spill(model, address(summed), work)
-            tokens += next_group(model, reading, address(group), work)
-            if not group.size:
-                group.words[0], group.size = Span(cast(p_uchar, b"</s>"), 4), 1
-                find_group(model, address(group), work)
-            at = 0
-        token, hashed, entry = group.words[at], group.hashes[at], group.entries[at]
-        at += 1
-        ended = is_end_of_sentence(token)
-        if entry < 0 and is_label(model, token, hashed, work):
-            continue
-        if entry >= 0:
-            # A finished row is the mean of the word's rows, so it stands for that many.
-            rows: Py_ssize_t = 1
-            if model.composes and is_finished(model, entry):
-                rows += add_ngrams(ngrams, token, cython.NULL, work)
-            add_entry(model, entry, rows, out, work)
-            summed.count += rows
-        if model.composes and entry < 0 and token.size > LONG_WORD:
-            summed.count += drain(ngrams, address(queue), out, work)
-            add_long_word(model, token, address(summed), work, address(reading.watch))
-        elif model.composes and not is_finished(model, entry):
-            summed.count += feed_ngrams(ngrams, token, address(queue), out, work)
-        if chain.longest > 0:
-            if queue.size >= QUEUE_FULL:
-                summed.count += drain(ngrams, address(queue), out, work)
-            enqueue_word_ngrams(ngrams, address(chain), hashed, address(queue))
-    summed.count += drain(ngrams, address(queue), out, work)
-    write_mean(model, address(summed), work)
-    return summed.count > 0 and tokens > 0
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def dot_row(table: pointer[TableView], row: Py_ssize_t, vector: p_float, work: pointer[Work]) -> cython.float:
-    tier = tier_of(table, row)
-    record = record_of(tier, row)
-    if tier.part_count == 1 and tier.scales == cython.NULL:
-        part = tier.parts
-        if part.code_bytes == 4 and part.gain == cython.NULL and not part.in_basis:
-            return dot(vector, part.codes + record * part.stride, table.dim)
-    clear(work.vector, table.dim)
-    add_record(table, tier, record, 1, work.vector, work)
-    settle(table, work.vector, work)
-    return dot(vector, work.vector, table.dim)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def stepped_sigmoid(value: cython.float) -> cython.float:
-    """fastText reads the sigmoid from a table of 512 steps."""
-    if not value >= -8:
-        return 0
-    if value > 8:
-        return 1
-    return 1 / (1 + exp(8 - floor(cast(cython.float, value + 8) * 32) / 32))
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def walk_tree(
-    model: pointer[ModelView],
-    hidden: p_float,
-    threshold: cython.float,
-    heap: pointer[Heap],
-    stack: pointer[Scored],
-    work: pointer[Work],
-) -> void:
-    labels = model.classifier.labels.size
-    stack[0] = Scored(1, cast(int32_t, 2 * labels - 2))
-    depth: Py_ssize_t = 1
-    visits: Py_ssize_t = 0
-    while depth:
-        depth -= 1
-        node = stack[depth]
-        if node.score < threshold + EPSILON or node.score < worst_kept(heap):
-            continue
-        if node.index < labels:
-            push(heap, node.score, node.index)
-            continue
-        inner = node.index - labels
-        children = model.classifier.tree + 2 * inner
-        visits += 1
-        if (
-            visits >= labels
-            or min(children[0], children[1]) < 0
-            or max(children[0], children[1]) >= node.index
-        ):
-            work.damaged = True
-            return
-        logit = dot_row(address(model.classifier.output), inner, hidden, work)
-        right: cython.float = 1 / (1 + expf(-logit))
-        # The likelier child is taken first, so that the other is usually pruned unread.
-        right_first: cython.int = right > 0.5
-        stack[depth + right_first] = Scored(node.score * (right + EPSILON), children[1])
-        stack[depth + 1 - right_first] = Scored(node.score * (1 - right + EPSILON), children[0])
-        depth += 2
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def rank_labels(
-    model: pointer[ModelView],
-    hidden: p_float,
-    threshold: cython.float,
-    heap: pointer[Heap],
-    spare: pointer[Scored],
-    work: pointer[Work],
-) -> void:
-    """Fill `heap` with the best labels, best first. `spare` has room for one entry per label."""
-    labels, loss = model.classifier.labels.size, model.classifier.loss
-    if loss == HIERARCHICAL:
-        walk_tree(model, hidden, threshold, heap, spare, work)
-    else:
-        for label in range(labels):
-            spare[label].score = dot_row(address(model.classifier.output), label, hidden, work)
-        total: cython.float = 1
-        if loss == SOFTMAX:
-            highest, total = spare[0].score, 0
-            for label in range(labels):
-                highest = max(highest, spare[label].score)
-            for label in range(labels):
-                spare[label].score = expf(spare[label].score - highest)
-                total += spare[label].score
-        for label in range(labels):
-            score = spare[label].score
-            probability: cython.float = score / total if loss == SOFTMAX else stepped_sigmoid(score)
-            if probability >= threshold and probability + EPSILON >= worst_kept(heap):
-                push(heap, probability + EPSILON, label)
-    sort_best_first(heap)
+        given += next_line_part(model, reading, address(blanks), address(group), work)
+        ended = is_end_of_sentence(group.words[group.size - 1])
+        if model.composes:
+            sum_tokens(model, memo, address(group), address(tokens), work, address(reading.watch))
+            add_tokens(model, memo, address(group), address(tokens), address(hidden), work)
+            keep_tokens(model, memo, address(tokens), work)
+        else:
+            find_hashed(model, address(group), work)
+            add_tokens(model, memo, address(group), cython.NULL, address(hidden), work)
+    while hidden.queue.size or hidden.run_count:
+        turn_runs(model, memo, address(hidden), work)
+    end_round(model, memo, address(hidden), work)
+    share = 1.0 / max(hidden.count, 1)
+    for i in range(memo.width):
+        memo.summed[i] = memo.totals[i] * share
+    settle(address(model.words), memo.summed, work)
+    settle(address(model.ngrams.table), memo.summed, work)
+    memcpy(out, memo.summed, 4 * model.dim)
+    work.coefficients = coefficients
+    return hidden.count > 0 and given > 0

@@ -10,7 +10,7 @@ from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import malloc
 from cython.cimports.libc.string import memcmp, memcpy, memset
 
-from ftstore.errors import ClosedError, FormatError
+from ftstore.errors import ClosedError, FormatError, OptionError
 from ftstore.kernels.arith import clear, cosine_with_unit, normalize
 from ftstore.kernels.binding import (
     INT64,
@@ -41,6 +41,7 @@ from ftstore.kernels.compose import (
     write_entry,
     write_vector,
 )
+from ftstore.kernels.memo import Memos
 from ftstore.kernels.rows import add_row, settle
 from ftstore.kernels.sums import LONG_WORD, spend, write_word
 from ftstore.kernels.words import Span, hash_word
@@ -63,6 +64,9 @@ class Core:
     guards: Guard[2]
     guard_count: cython.int
     has_frequencies: bint
+    memos: Memos
+    scorer: "Core"  # None, or the classifier over its label scores
+    predict_only: bint
     contents = declare(object, visibility="readonly")
     name = declare(object, visibility="readonly")
     closed = declare(bint, visibility="public")
@@ -80,6 +84,10 @@ class Core:
             bind_ngrams(address(view.ngrams), contents.ngrams, view.dim, pinned)
         if contents.classifier is not None:
             bind_classifier(address(view.classifier), contents.classifier, view.dim, pinned)
+            self.predict_only = contents.predict_only
+            # Own words have vectors and no scores.
+            if contents.scores is not None and own is None:
+                self.scorer = Core(contents.folded(), name)
         if contents.search_index is not None:
             bind_index(address(view.index), contents.search_index, view.dim, view.vocabulary.size, pinned)
         view.size = view.vocabulary.size
@@ -96,7 +104,7 @@ class Core:
         view.classifier.output.pending = view.words.rank + view.ngrams.table.rank
         self.coefficient_floats = view.classifier.output.pending + view.classifier.output.rank
         self.scratch_floats = (max(view.dim, self.coefficient_floats) + 15) & ~15
-        self.quick = self.start()
+        self.quick, self.memos = self.start(), Memos()
 
     @property
     def dim(self) -> int:
@@ -128,6 +136,14 @@ class Core:
                     "and replace files by renaming"
                 )
         return 0
+
+    @cython.ccall
+    def require_vectors(self) -> void:
+        if self.predict_only:
+            raise OptionError(
+                f"{self.name}: this model was built with predict_only, so it has no vectors; "
+                "build it from its source without that option"
+            )
 
     @cython.cfunc
     def start(self) -> Call:
@@ -166,6 +182,7 @@ class Core:
     @cython.ccall
     def vector(self, word: Any, unit: bint = False) -> Any:
         """A word's vector, or None if the model can give it none."""
+        self.require_vectors()
         span = declare(Span)
         _owner = view_bytes(word, address(span))
         out = new_vectors(-1, self.view.dim)
@@ -216,6 +233,7 @@ class Core:
 
         A word that the model can give no vector gets zeros. With `known` off, all count as unseen.
         """
+        self.require_vectors()
         call = self.start()
         for word in words:
             call.add_span(word)
@@ -265,6 +283,7 @@ class Core:
 
     @cython.cfunc
     def decode_rows(self, indexes: Any, limit: Py_ssize_t, kind: cython.int, unit: bint) -> Any:
+        self.require_vectors()
         indexes = np.array(indexes, INT64)
         size: Py_ssize_t = indexes.size
         at = cast(pointer[int64_t], data_of(indexes, INT64, size))

@@ -26,6 +26,7 @@ def nearest(
 
     With `candidates`, only that many words, chosen by the search index, are read.
     """
+    core.require_vectors()
     view = address(core.view)
     candidates = min(candidates, view.size) if view.index.sketches != cython.NULL else 0
     require(0 < k <= view.size and start >= 0 and candidates >= 0, "a search is out of range")
@@ -52,6 +53,7 @@ def nearest(
 
 def write_cosines(core: Core, queries: Any, first: Py_ssize_t, out: Any) -> None:
     """Fill `out` (words, queries) with the cosines of unit `queries` to the words from index `first` on."""
+    core.require_vectors()
     view = address(core.view)
     words: Py_ssize_t = out.shape[0]
     size: Py_ssize_t = len(queries)

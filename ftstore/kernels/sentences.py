@@ -54,6 +54,7 @@ Reading = cython.struct(
     summed=p_float,  # (dim,): aligned, which a row of the output is not
     watch=Watch,
     kept=pointer[Kept],  # NULL in a short call
+    memo=cython.p_void,  # a classifier's Memo
     counting=bint,  # only the counts are wanted, so known words stay undecoded
     tokens=Py_ssize_t,
     composed=Py_ssize_t,

@@ -3,22 +3,18 @@
 from typing import Any
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
+from cython import address, bint, cast, declare, p_float, void
 from cython.cimports.libc.stdlib import malloc
 
 from ftstore.kernels.arith import normalize
 from ftstore.kernels.binding import FLOAT32, data_of, decode, require
 from ftstore.kernels.call import Call, Rule, Tally, floats_of, new_vectors
-from ftstore.kernels.classify import rank_labels
 from ftstore.kernels.compose import Group
 from ftstore.kernels.core import Core
-from ftstore.kernels.heap import Heap, Scored
 from ftstore.kernels.pooling import ALL_ROWS, pool_text
 from ftstore.kernels.sentences import next_group, start_reading, write_sentence
 from ftstore.kernels.space import TEXTS_AT_ONCE, write_mapped
-from ftstore.kernels.sums import spend
 from ftstore.kernels.tokens import AUTO
-from ftstore.kernels.words import word_at
 
 
 @cython.cfunc
@@ -32,6 +28,10 @@ def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call
         require(rule.space.dim == core.view.dim, "the semantic space belongs to another model")
         call.reading.space = address(rule.space)
     call.add_texts(texts, rule)
+    if rule.pooling == ALL_ROWS:
+        loan = core.memos.lend(address(core.view), call.text_bytes(), address(call.work))
+        call.reading.memo = loan.memory.start
+        call.pinned.append(loan)
     call.reading.spells = core.view.raw or core.view.classifier.loss
     if call.reading.pieces != cython.NULL:
         call.reading.pieces.model = address(core.view)
@@ -70,6 +70,7 @@ def tokenize(core: Core, texts: Any, rule: Rule) -> list:
 
 def embed(core: Core, texts: Any, rule: Rule, unit: bint, out: Any, tally: Tally | None = None) -> Any:
     """Fill `out`, float32 with a row for each text, and return it."""
+    core.require_vectors()
     call = start_texts(core, texts, rule, tally)
     view, work, reading = address(core.view), address(call.work), address(call.reading)
     rows = cast(p_float, data_of(out, FLOAT32, call.text_count * (rule.width or view.dim)))
@@ -102,37 +103,3 @@ def count_tokens(core: Core, texts: Any, rule: Rule, tally: Tally) -> None:
         for i in range(call.text_count):
             write_sentence(view, call.texts[i], reading, vector, work)
     finish_texts(core, call, tally)
-
-
-def predict(
-    core: Core, texts: Any, rule: Rule, k: Py_ssize_t, threshold: cython.float, tally: Tally | None = None
-) -> list:
-    """For each text, its best (label, probability) pairs."""
-    view = address(core.view)
-    labels = view.classifier.labels.size
-    require(labels > 0 and k != 0, "no labels to predict")
-    k = labels if k < 0 else min(k, labels)
-    call = start_texts(core, texts, rule, tally)
-    work, reading, size = address(call.work), address(call.reading), call.text_count
-    room = size * (k + 1)
-    entries = cast(pointer[Scored], call.reserve(8 * (room + labels + 1) + 4 * view.dim))
-    hidden = cast(p_float, entries + room + labels + 1)
-    heap = declare(Heap)
-    with cython.nogil:
-        for i in range(size):
-            heap = Heap(entries + i * (k + 1), 0, k)
-            if pool_text(view, call.texts[i], reading, hidden, work):
-                rank_labels(view, hidden, threshold, address(heap), entries + room, work)
-            heap.entries[heap.size].index = -1
-            spend(address(reading.watch), labels >> 4)
-    results = []
-    for i in range(size):
-        pairs, entry = [], entries + i * (k + 1)
-        while entry.index >= 0:
-            label = word_at(address(view.classifier.labels), entry.index, work)
-            pairs.append((decode(label), min(entry.score, 1.0)))
-            entry += 1
-        results.append(pairs)
-        spend(address(reading.watch), len(pairs))
-    finish_texts(core, call, tally)
-    return results

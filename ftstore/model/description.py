@@ -38,6 +38,8 @@ def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
             "labels": labels,
             "loss": classifier.loss,
             "word_ngrams": classifier.word_ngrams,
+            "scores": None if contents.scores is None else contents.scores.dim,
+            "predict_only": contents.predict_only,
         }
     if (index := contents.search_index) is not None:
         info["search_index"] = {

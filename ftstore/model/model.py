@@ -9,10 +9,10 @@ from ftstore import kernels
 from ftstore.errors import OptionError
 from ftstore.format.contents import Contents
 from ftstore.format.mapping import MappedFile, locate
-from ftstore.model import search
+from ftstore.model import predicting, search
 from ftstore.model.backing import Inner
 from ftstore.model.rules import Tokenizer
-from ftstore.model.texts import as_sequence, as_texts, is_one_text
+from ftstore.model.texts import as_batch, as_sequence, is_one_text, usual_length
 from ftstore.system import parallel
 
 R = TypeVar("R")
@@ -102,6 +102,11 @@ class Model(kernels.Reader):
         labels = () if classifier is None else classifier.labels.words.each()
         return [label.decode("utf-8", "surrogateescape") for label in labels]
 
+    @property
+    def predict_only(self) -> bool:
+        """Whether this is a classifier that was built without its vectors."""
+        return bool(self._core.contents.predict_only)
+
     def count(self, word: Word) -> int | None:
         """How often training saw the word: 0 if it is not stored, None if the model has no counts."""
         core = self._core
@@ -132,9 +137,7 @@ class Model(kernels.Reader):
         threads: int | None,
         tally: kernels.Tally,
     ) -> list[R]:
-        sample = texts[:: len(texts) // 16 + 1]
-        length = 1 + sum(len(text) for text in sample if hasattr(text, "__len__")) // max(1, len(sample))
-        threads = parallel.thread_count(threads)
+        length, threads = 1 + usual_length(texts), parallel.thread_count(threads)
         # A longer chunk decodes the common words less often, so take it if every thread still gets several.
         characters = min(max(len(texts) * length // (4 * threads), _CHUNK_CHARACTERS), 4 * _CHUNK_CHARACTERS)
         chunks = parallel.slices(len(texts), max(1, min(_CHUNK_TEXTS, characters // length)))
@@ -169,7 +172,7 @@ class Model(kernels.Reader):
         core, rule = self._core, self._inner.rule(tokenizer, lower, pooling)
         if is_one_text(texts):
             return kernels.tokenize(core, (texts,), rule)[0]
-        return kernels.tokenize(core, as_texts(texts), rule)
+        return kernels.tokenize(core, as_batch(texts), rule)
 
     def embed(
         self,
@@ -196,7 +199,7 @@ class Model(kernels.Reader):
     ) -> np.ndarray:
         core, monitor, width = self._core, self._inner.monitor, rule.width or self.dim
         one = is_one_text(texts)
-        items = (texts,) if one else as_texts(texts)
+        items = (texts,) if one else as_batch(texts)
         shape = (width,) if one else (len(items), width)
         if out is not None and not (isinstance(out, np.ndarray) and out.shape == shape and out.dtype == "f4"):
             raise OptionError(f"out must be a float32 array of shape {shape}")
@@ -234,7 +237,7 @@ class Model(kernels.Reader):
     ) -> Coverage:
         """How well the model covers `texts`, which are split as in `embed`."""
         core, rule, tally = self._core, self._inner.rule(tokenizer, lower, pooling), kernels.Tally()
-        items = (texts,) if is_one_text(texts) else as_texts(texts)
+        items = (texts,) if is_one_text(texts) else as_batch(texts)
         self._in_chunks(
             lambda at: kernels.count_tokens(core, items[at], rule, tally), items, rule, threads, tally
         )
@@ -256,21 +259,41 @@ class Model(kernels.Reader):
         k=-1 asks for all labels. An empty or missing text gets an empty list.
         """
         core, rule = self._core, self._inner.rule(tokenizer, lower)
-        if core.contents.classifier is None:
-            raise OptionError(f"{self.name}: this model has word vectors only; it is not a classifier")
-        if k < 1 and k != -1:
-            raise OptionError(f"k must be at least 1, or -1 for all labels, not {k}")
+        predicting.check(core, k)
         if is_one_text(texts):
             return kernels.predict(core, (texts,), rule, k, threshold)[0]
-        items, tally = as_texts(texts), kernels.Tally()
-        chunks = self._in_chunks(
-            lambda at: kernels.predict(core, items[at], rule, k, threshold, tally),
-            items,
-            rule,
-            threads,
-            tally,
-        )
-        return [pairs for chunk in chunks for pairs in chunk]
+        return predicting.Batch(self, texts, tokenizer, lower, threads).predictions(k, threshold)
+
+    def predict_proba(
+        self,
+        texts: Any,
+        labels: str | Iterable[str] | None = None,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        threads: int | None = None,
+    ) -> np.ndarray:
+        """Float32 (texts, labels), for `labels` or else `model.labels`. An empty or missing text gets zeros.
+
+        One string for `texts` or for `labels` leaves out that axis.
+        """
+        return predicting.Batch(self, texts, tokenizer, lower, threads).probabilities(labels)
+
+    def predict_columns(
+        self,
+        texts: Any,
+        k: int = 1,
+        threshold: float = 0.0,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        threads: int | None = None,
+    ) -> dict[str, np.ndarray]:
+        """`predict` as the columns of a table: "label", "probability", "label_2", "probability_2" and so on.
+
+        Where a text has fewer than k labels, the label is "" and the probability 0.
+        """
+        return predicting.Batch(self, texts, tokenizer, lower, threads).columns(k, threshold)
 
     def similarity(self, first: Word, second: Word) -> float:
         """The cosine of two words' vectors; 0 if either is all zeros."""

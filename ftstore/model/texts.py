@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ftstore import kernels
-from ftstore.errors import CoverageWarning, NotTokensError
+from ftstore.errors import CoverageWarning, NotTokensError, OptionError
 
 
 def is_one_text(texts: Any) -> bool:
@@ -35,6 +35,35 @@ def as_texts(texts: Any) -> Sequence[Any]:
         )
     rows = as_sequence(texts)
     return [row[0] for row in rows] if tuple(getattr(texts, "shape", ()))[1:] == (1,) else rows
+
+
+def as_batch(texts: Any) -> Any:
+    """As `as_texts`, but a column of strings that lies in Arrow's layout stays in its buffers."""
+    if isinstance(texts, (list, tuple)) or hasattr(texts, "columns"):
+        return as_texts(texts)
+    column = texts
+    if any(kind.__module__.partition(".")[0] == "pandas" for kind in type(texts).__mro__):
+        # pandas exports its other columns too, but by converting them.
+        in_arrow = str(getattr(getattr(texts, "dtype", None), "storage", "")).startswith("pyarrow")
+        column = getattr(texts, "array", texts).__arrow_array__() if in_arrow else None
+    if not (hasattr(column, "__arrow_c_stream__") or hasattr(column, "__arrow_c_array__")):
+        return as_texts(texts)
+    if hasattr(column, "validate"):
+        # Only pyarrow knows its buffers' sizes. It checks the outer offsets, and the kernels the others.
+        try:
+            column.validate()
+        except (ValueError, IndexError) as error:
+            raise OptionError(f"the column is damaged: {error}") from None
+    found = kernels.column_of(column)
+    return as_texts(texts) if found is None else found
+
+
+def usual_length(texts: Any) -> int:
+    """The mean length of a few texts that are spread over a batch."""
+    if isinstance(texts, kernels.Column):
+        return texts.usual_length()
+    sample = texts[:: len(texts) // 16 + 1]
+    return sum(len(text) for text in sample if hasattr(text, "__len__")) // max(1, len(sample))
 
 
 class Monitor:

@@ -121,7 +121,7 @@ def test_a_default_build_keeps_the_decisions(classifier_bin, labelled_text, tmp_
     assert ("corpus" in report.agreement_texts) == with_corpus
     assert agreement(tmp_path / "m.fts", classifier_bin, labelled_text.read_text().splitlines()) >= 0.999
     assert report.words == report.source_words
-    assert report.size < 0.7 * report.source_size
+    assert report.size - 4 * 5 * (report.words + 20_000) < 0.7 * report.source_size  # less the label scores
     assert min(report.cosines.values()) > 0.99
 
 

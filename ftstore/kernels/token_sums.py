@@ -1,0 +1,168 @@
+"""The sum of each token's rows, in a classifier that has character n-grams.
+
+A token's sum is made the same way wherever the token stands, so a remembered one changes no bit.
+"""
+
+import cython
+from cython import Py_ssize_t, address, bint, declare, p_double, p_float, pointer, void
+from cython.cimports.libc.stdint import uint32_t
+from cython.cimports.libc.string import memset
+
+from ftstore.kernels.arith import clear
+from ftstore.kernels.buckets import count_ngrams, hash_ngrams, to_buckets
+from ftstore.kernels.compose import Group, ModelView, add_entry, find_hashed, is_finished
+from ftstore.kernels.memo import Memo, fetch_token, keep_token, recall_token
+from ftstore.kernels.row_lists import add_rows, find_runs
+from ftstore.kernels.rows import Work
+from ftstore.kernels.sentences import has_label_prefix
+from ftstore.kernels.sums import LONG_WORD, Watch, spend
+from ftstore.kernels.words import Span, find_word
+
+# For each token of a group, its sum and the number of rows in it, which is -1 for a label.
+# `missed` are the tokens that were not remembered, and `origins` their places in the group.
+TokenSums = cython.struct(sums=p_float[32], counts=Py_ssize_t[32], missed=Group, origins=Py_ssize_t[32])
+# Runs of at most 320 n-grams, each with the sum and the count that it goes into.
+Runs = cython.struct(
+    size=Py_ssize_t,
+    ends=Py_ssize_t[65],
+    sums=p_float[64],
+    counts=cython.p_Py_ssize_t[64],
+    hashes=uint32_t[832],
+    rows=Py_ssize_t[832],
+)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_label(model: pointer[ModelView], group: pointer[Group], at: Py_ssize_t, work: pointer[Work]) -> bint:
+    if group.entries[at] >= 0:
+        return False
+    token, labels = group.words[at], address(model.classifier.labels)
+    return has_label_prefix(token) or find_word(labels, token, group.hashes[at], work) >= 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def move_sum(summed: p_float, total: p_double, width: Py_ssize_t) -> void:
+    """A long sum in float32 would lose digits."""
+    for i in range(width):
+        total[i] += summed[i]
+        summed[i] = 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_runs(
+    model: pointer[ModelView], memo: pointer[Memo], runs: pointer[Runs], work: pointer[Work]
+) -> void:
+    ngrams = address(model.ngrams)
+    to_buckets(ngrams, runs.hashes, runs.ends[runs.size])
+    for run in range(runs.size if ngrams.count_missing else 0):
+        runs.counts[run][0] += runs.ends[run + 1] - runs.ends[run]
+    find_runs(ngrams, memo.presence, runs.hashes, runs.ends, runs.size, runs.rows, work)
+    for run in range(runs.size):
+        start, work.coefficients = runs.ends[run], runs.sums[run] + model.dim
+        size, listed = runs.ends[run + 1] - start, runs.ends[runs.size] - start
+        add_rows(address(ngrams.table), runs.rows + start, size, listed, runs.sums[run], work)
+        runs.counts[run][0] += 0 if ngrams.count_missing else size
+    runs.size = 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def list_ngrams(
+    model: pointer[ModelView],
+    memo: pointer[Memo],
+    token: Span,
+    summed: p_float,
+    count: pointer[Py_ssize_t],
+    runs: pointer[Runs],
+    work: pointer[Work],
+    watch: pointer[Watch],
+) -> cython.int:
+    """Put the token's n-grams in line for `summed` and `count`."""
+    total = memo.totals + memo.step
+    start: Py_ssize_t = 0
+    if token.size > LONG_WORD:
+        memset(total, 0, 8 * memo.width)
+    while start >= 0:
+        size: Py_ssize_t = 0
+        end = runs.ends[runs.size]
+        start = hash_ngrams(address(model.ngrams), token, start, address(runs.hashes[end]), address(size))
+        runs.sums[runs.size], runs.counts[runs.size], runs.ends[runs.size + 1] = summed, count, end + size
+        runs.size += 1
+        if runs.size == 64 or end + size > 512 or token.size > LONG_WORD:
+            add_runs(model, memo, runs, work)
+        if token.size > LONG_WORD:
+            move_sum(summed, total, memo.width)
+            spend(watch, size)
+    for i in range(memo.width if token.size > LONG_WORD else 0):
+        summed[i] = total[i]
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def sum_tokens(
+    model: pointer[ModelView],
+    memo: pointer[Memo],
+    group: pointer[Group],
+    tokens: pointer[TokenSums],
+    work: pointer[Work],
+    watch: pointer[Watch],
+) -> cython.int:
+    missed = address(tokens.missed)
+    missed.size = 0
+    for i in range(group.size):
+        fetch_token(memo, group.hashes[i])
+    for i in range(group.size):
+        place = recall_token(memo, group.words[i], group.hashes[i])
+        if place >= 0:
+            tokens.sums[i], tokens.counts[i] = memo.kept + place * memo.step, memo.keys[place].count
+        else:
+            missed.words[missed.size], missed.hashes[missed.size] = group.words[i], group.hashes[i]
+            tokens.origins[missed.size] = i
+            missed.size += 1
+    find_hashed(model, missed, work)
+    runs = declare(Runs)
+    runs.size = runs.ends[0] = 0
+    for i in range(missed.size):
+        token, entry, summed = missed.words[i], missed.entries[i], memo.fresh + i * memo.step
+        count = address(tokens.counts[tokens.origins[i]])
+        tokens.sums[tokens.origins[i]], count[0] = summed, -1
+        if is_label(model, missed, i, work):
+            continue
+        clear(summed, memo.width)
+        count[0], work.coefficients = entry >= 0, summed + model.dim
+        # A finished row is the mean of the word's rows, so it stands for that many.
+        if is_finished(model, entry):
+            count[0] += count_ngrams(address(model.ngrams), token, work)
+        if entry >= 0:
+            add_entry(model, entry, count[0], summed, work)
+        if not is_finished(model, entry):
+            list_ngrams(model, memo, token, summed, count, address(runs), work, watch)
+    add_runs(model, memo, address(runs), work)
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def keep_tokens(
+    model: pointer[ModelView], memo: pointer[Memo], tokens: pointer[TokenSums], work: pointer[Work]
+) -> void:
+    """Comes once the group's sums have been used, since it may overwrite those that were recalled."""
+    missed = address(tokens.missed)
+    for i in range(0 if work.damaged else missed.size):
+        count = tokens.counts[tokens.origins[i]]
+        # There are few places for long rows, and a finished one is as quick to read from the file.
+        stored: bint = is_finished(model, missed.entries[i]) and model.ngrams.count_missing
+        if count >= 0 and not (stored and memo.width > 64):
+            keep_token(memo, missed.words[i], missed.hashes[i], memo.fresh + i * memo.step, count)
