@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -67,7 +68,8 @@ def locate(path: str, digest: str) -> MappedFile:
 
 
 def places(path: str, *other_names: str) -> list[str]:
-    folders = [*filter(None, os.environ.get(SEARCH_PATH, "").split(os.pathsep)), os.curdir]
+    # Dask and Spark put the folder that they ship files into on a worker's `sys.path`.
+    folders = [*filter(None, os.environ.get(SEARCH_PATH, "").split(os.pathsep)), os.curdir, *sys.path]
     names = (os.path.basename(path), *other_names)
     return [path, *(os.path.join(folder, name) for folder in folders for name in names)]
 
@@ -76,5 +78,5 @@ def not_located(path: str, digest: str) -> ModelChangedError:
     fault = "another file is there now" if os.path.exists(path) else "it is not there"
     return ModelChangedError(
         f"{path}: the pickled model has content hash {digest}, but {fault}, "
-        f"and no copy is in the working folder or on {SEARCH_PATH}"
+        f"and no copy is in the working folder, on sys.path or on {SEARCH_PATH}"
     )

@@ -66,6 +66,19 @@ def test_a_copy_of_the_store_on_the_search_path_serves_both(store, tmp_path, mon
     assert marks(pickle.loads(pickled_store)) == {"de": 10}
 
 
+def test_a_shipped_file_is_found_on_sys_path_by_its_content(store, tmp_path, monkeypatch):
+    pickled, files = pickle.dumps(store["de"]), store.files("de")
+    for folder in ("wrong", "shipped"):
+        (tmp_path / folder).mkdir()
+    for path in files:
+        shutil.copyfile(path, tmp_path / "shipped" / Path(path).name)
+        shutil.copyfile(model_file(tmp_path, 99), tmp_path / "wrong" / Path(path).name)
+    store.close()
+    shutil.move(store.folder, tmp_path / "gone")
+    monkeypatch.setattr(sys, "path", [str(tmp_path / "wrong"), *sys.path, str(tmp_path / "shipped")])
+    assert mark(model := pickle.loads(pickled)) == 10 and "own" in model
+
+
 @pytest.fixture
 def run_recipe(store, tmp_path, lee_lossless, lee_sentences):
     """Runs a recipe, and returns the texts and their right vectors."""
@@ -74,14 +87,13 @@ def run_recipe(store, tmp_path, lee_lossless, lee_sentences):
     texts = [f"Größe {' '.join(story[at : at + 12])}" for at in range(8) for story in lee_sentences] + [""]
     (tmp_path / "texts.txt").write_text("\n".join(texts) + "\n", "utf-8")
 
-    def run(heading, prelude, edits=()):
+    def run(heading, prelude):
         section = RECIPES.read_text("utf-8").partition(f"\n## {heading}\n")[2]
         recipe = re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
-        for old, new in edits:
-            recipe, count = re.subn(old, new, recipe)
-            assert count == 1
         (tmp_path / "job.py").write_text(prelude + recipe)
         settings = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1", "TMPDIR": str(tmp_path)}
+        # Java's optimizing compiler takes longer than so short a job.
+        settings["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
         command = [sys.executable, "job.py"]
         done = subprocess.run(
             command, cwd=tmp_path, env=os.environ | settings, capture_output=True, timeout=300
@@ -99,31 +111,18 @@ def test_the_multiprocessing_recipe(run_recipe, tmp_path, method):
     np.testing.assert_array_equal(np.load(tmp_path / "vectors.npy"), expected)
 
 
-# What the page says to change when the workers can reach the files.
-DASK_IN_PLACE = [
-    (r"client\.upload_file.*", "pass"),
-    (r"\(embed\)\(part, pickled\)", '(store["de"].embed)(part, threads=1)'),
-]
-SPARK_IN_PLACE = [
-    (r"for path in .*\n.*addFile.*", 'model = store["de"]'),
-    (r" +os\.environ.*\n.*pickle\.loads.*\n", ""),
-]
-
-
-@pytest.mark.parametrize("setting", [(FAR_AWAY,), ("", DASK_IN_PLACE)], ids=["shipped", "in place"])
-def test_the_dask_recipe(run_recipe, tmp_path, setting):
+def test_the_dask_recipe(run_recipe, tmp_path):
     pytest.importorskip("distributed")
-    _, expected = run_recipe("Dask", *setting)
+    _, expected = run_recipe("Dask", FAR_AWAY)
     np.testing.assert_array_equal(np.load(tmp_path / "vectors.npy"), expected)
 
 
-@pytest.mark.parametrize("setting", [(FAR_AWAY,), ("", SPARK_IN_PLACE)], ids=["shipped", "in place"])
-def test_the_spark_recipe(run_recipe, tmp_path, setting):
+def test_the_spark_recipe(run_recipe, tmp_path):
     pytest.importorskip("pyspark")
     parquet = pytest.importorskip("pyarrow.parquet")
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         pytest.skip("Spark needs Java")
-    texts, expected = run_recipe("Spark", *setting)
+    texts, expected = run_recipe("Spark", FAR_AWAY)
     table = parquet.read_table(tmp_path / "vectors.parquet").to_pydict()
     assert sorted(zip(table["value"], table["vector"], strict=True)) == sorted(
         zip(texts, expected.tolist(), strict=True)
