@@ -60,8 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get(DEBUG):
             raise
         _settle_output()
-        line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in _cause(error))
-        print(f"ftstore: {line}", file=sys.stderr)
+        print(error_line(error), file=sys.stderr)
         return 1
     return 0
 
@@ -87,6 +86,10 @@ def _overview() -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     return parser
+
+
+def error_line(error: Exception) -> str:
+    return "ftstore: " + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in _cause(error))
 
 
 def _cause(error: Exception) -> str:

@@ -5,9 +5,11 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
+
+import numpy as np
 
 from ftstore.errors import SourceError
 from ftstore.io import packing
@@ -15,6 +17,7 @@ from ftstore.io.disk import StrPath
 from ftstore.io.faults import naming, reading
 
 MAX_LINE_BYTES = 10**9  # the text8 and fil9 corpora are each one line
+NOT_UTF8 = "is not UTF-8; save it as UTF-8, or pass --raw-bytes to take it as it is"
 _BLOCK_BYTES = 512 * 1024
 _WAIT_FOR_LINE_FEED_BYTES = 64_000_000  # after this many without one, a file's CRs are its line ends
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
@@ -23,14 +26,14 @@ _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 @contextmanager
-def open_bytes(path: StrPath) -> Iterator[IO[bytes]]:
-    """The uncompressed bytes of a text file. "-" is standard input.
+def open_bytes(path: StrPath, advance: Callable[[int], object] | None = None) -> Iterator[IO[bytes]]:
+    """The uncompressed bytes of a text file. "-" is standard input. `advance` counts the bytes read from it.
 
     Errors inside the block are put down to this file, so do nothing there but read it.
     """
     with naming(name_of(path)), reading(), ExitStack() as stack:
         file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-        yield _unpacked(file, stack)
+        yield _unpacked(file, stack, advance=advance)
 
 
 def read_lines(path: StrPath) -> Iterator[str]:
@@ -44,8 +47,8 @@ def read_lines(path: StrPath) -> Iterator[str]:
             yield from lines
 
 
-def text_blocks(stream: Any, errors: str = "surrogateescape") -> Iterator[str]:
-    """The text that has arrived, cut after line ends. The last block may lack one."""
+def byte_blocks(stream: Any) -> Iterator[tuple[int, bytes]]:
+    """What has arrived, cut after line ends, with the number of lines before it. The last may lack an end."""
     lines, pending, mark = 0, bytearray(), b"\n"
     while (piece := stream.read1(_BLOCK_BYTES)) or pending:
         if (
@@ -61,20 +64,25 @@ def text_blocks(stream: Any, errors: str = "surrogateescape") -> Iterator[str]:
             if len(pending) > MAX_LINE_BYTES:
                 raise SourceError(f"line {lines + 1:,} is over the limit of {MAX_LINE_BYTES:,} bytes")
             continue
-        pending += piece[:end]
-        try:
-            text = pending.decode("utf-8", errors)
-        except UnicodeDecodeError as error:
-            number = lines + pending.count(mark, 0, error.start) + 1
-            raise SourceError(
-                f"line {number:,} is not UTF-8; save it as UTF-8, or pass --raw-bytes to take it as it is"
-            ) from None
-        text = text if lines else text.removeprefix("\ufeff")
-        lines, pending = lines + pending.count(mark), bytearray(piece[end:])
-        if text:
-            yield text
+        block = b"".join((pending, memoryview(piece)[:end]))
+        pending = bytearray(piece[end:])
+        if block := block if lines else block.removeprefix(codecs.BOM_UTF8):
+            yield lines, block
         if not piece:
             return
+        # Several times as fast as bytes.count.
+        lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == mark[0]))
+
+
+def text_blocks(stream: Any, errors: str = "surrogateescape") -> Iterator[str]:
+    """As `byte_blocks`, but decoded."""
+    for lines, block in byte_blocks(stream):
+        try:
+            text = block.decode("utf-8", errors)
+        except UnicodeDecodeError as error:
+            number = lines + block.count(b"\n" if b"\n" in block else b"\r", 0, error.start) + 1
+            raise SourceError(f"line {number:,} {NOT_UTF8}") from None
+        yield text
 
 
 def split_lines(blocks: Iterable[str]) -> Iterator[list[str]]:
@@ -112,8 +120,8 @@ def is_binary(head: bytes) -> bool:
 class _Peeked(io.RawIOBase):
     """Shows a stream's first bytes without seeking, and without waiting for a pipe to fill a buffer."""
 
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
+    def __init__(self, stream: Any, advance: Callable[[int], object] | None) -> None:
+        self._stream, self._advance = stream, advance
         self.head: bytes = stream.read1(packing.HEAD_BYTES)
         self._unread = io.BytesIO(self.head)
 
@@ -124,11 +132,15 @@ class _Peeked(io.RawIOBase):
         # At a terminal, reading again after the end of input would wait for a second one.
         piece = self.head and (self._unread.read(len(buffer)) or self._stream.read1(len(buffer)))
         buffer[: len(piece)] = piece
+        if self._advance:
+            self._advance(len(piece))
         return len(piece)
 
 
-def _unpacked(file: IO[bytes], stack: ExitStack, layers: int = 0) -> IO[bytes]:
-    peeked = _Peeked(file)
+def _unpacked(
+    file: IO[bytes], stack: ExitStack, layers: int = 0, advance: Callable[[int], object] | None = None
+) -> IO[bytes]:
+    peeked = _Peeked(file, advance)
     stream = io.BufferedReader(peeked)
     if compression := packing.compression_of(peeked.head):
         inner = packing.decompressing(stream, compression)
