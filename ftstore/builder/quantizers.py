@@ -4,43 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ftstore.builder.clustering import kmeans, nearest
 from ftstore.builder.codecs import Codec, Rows, decode, directions, lengths, scale_bits
 from ftstore.format.contents import Part, Tier
 from ftstore.kernels import building
-from ftstore.system import parallel
 
-_FEWEST_COLUMNS = 12  # faiss's special kernels for fewer train eight times slower than its general one
 _BYTE = 256  # the centroids that one byte can name
 # The numbers below are estimates, which trade a build's time against the last of the error.
-_DRAFT_FIT, _FULL_FIT = (30 * _BYTE, 8), (120 * _BYTE, 16)  # a codebook's points and iterations
-_DRAFT_CELLS, _ROWS_PER_CELL, _CELL_ITERATIONS = 32, 40, 7
+_DRAFT_FIT, _FULL_FIT = (30 * _BYTE, 6), (120 * _BYTE, 12)  # a codebook's points and iterations
+_DRAFT_CELLS, _ROWS_PER_CELL, _CELL_ITERATIONS = 32, 40, 5
 _FEWEST_ROWS, _MOST_VALUES, _RESIDUAL_ROWS = (
     3000,
     20_000_000,
     2000,
 )  # the samples for cells, and for subspaces
 _LARGE, _HUGE = 80_000, 300_000  # rows from which more cells repay their bytes and a code's second byte
-
-
-def _kmeans(points: np.ndarray, k: int, iterations: int) -> np.ndarray:
-    """k centroids (k, dim) for float32 points. With too few distinct points, centroids repeat."""
-    if len(points) <= k:
-        return points[np.arange(k) % len(points)]
-    import faiss
-
-    dim = points.shape[1]
-    padded = np.pad(points, [(0, 0), (0, max(0, _FEWEST_COLUMNS - dim))])
-    model = faiss.Kmeans(
-        padded.shape[1], k, niter=iterations, min_points_per_centroid=1, max_points_per_centroid=1000
-    )
-    # One thread gives the same centroids on any number of cores, and leaves no pool to break a fork.
-    threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)
-    try:
-        model.train(padded)
-    finally:
-        faiss.omp_set_num_threads(threads)
-    return np.asarray(model.centroids)[:, :dim].copy()
 
 
 class Cells:
@@ -57,13 +35,7 @@ class Cells:
 
     def subtract(self, residuals: np.ndarray) -> np.ndarray:
         """Take each row's nearest centroid off it, in place, and return the codes (n, 1)."""
-        halves, codes = (
-            np.einsum("ij,ij->i", self.centroids, self.centroids) / 2,
-            np.empty(len(residuals), int),
-        )
-        for at in parallel.slices(len(residuals), 512):
-            scores = residuals[at] @ self.centroids.T
-            codes[at] = np.subtract(scores, halves, out=scores).argmax(axis=1)
+        codes = nearest(residuals, self.centroids)
         residuals -= self.centroids[codes]
         return codes.astype(self.code_type)[:, None]
 
@@ -100,7 +72,7 @@ class Quantizer:
         if width not in self._codebooks:
             subspaces = self._sample.shape[1] // width
             points = self._sample[: -(-self._points // subspaces), : subspaces * width].reshape(-1, width)
-            self._codebooks[width] = _kmeans(np.ascontiguousarray(points), _BYTE, self._iterations)
+            self._codebooks[width] = kmeans(points, _BYTE, self._iterations)
         return self._codebooks[width]
 
 
@@ -174,7 +146,7 @@ def fit_quantizer(
     residuals, test = residuals[rng.permutation(wanted)], directions(test)
     fitted: list[Cells] = []
     for _ in range(max(stages, 1)):
-        centroids = _kmeans(residuals[: _ROWS_PER_CELL * cells], cells, _CELL_ITERATIONS)
+        centroids = kmeans(residuals[: _ROWS_PER_CELL * cells], cells, _CELL_ITERATIONS)
         stage = Cells(centroids, fitted[0].gain if fitted else None)
         before, after = float(np.square(test).sum()), test.copy()
         stage.subtract(after)
