@@ -36,7 +36,9 @@ from ftstore.io.disk import Scratch
 from ftstore.io.packing import packer
 from ftstore.sources import open_source, read_word_list
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "sources"))
+import floret_files
 import source_samples as samples
 
 SECONDS_PER_CASE = 10
@@ -156,6 +158,7 @@ def source_files(folder: Path) -> dict[str, bytes]:
         "vec": text,
         "numbered words": samples.word2vec_text([f"{word} 11" for word in "ab"] + ["c"], vectors[:3]),
         "glove": samples.word2vec_text(samples.WORDS, vectors, header=False),
+        "floret": floret_files.floret_text(floret_files.table(7, 3), hash_count=4, bow="«"),
         "navec": samples.tar_of(samples.navec_members()),
         "gzip": gzip.compress(text, mtime=0),
         "bzip2": bz2.compress(text),
@@ -179,6 +182,7 @@ def fts_files(folder: Path, sources: dict[str, bytes]) -> Iterator[tuple[str, by
     ]
     builds += [
         ("large", {"size": "20KB"}),
+        ("floret", {"codec": "int8"}),
         ("large", {"codec": "pq", "index": True}),
         ("large", {"codec": "int8", "dim": 4, "buckets": 100}),
     ]
@@ -203,6 +207,10 @@ def targets(folder: Path) -> Iterator[Target]:
         yield Target(name, whole(content), use_source)
     navec = samples.navec_members()
     navec["vocab.bin"] = gzip.decompress(navec["vocab.bin"])
+    floret = floret_files.pipeline_members(floret_files.table(7, 3))
+    del floret["key2row"]
+    for name in floret:
+        yield Target(f"floret, {name}", inside(floret | {"key2row": b""}, name), use_source)
     for kind, members in (("navec", navec), ("spacy", samples.spacy_members())):
         for name in members:
             yield Target(f"{kind}, {name}", inside(members, name), use_source)

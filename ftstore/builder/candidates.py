@@ -46,6 +46,7 @@ class Policy(NamedTuple):
     word_ngrams: bool  # buckets are also read for runs of words
     prunes_unasked: bool  # a default build may drop n-grams
     required_words: tuple[str, ...] = ()  # kept even if `vocab` does not list them
+    stores_words: bool = True  # if not, the words only show what the n-grams will be asked for
 
 
 class Workspace(NamedTuple):

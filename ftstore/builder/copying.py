@@ -52,7 +52,7 @@ def _may_copy(candidates: Candidates) -> bool:
 def _kept_rows(candidates: Candidates, objective: Objective) -> tuple[np.ndarray, np.ndarray | None]:
     """The words that the options keep, and the buckets if they limit those."""
     if not candidates.options.prunes:
-        return np.arange(candidates.words.size), None
+        return np.arange(candidates.words.size * candidates.policy.stores_words), None
     importance = objective.weigh(candidates, sized=False)
     plan = Planner(importance).most_exact()
     buckets = None if candidates.options.max_ngrams is None else importance.buckets[plan.ngrams.kept]
@@ -80,7 +80,7 @@ class _Copier:
         if candidates.owners is not None:
             owners, places = np.unique(candidates.owners[kept], return_inverse=True)
         in_source = owners if candidates.listed is None else candidates.listed[owners]
-        if self.finishes or self.decodes or in_source.min() < 0:
+        if self.finishes or self.decodes or in_source.min(initial=0) < 0:
             table = assemble.placed(self._float32(candidates.word_rows, owners), places)
             return source._replace(words=table, raw=False, search_index=None)
         if len(kept) >= source.words.rows and (places is None or source.words.places is not None):

@@ -10,7 +10,7 @@ from ftstore.builder.codecs import directions
 from ftstore.builder.common import Common
 from ftstore.format.contents import Contents
 from ftstore.model import Model, inner
-from ftstore.quality import fidelity, neighbours, samples
+from ftstore.quality import fidelity, neighbours, samples, stand_ins
 
 REPORT_WORDS, _REPORT_QUERIES = 10_000, 1000  # drawn of each kind, as documented
 _QUERY_VALUES = 500_000  # fewer queries for very long vectors, to bound the memory of their neighbours
@@ -45,11 +45,18 @@ class HeldOut:
         cosines = {name: float(values.mean()) for name, values in self.cosines(contents).items()}
         if not self.candidates.use.known and not self.texts:
             cosines.pop("text", None)
-        return {"cosines": cosines, "neighbours": kept or self._neighbours(model)}
+        found = {"cosines": cosines, "neighbours": kept or self._neighbours(model)}
+        if len(model):
+            return found
+        # The other words are stand-ins, which the build was fitted to.
+        return {name: {k: v for k, v in each.items() if k == "unseen"} for name, each in found.items()}
 
     def _neighbours(self, model: Model) -> dict[str, float]:
         original, words = self.original, inner(model).contents.vocabulary.words
         count = _query_count(_REPORT_QUERIES, original.dim)
+        if not words.size:
+            listed, scratch = self.candidates.words, self.candidates.work.scratch
+            model = Model.over(stand_ins.with_words(inner(model).contents, listed, None, scratch))
         rng = np.random.default_rng(samples.REPORT)
         picks = rng.choice(words.size, min(words.size, count), replace=False)
         asked = [*map(words.at, picks), *self.words["unseen"][: count * model.composes]]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ftstore.builder import copying, folding, measuring
+from ftstore.builder import copying, floret, folding, measuring
 from ftstore.builder.attaching import attach
 from ftstore.builder.candidates import Candidates
 from ftstore.builder.classifiers import Decisions
@@ -23,7 +23,7 @@ from ftstore.builder.word_vectors import WordVectors
 from ftstore.format import writer
 from ftstore.io.disk import Scratch, StrPath, check_target
 from ftstore.model.description import describe_tiers
-from ftstore.quality import samples
+from ftstore.quality import samples, stand_ins
 from ftstore.sources import Source, open_source
 from ftstore.system import parallel
 
@@ -46,9 +46,11 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
     scratch = Scratch(os.path.dirname(os.path.realpath(target)))
     opened = source if isinstance(source, Source) else open_source(source, scratch, member=options.member)
     check_target(target, opened.files)
-    objective = WordVectors() if opened.contents.classifier is None else Decisions()
+    objective: Objective = WordVectors() if opened.contents.classifier is None else Decisions()
     notes = {"source_format": opened.format, "source_size": int(opened.size)}
-    options = folding.settle_options(opened, options)
+    options, furnished = folding.settle_options(opened, options), opened
+    if opened.contents.classifier is None and stand_ins.floret_of(opened.contents) is not None:
+        furnished, objective = floret.furnished(opened, options, scratch)
     prepared = partial(
         prepare, policy=objective.policy, notes=notes | objective.blank_figures, scratch=scratch
     )
@@ -59,7 +61,7 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
             candidates, (contents, neighbours) = folding.scores_alone(opened, options, prepared, compress)
             figures: dict[str, Any] = {"cosines": {}, "neighbours": {}}
         else:
-            candidates = with_semantic(prepared(opened, options))
+            candidates = with_semantic(prepared(furnished, options))
             contents, neighbours = folding.with_scores(candidates, opened.contents.scores, compress)
         texts, texts_described = objective.test_texts(candidates)
         if not options.predict_only:

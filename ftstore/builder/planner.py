@@ -69,7 +69,8 @@ class Planner:
         drop = mass * np.clip(errors, *self.policy.drop_errors)
         drop += unlisted_error * self.policy.emphasis.text * use.stored
         free = options.size is not None and not options.keeps_all_words and use.known
-        drop = _limited(drop, max(int(options.min_words or 0), 1) if free else None, options.max_words)
+        most = options.max_words if self.policy.stores_words else 0
+        drop = _limited(drop, max(int(options.min_words or 0), 1) if free else None, most)
         if owners is not None:
             # Dropping a shared row loses all of its words.
             others = (owners != np.arange(len(drop))) & (drop > 0) & (drop[owners] > 0)

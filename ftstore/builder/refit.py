@@ -85,7 +85,10 @@ def _right_side(
     ngrams = candidates.hashed.contents.ngrams
     ngrams = ngrams._replace(table=table, map=assemble.bucket_map(tiers, ngrams.slots), count_missing=True)
     pruned = kernels.Core(candidates.contents._replace(ngrams=ngrams), candidates.original.name)
-    dropped = np.pad(~plan.words.kept, (0, importance.queries.size - candidates.words.size))
+    # A floret word never had a row of its own to lose.
+    dropped = np.pad(
+        ~plan.words.kept & (ngrams.floret is None), (0, importance.queries.size - candidates.words.size)
+    )
 
     def misses(block: slice) -> np.ndarray:
         picks = queries[block]

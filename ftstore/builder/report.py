@@ -49,6 +49,10 @@ class Report(NamedTuple):
             size,
             f"words: {self.words:,} kept of {self.source_words:,}, {lost}; {_tiers(self.word_tiers)}",
         ]
+        if not self.words:
+            lines[1] = "words: none, so there is nothing to search; vocab or corpus would store some"
+        elif not self.source_words:
+            lines[1] = f"words: {self.words:,} made from the n-grams; {_tiers(self.word_tiers)}"
         if self.ngram_tiers:
             lines.append(f"n-grams: {self.ngrams:,} kept; {_tiers(self.ngram_tiers)}")
         if self.duplicates:

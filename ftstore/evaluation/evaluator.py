@@ -17,7 +17,7 @@ from ftstore.format.contents import TextRule
 from ftstore.io.disk import Scratch, StrPath
 from ftstore.model import Model, inner
 from ftstore.model.rules import POOLINGS
-from ftstore.quality import fidelity, samples
+from ftstore.quality import fidelity, samples, stand_ins
 from ftstore.system import parallel
 
 Files = StrPath | Iterable[StrPath] | None
@@ -85,6 +85,14 @@ class Evaluator:
         for path in [*_paths(corpus), *_paths(labelled)]:
             next(sources.read_lines(path), None)
         self._source = None if against is None else _open(against, member)[0]
+        source = self._source
+        self._stands_in = (
+            source is not None and not len(source) and bool(stand_ins.floret_of(inner(source).contents))
+        )
+        if source is not None and self._stands_in:
+            self._source = Model.over(
+                stand_ins.with_stand_ins(inner(source).contents, Scratch()), source.name
+            )
         self._baselines: dict[TextRule, _Baseline] = {}
 
     def __call__(self, model: Any) -> Evaluation:
@@ -101,6 +109,11 @@ class Evaluator:
             runs = [self._tasks(model, model)]
         else:
             baseline = self._baseline(model, self._source)
+            if self._stands_in:  # neighbours are compared among the same words
+                words = inner(self._source).contents.vocabulary.words
+                model = Model.over(
+                    stand_ins.with_words(inner(model).contents, words, None, Scratch()), model.name
+                )
             result = baseline.compare(model, result)
             baseline.tasks = baseline.tasks or self._tasks(baseline.original, baseline.original)
             runs = [self._tasks(model, baseline.original), baseline.tasks]

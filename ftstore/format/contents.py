@@ -150,6 +150,16 @@ class BucketMap(NamedTuple):
     lows: np.ndarray  # uint8: each block's low bucket bytes, tier after tier
 
 
+class Floret(NamedTuple):
+    """floret's hashing: a word between two marks, and each of its n-grams, has several rows."""
+
+    hashes: int  # 1 to 4
+    seed: int
+    bow: str  # one character each
+    eow: str
+    examples: Words | None = None  # words of the table's language, to build and measure by; never in a file
+
+
 class Ngrams(NamedTuple):
     """fastText's hashed rows, for character n-grams and a classifier's word n-grams."""
 
@@ -160,6 +170,7 @@ class Ngrams(NamedTuple):
     map: BucketMap | None = None  # None: bucket b is row b
     count_missing: bool = True  # a bucket with no row stays in the divisor; .ftz drops it
     fold: int = 0  # if not 0, a second modulus, applied after `buckets`
+    floret: Floret | None = None  # None: the hashing is fastText's
 
     @property
     def slots(self) -> int:
@@ -247,7 +258,8 @@ class Contents(NamedTuple):
     @property
     def composes(self) -> bool:
         """Whether unseen words get a vector."""
-        return self.ngrams is not None and self.ngrams.maxn >= max(self.ngrams.minn, 1)
+        ngrams = self.ngrams
+        return ngrams is not None and (ngrams.maxn >= max(ngrams.minn, 1) or ngrams.floret is not None)
 
     @property
     def is_float32(self) -> bool:

@@ -14,6 +14,7 @@ from ftstore.format.contents import (
     BucketMap,
     Classifier,
     Contents,
+    Floret,
     Matrix,
     Ngrams,
     Overlay,
@@ -34,7 +35,9 @@ VERSION = 1
 ALIGNMENT = 64
 # Magic, version, header size, header offset, content hash, zeros, CRC-32 of all that and the header.
 PREAMBLE = struct.Struct("<8sIIQ16s20xI")
-FEATURES = frozenset({"ngrams", "classifier", "overlay", "places", "pooling", "scores", "predict_only"})
+FEATURES = frozenset(
+    {"ngrams", "floret", "classifier", "overlay", "places", "pooling", "scores", "predict_only"}
+)
 DTYPES = {name: np.dtype("<" + name) for name in ("u1", "u2", "u4", "u8", "i1", "i4", "f2", "f4")}
 # What a header with a right checksum but wrong values can raise, here or in the kernels' checks.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, msgpack.UnpackException)
@@ -232,6 +235,7 @@ class _Describer:
             BucketMap(self.array(entry["starts"]), self.array(entry["lows"])) if mapped else None,
             bool(entry["count_missing"]),
             _of_type(entry["fold"], int),
+            Floret(*(entry["floret"][name] for name in Floret._fields[:4])) if "floret" in entry else None,
         )
 
     def classifier(self, entry: dict[str, Any]) -> Classifier:

@@ -150,7 +150,10 @@ class _Plan:
                 mean=self.array("semantic.mean", space.mean),
                 panels=None if space.matrix is None else self.array("semantic.panels", space.matrix.panels),
             )
-        return {"requires": sorted(layout.FEATURES & {*header, *header["words"]}), **header}
+        return {
+            "requires": sorted(layout.FEATURES & {*header, *header["words"], *header.get("ngrams", ())}),
+            **header,
+        }
 
     def ngrams(self, name: str, ngrams: Ngrams) -> dict[str, Any]:
         return _present(
@@ -159,6 +162,7 @@ class _Plan:
             buckets=int(ngrams.buckets),
             fold=int(ngrams.fold),
             count_missing=bool(ngrams.count_missing),
+            floret=ngrams.floret and _present(**ngrams.floret._replace(examples=None)._asdict()),
             starts=None if ngrams.map is None else self.array(f"{name}.starts", ngrams.map.starts),
             lows=None if ngrams.map is None else self.array(f"{name}.lows", ngrams.map.lows),
             table=self.table(name, ngrams.table),

@@ -25,7 +25,7 @@ from ftstore.kernels.compose import HIERARCHICAL, ClassifierView, IndexView
 from ftstore.kernels.rows import PartView, TableView, TierView
 from ftstore.kernels.space import PANEL, SpaceView, panel_rows
 from ftstore.kernels.words import Span, VocabularyView
-from ftstore.system.limits import MAX_DIM, MAX_NGRAM, MAX_PARTS, MAX_ROWS, MAX_TIERS
+from ftstore.system.limits import MAX_DIM, MAX_FLORET_NGRAM, MAX_NGRAM, MAX_PARTS, MAX_ROWS, MAX_TIERS
 
 cnp.import_array()
 
@@ -227,6 +227,16 @@ def bind_hashing(view: pointer[NgramsView], ngrams: Any) -> void:
     require(0 <= ngrams.minn < 2**31 and 0 <= ngrams.maxn <= MAX_NGRAM, "the n-gram lengths are out of range")
     view.minn, view.maxn, view.buckets, view.fold = ngrams.minn, ngrams.maxn, ngrams.buckets, ngrams.fold
     view.inverse, view.count_missing = 2**32 // int(ngrams.buckets), bool(ngrams.count_missing)
+    view.floret.hashes = 0
+    if (floret := ngrams.floret) is not None:
+        require(
+            0 < floret.hashes <= 4 and ngrams.maxn <= MAX_FLORET_NGRAM, "floret's hashing is out of range"
+        )
+        require(len(floret.bow) == len(floret.eow) == 1, "a mark around a word is not one character")
+        view.floret.hashes, view.floret.seed = floret.hashes, floret.seed
+        view.floret.opening, view.floret.closing = len(encode(floret.bow)), len(encode(floret.eow))
+        for at, byte in enumerate(encode(floret.bow) + encode(floret.eow)):
+            view.floret.marks[at] = byte
 
 
 @cython.cfunc

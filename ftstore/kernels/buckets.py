@@ -5,6 +5,7 @@ from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, p
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr
 
+from ftstore.kernels.floret import FloretView, hash_floret
 from ftstore.kernels.rows import TableView, TierView, Work, add_record, record_of, tier_of, touch
 from ftstore.kernels.words import HASH_START, Span, hash_step, is_end_of_sentence
 
@@ -15,6 +16,7 @@ NgramsView = cython.struct(
     inverse=uint64_t,  # 2**32 // buckets
     fold=uint32_t,
     count_missing=bint,
+    floret=FloretView,
     table=TableView,
     starts=pointer[uint32_t],  # NULL: bucket b is row b
     lows=p_uchar,
@@ -81,6 +83,8 @@ def hash_ngrams(
     Returns where to resume, or -1 when done.
     """
     minn, maxn = ngrams.minn, ngrams.maxn
+    if ngrams.floret.hashes:
+        return hash_floret(address(ngrams.floret), minn, maxn, word, start, hashes, filled, QUEUE_FULL)
     if maxn == 0 or is_end_of_sentence(word):
         return -1
     size: Py_ssize_t = filled[0]
@@ -295,7 +299,7 @@ def add_ngrams(ngrams: pointer[NgramsView], word: Span, out: p_float, work: poin
 @cython.exceptval(check=False)
 def count_ngrams(ngrams: pointer[NgramsView], word: Span, work: pointer[Work]) -> Py_ssize_t:
     """A word's n-grams' share of the divisor. Where all of them count, its length tells."""
-    if not ngrams.count_missing or is_end_of_sentence(word):
+    if not ngrams.count_missing or ngrams.floret.hashes or is_end_of_sentence(word):
         return add_ngrams(ngrams, word, cython.NULL, work)
     characters: Py_ssize_t = 2
     for i in range(word.size):

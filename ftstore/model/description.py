@@ -28,6 +28,7 @@ def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
         info["ngrams"] = {
             "minn": ngrams.minn,
             "maxn": ngrams.maxn,
+            "hashing": "fasttext" if ngrams.floret is None else "floret",
             "buckets": ngrams.slots,
             "rows": ngrams.table.rows,
             "tiers": describe_tiers(ngrams.table),

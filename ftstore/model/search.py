@@ -36,6 +36,11 @@ def unit(vector: np.ndarray) -> np.ndarray:
 
 
 def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
+    if not core.size:
+        raise OptionError(
+            f"{core.name}: there is nothing to search, as this model has n-grams and stores no words; "
+            "build it with vocab or corpus"
+        )
     terms = [_weighted(term, 1.0) for term in terms_of(positive)]
     terms += [_weighted(term, -1.0) for term in terms_of(negative)]
     if not terms:

@@ -17,6 +17,7 @@ from ftstore.io.disk import StrPath
 from ftstore.io.lines import read_lines
 from ftstore.model import Model, inner
 from ftstore.model.frequencies import Use, stored_use
+from ftstore.quality.stand_ins import word_pool
 
 # Seeds. What the builder fits, what it checks, and what `ftstore eval` measures never share one.
 FIT, CHECK, REPORT, EVALUATE = range(4)
@@ -107,11 +108,11 @@ def _running_text(words: Words, use: Use, size: int, rng: np.random.Generator) -
 def unseen_words(model: Model, size: int, rng: np.random.Generator) -> list[bytes]:
     """Typos of stored words, and the start of one joined to the end of another, as new words are."""
     core = inner(model).core
-    stored = core.contents.vocabulary.words.size
+    pool = word_pool(core.contents, rng)
     made = []
-    draws = zip(rng.integers(stored, size=(size, 2)).tolist(), rng.random((size, 3)).tolist(), strict=True)
+    draws = zip(rng.integers(pool.size, size=(size, 2)).tolist(), rng.random((size, 3)).tolist(), strict=True)
     for (first, second), (kind, place, other_place) in draws:
-        word, other = core.word(first), core.word(second)
+        word, other = (pool.at(i).decode("utf-8", "surrogateescape") for i in (first, second))
         at, other_at = int(place * len(word)), int(other_place * len(other))
         letter = other[other_at : other_at + 1]
         if kind < 0.5:

@@ -81,7 +81,7 @@ def _dictionary(cursor: Cursor, version: int | None) -> tuple[np.ndarray, np.nda
     if size != words + labels or min(words, labels) < 0:
         # floret has two more header fields, which push the same three numbers 8 bytes on.
         if labels == more_words + more_labels:
-            raise SourceError("this is a floret model, whose hashing is not fastText's; it cannot be read")
+            raise SourceError("this is floret's .bin; name the .floret file that floret saves beside it")
         raise SourceError(f"the dictionary's {size:,} entries are not {words:,} words and {labels:,} labels")
     check_range("the number of dictionary entries", size, 0, MAX_ROWS)
     pairs = -1 if version is None else cursor.fields("q", "the dictionary")[0]

@@ -17,17 +17,16 @@ from ftstore.io.lines import check_not_wide, is_binary
 from ftstore.io.packing import check_layers
 from ftstore.io.urls import is_url, without_secrets
 from ftstore.model import Model, inner
-from ftstore.sources import arrays, fasttext, fts, gensim, navec, spacy, vec, word2vec
+from ftstore.sources import arrays, fasttext, floret, fts, gensim, navec, spacy, vec, word2vec
 from ftstore.sources.base import Source
 
-_PARSERS = (fts, fasttext, gensim, word2vec, vec)
+_PARSERS = (fts, fasttext, gensim, floret, word2vec, vec)
 _FOLDERS = {spacy.MARKER: spacy.read, navec.MARKER: navec.read}
 _PASS_ARRAYS = "; read it in Python, and pass the gensim model or (words, vectors)"
 _STRANGERS = {
     rb"\s*\Z": "it is empty",
     rb"version https://git-lfs": "it is a Git LFS pointer, not a model; fetch the file with `git lfs pull`",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "it is a web page, not a model; check the link",
-    rb"(\d+ ){6}[^\s\d] [^\s\d]\r?\n": "it is a floret table, whose hashing is not fastText's",
     rb"\x93NUMPY": "it is a numpy array with no words, not a model; name the file that it was saved beside",
     rb"7z\xbc\xaf|Rar!\x1a": "it is packed with 7z or rar; unpack it first",
     rb"\x89HDF\r\n": "it is an HDF5 file" + _PASS_ARRAYS,

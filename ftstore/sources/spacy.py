@@ -1,6 +1,8 @@
-"""spaCy's `vocab` folder: a matrix, and a map to its rows from the hashes of words."""
+"""spaCy's `vocab` folder: a matrix, and a map to its rows from the hashes of words, or floret's hashing."""
 
+import re
 from collections.abc import Callable
+from typing import Any
 
 import msgpack
 import numpy as np
@@ -10,10 +12,12 @@ from ftstore.format import assemble
 from ftstore.format.contents import TextRule, Words
 from ftstore.io.blobs import Blob, read_json
 from ftstore.io.faults import AbsentError, naming
-from ftstore.sources import arrays, parsing_kernels
+from ftstore.sources import arrays, floret, parsing_kernels
 from ftstore.sources.base import Source, source_of
 
 MARKER = "key2row"
+_WORD = re.compile(r"[^\s=|]{1,40}")  # strings.json also has labels such as Case=Nom|Number=Sing
+_FEWEST_EXAMPLES = 10_000  # a pipeline that has read no text has only its tokenizer's exceptions
 
 # spaCy does not hash these strings: each one's key is its position here.
 _SYMBOLS = " ".join(
@@ -40,13 +44,16 @@ def read(member: Callable[[str], Blob]) -> Source:
             settings = read_json(member("vectors.cfg"), dict)
     except AbsentError:  # before spaCy 3.2
         settings = {}
-    if settings.get("mode", "default") != "default":
-        raise SourceError("these are floret vectors, whose hashing is not fastText's; they cannot be read")
+    if (mode := settings.get("mode", "default")) not in ("default", "floret"):
+        raise SourceError(f"vectors.cfg: the mode {mode!r:.40} is unknown; default and floret can be read")
     with naming("vectors"):
         matrix = member("vectors")
         vectors = arrays.read_npy(matrix)
     if not vectors.size:
         raise SourceError("this pipeline has no word vectors; spaCy's md and lg pipelines do")
+    lower = settings.get("attr") in ("LOWER", _SYMBOLS.index("LOWER"))
+    if mode == "floret":
+        return _floret(member, settings, matrix, vectors, lower)
     with naming("key2row"):
         key_map = member("key2row")
         keys, rows = _key_map(key_map, len(vectors) if vectors.ndim else 0)
@@ -64,16 +71,25 @@ def read(member: Callable[[str], Blob]) -> Source:
     table = arrays.dense_table(vectors, matrix.scratch, rows[named])
     size = len(matrix.data) + len(key_map.data) + len(listed.data)
     words = assemble.take_words(strings, places[named])
-    source = source_of(
-        "spacy",
-        vectors.shape[1],
-        words,
-        table,
-        size=size,
-        text=TextRule(lower=settings.get("attr") == "LOWER"),
-    )
+    source = source_of("spacy", vectors.shape[1], words, table, size=size, text=TextRule(lower=lower))
     remark = f"keys that have no word in strings.json, left out: {unnamed:,}"
     return source._replace(remarks=(remark,) if unnamed else ())
+
+
+def _floret(
+    member: Callable[[str], Blob], settings: dict[str, Any], matrix: Blob, vectors: np.ndarray, lower: bool
+) -> Source:
+    """The strings that the pipeline has met are no vocabulary, but they show a build what words are like."""
+    with naming("vectors"):
+        table = arrays.dense_table(vectors, matrix.scratch)
+    with naming("strings.json"):
+        strings = read_json(member("strings.json"), list)
+    words = dict.fromkeys(text for text in strings if isinstance(text, str) and _WORD.fullmatch(text))
+    examples = assemble.pack(words) if len(words) >= _FEWEST_EXAMPLES else None
+    with naming("vectors.cfg"):
+        return floret.table_source(
+            "spacy", settings, vectors.shape[1], table, len(matrix.data), examples, lower
+        )
 
 
 def _key_map(blob: Blob, row_count: int) -> tuple[np.ndarray, np.ndarray]:

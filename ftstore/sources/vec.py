@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import islice, takewhile
 
@@ -11,6 +11,7 @@ import numpy as np
 from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
 from ftstore.io.blobs import Blob
+from ftstore.io.disk import Scratch
 from ftstore.io.faults import naming
 from ftstore.io.packing import HEAD_BYTES
 from ftstore.sources import parsing_kernels
@@ -43,9 +44,13 @@ def has_rows(head: bytes) -> bool:
 
 
 def read(blob: Blob) -> Source:
+    return read_blocks(blob.blocks("parsing"), blob.scratch)
+
+
+def read_blocks(blocks: Generator[bytes, None, None], scratch: Scratch) -> Source:
     parser = _Parser()
-    with closing(blob.blocks("parsing")) as blocks:  # clears the progress bar before an error is shown
-        rows = blob.scratch.spool(parser.rows(blocks))
+    with closing(blocks):  # clears the progress bar before an error is shown
+        rows = scratch.spool(parser.rows(blocks))
     if parser.declared is not None:
         check_row_count(parser.declared, parser.found)
     if not parser.found:

@@ -91,7 +91,6 @@ def flipped(content, at):
         (b"", "it is empty"),
         (b"\n<!DOCTYPE html>\n<title>Error 404</title>", "a web page, not a model"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n", "Git LFS pointer"),
-        (b"2 2 3 5 2 2166136261 < >\n0 1 2\n1 3 4\n", "floret"),
         (b"a,1,2\nb,3,4\n", "separated by spaces or tabs"),
         (bytes(range(256)), "not a fastText, word2vec"),
         (b"7z\xbc\xaf\0\0", "7z"),

@@ -1,0 +1,56 @@
+"""Words for a floret table, which has none of its own to be searched or measured by."""
+
+import numpy as np
+
+from ftstore import kernels
+from ftstore.format import assemble
+from ftstore.format.contents import Contents, Floret, Words
+from ftstore.io.disk import Scratch
+from ftstore.system import parallel
+
+_BLOCK_VALUES = 600_000
+_STAND_IN_VALUES, _FEWEST, _MOST = 18_000_000, 2000, 60_000  # bounds the scratch space
+_LONGEST_MADE_UP = 14
+
+
+def floret_of(contents: Contents) -> Floret | None:
+    return None if contents.ngrams is None else contents.ngrams.floret
+
+
+def random_words(size: int, rng: np.random.Generator) -> list[bytes]:
+    """They read rows evenly, as the words of an unknown language must be taken to."""
+    letters = rng.integers(ord("a"), ord("z") + 1, (size, _LONGEST_MADE_UP), np.uint8)
+    lengths = rng.integers(3, _LONGEST_MADE_UP + 1, size).tolist()
+    return [row[:length].tobytes() for row, length in zip(letters, lengths, strict=True)]
+
+
+def word_pool(contents: Contents, rng: np.random.Generator) -> Words:
+    """The words that unseen ones are made from. Those stored with a floret table may be any few."""
+    stored = contents.vocabulary.words
+    if (floret := floret_of(contents)) is None:
+        return stored
+    others = assemble.pack(random_words(_MOST // 3, rng)) if floret.examples is None else floret.examples
+    return assemble.concatenate([stored, others])
+
+
+def with_words(contents: Contents, words: Words, counts: np.ndarray | None, scratch: Scratch) -> Contents:
+    """`contents` with these distinct words in place of its own, each with its finished float32 row."""
+    core, rows = kernels.Core(contents), scratch.zeros((words.size, contents.dim), np.float32)
+    for at in parallel.slices(words.size, _BLOCK_VALUES // contents.dim + 1):
+        rows[at] = core.vectors(assemble.unpack(words, np.arange(at.start, at.stop)))[0]
+    vocabulary = assemble.vocabulary(words, counts)[0]
+    return contents._replace(vocabulary=vocabulary, words=assemble.dense_table(rows), search_index=None)
+
+
+def with_stand_ins(contents: Contents, scratch: Scratch) -> Contents:
+    """With words that came with the table, or else with made-up ones."""
+    rng, floret = np.random.default_rng(0), floret_of(contents)
+    rows = 0 if contents.ngrams is None else contents.ngrams.slots
+    size = max(_FEWEST, min(_MOST, rows, _STAND_IN_VALUES // contents.dim))
+    if floret is None or floret.examples is None:
+        words = assemble.pack(dict.fromkeys(random_words(size, rng)))
+    else:
+        words = assemble.take_words(floret.examples, np.sort(rng.permutation(floret.examples.size)[:size]))
+    # In every language the common words are short.
+    counts = np.ceil(1e6 / np.diff(words.offsets).astype(np.float64) ** 3).astype(np.int64)
+    return with_words(contents, words, counts, scratch)
