@@ -1,22 +1,25 @@
 """`ftstore embed MODEL [INPUT]`."""
 
 import argparse
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ftstore.cli.arguments import open_model
-from ftstore.cli.rows import add_row_arguments, job
+from ftstore.cli.rows import add_row_arguments, process
+from ftstore.cli.tables.converting import Answers, Task
 from ftstore.cli.tables.writing import VECTOR_COLUMNS, write_vectors
 from ftstore.errors import OptionError
 from ftstore.model import Model, inner, rules
+from ftstore.model.texts import as_sequence
 
 _BATCH_VALUES = 600_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_row_arguments(parser, ("text", "npy", "jsonl", "parquet"))
+    add_row_arguments(parser, ("text", "npy", "jsonl", "parquet"), VECTOR_COLUMNS)
     pooling = "mean is the source's rule, and semantic suits search (default: as recorded in the model)"
     parser.add_argument("--pooling", choices=rules.POOLINGS, help=pooling)
     rule = parser.add_mutually_exclusive_group()
@@ -31,20 +34,18 @@ def run(args: argparse.Namespace) -> None:
         )
     model = open_model(args)
     inner(model).rule(pooling=args.pooling)  # a file that cannot pool so says it before any input is read
-    embed = partial(
-        model.embed,
-        tokenizer=args.tokenizer,
-        lower=args.lower,
-        pooling=args.pooling,
-        normalize=args.normalize,
-        threads=args.threads,
-    )
-    compute = partial(_word_vectors, model) if args.words else embed
-    with job(args, model, compute, _BATCH_VALUES // model.dim, VECTOR_COLUMNS) as opened:
-        write_vectors(*opened, model.dim)
+    write = partial(write_vectors, model.dim)
+    process(args, model, Task(partial(_answer, model, args), write, _BATCH_VALUES // model.dim))
 
 
-def _word_vectors(model: Model, cells: list[Any]) -> np.ndarray:
+def _answer(model: Model, args: argparse.Namespace, texts: Any, threads: int | None) -> Answers:
+    if args.words:
+        return Answers(_word_vectors(model, as_sequence(texts)))
+    how = {name: getattr(args, name) for name in ("tokenizer", "lower", "pooling", "normalize")}
+    return Answers(model.embed(texts, threads=threads, **how))
+
+
+def _word_vectors(model: Model, cells: Sequence[Any]) -> np.ndarray:
     if list in set(map(type, cells)):
         raise OptionError("--words needs one word in each row, not a list")
     # Only ASCII white space: a no-break space can be a word.

@@ -106,9 +106,14 @@ def check_not_wide(head: bytes) -> None:
         raise SourceError("it is UTF-16 or UTF-32 text; save it as UTF-8")
 
 
+def is_utf8(line: str) -> bool:
+    """Whether a line was decoded without escaping any byte."""
+    return line.isascii() or not _SURROGATE.search(line)
+
+
 def check_utf8(line: str, number: int) -> None:
     """For files where another encoding would give plausible but wrong results."""
-    if not line.isascii() and _SURROGATE.search(line):
+    if not is_utf8(line):
         raise SourceError(f"line {number:,} is not UTF-8; save the file as UTF-8")
 
 

@@ -1,7 +1,10 @@
 """What every reader is asked for, and what it yields."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ftstore.errors import SourceError, quoted
 
@@ -15,29 +18,71 @@ class Selection(NamedTuple):
     delimiter: str | None = None
     quoting: bool = True
     raw_bytes: bool = False
+    keep_all: bool = False
+    added: Sequence[str] = ()  # the output's own columns
 
 
 class Batch(NamedTuple):
     """Consecutive rows of the input. A missing text is None."""
 
-    texts: list[Any]
-    kept: dict[str, Any]  # each a list, or an Arrow array
+    texts: Any  # a list, or an Arrow array
+    kept: dict[str, Any]  # each the same
+    lines: list[bytes] | None = None  # whole JSON objects, in place of `kept`
+    schema: Any = None  # Arrow's, of `kept`, if the input has one
 
     def part(self, rows: slice) -> "Batch":
-        return Batch(self.texts[rows], {name: values[rows] for name, values in self.kept.items()})
+        kept = {name: values[rows] for name, values in self.kept.items()}
+        return Batch(self.texts[rows], kept, self.lines and self.lines[rows], self.schema)
+
+    def only(self, chosen: list[bool]) -> "Batch":
+        kept = {name: filtered(values, chosen) for name, values in self.kept.items()}
+        return Batch([None] * sum(chosen), kept, self.lines and filtered(self.lines, chosen), self.schema)
 
 
-def column_positions(names: Sequence[str], selection: Selection, place: str) -> list[int]:
-    """Where the text's column is among `names`, then each kept one."""
-    positions = []
-    for wanted in (selection.column, *selection.keep):
-        found = matching(names, wanted)
-        if not found:
-            raise no_column(wanted, names, place)
-        if len(found) > 1:
-            raise SourceError(f"{place} has {len(found)} columns named {wanted!r}")
-        positions.append(found[0])
-    return positions
+def filtered(values: Any, chosen: list[bool]) -> Any:
+    if isinstance(values, list):
+        return list(compress(values, chosen))
+    import pyarrow as pa
+
+    # Arrow's own filter does not take every type.
+    runs = np.flatnonzero(np.diff(np.array([False, *chosen, False]))).reshape(-1, 2).tolist()
+    return pa.concat_arrays([values[start:stop] for start, stop in runs] or [values[:0]])
+
+
+class Intake:
+    """Follows a reader: how far it is, and which rows it cannot use. This one fails at the first."""
+
+    lenient = False
+    bytes_read = rejected = 0
+
+    def advance(self, size: int) -> None:
+        self.bytes_read += size
+
+    def reject(self, fault: str, row: bytes) -> None:
+        raise SourceError(fault)
+
+
+def kept_names(names: Sequence[str], selection: Selection, place: str) -> Sequence[str]:
+    """What to copy from a table that has these columns."""
+    if not selection.keep_all:
+        return selection.keep
+    for name in names:
+        if name in selection.added:
+            raise taken(name, place)
+    return names
+
+
+def taken(name: str, place: str) -> SourceError:
+    return SourceError(f"{place} already has a column {name!r}; name the new columns with --as")
+
+
+def column_position(names: Sequence[str], wanted: str, place: str) -> int:
+    found = matching(names, wanted)
+    if not found:
+        raise no_column(wanted, names, place)
+    if len(found) > 1:
+        raise SourceError(f"{place} has {len(found)} columns named {wanted!r}")
+    return found[0]
 
 
 def matching(names: Sequence[str], wanted: str) -> list[int]:

@@ -6,9 +6,10 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from ftstore.cli.tables.batches import Batch, Selection, column_positions, matching
+from ftstore.cli.tables.batches import Batch, Intake, Selection, column_position, kept_names, matching
 from ftstore.errors import SourceError
 from ftstore.io import cells
+from ftstore.io.lines import NOT_UTF8, is_utf8
 
 MAX_CELL_CHARACTERS = 100_000_000
 _DELIMITERS = ",\t;|"
@@ -22,10 +23,12 @@ class _Lines:
         self._blocks = blocks
         self.arrived: deque[str] = deque()
         self.blocks_read = 0
+        self.row: list[str] = []  # the lines given out since this was last cleared
 
     def __iter__(self) -> Iterator[str]:
         while self.arrived or self.wait():
-            yield self.arrived.popleft()
+            self.row.append(line := self.arrived.popleft())
+            yield line
 
     def wait(self) -> bool:
         self.arrived.extend(io.StringIO(next(self._blocks, ""), newline=""))
@@ -33,7 +36,7 @@ class _Lines:
         return bool(self.arrived)
 
 
-def delimited_batches(blocks: Iterator[str], selection: Selection) -> Iterator[Batch]:
+def delimited_batches(blocks: Iterator[str], selection: Selection, intake: Intake) -> Iterator[Batch]:
     """The rows under the header. A blank line is not a row, as in pandas and Spark."""
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     lines, skipped, delimiter = _Lines(blocks), 0, selection.delimiter
@@ -52,27 +55,39 @@ def delimited_batches(blocks: Iterator[str], selection: Selection) -> Iterator[B
     done = skipped  # lines before the row that is being read
     try:
         header = next(reader)
-        positions = column_positions(header, selection, f"line {done + 1:,}, the header,")
+        place = f"line {done + 1:,}, the header,"
+        keep = kept_names(header, selection, place)
+        positions = [column_position(header, name, place) for name in (selection.column, *keep)]
         if reader.line_num > 1 and not trusted:
             _check_not_joined(header, delimiter, len(header), done + 1)
         rows, width, done = [], len(header), skipped + reader.line_num
-        blocks_read = lines.blocks_read
+        blocks_read, unchecked = lines.blocks_read, intake.lenient and not selection.raw_bytes
+        lines.row.clear()
         for row in reader:
             if skipped + reader.line_num > done + 1 and not trusted:
                 _check_not_joined(row, delimiter, width, done + 1)
-            if len(row) == width or (len(row) > width and not any(row[width:])):
+            fault = ""
+            if unchecked and not all(map(is_utf8, lines.row)):
+                fault = NOT_UTF8
+            elif len(row) == width or (len(row) > width and not any(row[width:])):
                 rows.append(row)
             elif len(row) > 1 or (row and row[0].strip()):
-                raise SourceError(
-                    f"line {done + 1:,} has {len(row):,} field{'s' * (len(row) > 1)}, but the header "
+                fault = (
+                    f"has {len(row):,} field{'s' * (len(row) > 1)}, but the header "
                     f"has {width:,}; quote cells that hold a delimiter or a line break, or set --delimiter"
                 )
+            if fault:
+                raw = "".join(lines.row).encode("utf-8", "surrogateescape")
+                intake.reject(f"line {done + 1:,} {fault}", raw)
+            lines.row.clear()
             done = skipped + reader.line_num
             # The second test ends batches even if every block ends inside a quoted cell.
             if not lines.arrived or lines.blocks_read != blocks_read:
                 texts, *kept = ([row[at] for row in rows] for at in positions)
-                yield Batch(texts, dict(zip(selection.keep, kept, strict=True)))
+                yield Batch(texts, dict(zip(keep, kept, strict=True)))
                 rows, blocks_read = [], lines.blocks_read
+        if selection.keep_all and not rows:
+            yield Batch([], {name: [] for name in keep})  # a table with no rows still has its columns
     except csv.Error as error:
         raise SourceError(
             f"line {done + 1:,}: {_cause(error)}; if quotes in this file are plain text, pass --no-quoting"

@@ -6,13 +6,30 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO, Any, cast
+from functools import partial
+from typing import IO, Any, NamedTuple, cast
 
+from ftstore.cli.tables.batches import Selection
 from ftstore.errors import WriteError
 from ftstore.io import disk
-from ftstore.io.packing import packer, split_suffixes
+from ftstore.io.packing import packer, split_suffixes, zstd
 
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
+
+
+class Output(NamedTuple):
+    file: IO[bytes]
+    format: str
+    selection: Selection
+    scratch: str | None  # a folder with room for a copy of the output
+
+
+def is_file(target: str) -> bool:
+    """Whether output to `target` makes a file, and does not go to a stream."""
+    if target in _STANDARD_OUTPUT:
+        return False
+    status = _status(target, sys.stdout)
+    return not (status and (stat.S_ISFIFO(status.st_mode) or stat.S_ISCHR(status.st_mode)))
 
 
 @contextmanager
@@ -25,9 +42,9 @@ def destination(target: str, inputs: Sequence[str], *, seeks: bool = False) -> I
         other = _status(path, sys.stdin)
         if status and other and stat.S_ISREG(status.st_mode) and os.path.samestat(status, other):
             raise WriteError(f"{name}: cannot write: it is also an input")
-        if not standard and os.path.isdir(path) and _is_inside(target, path):
+        if not standard and os.path.isdir(path) and is_inside(target, path):
             raise WriteError(f"{name}: cannot write: it is inside the store {path}")
-    if not standard and not (status and (stat.S_ISFIFO(status.st_mode) or stat.S_ISCHR(status.st_mode))):
+    if is_file(target):
         with disk.replacing(target) as file:
             yield file
         return
@@ -47,16 +64,24 @@ def destination(target: str, inputs: Sequence[str], *, seeks: bool = False) -> I
         raise WriteError(f"{name}: cannot write: {error.strerror or error}") from error
 
 
-def packed(file: IO[bytes], name: str) -> IO[bytes]:
+@contextmanager
+def packed(file: IO[bytes], name: str) -> Iterator[IO[bytes]]:
     """`file`, or if its name asks for compression, a file that packs each write into it."""
     compression = split_suffixes(name)[1]
-    return cast(IO[bytes], _Packed(file, packer(compression))) if compression else file
+    if compression == ".zst":
+        # One frame, since some readers stop after the first without a word. Level 1 takes half the time of 3.
+        setting = zstd().CompressionParameter
+        frame = zstd().ZstdCompressor(options={setting.compression_level: 1, setting.checksum_flag: 1})
+        yield cast(IO[bytes], _Packed(file, partial(frame.compress, mode=frame.FLUSH_BLOCK)))
+        send(file, frame.flush())
+    else:
+        yield cast(IO[bytes], _Packed(file, packer(compression))) if compression else file
 
 
 class _Packed(io.RawIOBase):
     def __init__(self, file: IO[bytes], pack: Callable[[bytes], bytes]) -> None:
         self._file, self._pack = file, pack
-        self.write(b"")  # with no rows, the file must still be valid
+        send(file, pack(b""))  # with no rows, the file must still be valid
 
     def write(self, data: Any) -> int:
         send(self._file, self._pack(data))
@@ -81,5 +106,5 @@ def _status(path: str, standard: IO[str]) -> os.stat_result | None:
         return None
 
 
-def _is_inside(path: str, folder: str) -> bool:
+def is_inside(path: str, folder: str) -> bool:
     return os.path.realpath(path).startswith(os.path.join(os.path.realpath(folder), ""))

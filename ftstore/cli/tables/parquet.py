@@ -1,14 +1,19 @@
-"""Parquet, in and out. Importing this module needs the 'parquet' extra."""
+"""A column of a Parquet file. Importing this module needs the 'parquet' extra."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import starmap
-from typing import IO, Any
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
 
-import numpy as np
-
-from ftstore.cli.tables.batches import Batch, Selection, column_positions
+from ftstore.cli.tables.batches import (
+    Batch,
+    Intake,
+    Selection,
+    column_position,
+    filtered,
+    kept_names,
+    matching,
+)
 from ftstore.errors import MissingExtraError, SourceError
-from ftstore.io import jsontext
 from ftstore.io.faults import naming, reading
 
 try:
@@ -18,34 +23,95 @@ except ImportError:
     raise MissingExtraError.naming("Parquet", "parquet") from None
 
 _ROWS_READ = 2048
-_GROUP_BYTES = 32_000_000
-_GROUP_ROWS = 100_000
-_KINDS = {str: "texts", list: "texts", dict: "texts", int: "numbers", float: "numbers", bool: "true or false"}
-_ONE_TYPE = "a kept column needs one type to be written as Parquet"
+_BYTES_READ = 4_000_000
 
 
-def parquet_batches(path: str, selection: Selection) -> Iterator[Batch]:
+def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator[Batch]:
     # Given a name, pyarrow would take it for a URL if it looked like one.
     with naming(path), reading(), open(path, "rb") as file:
         try:
             table = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
-            schema = table.schema_arrow
-            fields = [schema.field(at) for at in column_positions(schema.names, selection, "it")]
-            names = [field.name for field in fields]
-            texts_of = _converter(fields[0])
-            for rows in table.iter_batches(_ROWS_READ, columns=list(dict.fromkeys(names)), use_threads=False):
-                texts, *kept = map(rows.column, names)
-                yield Batch(texts_of(texts), dict(zip(selection.keep, kept, strict=True)))
+            whole = table.schema_arrow
+            keep = kept_names(whole.names, selection, "it")
+            text, *kept = (_fields(list(whole), name) for name in (selection.column, *keep))
+            fields = [
+                path[-1].with_name(name).with_nullable(any(field.nullable for field in path))
+                for name, path in zip(keep, kept, strict=True)
+            ]
+            schema = pa.schema(fields, whole.metadata if selection.keep_all else None)
+            texts_of = _converter(text[-1])
+            # Even with no rows, the output has the columns.
+            yield Batch([], {field.name: pa.nulls(0, field.type) for field in fields}, None, schema)
+            names = list(dict.fromkeys(path[0].name for path in (text, *kept)))
+            size, done = os.fstat(file.fileno()).st_size, 0
+            for rows in table.iter_batches(_step(table.metadata), columns=names, use_threads=False):
+                texts, columns = _column(rows, text), [_column(rows, path) for path in kept]
+                sound = None if selection.raw_bytes else _sound(texts, done, intake)
+                if sound is not None:
+                    texts, *columns = (filtered(values, sound) for values in (texts, *columns))
+                done += rows.num_rows
+                intake.bytes_read = size * done // max(done, table.metadata.num_rows, 1)
+                yield Batch(texts_of(texts), dict(zip(keep, columns, strict=True)), None, schema)
         except pa.ArrowException as error:
             raise SourceError(f"cannot read it as Parquet: {' '.join(str(error).split())}") from None
+
+
+def _step(metadata: Any) -> int:
+    """How many rows to read at a time: few, if they are long."""
+    size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
+    return int(min(_ROWS_READ, 1 + _BYTES_READ * max(0, metadata.num_rows) // max(1, size)))
+
+
+def _fields(fields: list[Any], name: str, place: str = "it") -> list[Any]:
+    """From the outside in. A name with dots is a path through structs, unless it is a column as it stands."""
+    names = [field.name for field in fields]
+    outer, dot, rest = name.partition(".")
+    if dot and not matching(names, name) and matching(names, outer):
+        field = fields[column_position(names, outer, place)]
+        if pa.types.is_struct(field.type):
+            return [field, *_fields(list(field.type), rest, f"its column {outer!r}")]
+    return [fields[column_position(names, name, place)]]
+
+
+def _column(rows: Any, path: list[Any]) -> Any:
+    values = rows.column(path[0].name)
+    for field in path[1:]:
+        # Unlike `field`, this gives a null where the struct is one.
+        values = values.flatten()[values.type.get_field_index(field.name)]
+    return values
+
+
+def _sound(texts: Any, done: int, intake: Intake) -> list[bool] | None:
+    """Which of the texts are UTF-8, as Parquet's strings must be; None if all are."""
+    if _is_valid(texts):
+        return None
+    sound = []
+    for at in range(len(texts)):
+        try:
+            texts[at].as_py()
+            sound.append(True)
+        except UnicodeDecodeError as error:
+            intake.reject(
+                f"row {done + at + 1:,} is not UTF-8; pass --raw-bytes to take it as it is", error.object
+            )
+            sound.append(False)
+    return sound
+
+
+def _is_valid(values: Any) -> bool:
+    try:
+        values.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _converter(field: Any) -> Callable[[Any], list[Any]]:
     kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
     if _is_text(kind):
-        return lambda values: values.to_pylist()
+        return lambda values: values
     if pa.types.is_integer(kind):
-        return lambda values: values.cast(pa.string()).to_pylist()
+        return lambda values: values.cast(pa.string())
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and _is_text(kind.value_type):
         return lambda values: [tokens and list(filter(None, tokens)) for tokens in values.to_pylist()]
     raise SourceError(f"column {field.name!r} holds {kind}, not texts or lists of words")
@@ -53,81 +119,3 @@ def _converter(field: Any) -> Callable[[Any], list[Any]]:
 
 def _is_text(kind: Any) -> bool:
     return str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary", "null")
-
-
-def vector_columns(vectors: np.ndarray) -> dict[str, Any]:
-    # pa.array would import pandas.
-    values = pa.Array.from_buffers(pa.float32(), vectors.size, [None, pa.py_buffer(vectors)])
-    return {"vector": pa.FixedSizeListArray.from_arrays(values, vectors.shape[1])}
-
-
-def label_columns(predictions: list[list[tuple[str, float]]]) -> dict[str, Any]:
-    labels = [[jsontext.valid(label) for label, _ in pairs] for pairs in predictions]
-    probabilities = [[probability for _, probability in pairs] for pairs in predictions]
-    return {
-        "labels": pa.array(labels, pa.list_(pa.string())),
-        "probabilities": pa.array(probabilities, pa.list_(pa.float32())),
-    }
-
-
-def write_parquet(
-    file: IO[bytes],
-    batches: Iterable[tuple[dict[str, Any], Any]],
-    keep: Sequence[str],
-    columns_of: Callable[[Any], dict[str, Any]],
-    no_results: Any,
-) -> None:
-    """The first row group settles the types of the kept columns."""
-    kinds: dict[str, set[str]] = {name: set() for name in keep}
-
-    def table_of(kept: dict[str, Any], results: Any) -> Any:
-        # Arrow's casts would turn "007" into 7 and true into 1, wherever a batch happens to end.
-        for name, values in kept.items():
-            if isinstance(values, list):
-                kinds[name] |= {_KINDS[type(v)] for v in values if v is not None and v == v}
-            if len(kinds[name]) > 1:
-                raise SourceError(f"{_ONE_TYPE}: {name!r} holds {' and '.join(sorted(kinds[name]))}")
-        columns = {name: _array(values) for name, values in kept.items()} | columns_of(results)
-        return pa.Table.from_arrays(list(columns.values()), list(columns))
-
-    groups = _row_groups(starmap(table_of, batches))
-    try:
-        group = next(groups, None) or table_of({name: [] for name in keep}, no_results)
-        schema = pa.schema(
-            [(f.name, pa.string() if pa.types.is_null(f.type) else f.type) for f in group.schema]
-        )
-        # Vectors neither repeat nor compress, and trying takes most of the time.
-        with pq.ParquetWriter(
-            file,
-            schema,
-            use_dictionary=[*keep, "labels.list.element"],
-            compression=dict.fromkeys(keep, "snappy") or "none",
-            write_statistics=list(keep),
-        ) as writer:
-            while group is not None:
-                writer.write_table(group if group.schema == schema else group.cast(schema))
-                del group  # before the next one is gathered
-                group = next(groups, None)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise SourceError(f"{_ONE_TYPE}: {cause}") from None
-
-
-def _row_groups(tables: Iterator[Any]) -> Iterator[Any]:
-    for first in tables:
-        group, size, rows = [first], first.nbytes, first.num_rows
-        while size < _GROUP_BYTES and rows < _GROUP_ROWS and (table := next(tables, None)) is not None:
-            group.append(table)
-            size, rows = size + table.nbytes, rows + table.num_rows
-        yield pa.concat_tables(group, promote_options="permissive")
-
-
-def _array(values: Any) -> Any:
-    return pa.array(list(map(_cell, values)), from_pandas=True) if isinstance(values, list) else values
-
-
-def _cell(value: Any) -> Any:
-    # JSON's lists and objects can differ in shape from row to row, which no one type covers.
-    if isinstance(value, list | dict):
-        return jsontext.dumps(value).decode()
-    return jsontext.valid(value) if isinstance(value, str) else value

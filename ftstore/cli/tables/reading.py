@@ -2,36 +2,55 @@
 
 from collections.abc import Iterator
 
-from ftstore.cli.tables.batches import Batch, Selection
-from ftstore.io.lines import open_bytes, split_lines, text_blocks
+from ftstore.cli.tables.batches import Batch, Intake, Selection, kept_names
+from ftstore.io.lines import NOT_UTF8, byte_blocks, is_utf8, open_bytes, split_lines, text_blocks
 from ftstore.system import parallel
 
 
-def read_batches(path: str, selection: Selection, rows: int) -> Iterator[Batch]:
+def read_batches(path: str, selection: Selection, rows: int, intake: Intake | None = None) -> Iterator[Batch]:
     """Every row of `path` in order, at most `rows` at a time. "-" is standard input.
 
-    A batch holds only what has already arrived, so it never waits for a slow pipe to fill it.
+    A batch holds only what has already arrived, so it never waits for a slow pipe to fill it. It is empty
+    only to tell the columns of a table that may have no rows.
     """
-    for batch in _batches(path, selection):
+    for batch in _batches(path, selection, intake or Intake()):
+        if not len(batch.texts) and (selection.keep_all or batch.schema is not None):
+            yield batch
         for part in parallel.slices(len(batch.texts), rows):
             yield batch.part(part)
 
 
-def _batches(path: str, selection: Selection) -> Iterator[Batch]:
+def _batches(path: str, selection: Selection, intake: Intake) -> Iterator[Batch]:
     if selection.format == "parquet":
         from ftstore.cli.tables.parquet import parquet_batches
 
-        yield from parquet_batches(path, selection)
+        yield from parquet_batches(path, selection, intake)
         return
-    with open_bytes(path) as stream:
-        blocks = text_blocks(stream, "surrogateescape" if selection.raw_bytes else "strict")
-        if selection.format == "lines":
-            yield from (Batch(lines, {}) for lines in split_lines(blocks))
-        elif selection.format == "jsonl":
+    with open_bytes(path, intake.advance) as stream:
+        if selection.format == "jsonl":
             from ftstore.cli.tables.records import record_batches
 
-            yield from record_batches(split_lines(blocks), selection)
+            yield from record_batches(byte_blocks(stream), selection, intake)
+            return
+        blocks = text_blocks(stream, "surrogateescape" if selection.raw_bytes or intake.lenient else "strict")
+        if selection.format == "lines":
+            yield from _line_batches(blocks, selection, intake)
         else:
             from ftstore.cli.tables.delimited import delimited_batches
 
-            yield from delimited_batches(blocks, selection)
+            yield from delimited_batches(blocks, selection, intake)
+
+
+def _line_batches(blocks: Iterator[str], selection: Selection, intake: Intake) -> Iterator[Batch]:
+    keep, done = kept_names(["text"], selection, "it"), 0
+    for lines in split_lines(blocks):
+        texts = lines
+        if intake.lenient and not selection.raw_bytes:
+            texts = []
+            for number, line in enumerate(lines, done + 1):
+                if is_utf8(line):
+                    texts.append(line)
+                else:
+                    intake.reject(f"line {number:,} {NOT_UTF8}", line.encode("utf-8", "surrogateescape"))
+        done += len(lines)
+        yield Batch(texts, dict.fromkeys(keep, texts))

@@ -1,39 +1,66 @@
 """A key of each object in a JSON Lines file."""
 
+import io
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ftstore.cli.tables.batches import Batch, Selection, no_column
+import orjson
+
+from ftstore.cli.tables.batches import Batch, Intake, Selection, no_column, taken
 from ftstore.errors import SourceError
+from ftstore.io.lines import NOT_UTF8
 
 # Spark leaves out the keys whose value is null, so a key counts as mistyped only after this many.
 MAX_RECORDS_WITHOUT_KEY = 10_000
 _KINDS = {dict: "an object", list: "a list", bool: "true or false", float: "a fraction"}
+_ONE_OBJECT = "JSON Lines has one whole object on each line"
+_ABSENT = object()
+# orjson rounds an integer beyond 64 bits to a float, so only values of these types are sure to be exact.
+_EXACT = frozenset({str, int, bool, type(None)})
 # Unlike orjson, this reads what Python writes: NaN, half an emoji, and integers of any size.
 _decode = json.JSONDecoder().decode
 
 
-def record_batches(blocks: Iterable[list[str]], selection: Selection) -> Iterator[Batch]:
+class _BadRowError(SourceError):
+    """Its message follows the line's number."""
+
+
+def record_batches(
+    blocks: Iterable[tuple[int, bytes]], selection: Selection, intake: Intake
+) -> Iterator[Batch]:
     """One row for each line that is not blank. Rows are held back until every key has been seen."""
-    column, number = selection.column, 0
-    unseen, seen = [column, *selection.keep], dict[str, Any]()
+    column, keep, number = selection.column, selection.keep, 0
+    unseen, seen = [column, *keep], dict[str, Any]()
+    added = selection.added if selection.keep_all else ()
     batch = _empty(selection)
-    for lines in blocks:
-        records = []
+    for lines in _lines(blocks):
         for line in lines:
             number += 1
-            if line and not line.isspace():
-                records.append(record := _record(line, number))
-                text = record.get(column)
-                batch.texts.append(text if type(text) is str else _text(text, column, number))
-        for name, values in batch.kept.items():
-            values += [record.get(name) for record in records]
-        for record in records:
-            if not unseen:
-                break
-            seen |= dict.fromkeys(record)
-            unseen = [name for name in unseen if name not in seen]
+            try:
+                record = orjson.loads(line)
+            except orjson.JSONDecodeError:
+                record = None
+            text = _value(record, column)
+            if type(text) is not str or (keep and not {type(_value(record, n)) for n in keep} <= _EXACT):
+                try:
+                    if (record := parsed(line, selection.raw_bytes)) is None:
+                        continue
+                    text = _text(_value(record, column), column)
+                except _BadRowError as fault:
+                    intake.reject(f"line {number:,}{fault}", line)
+                    continue
+            for name in added:
+                if name in record:
+                    raise taken(name, f"line {number:,}")
+            batch.texts.append(text)
+            for name in keep:
+                batch.kept[name].append(_value(record, name))
+            if batch.lines is not None:
+                batch.lines.append(line)
+            if unseen:
+                seen |= dict.fromkeys(record)
+                unseen = [name for name in unseen if _value(record, name, _ABSENT) is _ABSENT]
         if not unseen:
             yield batch
             batch = _empty(selection)
@@ -43,13 +70,38 @@ def record_batches(blocks: Iterable[list[str]], selection: Selection) -> Iterato
         raise no_column(unseen[0], list(seen), f"up to line {number:,}, it")
 
 
+def _lines(blocks: Iterable[tuple[int, bytes]]) -> Iterator[list[bytes]]:
+    """As `split_lines`, but a line may keep its end, which JSON ignores."""
+    feeds = False
+    for _, block in blocks:
+        feeds = feeds or b"\n" in block
+        # readlines looks for the ends several times as fast as split.
+        yield io.BytesIO(block).readlines() if feeds else block.splitlines()
+
+
 def _empty(selection: Selection) -> Batch:
-    return Batch([], {name: [] for name in selection.keep})
+    return Batch([], {name: [] for name in selection.keep}, [] if selection.keep_all else None)
 
 
-def _record(line: str, number: int) -> dict[str, Any]:
+def _value(record: Any, name: str, absent: Any = None) -> Any:
+    """A name with dots is a path through nested objects, unless it is a key as it stands."""
+    while type(record) is dict:
+        if name in record:
+            return record[name]
+        outer, dot, name = name.partition(".")
+        record = record.get(outer) if dot else None
+    return absent
+
+
+def parsed(line: bytes, raw_bytes: bool = True) -> Any:
+    """The object on a line, with every number exact; None for a blank line."""
     try:
-        record = _decode(line)
+        text = line.decode("utf-8", "surrogateescape" if raw_bytes else "strict").rstrip("\r\n")
+        if not text or text.isspace():
+            return None
+        record = _decode(text)
+    except UnicodeDecodeError:
+        raise _BadRowError(f" {NOT_UTF8}") from None
     except json.JSONDecodeError as error:
         fault = f"is not JSON ({error.msg.removesuffix(' at')} at character {error.colno:,})"
     except (ValueError, RecursionError):
@@ -58,16 +110,14 @@ def _record(line: str, number: int) -> dict[str, Any]:
         if type(record) is dict:
             return record
         fault = "is not a JSON object"
-    raise SourceError(f"line {number:,} {fault}; JSON Lines has one whole object on each line")
+    raise _BadRowError(f" {fault}; {_ONE_OBJECT}")
 
 
-def _text(value: Any, column: str, number: int) -> Any:
+def _text(value: Any, column: str) -> Any:
     if value is None or value != value:
         return None
-    if type(value) is int:
+    if type(value) in (str, int):
         return str(value)
     if type(value) is list and all(type(token) is str for token in value):
         return value
-    raise SourceError(
-        f"line {number:,}: {column!r} is {_KINDS[type(value)]}, not a text, a list of words or null"
-    )
+    raise _BadRowError(f": {column!r} is {_KINDS[type(value)]}, not a text, a list of words or null")

@@ -1,4 +1,4 @@
-"""Vectors and labels in each output format. Each writer consumes (kept columns, results) batches."""
+"""Vectors and labels in each output format. Each writer consumes pairs of a batch and its results."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -6,45 +6,46 @@ from typing import IO, Any
 
 import numpy as np
 
-from ftstore.cli.tables.output import send
+from ftstore.cli.tables.batches import Batch
+from ftstore.cli.tables.output import Output, send
 from ftstore.io import jsontext
 from ftstore.model import Prediction
 from ftstore.system import parallel
 
-Kept = dict[str, Any]
 VECTOR_COLUMNS = ("vector",)
 LABEL_COLUMNS = ("labels", "probabilities")
 _VALUES_PRINTED = 20_000  # at a time, so that their text stays in the processor's cache
 
 
-def write_vectors(
-    file: IO[bytes], format: str, batches: Iterable[tuple[Kept, np.ndarray]], keep: Sequence[str], dim: int
-) -> None:
-    if format == "npy":
-        _write_npy(file, (vectors for _, vectors in batches), dim)
-    elif format == "parquet":
-        from ftstore.cli.tables.parquet import vector_columns, write_parquet
+def write_vectors(dim: int, output: Output, batches: Iterable[tuple[Batch, np.ndarray]]) -> None:
+    if output.format == "npy":
+        _write_npy(output.file, (vectors for _, vectors in batches if len(vectors)), dim)
+    elif output.format == "parquet":
+        from ftstore.cli.tables.parquet_writing import vector_columns, write_parquet
 
-        write_parquet(file, batches, keep, vector_columns, np.zeros((0, dim), np.float32))
+        write_parquet(output, batches, vector_columns, np.zeros((0, dim), np.float32))
     else:
-        for kept, vectors in batches:
+        for batch, vectors in batches:
             for rows in parallel.slices(len(vectors), _VALUES_PRINTED // dim + 1):
-                if format == "text":
-                    send(file, _vector_lines(vectors[rows]))
+                if output.format == "text":
+                    send(output.file, _vector_lines(vectors[rows]))
                 else:
-                    send(file, _records({name: kept[name][rows] for name in kept}, vector=vectors[rows]))
+                    send(output.file, _records(batch.part(rows), output.selection.added, [vectors[rows]]))
 
 
-def write_labels(
-    file: IO[bytes], format: str, batches: Iterable[tuple[Kept, list[Prediction]]], keep: Sequence[str]
-) -> None:
-    if format == "parquet":
-        from ftstore.cli.tables.parquet import label_columns, write_parquet
+def write_labels(output: Output, batches: Iterable[tuple[Batch, list[Prediction]]]) -> None:
+    if output.format == "parquet":
+        from ftstore.cli.tables.parquet_writing import label_columns, write_parquet
 
-        write_parquet(file, batches, keep, label_columns, [])
-    else:
-        for kept, predictions in batches:
-            send(file, _label_lines(predictions) if format == "text" else _label_records(kept, predictions))
+        write_parquet(output, batches, label_columns, [])
+        return
+    for batch, predictions in batches:
+        if output.format == "text":
+            send(output.file, _label_lines(predictions))
+        else:
+            labels = [[label for label, _ in pairs] for pairs in predictions]
+            probabilities = [[probability for _, probability in pairs] for pairs in predictions]
+            send(output.file, _records(batch, output.selection.added, [labels, probabilities]))
 
 
 def _write_npy(file: IO[bytes], batches: Iterable[np.ndarray], dim: int) -> None:
@@ -79,18 +80,20 @@ def _label_lines(predictions: list[Prediction]) -> bytes:
     return ("".join(map(templates.__getitem__, counts)) % values).encode("utf-8", "surrogateescape")
 
 
-def _label_records(kept: Kept, predictions: list[Prediction]) -> bytes:
-    labels = [[label for label, _ in pairs] for pairs in predictions]
-    probabilities = [[probability for _, probability in pairs] for pairs in predictions]
-    return _records(kept, labels=labels, probabilities=probabilities)
-
-
-def _records(kept: Kept, **results: Any) -> bytes:
+def _records(batch: Batch, names: Sequence[str], results: list[Any]) -> bytes:
     columns = {
-        name: values if isinstance(values, list) else values.to_pylist() for name, values in kept.items()
+        name: values if isinstance(values, list) else values.to_pylist()
+        for name, values in batch.kept.items()
     }
-    columns |= results
+    columns |= zip(names, results, strict=True)
     rows = [
         jsontext.dumps(dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)
     ]
-    return b"\n".join([*rows, b""])
+    if batch.lines is None:
+        return b"\n".join([*rows, b""])
+    pieces: list[Any] = []
+    for line, row in zip(batch.lines, rows, strict=True):
+        # The new fields take the place of the closing brace. Only an empty object has no comma before them.
+        end = line.rindex(b"}")
+        pieces += memoryview(line)[:end], b"," if b'"' in line else b"", row[1:], b"\n"
+    return b"".join(pieces)

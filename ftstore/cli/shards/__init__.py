@@ -1,0 +1,5 @@
+"""Many inputs, each to an output of its own, in parallel, and only those that are not yet finished."""
+
+from ftstore.cli.shards.running import process_shards
+
+__all__ = ["process_shards"]

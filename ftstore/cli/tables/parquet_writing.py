@@ -1,0 +1,112 @@
+"""Kept columns and results as Parquet. Importing this module needs the 'parquet' extra."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ftstore.cli.tables.batches import Batch
+from ftstore.cli.tables.output import Output
+from ftstore.cli.tables.parquet import pa, pq
+from ftstore.cli.tables.shapes import KINDS, ONE_TYPE, typed
+from ftstore.errors import SourceError
+from ftstore.io import jsontext
+
+_GROUP_BYTES = 32_000_000
+_GROUP_ROWS = 100_000
+_KINDS = KINDS | {list: "texts", dict: "texts"}
+
+
+def vector_columns(vectors: np.ndarray) -> list[Any]:
+    # pa.array would import pandas.
+    values = pa.Array.from_buffers(pa.float32(), vectors.size, [None, pa.py_buffer(vectors)])
+    return [pa.FixedSizeListArray.from_arrays(values, vectors.shape[1])]
+
+
+def label_columns(predictions: list[list[tuple[str, float]]]) -> list[Any]:
+    labels = [[jsontext.valid(label) for label, _ in pairs] for pairs in predictions]
+    probabilities = [[probability for _, probability in pairs] for pairs in predictions]
+    return [pa.array(labels, pa.list_(pa.string())), pa.array(probabilities, pa.list_(pa.float32()))]
+
+
+def write_parquet(
+    output: Output,
+    batches: Iterable[tuple[Batch, Any]],
+    columns_of: Callable[[Any], list[Any]],
+    no_results: Any,
+) -> None:
+    """Unless the input has types, the first row group settles those of the kept columns."""
+    selection = output.selection
+    if selection.keep_all and selection.format == "jsonl":
+        batches = typed(batches, output.scratch)
+    kinds: dict[str, set[str]] = {name: set() for name in selection.keep}
+
+    def table_of(batch: Batch, results: Any) -> Any:
+        # Arrow's casts would turn "007" into 7 and true into 1, wherever a batch happens to end.
+        for name in kinds if batch.schema is None else ():
+            kinds[name] |= {_KINDS[type(v)] for v in batch.kept[name] if v is not None and v == v}
+            if len(kinds[name]) > 1:
+                raise SourceError(f"{ONE_TYPE}: {name!r} holds {' and '.join(sorted(kinds[name]))}")
+        table = pa.Table.from_arrays(columns_of(results), list(selection.added))
+        for at, (name, values) in enumerate(batch.kept.items()):
+            field = jsontext.valid(name) if batch.schema is None else batch.schema.field(at)
+            table = table.add_column(at, field, _array(values))
+        return table.replace_schema_metadata(batch.schema and batch.schema.metadata)
+
+    groups = _row_groups(table_of(*pair) for pair in batches)
+    try:
+        if (group := next(groups, None)) is None:
+            group = table_of(Batch([], {name: [] for name in selection.keep}), no_results)
+        schema = group.schema
+        if not (selection.keep_all and selection.format in ("jsonl", "parquet")):
+            schema = pa.schema([f.with_type(pa.string()) if pa.types.is_null(f.type) else f for f in schema])
+        # Vectors and probabilities neither repeat nor compress, and trying takes most of the time.
+        packed = _leaves(schema)[:-1]
+        with pq.ParquetWriter(
+            output.file,
+            schema,
+            use_dictionary=packed,
+            compression=dict.fromkeys(packed, "snappy") or "none",
+            write_statistics=packed,
+        ) as writer:
+            while group is not None:
+                writer.write_table(group if group.schema == schema else group.cast(schema))
+                del group  # before the next one is gathered
+                group = next(groups, None)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise SourceError(f"{ONE_TYPE}: {cause}") from None
+
+
+def _leaves(schema: Any) -> list[str]:
+    """The paths by which Parquet's settings name the columns, nested ones included."""
+    sink = pa.BufferOutputStream()
+    pq.ParquetWriter(sink, schema).close()
+    return [column.path for column in pq.ParquetFile(pa.BufferReader(sink.getvalue())).schema]
+
+
+def _row_groups(tables: Iterator[Any]) -> Iterator[Any]:
+    """Only the first can be empty."""
+    for number, first in enumerate(tables):
+        if number and not first.num_rows:
+            continue
+        group, size, rows = [], 0, 0
+        for table in chain([first], tables):
+            if table.num_rows:
+                group.append(table)
+                size, rows = size + table.nbytes, rows + table.num_rows
+            if size >= _GROUP_BYTES or rows >= _GROUP_ROWS:
+                break
+        yield pa.concat_tables(group or [first], promote_options="permissive")
+
+
+def _array(values: Any) -> Any:
+    return pa.array(list(map(_cell, values)), from_pandas=True) if isinstance(values, list) else values
+
+
+def _cell(value: Any) -> Any:
+    # JSON's lists and objects can differ in shape from row to row, which no one type covers.
+    if isinstance(value, list | dict):
+        return jsontext.dumps(value).decode()
+    return jsontext.valid(value) if isinstance(value, str) else value
