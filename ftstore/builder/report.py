@@ -32,6 +32,7 @@ class Report(NamedTuple):
     probability_change: dict[str, float] | None = None  # "mean" and "max", of a classifier's top label
     space: str | None = None  # after `dim`, what the vectors can still be compared with
     remarks: tuple[str, ...] = ()  # about keys of the source that were left out or in doubt
+    training_seconds: float | None = None  # from `train`: reading and learning, before the build's `seconds`
 
     @property
     def ratio(self) -> float:
@@ -74,6 +75,8 @@ class Report(NamedTuple):
             )
         if self.space is not None:
             lines.append(self.space)
+        if self.training_seconds is not None:
+            lines.append(f"trained in {self.training_seconds:.1f} s, then built in {self.seconds:.1f} s")
         return "\n".join(lines)
 
 
