@@ -5,11 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from ftstore.builder.candidates import Candidates
+from ftstore.builder.codecs import directions
 from ftstore.format import writer
+from ftstore.format.contents import Semantic
 from ftstore.model import semantic
 from ftstore.model.frequencies import Use
 
 _MOST_UNASKED = 0.02  # of the size
+_SAMPLE = 1000  # words, for one mean
 _PLAIN_SHARE = 1e-3  # of a word's use, which counts whatever its weight, and so keeps the words in order
 
 
@@ -23,11 +26,7 @@ def with_semantic(candidates: Candidates) -> Candidates:
     candidates = replace(candidates, contents=contents._replace(semantic=space, text=text))
     if text.pooling == "semantic":
         # A classifier's rows are planned for its labels all the same.
-        return (
-            replace(candidates, use=_as_pooled(candidates.use))
-            if candidates.policy.by_direction
-            else candidates
-        )
+        return _planned_for(candidates, space) if candidates.policy.by_direction else candidates
     plain = without_semantic(candidates)
     cost = writer.file_size(candidates.contents) - writer.file_size(plain.contents)
     return candidates if options.budget is None or cost <= _MOST_UNASKED * options.budget else plain
@@ -35,6 +34,18 @@ def with_semantic(candidates: Candidates) -> Candidates:
 
 def without_semantic(candidates: Candidates) -> Candidates:
     return replace(candidates, contents=candidates.contents._replace(semantic=None))
+
+
+def _planned_for(candidates: Candidates, space: Semantic) -> Candidates:
+    """Whitening magnifies errors of coding, but a word cannot be more than lost: so fewer, better words."""
+    size, matrix, policy = candidates.words.size, semantic.dense(space), candidates.policy
+    units = directions(candidates.word_rows(np.arange(0, size, size // _SAMPLE + 1)))
+    signal, noise = np.square((units - space.mean) @ matrix).sum(1).mean(), np.square(matrix).sum(1).mean()
+    lost = float(np.clip(signal / noise, policy.drop_errors[0], 1))
+    policy = policy._replace(
+        drop_errors=(policy.drop_errors[0], lost), unlisted_error=policy.unlisted_error * lost
+    )
+    return replace(candidates, policy=policy, use=_as_pooled(candidates.use))
 
 
 def _as_pooled(use: Use) -> Use:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fasttext_files import clustered_rows, cosines
+from fasttext_files import clustered_rows, cosines, numbered
 from numpy.testing import assert_array_equal
 
 import ftstore
@@ -114,3 +114,22 @@ def test_fewer_dimensions_get_a_space_of_their_own(tmp_path, lee_lossless, lee_s
     short, full = (model.embed(lee_sentences, pooling="semantic") for model in models)
     assert short.shape == (300, 40)
     assert np.corrcoef((short @ short.T).ravel(), (full @ full.T).ravel())[0, 1] > 0.9
+
+
+def test_codes_planned_for_it_keep_its_vectors_better(tmp_path):
+    """Function words get fewer bytes, and the words that texts are about get more."""
+    words, rows = numbered(clustered_rows(20_000, 24) * np.linspace(0.1, 2, 24, dtype="f4"))
+    source = built(tmp_path / "source.fts", (words, rows), codec="float32")
+    shares = 1 / (np.arange(len(words)) + 2.7)
+    texts = np.random.default_rng(0).choice(words, (2000, 8), p=shares / shares.sum()).tolist()
+    planned = built(tmp_path / "a.fts", source, size="560KB", pooling="semantic")
+    room = writer.file_size(inner(planned).contents._replace(semantic=None))
+    plain = inner(built(tmp_path / "b.fts", source, size=room)).contents._replace(
+        semantic=inner(source).semantic()
+    )
+    truth = source.embed(texts, pooling="semantic")
+    ours, theirs = (
+        1 - (model.embed(texts, pooling="semantic") * truth).sum(axis=1).mean()
+        for model in (planned, ftstore.Model.over(plain))
+    )
+    assert ours < 0.9 * theirs
