@@ -61,7 +61,7 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
             candidates, (contents, neighbours) = folding.scores_alone(opened, options, prepared, compress)
             figures: dict[str, Any] = {"cosines": {}, "neighbours": {}}
         else:
-            candidates = with_semantic(prepared(furnished, options))
+            candidates = with_semantic(prepared(furnished, options), opened.contents)
             contents, neighbours = folding.with_scores(candidates, opened.contents.scores, compress)
         texts, texts_described = objective.test_texts(candidates)
         if not options.predict_only:

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ftstore import kernels
 from ftstore.builder.candidates import Candidates
 from ftstore.builder.codecs import directions
 from ftstore.format import writer
-from ftstore.format.contents import Semantic
+from ftstore.format.contents import Contents, Semantic
 from ftstore.model import semantic
 from ftstore.model.frequencies import Use
 
@@ -16,12 +17,16 @@ _SAMPLE = 1000  # words, for one mean
 _PLAIN_SHARE = 1e-3  # of a word's use, which counts whatever its weight, and so keeps the words in order
 
 
-def with_semantic(candidates: Candidates) -> Candidates:
+def with_semantic(candidates: Candidates, source: Contents) -> Candidates:
     """The space is the source's, whichever of its words are kept and however they are coded."""
     options, contents = candidates.options, candidates.contents
-    space = contents.semantic
-    if space is None or options.corpus is not None or candidates.projection is not None:
-        space = semantic.fit(candidates.core, candidates.source_use, candidates.projected)
+    space = source.semantic if options.corpus is None else None
+    if space is None or candidates.projection is not None:
+        # Only a corpus gives a table without words any that say something of running text.
+        own = source.vocabulary.words.size or options.corpus is not None
+        core = candidates.core if own else kernels.Core(source)
+        fitted = semantic.fit(core, candidates.source_use, candidates.projected)
+        space = fitted if space is None else space._replace(mean=fitted.mean, matrix=fitted.matrix)
     text = contents.text._replace(pooling=options.pooling or contents.text.pooling)
     candidates = replace(candidates, contents=contents._replace(semantic=space, text=text))
     if text.pooling == "semantic":

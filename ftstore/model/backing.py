@@ -93,6 +93,7 @@ class Inner:
     def semantic(self) -> Semantic:
         """The model's semantic space. A model that is no .fts file fits it on first use."""
         contents = self.contents
+        self.core.require_vectors()
         if contents.semantic is not None:
             return contents.semantic
         if not self.pools_semantically:

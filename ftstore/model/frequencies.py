@@ -1,4 +1,4 @@
-"""How often running text uses each of a model's words."""
+"""How often running text uses each of a model's words, and words for a model that has none."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from ftstore.format.assemble import pack
 from ftstore.format.contents import Vocabulary, Words
+
+_LONGEST_MADE_UP = 14
 
 
 class Use(NamedTuple):
@@ -28,3 +30,10 @@ def stored_use(vocabulary: Vocabulary) -> Use:
     else:
         weights = np.ones(size)
     return Use(weights / weights.sum(), pack([]), np.zeros(0), known)
+
+
+def random_words(size: int, rng: np.random.Generator) -> list[bytes]:
+    """They read rows evenly, as the words of an unknown language must be taken to."""
+    letters = rng.integers(ord("a"), ord("z") + 1, (size, _LONGEST_MADE_UP), np.uint8)
+    lengths = rng.integers(3, _LONGEST_MADE_UP + 1, size).tolist()
+    return [row[:length].tobytes() for row, length in zip(letters, lengths, strict=True)]

@@ -6,8 +6,8 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.format import assemble
-from ftstore.format.contents import PANEL, Matrix, Semantic
-from ftstore.model.frequencies import Use, stored_use
+from ftstore.format.contents import PANEL, Contents, Matrix, Semantic, Words
+from ftstore.model.frequencies import Use, random_words, stored_use
 from ftstore.system import parallel
 
 _RARE = 1e-4  # of running text; commoner words weigh less, by the rule that word2vec subsamples them with
@@ -26,9 +26,7 @@ def fit(
     core: kernels.Core, use: Use | None = None, projected: Callable[[np.ndarray], np.ndarray] = np.asarray
 ) -> Semantic:
     """For the model's vectors after `projected`. `use` is a corpus's; without one, the model's own."""
-    vocabulary = core.contents.vocabulary
-    words, own = vocabulary.words, stored_use(vocabulary)
-    shares, known = own.stored, own.known
+    words, shares, known = _own_words(core.contents)
     if use is not None and use.tokens:
         # The model's own use counts as so much text that one occurrence never makes a word common.
         shares = np.concatenate([use.stored * use.tokens + shares / _RARE, use.other_shares * use.tokens])
@@ -55,6 +53,15 @@ def fit(
         mean,
         matrix,
     )
+
+
+def _own_words(contents: Contents) -> tuple[Words, np.ndarray, bool]:
+    """The words to fit on, their shares of running text, and whether those are known."""
+    if contents.vocabulary.words.size or contents.ngrams is None or contents.ngrams.floret is None:
+        use = stored_use(contents.vocabulary)
+        return contents.vocabulary.words, use.stored, use.known
+    words = contents.ngrams.floret.examples or assemble.pack(random_words(_DRAWS, np.random.default_rng(0)))
+    return words, np.full(words.size, 1 / words.size), False
 
 
 def _whitening(units: np.ndarray, weighed: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, Matrix | None]:

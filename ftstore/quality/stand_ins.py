@@ -6,22 +6,15 @@ from ftstore import kernels
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Floret, Words
 from ftstore.io.disk import Scratch
+from ftstore.model.frequencies import random_words
 from ftstore.system import parallel
 
 _BLOCK_VALUES = 600_000
 _STAND_IN_VALUES, _FEWEST, _MOST = 18_000_000, 2000, 60_000  # bounds the scratch space
-_LONGEST_MADE_UP = 14
 
 
 def floret_of(contents: Contents) -> Floret | None:
     return None if contents.ngrams is None else contents.ngrams.floret
-
-
-def random_words(size: int, rng: np.random.Generator) -> list[bytes]:
-    """They read rows evenly, as the words of an unknown language must be taken to."""
-    letters = rng.integers(ord("a"), ord("z") + 1, (size, _LONGEST_MADE_UP), np.uint8)
-    lengths = rng.integers(3, _LONGEST_MADE_UP + 1, size).tolist()
-    return [row[:length].tobytes() for row, length in zip(letters, lengths, strict=True)]
 
 
 def word_pool(contents: Contents, rng: np.random.Generator) -> Words:

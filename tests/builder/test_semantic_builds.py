@@ -89,6 +89,7 @@ def test_a_corpus_says_which_words_are_common_and_a_rebuild_remembers(tmp_path, 
     model = built(tmp_path / "a.fts", lee_bin, codec="float32", corpus=corpus)
     assert pull(model) < 0.2 < pull(ftstore.open(lee_bin))
     assert pull(built(tmp_path / "b.fts", model, codec="float16")) == pytest.approx(pull(model), abs=0.01)
+    assert pull(built(tmp_path / "c.fts", model, codec="float16", dim=40)) < 0.2
 
 
 def test_a_tiny_corpus_changes_little(tmp_path, lee_bin, lee_sentences):
@@ -133,3 +134,17 @@ def test_codes_planned_for_it_keep_its_vectors_better(tmp_path):
         for model in (planned, ftstore.Model.over(plain))
     )
     assert ours < 0.9 * theirs
+
+
+def test_a_floret_table_is_centred_and_weighed_without_any_words(tmp_path):
+    lines = [f"{at} {' '.join(map(str, row))}" for at, row in enumerate(clustered_rows(400, 32) + 1)]
+    (tmp_path / "table.floret").write_text("\n".join(["400 32 3 4 2 7 < >", *lines, ""]))
+    model = built(tmp_path / "a.fts", tmp_path / "table.floret", codec="float32")
+    assert model.similarity("firefighters", "cricket") > 0.5
+    both, rare, other = model.embed(["a firefighters", "firefighters", "cricket"], pooling="semantic")
+    assert both @ rare > 0.8 and abs(rare @ other) < 0.5
+
+
+def test_a_classifier_without_vectors_says_so(tmp_path, classifier_bin):
+    with pytest.raises(ftstore.OptionError, match="predict_only"):
+        built(tmp_path / "a.fts", classifier_bin, predict_only=True).embed("fire", pooling="semantic")
