@@ -31,7 +31,7 @@ _QUERIES = 1000
 _AIM, _WASTEFUL = 0.9, 0.6  # of the limits; a plan under the second is loosened, once
 _MOST_CORPUS_WORDS = 500_000
 _BLOCK_VALUES = 600_000
-# Against the use by known words, the use that falls on any row alike; estimates.
+# Against the use by known words, that by all others, with and without words of the language; estimates.
 _STRAY_SHARE, _BLIND_STRAY_SHARE = 0.1, 4.0
 
 
@@ -39,15 +39,21 @@ class FloretWords(WordVectors):
     """Unlike fastText's, all of floret's rows are trained, and words that no build has seen read them."""
 
     policy = WordVectors.policy._replace(prunes_unasked=False)
+    limits = WordVectors.limits._replace(unseen=_ERROR)  # however few words are stored
 
     def weigh(self, candidates: Candidates, *, sized: bool) -> weighing.Importance:
-        floret = stand_ins.floret_of(candidates.contents)
-        blind = floret is not None and floret.examples is None
-        return (
-            super()
-            .weigh(candidates, sized=sized)
-            ._replace(stray_share=_BLIND_STRAY_SHARE if blind else _STRAY_SHARE)
-        )
+        base = super().weigh(candidates, sized=sized)
+        mass = base.query_mass(np.full(candidates.words.size, not self.policy.stores_words))
+        use, energy = base.matrix.transposed_times(mass * base.scale, len(base.buckets)), base.energy
+        # Training lengthens the rows that words read often: in Finnish, about as the root of their use.
+        relative = energy / max(energy.max(initial=0), 1e-300)
+        stray = _stray_share(candidates) * float(use @ energy) / max(float(relative @ energy), 1e-300)
+        return base._replace(direct_use=stray * relative + 1e-300)
+
+
+def _stray_share(candidates: Candidates) -> float:
+    floret = stand_ins.floret_of(candidates.contents)
+    return _STRAY_SHARE if floret and floret.examples is not None else _BLIND_STRAY_SHARE
 
 
 class FloretRows(FloretWords):
@@ -71,7 +77,7 @@ def _plan_for(planner: Planner, goal: float) -> Plan:
     def make() -> Plan:
         costs, dropped = planner.ngrams, planner.calibration.dropped_error
         weights = np.where(costs.drop < 0, 0, costs.weight)
-        stray = 1 + planner.importance.stray_share
+        stray = 1 + _stray_share(planner.candidates)
         limits = [(weights, goal * stray * planner.mass.sum() / max(weights.sum(), 1e-300))]
         rows = smallest_within(costs, planner.ngram_codecs, limits, planner.tier_bytes()[1], dropped)
         return planner.plan(allocate(planner.words, planner.word_codecs, DEAREST), rows)

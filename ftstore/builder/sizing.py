@@ -24,7 +24,11 @@ def plan_for_size(planner: Planner, size_of: Callable[[Plan], int], budget: int)
     search, candidates = _Search(planner, size_of, budget), planner.candidates
     best = plan = search.fill()
     if (smallest := size_of(plan)) > budget:
-        stuck = not candidates.use.known and not candidates.options.keeps_all_words
+        stuck = (
+            not candidates.use.known
+            and not candidates.options.keeps_all_words
+            and planner.policy.stores_words
+        )
         raise TooSmallError(
             f"{candidates.original.name} does not fit in {format_size(budget)} with these options: "
             f"the smallest size that works is {smallest} bytes ({format_size(smallest)})"

@@ -75,7 +75,6 @@ class Importance(NamedTuple):
     word_energy: np.ndarray  # per word, what coding errors are multiplied by
     fallback_error: np.ndarray  # per word, the error of leaving it to its n-grams
     direct_use: np.ndarray | None = None  # per bucket, its use beside the queries, if that is known
-    stray_share: float = STRAY_SHARE
 
     def vectors(self, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The words among these queries, their vectors, and the mean of every query's n-grams."""
@@ -113,7 +112,7 @@ class Importance(NamedTuple):
         """Each bucket's use beside this `use` by the queries."""
         if self.direct_use is not None:
             return self.direct_use
-        return self.stray_share * float(use @ self.energy) / max(self.energy.sum(), 1e-300) + 1e-300
+        return STRAY_SHARE * float(use @ self.energy) / max(self.energy.sum(), 1e-300) + 1e-300
 
     def composed_errors(self, bucket_errors: np.ndarray) -> np.ndarray:
         """The error that each word gets from its n-grams, given each bucket's relative error."""

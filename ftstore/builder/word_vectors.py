@@ -13,7 +13,6 @@ from ftstore.format.contents import Contents
 from ftstore.model import Model
 from ftstore.quality import samples
 
-_LIMITS = PerKind(text=0.001, vocabulary=0.01, unseen=0.01)  # the promised mean 1 - cosine
 _UNSEEN_SHARE = 0.02  # of real text, as the promise allows; text drawn from the counts has none
 # The numbers below are estimates. They decide a build's time and size, and never whether the promise holds.
 _FEWEST_MADE_UP, _MOST_MADE_UP = 20_000, 300_000  # unseen words, else as many as the stored ones
@@ -38,6 +37,7 @@ class WordVectors(Objective):
         word_ngrams=False,
         prunes_unasked=True,
     )
+    limits = PerKind(text=0.001, vocabulary=0.01, unseen=0.01)  # the promised mean 1 - cosine
 
     def weigh(self, candidates: Candidates, *, sized: bool) -> weighing.Importance:
         made_up = min(_MOST_MADE_UP, max(_FEWEST_MADE_UP, len(candidates.original)))
@@ -59,13 +59,13 @@ class WordVectors(Objective):
         return base._replace(fallback_error=fallback, scale=scale)
 
     def keep_promise(self, planner: Planner, packer: Packer) -> tuple[Plan, Built]:
-        check = _PromiseCheck(planner, packer)
+        check = _PromiseCheck(planner, packer, self.limits)
         plan, contents = _or_one_codec(planner, packer, check, _smallest_mix(planner, packer, check))
         return plan, Built(contents, check.neighbours.figures(contents) if check.against_source else None)
 
 
 class _PromiseCheck:
-    def __init__(self, planner: Planner, packer: Packer) -> None:
+    def __init__(self, planner: Planner, packer: Packer, limits: PerKind) -> None:
         candidates, options = planner.candidates, planner.options
         self.held_out = measuring.HeldOut(candidates, samples.CHECK, _CHECK_WORDS)
         # What the user prunes or projects away is beyond any codec, so the limits apply on top of it.
@@ -75,9 +75,9 @@ class _PromiseCheck:
         self.best = self.held_out.cosines(exact) if exact is not None and reduced else {}
         reference = candidates.original if exact is None else Model.over(exact)
         self.neighbours = measuring.NeighbourCheck(reference, candidates.work.threads)
-        self.limits = _LIMITS
+        self.limits = limits
         if candidates.contents.composes and options.corpus is None:
-            self.limits = _LIMITS._replace(text=_LIMITS.text - _UNSEEN_SHARE * _LIMITS.unseen)
+            self.limits = limits._replace(text=limits.text - _UNSEEN_SHARE * limits.unseen)
 
     def ratios(self, contents: Contents) -> np.ndarray:
         """How many times too large the error of each kind is."""
@@ -91,7 +91,7 @@ class _PromiseCheck:
 
 def _smallest_mix(planner: Planner, packer: Packer, check: _PromiseCheck) -> tuple[Plan, Contents] | None:
     """Tighten the goals that miss and loosen the wasteful ones. None if no round keeps the promise."""
-    guessed = check.neighbours.guess(planner.candidates.common, _LIMITS.vocabulary)
+    guessed = check.neighbours.guess(planner.candidates.common, check.limits.vocabulary)
     goals, best = _AIM * np.minimum(check.limits, [1, *guessed]), None
     too_loose = np.full(3, np.inf)  # the tightest goals that have missed
     for attempt in range(MOST_ROUNDS):

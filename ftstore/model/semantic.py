@@ -27,6 +27,10 @@ def fit(
 ) -> Semantic:
     """For the model's vectors after `projected`. `use` is a corpus's; without one, the model's own."""
     words, shares, known = _own_words(core.contents)
+    floret = core.contents.ngrams and core.contents.ngrams.floret
+    if floret and floret.examples is not None and not known and not (use and use.tokens):
+        # The words that are stored with such a table may be any few, or none.
+        words, shares = floret.examples, np.full(floret.examples.size, 1 / floret.examples.size)
     if use is not None and use.tokens:
         # The model's own use counts as so much text that one occurrence never makes a word common.
         shares = np.concatenate([use.stored * use.tokens + shares / _RARE, use.other_shares * use.tokens])

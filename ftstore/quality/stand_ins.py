@@ -43,7 +43,5 @@ def with_stand_ins(contents: Contents, scratch: Scratch) -> Contents:
     if floret is None or floret.examples is None:
         words = assemble.pack(dict.fromkeys(random_words(size, rng)))
     else:
-        words = assemble.take_words(floret.examples, np.sort(rng.permutation(floret.examples.size)[:size]))
-    # In every language the common words are short.
-    counts = np.ceil(1e6 / np.diff(words.offsets).astype(np.float64) ** 3).astype(np.int64)
-    return with_words(contents, words, counts, scratch)
+        words = assemble.take_words(floret.examples, rng.permutation(floret.examples.size)[:size])
+    return with_words(contents, words, None, scratch)

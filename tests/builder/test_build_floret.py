@@ -66,6 +66,23 @@ def test_every_codec_and_size(tmp_path, trained, options, least):
     assert report.size <= parse_size(options.get("size", report.source_size))
 
 
+def test_a_size_that_is_too_small_asks_for_no_corpus(tmp_path):
+    with pytest.raises(ftstore.OptionError, match=r"the smallest size that works is [^;]*$"):
+        ftstore.build(pipeline(tmp_path, table()), tmp_path / "m.fts", size=100)
+
+
+def test_the_semantic_space_is_the_languages_whatever_words_are_stored(tmp_path, trained):
+    (tmp_path / "words").write_text("police\nfire\n")
+    texts, source = ["the police said", "a fire in the town"], ftstore.open(trained[0])
+    expected = source.embed(texts, pooling="semantic")
+    assert np.abs(expected - source.embed(texts, normalize=True)).max() > 0.1
+    for vocab in None, tmp_path / "words":
+        ftstore.build(trained[0], tmp_path / "m.fts", codec="float32", vocab=vocab)
+        assert_allclose(
+            ftstore.open(tmp_path / "m.fts").embed(texts, pooling="semantic"), expected, atol=1e-4
+        )
+
+
 def test_fewer_dimensions(tmp_path, trained):
     report = ftstore.build(trained[0], tmp_path / "m.fts", dim=24)
     assert ftstore.open(report.target)["house"].shape == (24,)
@@ -92,7 +109,7 @@ def test_a_few_listed_words_are_searchable_and_cost_other_words_little(tmp_path,
     assert list(model) == ["police", "fire", "fires", "yö"]
     assert model.most_similar("fire", topn=1)[0][0] == "fires"
     assert mean_cosine(report.target, source, list(model)) > 0.999
-    assert mean_cosine(report.target, source, others) > 0.985
+    assert mean_cosine(report.target, source, others) > 0.998
 
 
 def test_a_corpus_gives_its_words_by_frequency(tmp_path, trained, lee_sentences):
