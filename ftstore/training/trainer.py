@@ -1,12 +1,9 @@
-"""`train`: a text file, through gensim's FastText, into a model file."""
+"""`train`: check the options, read the corpus, learn, and build the model file."""
 
 import os
-import re
 import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import accumulate, chain, pairwise
-from numbers import Integral
+import time
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -14,21 +11,24 @@ import numpy as np
 from ftstore import builder
 from ftstore.builder.options import Options
 from ftstore.builder.report import Report
-from ftstore.errors import OptionError, SourceError, quoted
-from ftstore.io.disk import Scratch, StrPath, check_target, replacing
-from ftstore.io.faults import naming
-from ftstore.io.lines import check_utf8, read_lines
-from ftstore.model.rules import splitter, tokenize
+from ftstore.errors import OptionError, SourceError
+from ftstore.format.contents import Words
+from ftstore.io.disk import Scratch, StrPath, check_target
+from ftstore.io.lines import name_of
+from ftstore.kernels import encode
+from ftstore.model.rules import splitter
+from ftstore.sources import Source
 from ftstore.sources.text import read_word_list
 from ftstore.system import limits, parallel
-from ftstore.system.progress import progress
+from ftstore.training.corpus import read_corpus
+from ftstore.training.epochs import Schedule, learn
+from ftstore.training.fasttext_file import write_bin
+from ftstore.training.tables import as_contents, new_tables
 
 METHODS = ("skipgram", "cbow")
 # Training sets the shape itself, and its corpus gives the counts.
 BUILD_OPTIONS = set(Options._fields) - {"dim", "buckets", "basis", "corpus", "member"}
-_SENTENCE_TOKENS = 10_000  # gensim ignores the rest of a longer sentence, and does not say so
-_BATCH_CHARACTERS = 1_000_000
-_SPACE = re.compile("[ \t]")
+_WIDEST_WINDOW = 10_000
 
 
 def train(
@@ -67,13 +67,13 @@ def train(
         ("maxn", maxn, minn if maxn else 0, limits.MAX_NGRAM),
         ("buckets", buckets, 1 if maxn else 0, limits.MAX_ROWS),
         ("epochs", epochs, 1, 10**6),
-        ("window", window, 1, _SENTENCE_TOKENS),
+        ("window", window, 1, _WIDEST_WINDOW),
         ("min_count", min_count, 1, 2**31 - 1),
         ("seed", seed, 0, 2**32 - 1),
     ]:
         if not isinstance(value, Integral) or not least <= value <= most:
             raise OptionError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
-    if not 0 < learning_rate <= 1:
+    if not isinstance(learning_rate, Real) or not 0 < learning_rate <= 1:
         raise OptionError(f"learning_rate must be above 0 and at most 1, not {learning_rate!r}")
     if unknown := build_options.keys() - BUILD_OPTIONS:
         raise OptionError(f"train has no option {min(unknown)!r}")
@@ -87,45 +87,23 @@ def train(
     listed = None if options.vocab is None else read_word_list(options.vocab)
     _check_targets(target, save_bin, [corpus] if options.vocab is None else [corpus, options.vocab])
 
-    folder = os.path.dirname(os.path.realpath(target))
-    sentences = _Sentences(corpus, tokenizer, bool(lower), Scratch(folder))
-    counts = sentences.vocabulary(min_count)
-    if listed is not None and not maxn and counts.keys().isdisjoint(listed):
+    started, scratch = time.perf_counter(), Scratch(os.path.dirname(os.path.realpath(target)))
+    text = read_corpus(corpus, tokenizer, bool(lower), min_count, scratch)
+    if listed is not None and not maxn and set(map(encode, listed)).isdisjoint(text.words.each()):
         raise SourceError(f"{options.vocab}: no listed word is frequent enough in the corpus to get a vector")
-    _rehearse(list(counts), options, dim)
+    _rehearse(text.words, options, dim)
 
-    from gensim.models.fasttext import FastText, save_facebook_model
-
-    model = FastText(
-        sg=int(method == "skipgram"),
-        vector_size=dim,
-        min_n=minn if maxn else 1,  # gensim turns n-grams off when max_n is below min_n
-        max_n=maxn,
-        bucket=buckets if maxn else 0,
-        epochs=epochs,
-        window=window,
-        min_count=min_count,
-        alpha=learning_rate,
-        min_alpha=learning_rate / 250,
-        workers=parallel.thread_count(threads),
-        seed=seed,
-    )
-    model.build_vocab_from_freq(counts)
-    model.corpus_total_words = sentences.tokens
-    with progress("training", epochs * sentences.tokens, "words") as advance:
-        sentences.advance = advance
-        model.train(sentences, total_words=sentences.tokens, epochs=epochs)
-    if not np.isfinite(model.wv.vectors).all():
-        raise OptionError(f"training diverged to NaN or infinity: lower learning_rate from {learning_rate}")
-    if maxn:
-        # A bucket that no word reaches still holds its random start, which would only blur unseen words.
-        reached = np.zeros(buckets, bool)
-        reached[np.concatenate(model.wv.buckets_word)] = True
-        model.wv.vectors_ngrams[~reached] = 0
+    rng = np.random.default_rng(seed)
+    schedule = Schedule(method, int(window), int(epochs), float(learning_rate))
+    tables = new_tables(text.words, int(dim), int(minn), int(maxn), int(buckets), rng)
+    learn(tables, text, schedule, parallel.thread_count(threads), rng)
+    seconds = time.perf_counter() - started
     if save_bin is not None:
-        with replacing(save_bin) as file:
-            save_facebook_model(model, file)
-    return builder.build(model.wv, target, **build_options)
+        write_bin(save_bin, tables, text, schedule, min_count)
+    size = 4 * tables.dim * (text.words.size + len(tables.buckets)) + text.words.data.size
+    source = Source(as_contents(tables, text.words, text.counts), name_of(corpus), "trained", size)
+    del text, tables  # the build needs neither the scratch space nor the output rows
+    return builder.build(source, target, **build_options)._replace(training_seconds=seconds)
 
 
 def _check_targets(target: StrPath, save_bin: StrPath | None, inputs: list[StrPath]) -> None:
@@ -137,90 +115,21 @@ def _check_targets(target: StrPath, save_bin: StrPath | None, inputs: list[StrPa
         Scratch(os.path.dirname(os.path.realpath(path))).spool([b"\0"])
 
 
-def _rehearse(words: list[str], options: Options, dim: int) -> None:
+def _rehearse(words: Words, options: Options, dim: int) -> None:
     """Build the words that must be kept, with random rows, so that a hopeless size costs no training."""
     if options.size is None:
         return
-    floor = len(words) if options.min_words == "all" else min(len(words), int(options.min_words or 1))
+    floor = words.size if options.min_words == "all" else min(words.size, int(options.min_words or 1))
     floor = 1 if options.vocab is not None else floor
     rows = np.random.default_rng(0).standard_normal((floor, dim), np.float32)
     with tempfile.TemporaryDirectory(prefix="ftstore-") as folder:
         kept = {name: getattr(options, name) for name in ("size", "codec", "code_bytes", "threads")}
         try:
-            builder.build((words[:floor], rows), os.path.join(folder, "trial.fts"), min_words="all", **kept)
+            builder.build(
+                ([words.at(i) for i in range(floor)], rows),
+                os.path.join(folder, "trial.fts"),
+                min_words="all",
+                **kept,
+            )
         except OptionError as error:
             raise OptionError(f"even without n-grams, {error}") from None
-
-
-class _Sentences:
-    """The corpus, tokenized once into scratch space and read back for each epoch.
-
-    So a slow tokenizer runs once, a pipe works, and a fault in the file is raised here. Raised in
-    gensim's reading thread, it would hang the training.
-    """
-
-    def __init__(self, path: StrPath, tokenizer: str | None, lower: bool, scratch: Scratch) -> None:
-        self.name = "standard input" if path == "-" else os.fspath(path)
-        self.advance: Callable[[int], object] = lambda _: None
-        self._counts = Counter[str]()
-        self._sizes: list[int] = []
-        with progress("reading", None, "B") as advance:
-            self._data = scratch.spool(self._blocks(path, tokenizer, lower, advance))
-        self.tokens = self._counts.total()
-
-    def __iter__(self) -> Iterator[list[str]]:
-        for start, stop in pairwise(accumulate(self._sizes, initial=0)):
-            for line in str(self._data[start:stop].data, "utf-8").split("\n"):
-                tokens = line.split(" ")
-                self.advance(len(tokens))
-                yield tokens
-
-    def vocabulary(self, min_count: int) -> dict[str, int]:
-        """The words to train, most frequent first. The rare words' counts are let go."""
-        counts, self._counts = self._counts, Counter()
-        kept = Counter({word: count for word, count in counts.items() if count >= min_count})
-        with naming(self.name):
-            if not counts:
-                raise SourceError("it holds no text")
-            if len(kept) < 2:
-                raise SourceError(
-                    f"fewer than two of its {len(counts):,} different tokens occur {min_count:,} times; "
-                    "lower min_count, or choose a tokenizer that suits the language"
-                )
-            longest = max(kept, key=lambda word: len(word.encode()))
-            if len(longest.encode()) > limits.MAX_WORD_BYTES:
-                raise SourceError(f"the token {quoted(longest)} is over {limits.MAX_WORD_BYTES:,} bytes long")
-        return dict(kept.most_common())
-
-    def _blocks(
-        self, path: StrPath, tokenizer: str | None, lower: bool, advance: Callable[[int], object]
-    ) -> Iterator[bytes]:
-        for batch in self._batches(path):
-            lines = tokenize(batch, tokenizer, lower)
-            self._counts.update(chain.from_iterable(lines))
-            sentences = (
-                tokens[at] for tokens in lines for at in parallel.slices(len(tokens), _SENTENCE_TOKENS)
-            )
-            if block := "\n".join(map(" ".join, sentences)).encode():
-                self._sizes.append(len(block))
-                advance(len(block))
-                yield block
-
-    def _batches(self, path: StrPath) -> Iterator[list[str]]:
-        """About a megabyte of text at a time, even from a corpus that is all one line."""
-        batch, size = [], 0
-        for number, line in enumerate(read_lines(path), 1):
-            if not line.isascii():
-                with naming(self.name):
-                    check_utf8(line, number)
-            line = line.replace("\0", " ")  # as fastText splits; in its files, a NUL ends the word
-            start = 0
-            while start < len(line):
-                space = _SPACE.search(line, start + _BATCH_CHARACTERS)
-                stop = len(line) if space is None else space.end()
-                batch.append(line[start:stop])
-                size, start = size + stop - start, stop
-                if size >= _BATCH_CHARACTERS:
-                    yield batch
-                    batch, size = [], 0
-        yield batch

@@ -144,5 +144,5 @@ def test_similar_takes_and_prints_any_stored_word(cli):
 def test_demo(cli):
     out = cli.ok("demo", "demo.fts").decode()
     assert "smaller than" in out and "mean cosine" in out
-    assert "firefighters" in out.partition("is unseen")[2]
-    assert np.any(ftstore.open("demo.fts")["firefihgters"])
+    assert "dictionary" in out.partition("is unseen")[2]
+    assert np.any(ftstore.open("demo.fts")["dictionnary"])

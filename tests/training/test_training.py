@@ -1,18 +1,22 @@
+import _thread
 import gzip
 import io
 import os
 import random
+import re
+import subprocess
 import sys
+import threading
 from collections import Counter
 
 import fasttext
 import numpy as np
 import pytest
-from gensim.models import FastText
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import ftstore
 from ftstore.cli import main
+from ftstore.training.epochs import learn
 
 SMALL = {"dim": 12, "buckets": 500, "epochs": 1, "min_count": 1, "threads": 1, "codec": "float32"}
 TOPICS = [["cat", "dog", "mouse", "horse"], ["red", "blue", "green", "pink"]]
@@ -35,7 +39,9 @@ def topic_gap(model):
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(FastText, "train", lambda *_, **__: pytest.fail("the training started"))
+    monkeypatch.setattr(
+        "ftstore.training.trainer.learn", lambda *_, **__: pytest.fail("the training started")
+    )
 
 
 @pytest.mark.parametrize("method", ["skipgram", "cbow"])
@@ -49,25 +55,14 @@ def test_learns_which_words_go_together(tmp_path, method, maxn):
     assert sorted(os.listdir(tmp_path)) == ["corpus.txt", "m.fts"]
 
 
-def test_gives_gensims_vectors(tmp_path):
-    lines = [" ".join(f"word{n}" for n in range(length)) for length in range(1, 60)]
-    model = trained(tmp_path, "\n".join(lines), minn=2, maxn=4, window=3, epochs=2, min_count=3, seed=5)
-    options = {"min_n": 2, "max_n": 4, "window": 3, "epochs": 2, "min_count": 3, "seed": 5, "bucket": 500}
-    theirs = FastText([line.split() for line in lines], sg=1, vector_size=12, workers=1, **options).wv
-    assert list(model) == theirs.index_to_key
-    reached = np.concatenate(theirs.buckets_word)
-    theirs.vectors_ngrams[np.setdiff1d(np.arange(theirs.bucket), reached)] = 0
-    assert_allclose(model[[*model, "unseen"]], theirs[[*model, "unseen"]], atol=1e-6)
-
-
 def test_the_end_of_a_very_long_line_is_trained(tmp_path):
-    filler = " ".join(f"w{n}" for n in range(12_000))
-    model = trained(tmp_path, " ".join([filler, *topical(2000)]), maxn=0, epochs=3)
+    filler = " ".join(f"w{n}" for n in range(60_000))
+    model = trained(tmp_path, " ".join([filler, *topical(200)]), maxn=0, epochs=3)
     assert abs(model["cat"]).max() > 3 / model.dim  # an untrained row stays within 1 / dim
 
 
 def test_a_line_is_cut_only_between_words(tmp_path, monkeypatch):
-    monkeypatch.setattr("ftstore.training.trainer._BATCH_CHARACTERS", 50)
+    monkeypatch.setattr("ftstore.training.corpus.BLOCK_CHARACTERS", 50)
     line = " ".join(topical(100))
     model = trained(tmp_path, line)
     assert {word: model.count(word) for word in model} == Counter(line.split())
@@ -109,6 +104,7 @@ def test_embed_splits_as_training_did(tmp_path, options, text, tokens):
         ({"buckets": 0}, "buckets must be"),
         ({"epochs": 1.5}, "epochs must be"),
         ({"learning_rate": float("nan")}, "learning_rate must be"),
+        ({"learning_rate": "0.1"}, "learning_rate must be"),
         ({"tokenizer": "wrods"}, "tokenizer must be"),
         ({"size": "big"}, "size must be"),
         ({"size": 200, "codec": None}, "smallest size"),
@@ -133,9 +129,11 @@ def test_bad_options_cost_no_training(tmp_path, no_training, options, cause):
         (b"a b\ncaf\xe9\n", "corpus.txt: line 2 is not UTF-8"),
         ("a b".encode("utf-16"), "corpus.txt: it is UTF-16"),
         (gzip.compress(b"a b\n" * 1000)[:-9], "corpus.txt: the compressed data ends early"),
+        (b"one\nword\non\neach\n", "corpus.txt: no line has two tokens"),
+        (b"a b\n" * 100_000 + b"\xff", "corpus.txt: line 100,001 is not UTF-8"),
         (b"a " + b"b" * 70_000, "corpus.txt: the token .* is over"),
     ],
-    ids=["blank", "latin-1", "utf-16", "cut short", "long token"],
+    ids=["blank", "latin-1", "utf-16", "cut short", "word list", "late fault", "long token"],
 )
 def test_bad_corpora_cost_no_training(tmp_path, no_training, data, cause):
     with pytest.raises(ftstore.SourceError, match=cause):
@@ -165,3 +163,102 @@ def test_a_nul_separates_words_as_in_fasttext(tmp_path, tokenizer):
     assert (model.count("left"), model.count("right")) == (50, 50)
     ftstore.build(tmp_path / "full.bin", tmp_path / "again.fts", codec="float32")
     assert list(ftstore.open(tmp_path / "again.fts")) == list(model)
+
+
+@pytest.mark.parametrize("method", ["skipgram", "cbow"])
+def test_one_thread_and_one_seed_give_the_same_bytes(tmp_path, method):
+    def files(seed):
+        trained(
+            tmp_path, "\n".join(topical(400)), method=method, seed=seed, save_bin=tmp_path / "m.bin"
+        ).close()
+        return (tmp_path / "m.fts").read_bytes(), (tmp_path / "m.bin").read_bytes()
+
+    assert files(7) == files(7) != files(8)
+
+
+@pytest.mark.parametrize("method", ["skipgram", "cbow"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"threads": 4},
+        {"window": 1},
+        {"window": 10_000},
+        {"dim": 33},
+        {"minn": 1, "maxn": 255},
+        {"buckets": 40},
+    ],
+    ids=str,
+)
+def test_learns_under_any_settings(tmp_path, method, options):
+    assert topic_gap(trained(tmp_path, "\n".join(topical(3000)), method=method, epochs=8, **options)) > 0.4
+
+
+def test_a_line_end_is_the_end_of_a_context(tmp_path):
+    # The topics alternate, so a window that crossed lines would hold mostly the other one.
+    lines = [" ".join(line.split()[:2]) for line in topical(40_000)]
+    assert topic_gap(trained(tmp_path, "\n".join(lines), maxn=0, window=20, epochs=20)) > 0.4
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("a b", {}),
+        ("a b", {"dim": 1, "buckets": 1}),
+        ("a b", {"minn": 9, "maxn": 9}),
+        ("</s> __label__x \x01 \U0001f600", {}),
+        (("-" * 2000 + " a b\n") * 100, {"epochs": 10, "learning_rate": 0.1}),
+    ],
+    ids=["two words", "one value", "no n-gram fits", "odd tokens", "repeated n-grams"],
+)
+def test_odd_corpora_give_sound_vectors(tmp_path, text, options):
+    model = trained(tmp_path, text, **options)
+    assert set(model) == set(text.split())
+    assert all(0 < np.linalg.norm(model[word]) < 30 for word in model)
+
+
+def test_divergence_is_an_error_and_writes_nothing(tmp_path):
+    with pytest.raises(ftstore.OptionError, match="lower learning_rate"):
+        trained(
+            tmp_path,
+            " ".join(topical(2000)),
+            learning_rate=1,
+            window=200,
+            epochs=3,
+            threads=2,
+            save_bin=tmp_path / "m.bin",
+        )
+    assert os.listdir(tmp_path) == ["corpus.txt"]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_ctrl_c_stops_every_thread(tmp_path, monkeypatch, threads):
+    def interrupted(*arguments):
+        timer.start()
+        learn(*arguments)
+
+    timer, before = threading.Timer(0.2, _thread.interrupt_main), threading.active_count()
+    monkeypatch.setattr("ftstore.training.trainer.learn", interrupted)
+    # One call of the kernel on this would take minutes.
+    slow = {"dim": 2000, "window": 10_000, "epochs": 1000, "learning_rate": 1e-6, "threads": threads}
+    with pytest.raises(KeyboardInterrupt):
+        trained(tmp_path, " ".join(str(n % 1000) for n in range(100_000)), **slow)
+    timer.join()
+    assert threading.active_count() == before
+    assert os.listdir(tmp_path) == ["corpus.txt"]
+
+
+def test_the_report_gives_both_times(tmp_path):
+    (tmp_path / "corpus.txt").write_text("a b")
+    report = ftstore.train(tmp_path / "corpus.txt", tmp_path / "m.fts", **SMALL)
+    assert report.training_seconds > 0 and "then built in" in str(report)
+
+
+def test_the_demo_needs_neither_gensim_nor_scipy():
+    program = "import sys; sys.modules.update(gensim=None, scipy=None)\n"
+    program += "from ftstore.cli import main; sys.exit(main(['demo']))"
+    out = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.decode(
+        "utf-8", "replace"
+    )
+    nearest = dict(re.findall(r"'(\w+)' is .*Nearest:\s+(.*)", out))
+    assert "smallest" in nearest["largest"] and "month" in nearest["year"]
+    assert "dictionary" in nearest["dictionnary"]

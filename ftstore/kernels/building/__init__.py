@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ftstore.kernels.building.counting import Lexicon
     from ftstore.kernels.building.fitting import (
         choose_codecs,
         nearest_codes,
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
         sum_rows,
     )
     from ftstore.kernels.building.hashing import count_word_ngrams, gather_bytes, hash_words, ngram_buckets
+    from ftstore.kernels.building.learning import Learner, alias_table
 else:
     from ftstore.kernels.levels import exporter
 

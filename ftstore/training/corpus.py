@@ -1,0 +1,99 @@
+"""A corpus, read once: its words and their counts in memory, and its tokens as numbers in scratch space.
+
+So a slow tokenizer runs once, a pipe works, and every fault in the file shows before the training starts.
+"""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ftstore import kernels
+from ftstore.errors import SourceError, quoted
+from ftstore.format import assemble
+from ftstore.format.contents import Words
+from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.faults import naming
+from ftstore.io.lines import check_utf8, name_of, open_bytes
+from ftstore.kernels import building
+from ftstore.model.rules import tokenize
+from ftstore.system.limits import MAX_WORD_BYTES
+from ftstore.system.progress import progress
+
+BLOCK_CHARACTERS = 250_000  # jieba and Ctrl-C both wait for a block; it must hold the longest word twice
+_SPACES = " \n\t\v\f"
+# Text without spaces is cut after a mark that ends a word for every tokenizer that looks at marks.
+_LAST_MARK = re.compile(r"(?s).*[;!?()。，、；！？\u3000](?=\w)")
+
+
+class Corpus(NamedTuple):
+    tokens: np.ndarray  # uint32, mapped: a number for each token, and 0 after each line
+    kinds: int  # the numbers are below this
+    words: Words  # the tokens that are frequent enough, the commonest first
+    counts: np.ndarray
+    numbers: np.ndarray  # each word's number in `tokens`
+    length: int  # in tokens, the rare ones too
+
+
+def read_corpus(
+    path: StrPath, tokenizer: str | None, lower: bool, min_count: int, scratch: Scratch
+) -> Corpus:
+    tokenizer = tokenizer or "whitespace"
+    compiled = tokenizer in kernels.SPLITTINGS
+    lexicon = building.Lexicon(tokenizer if compiled else "whitespace")
+
+    def numbered(text: str) -> np.ndarray:
+        if not compiled:
+            text = "\n".join(map(" ".join, tokenize(text.split("\n"), tokenizer, lower)))
+        return lexicon.read(kernels.encode(kernels.lowered(text) if lower and compiled else text))
+
+    name = name_of(path)
+    try:
+        tokens = scratch.spool(map(numbered, _blocks(path, tokenizer != "whitespace"))).view(np.uint32)
+    except OverflowError as error:
+        raise SourceError(f"{name}: {error}") from None
+    counts, lines = lexicon.counts, int(lexicon.counts[0])
+    numbers = np.flatnonzero(counts[1:] >= min_count) + 1
+    numbers = numbers[np.argsort(-counts[numbers], kind="stable")]
+    words = assemble.take_words(Words(lexicon.data, lexicon.offsets), numbers)
+    with naming(name):
+        if not lines:
+            raise SourceError("it holds no text")
+        if words.size < 2:
+            raise SourceError(
+                f"fewer than two of its {len(lexicon) - 1:,} different tokens occur {min_count:,} times; "
+                "lower min_count, or choose a tokenizer that suits the language"
+            )
+        if len(tokens) == 2 * lines:
+            raise SourceError(
+                "no line has two tokens, so no word has a context to learn from; "
+                "put a sentence on each line, and choose a tokenizer that suits the language"
+            )
+        if len(longest := words.at(int(np.diff(words.offsets).argmax()))) > MAX_WORD_BYTES:
+            raise SourceError(f"the token {quoted(longest)} is over {MAX_WORD_BYTES:,} bytes long")
+    return Corpus(tokens, len(lexicon), words, counts[numbers], numbers, len(tokens) - lines)
+
+
+def _blocks(path: StrPath, splits_at_marks: bool) -> Iterator[str]:
+    """The text in blocks that end between tokens, however long its lines are. The last ends its line."""
+    rest, lines = "", 0
+    with open_bytes(path) as stream, progress("reading", None, " characters") as advance:
+        file = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
+        while block := file.read(BLOCK_CHARACTERS):
+            advance(len(block))
+            try:
+                block.encode()
+            except UnicodeEncodeError as error:
+                check_utf8(block[error.start], lines + block.count("\n", 0, error.start) + 1)
+            lines += block.count("\n")
+            text = rest + block.replace("\0", " ")  # as fastText splits; in its files, a NUL ends the word
+            end = max(map(text.rfind, _SPACES)) + 1
+            if len(text) - end > BLOCK_CHARACTERS and splits_at_marks:
+                mark = _LAST_MARK.match(text, len(rest))
+                end = len(text) if mark is None else mark.end()
+            # A run that is too long to be a word stays so without its middle.
+            rest = text[end:] if splits_at_marks else text[end : end + MAX_WORD_BYTES + 1]
+            yield text[:end]
+    yield rest + "\n"
