@@ -1,8 +1,8 @@
 """Compiles the Cython pure-Python modules. Everything else is in pyproject.toml."""
 
 import os
-import platform
 import re
+import sysconfig
 from pathlib import Path
 
 import numpy
@@ -12,6 +12,8 @@ from setuptools import Extension, setup
 KERNELS, JOINED = Path("ftstore/kernels"), Path("build/joined")
 # Each folder is compiled as one unit, with the modules that it imports, so that calls inline across them.
 UNITS = {"reader": KERNELS, "building": KERNELS / "building"}
+# These gain nothing from wider instructions, and are compiled once, each by itself.
+LONE_MODULES = ["ftstore.sources.parsing_kernels", "ftstore.io.number_kernels"]
 SIBLING_IMPORT = re.compile(r"^from (ftstore\.kernels[.\w]+) import (?:\([^)]*\)|.*)$", re.MULTILINE)
 DIRECTIVES = {
     "language_level": 3,
@@ -20,19 +22,34 @@ DIRECTIVES = {
     "cdivision": True,
     "auto_pickle": False,
     "infer_types": True,
+    "freethreading_compatible": True,
 }
 
-# No fused multiply-add and no fast-math: every CPU then gives the same bits.
-FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
-LEVELS: dict[str, list[str]] = {"baseline": []}
-if os.name != "nt" and platform.machine() == "x86_64" and "ARCHFLAGS" not in os.environ:
-    LEVELS["avx2"] = ["-mavx2"]
-    LEVELS["avx512"] = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
-if wanted := os.environ.get("FTSTORE_BUILD_LEVELS"):  # one level compiles in a third of the time
-    LEVELS = {level: LEVELS[level] for level in wanted.split(",")}
-if FLAGS:
-    FLAGS += ["-Wno-unused"]  # a unit uses only some of what it includes
-FLAGS += os.environ.get("FTSTORE_BUILD_FLAGS", "").split()
+# No fused multiply-add and no fast-math: every CPU then gives the same bits. A unit uses only some of what
+# it includes. MSVC has not fused under /fp:precise since its 2022 release.
+FLAGS = {
+    "gcc": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv", "-Wno-unused"],
+    "msvc": ["/O2", "/fp:precise", "/utf-8"],
+}
+X86_LEVELS = {
+    "gcc": {"avx2": ["-mavx2"], "avx512": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]},
+    "msvc": {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
+}
+
+
+def levels(target: str, archflags: str = "") -> dict[str, list[str]]:
+    """Each instruction level's flags, for a platform as `sysconfig` names it."""
+    compiler = "msvc" if target.startswith("win") else "gcc"
+    machines = set(target.rpartition("-")[2].replace("universal2", "x86_64 arm64").split())
+    if target.startswith("macosx"):
+        machines = set(re.findall(r"-arch\s+(\S+)", archflags)) or machines
+    found = {"baseline": FLAGS[compiler]}
+    if machines & {"x86_64", "amd64"}:
+        for level, flags in X86_LEVELS[compiler].items():
+            if len(machines) > 1:  # the ARM half of a universal build would refuse them
+                flags = [word for flag in flags for word in ("-Xarch_x86_64", flag)]
+            found[level] = FLAGS[compiler] + flags
+    return found
 
 
 def parts(modules: list[Path], ordered: list[Path]) -> list[Path]:
@@ -52,14 +69,14 @@ def write(path: Path, text: str) -> Path:
     return path
 
 
-def kernel(unit: str, level: str) -> Extension:
+def kernel(unit: str, level: str, flags: list[str]) -> Extension:
     modules = parts(sorted(UNITS[unit].glob("*.py")), [])
     for module in modules:
         # Blank lines in place of the imports keep the line numbers true.
         text = SIBLING_IMPORT.sub(lambda match: "\n" * match[0].count("\n"), module.read_text("utf-8"))
         write(JOINED / module, text)
     joined = write(JOINED / f"_{unit}_{level}.pyx", "".join(f'include "{m.as_posix()}"\n' for m in modules))
-    return extension(f"ftstore.kernels._{unit}_{level}", joined, LEVELS[level])
+    return extension(f"ftstore.kernels._{unit}_{level}", joined, flags)
 
 
 def extension(name: str, source: Path, flags: list[str]) -> Extension:
@@ -71,14 +88,27 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        extra_compile_args=FLAGS + flags,
+        extra_compile_args=flags + os.environ.get("FTSTORE_BUILD_FLAGS", "").split(),
     )
 
 
-parsing = extension("ftstore.sources.parsing_kernels", Path("ftstore/sources/parsing_kernels.py"), [])
-units = [kernel(unit, level) for unit in UNITS for level in LEVELS]
-extensions = cythonize([*units, parsing], build_dir="build/c", compiler_directives=DIRECTIVES)
-for source in (Path(compiled.sources[0]) for compiled in extensions):
-    # A traceback must name the installed module, not its copy.
-    write(source, source.read_text("utf-8").replace(f'"{JOINED.as_posix()}/ftstore/', '"ftstore/'))
-setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})
+def extensions(flags: dict[str, list[str]]) -> list[Extension]:
+    """Every module, translated to C."""
+    # One level compiles in a third of the time.
+    wanted = (os.environ.get("FTSTORE_BUILD_LEVELS") or ",".join(flags)).split(",")
+    units = [kernel(unit, level, flags[level]) for unit in UNITS for level in wanted]
+    units += [
+        extension(name, Path(name.replace(".", "/") + ".py"), flags["baseline"]) for name in LONE_MODULES
+    ]
+    translated = cythonize(units, build_dir="build/c", compiler_directives=DIRECTIVES)
+    for source in (Path(module.sources[0]) for module in translated):
+        # A traceback must name the installed module, not its copy.
+        write(source, source.read_text("utf-8").replace(f'"{JOINED.as_posix()}/ftstore/', '"ftstore/'))
+    return translated
+
+
+if __name__ == "__main__":
+    setup(
+        ext_modules=extensions(levels(sysconfig.get_platform(), os.environ.get("ARCHFLAGS", ""))),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )

@@ -5,11 +5,11 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
 from ftstore import kernels, opening
 from ftstore.errors import FormatError, OptionError, quoted
 from ftstore.io.disk import StrPath, check_target, replacing, start_writeback
+from ftstore.io.number_kernels import number_text
 from ftstore.io.packing import packer, split_suffixes
 from ftstore.model import Model, inner
 from ftstore.system import parallel
@@ -118,7 +118,5 @@ def _lines(words: list[str], rows: np.ndarray, binary: bool) -> bytes:
     if binary:
         pieces[1::3] = list(rows)
     else:
-        # orjson writes the shortest digits that read back as the same float32, and does so in compiled code.
-        text = orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)
-        pieces[1::3] = text[2:-2].replace(b",", b" ").split(b"] [")
+        pieces[1::3] = number_text(rows, b"", ord(" "), b"\n").splitlines()
     return b"".join(pieces)

@@ -56,8 +56,13 @@ MOST_MARKS = declare(cython.const[cython.int], 32)  # in a row, as in Unicode's 
 
 @cython.cfunc
 def load_characters() -> void:
-    if CHARACTERS.records != cython.NULL:
-        return
+    with cython.critical_section(_character_files):
+        if CHARACTERS.records == cython.NULL:
+            map_characters()
+
+
+@cython.cfunc
+def map_characters() -> void:
     with open(os.path.join(os.path.dirname(__file__), "characters.bin"), "rb") as file:
         _character_files.append(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     data: cython.const[uchar][::1] = _character_files[0]

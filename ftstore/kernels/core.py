@@ -1,5 +1,6 @@
 """`Core`: the kernels bound to one model's arrays, with the calls that the package makes on them."""
 
+import sys
 from typing import Any
 
 import cython
@@ -47,6 +48,7 @@ from ftstore.kernels.sums import LONG_WORD, spend, write_word
 from ftstore.kernels.words import Span, hash_word
 from ftstore.system.limits import MAX_DIM
 
+FREE_THREADED = declare(bint, "free-threading" in sys.version)
 # The start of a mapped file, and what it held when the file was opened.
 Guard = cython.struct(mapped=p_uchar, expected=uchar[64])
 
@@ -58,7 +60,7 @@ class Core:
 
     view: ModelView
     pinned: list
-    quick: Call  # for calls that hold the GIL throughout
+    shared: Call  # see `quick`
     scratch_floats: Py_ssize_t
     coefficient_floats: Py_ssize_t
     guards: Guard[2]
@@ -104,7 +106,7 @@ class Core:
         view.classifier.output.pending = view.words.rank + view.ngrams.table.rank
         self.coefficient_floats = view.classifier.output.pending + view.classifier.output.rank
         self.scratch_floats = (max(view.dim, self.coefficient_floats) + 15) & ~15
-        self.quick, self.memos = self.start(), Memos()
+        self.shared, self.memos = self.start(), Memos()
 
     @property
     def dim(self) -> int:
@@ -175,9 +177,12 @@ class Core:
 
     @cython.cfunc
     @cython.inline
-    def entry(self, word: Span) -> Py_ssize_t:
+    def quick(self) -> Call:
+        """For a call that holds the GIL throughout. Where there is a GIL, all such calls share one."""
+        if FREE_THREADED:
+            return self.start()
         self.check_files()
-        return find_entry(address(self.view), word, hash_word(word), address(self.quick.work))
+        return self.shared
 
     @cython.ccall
     def vector(self, word: Any, unit: bint = False) -> Any:
@@ -186,15 +191,16 @@ class Core:
         span = declare(Span)
         _owner = view_bytes(word, address(span))
         out = new_vectors(-1, self.view.dim)
-        entry = self.entry(span)
+        call = self.quick()
+        entry = find_entry(address(self.view), span, hash_word(span), address(call.work))
         present: bint = entry >= 0 or self.view.composes
         if present and span.size > LONG_WORD:
             out = self.vectors((word,))[0][0]
         elif present:
-            write_vector(address(self.view), entry, span, floats_of(out), address(self.quick.work))
+            write_vector(address(self.view), entry, span, floats_of(out), address(call.work))
         if present and unit:
             normalize(floats_of(out), self.view.dim)
-        self.finish(self.quick)
+        self.finish(call)
         return out if present else None
 
     @cython.ccall
@@ -202,23 +208,25 @@ class Core:
         """A stored word's index, or -1."""
         span = declare(Span)
         _owner = view_bytes(word, address(span))
-        index = index_of_entry(address(self.view), self.entry(span), address(self.quick.work))
-        self.finish(self.quick)
+        call = self.quick()
+        entry = find_entry(address(self.view), span, hash_word(span), address(call.work))
+        index = index_of_entry(address(self.view), entry, address(call.work))
+        self.finish(call)
         return max(index, -1)
 
     def word(self, index: Py_ssize_t) -> str:
         if not 0 <= index < self.view.size:
             raise IndexError(f"word index {index} is out of range")
-        self.check_files()
-        span = entry_word(address(self.view), index, address(self.quick.work))
-        self.finish(self.quick)
+        call = self.quick()
+        span = entry_word(address(self.view), index, address(call.work))
+        self.finish(call)
         return decode(span)
 
     def words(self, start: Py_ssize_t, stop: Py_ssize_t) -> list:
-        view, work = address(self.view), address(self.quick.work)
-        self.check_files()
+        call = self.quick()
+        view, work = address(self.view), address(call.work)
         words = [decode(entry_word(view, i, work)) for i in range(max(start, 0), min(stop, view.size))]
-        self.finish(self.quick)
+        self.finish(call)
         return words
 
     def similarity(self, first: Any, second: Any) -> float:
@@ -316,11 +324,11 @@ class Core:
         rows = np.array(buckets, INT64)
         size: Py_ssize_t = rows.size
         at = cast(pointer[int64_t], data_of(rows, INT64, size))
-        ngrams = address(self.view.ngrams)
+        call, ngrams = self.quick(), address(self.view.ngrams)
         for i in range(size):
             require(0 <= at[i] < (ngrams.fold or ngrams.buckets), "a bucket is out of range")
-            at[i] = find_bucket(ngrams, at[i], address(self.quick.work))
-        self.finish(self.quick)
+            at[i] = find_bucket(ngrams, at[i], address(call.work))
+        self.finish(call)
         return rows
 
     @cython.cfunc

@@ -114,7 +114,8 @@ class Loan:
 
     def __dealloc__(self) -> None:
         if self.memory is not None:
-            self.memory.lent = False
+            with cython.critical_section(self.memory):
+                self.memory.lent = False
 
 
 @cython.final
@@ -129,14 +130,15 @@ class Memos:
     @cython.cfunc
     def lend(self, model: pointer[ModelView], text_bytes: Py_ssize_t, work: pointer[Work]) -> Loan:
         loan: Loan = Loan.__new__(Loan)
-        if self.lasting is None:
-            self.mark(model, work)
-            self.lasting = self.new_memo(model, LASTING_BYTES)
-        if self.lasting.lent:
+        with cython.critical_section(self):
+            if self.lasting is None:
+                self.mark(model, work)
+                self.lasting = self.new_memo(model, LASTING_BYTES)
+        with cython.critical_section(self.lasting):
+            if not self.lasting.lent:
+                loan.memory, self.lasting.lent = self.lasting, True
+        if loan.memory is None:
             loan.memory = self.new_memo(model, min(16 * text_bytes, PASSING_BYTES))
-        else:
-            loan.memory = self.lasting
-        loan.memory.lent = True
         return loan
 
     @cython.cfunc

@@ -16,12 +16,15 @@ class Reader:
     used: bint
 
     def _attach(self, backing: Any) -> Core:
-        self.core, self.backing = backing.bound or backing.core, backing
-        return self.core
+        core: Core = backing.bound or backing.core
+        with cython.critical_section(self):
+            self.core, self.backing = core, backing
+        return core
 
     def _detach(self) -> None:
         """Calls in progress keep the mapping alive until they end, and then raise."""
-        core, self.core = self.core, None  # type: ignore[assignment]
+        with cython.critical_section(self):
+            core, self.core = self.core, None  # type: ignore[assignment]
         if core is not None:
             core.closed = True
 
@@ -31,7 +34,8 @@ class Reader:
         if not self.used and self.core is not None:
             self.used = True
             self.backing.core  # noqa: B018 (its first use fetches the codebooks)
-        core = self.core
+        with cython.critical_section(self):  # with no GIL, `_detach` could free it before it is counted
+            core = self.core
         if core is None:
             raise ClosedError(f"{getattr(self, 'name', 'model')}: the model is closed")
         core.check_files()

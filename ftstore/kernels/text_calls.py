@@ -20,8 +20,10 @@ from ftstore.kernels.tokens import AUTO
 @cython.cfunc
 def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call:
     call = core.start()
-    if rule.splitting == AUTO and not core.has_frequencies:
-        core.bind_frequencies()
+    if rule.splitting == AUTO:
+        with cython.critical_section(core):
+            if not core.has_frequencies:
+                core.bind_frequencies()
     if tally is not None:
         call.reading.watch.stopped = address(tally.stopped)
     if rule.width:
@@ -42,7 +44,9 @@ def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call
 @cython.cfunc
 def finish_texts(core: Core, call: Call, tally: Tally | None) -> void:
     core.finish(call)
-    if tally is not None:
+    if tally is None:
+        return
+    with cython.critical_section(tally):
         tally.tokens += call.reading.tokens
         tally.composed += call.reading.composed
         tally.lost += call.reading.lost

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -91,12 +92,14 @@ def run(function: Callable[[T], R], items: Sequence[T], threads: int | None) -> 
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     errors: list[BaseException] = []
-    pending = iter(range(len(items)))
+    pending = deque(range(len(items)))  # with no GIL, a shared iterator can give an item twice
 
     def work() -> None:
         try:
-            for position in pending:
-                if errors:
+            while not errors:
+                try:
+                    position = pending.popleft()
+                except IndexError:
                     return
                 results[position] = function(items[position])
         except BaseException as error:

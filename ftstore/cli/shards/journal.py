@@ -1,11 +1,11 @@
 """The output folder's record of which shards are finished, and from what."""
 
+import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import orjson
 import xxhash
 
 from ftstore.cli.tables.converting import Counts, Job
@@ -41,7 +41,7 @@ class Journal:
                 file.seek(0)
                 for line in file:
                     with suppress(ValueError, TypeError):  # a line that a kill has cut short
-                        key, read, written, rejected, stamps = orjson.loads(line)
+                        key, read, written, rejected, stamps = json.loads(line)
                         self._finished[key] = Counts(dict(read), dict(written), int(rejected)), stamps
 
     def finished(self, job: Job) -> Counts | None:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import orjson
+import msgspec
 
 from ftstore.cli.tables.batches import Batch, Intake, Selection, no_column, taken
 from ftstore.errors import SourceError
@@ -16,9 +16,8 @@ MAX_RECORDS_WITHOUT_KEY = 10_000
 _KINDS = {dict: "an object", list: "a list", bool: "true or false", float: "a fraction"}
 _ONE_OBJECT = "JSON Lines has one whole object on each line"
 _ABSENT = object()
-# orjson rounds an integer beyond 64 bits to a float, so only values of these types are sure to be exact.
-_EXACT = frozenset({str, int, bool, type(None)})
-# Unlike orjson, this reads what Python writes: NaN, half an emoji, and integers of any size.
+_decode_quickly = msgspec.json.Decoder().decode
+# Unlike msgspec, this reads what Python writes: NaN, and half an emoji.
 _decode = json.JSONDecoder().decode
 
 
@@ -38,11 +37,11 @@ def record_batches(
         for line in lines:
             number += 1
             try:
-                record = orjson.loads(line)
-            except orjson.JSONDecodeError:
+                record = _decode_quickly(line)
+            except (ValueError, RecursionError):
                 record = None
             text = _value(record, column)
-            if type(text) is not str or (keep and not {type(_value(record, n)) for n in keep} <= _EXACT):
+            if type(text) is not str:
                 try:
                     if (record := parsed(line, selection.raw_bytes)) is None:
                         continue

@@ -9,6 +9,7 @@ import numpy as np
 from ftstore.cli.tables.batches import Batch
 from ftstore.cli.tables.output import Output, send
 from ftstore.io import jsontext
+from ftstore.io.number_kernels import number_text
 from ftstore.model import Prediction
 from ftstore.system import parallel
 
@@ -63,13 +64,8 @@ def _write_npy(file: IO[bytes], batches: Iterable[np.ndarray], dim: int) -> None
     write_header(rows)
 
 
-def _vector_lines(vectors: np.ndarray) -> bytearray:
-    """JSON's numbers are the shortest that read back as the same float32; only its punctuation must go."""
-    lines = bytearray(b"\n").join([row[1:-1] for row in map(jsontext.dumps, vectors)] + [b""])
-    characters = np.frombuffer(lines, np.uint8)
-    # Several times as fast as bytes.replace or translate.
-    characters -= (characters == ord(",")).view(np.uint8) * np.uint8(ord(",") - ord(" "))
-    return lines
+def _vector_lines(vectors: np.ndarray) -> bytes:
+    return number_text(vectors, b"", ord(" "), b"\n")
 
 
 def _label_lines(predictions: list[Prediction]) -> bytes:
@@ -82,7 +78,7 @@ def _label_lines(predictions: list[Prediction]) -> bytes:
 
 def _records(batch: Batch, names: Sequence[str], results: list[Any]) -> bytes:
     columns = {
-        name: values if isinstance(values, list) else values.to_pylist()
+        name: values if isinstance(values, list) else jsontext.textual(values.to_pylist())
         for name, values in batch.kept.items()
     }
     columns |= zip(names, results, strict=True)
