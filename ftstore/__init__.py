@@ -61,6 +61,6 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name in _LAZY:
         return getattr(import_module(f"ftstore.{_LAZY[name]}"), name)
-    if name in ("gensim", "fasttext", "sklearn"):
+    if name in ("gensim", "fasttext", "model2vec", "sklearn"):
         return import_module(f"ftstore.{name}")
     raise AttributeError(f"module 'ftstore' has no attribute {name!r}")

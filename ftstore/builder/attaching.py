@@ -21,4 +21,4 @@ def attach(contents: Contents, candidates: Candidates, search: SearchParts, blan
     if search.bounded and not contents.raw:
         contents = contents._replace(words=indexing.with_bounds(contents.words, contents.dim, work))
     index = (contents.search_index or indexing.fit_index(contents, work)) if search.indexed else None
-    return contents._replace(search_index=index)
+    return contents._replace(search_index=index, subwords=candidates.subwords)

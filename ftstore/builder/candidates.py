@@ -14,6 +14,7 @@ from ftstore.builder.options import Options
 from ftstore.errors import SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Ngrams, Table, Vocabulary, Words
+from ftstore.format.tokenizer import Subwords
 from ftstore.io.disk import Scratch
 from ftstore.model import Model, inner
 from ftstore.model.frequencies import Use
@@ -84,6 +85,7 @@ class Candidates:
     unlisted: int = 0  # the words of `vocab` that have no vector
     projection: np.ndarray | None = None  # (dim, source's dim): rows are coded after it
     owners: np.ndarray | None = None  # if many words share rows, the most used word with each one's row
+    subwords: Subwords | None = None  # a token model's tokenizer, which `contents` is without
 
     @property
     def core(self) -> kernels.Core:

@@ -43,6 +43,9 @@ def _may_copy(candidates: Candidates) -> bool:
     options = candidates.options
     if options.reshapes or options.codec not in (None, "float32"):
         return False
+    plain = all(tier.codec in ("float32", "float16") for tier in candidates.contents.words.tiers)
+    if candidates.subwords is not None and plain:  # float16 is how such tables are published
+        return options.codec is not None or options.budget is not None
     all_stored = candidates.listed is None or candidates.listed.min() >= 0
     if options.codec is None and all_stored and not candidates.contents.is_float32:
         return True  # coding codes again only adds error

@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from ftstore.builder.candidates import Candidates, Policy
+from ftstore.builder.measuring import HeldOut
 from ftstore.builder.packing import Built, Packer
 from ftstore.builder.planner import Plan, Planner
 from ftstore.builder.weighing import Importance
+from ftstore.format.contents import Contents
 
 MOST_ROUNDS = 10  # of correcting a default build, before it gives up and codes exactly; an estimate
 
@@ -34,3 +36,7 @@ class Objective(ABC):
     def test_texts(self, candidates: Candidates) -> tuple[list[str], str | None]:
         """Whole texts on which the report compares labels, and what it calls them."""
         return [], None
+
+    def report(self, held_out: HeldOut, contents: Contents, kept: dict[str, float] | None) -> dict[str, Any]:
+        """The figures of a finished file. `kept`: the neighbours, if known."""
+        return held_out.figures(contents, kept)

@@ -28,6 +28,7 @@ class Packer:
     def __init__(self, importance: Importance) -> None:
         self.importance, self.candidates = importance, (candidates := importance.candidates)
         self.template, has_corpus = _template(candidates), candidates.options.corpus is not None
+        has_corpus &= candidates.subwords is None  # a token's place is its id
         # Rows that are projected though `dim` asks for nothing keep their length, through a basis.
         self.basis = candidates.projection if candidates.options.dim is None else None
         self.counted = len(_in_divisor(candidates))

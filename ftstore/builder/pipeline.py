@@ -19,6 +19,7 @@ from ftstore.builder.preparing import prepare
 from ftstore.builder.report import Report, describe_space
 from ftstore.builder.sentences import with_semantic, without_semantic
 from ftstore.builder.sizing import TooSmallError, plan_for_size
+from ftstore.builder.token_vectors import TokenVectors, token_options
 from ftstore.builder.word_vectors import WordVectors
 from ftstore.format import writer
 from ftstore.io.disk import Scratch, StrPath, check_target
@@ -47,6 +48,8 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
     opened = source if isinstance(source, Source) else open_source(source, scratch, member=options.member)
     check_target(target, opened.files)
     objective: Objective = WordVectors() if opened.contents.classifier is None else Decisions()
+    if opened.contents.subwords is not None:
+        objective, options = TokenVectors(), token_options(options, opened.name)
     notes = {"source_format": opened.format, "source_size": int(opened.size)}
     options, furnished = folding.settle_options(opened, options), opened
     if opened.contents.classifier is None and stand_ins.floret_of(opened.contents) is not None:
@@ -65,7 +68,8 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
             contents, neighbours = folding.with_scores(candidates, opened.contents.scores, compress)
         texts, texts_described = objective.test_texts(candidates)
         if not options.predict_only:
-            figures = measuring.HeldOut(candidates, samples.REPORT, texts=texts).figures(contents, neighbours)
+            held_out = measuring.HeldOut(candidates, samples.REPORT, texts=texts)
+            figures = objective.report(held_out, contents, neighbours)
         if texts:
             figures |= measuring.decisions(contents, opened.contents._replace(text=contents.text), texts)
         lost, lost_share = measuring.lost_words(contents, candidates)
@@ -109,6 +113,7 @@ def _encode(candidates: Candidates, objective: Objective) -> Built:
     built, options, source = _first_that_fits(candidates, objective), candidates.options, candidates.contents
     if source.is_float32 or options.codec or options.budget or options.vocab is not None:
         return built
+    source = source._replace(subwords=candidates.subwords)
     rows_size, ceiling = (writer.file_size(c._replace(search_index=None)) for c in (built.contents, source))
     if rows_size > ceiling:
         index_size, words = writer.file_size(built.contents) - rows_size, built.contents.vocabulary.words.size

@@ -33,7 +33,9 @@ _AXES_SAMPLE = 40_000  # rows behind the SVD; an estimate
 
 def prepare(source: Source, options: Options, policy: Policy, notes: dict, scratch: Scratch) -> Candidates:
     text = overruled(source.text_rule, options.tokenizer, options.lower)
-    contents = source.contents._replace(text=text, notes=notes, scores=None, predict_only=False)
+    contents = source.contents._replace(
+        text=text, notes=notes, subwords=None, scores=None, predict_only=False
+    )
     _check_options(options, contents, source.name)
     if not contents.composes and not policy.word_ngrams:
         contents = contents._replace(ngrams=None)  # nothing could reach those buckets
@@ -41,7 +43,8 @@ def prepare(source: Source, options: Options, policy: Policy, notes: dict, scrat
     work = Workspace(scratch, threads, _BLOCK_VALUES // contents.dim + 1)
     original, words = Model.over(contents, source.name), contents.vocabulary.words
     core, prints = inner(original).core, _fingerprints(original, work)
-    use = samples.use_of(original, options.corpus)
+    subwords = source.contents.subwords
+    use = samples.use_of(original, options.corpus if subwords is None else None)
     bucket_lengths = np.zeros(0)
     if contents.ngrams is not None:
         bucket_lengths = _checked_lengths(original, work, "bucket", contents.ngrams.slots, core.bucket_rows)
@@ -62,6 +65,7 @@ def prepare(source: Source, options: Options, policy: Policy, notes: dict, scrat
         use=use,
         hashed=core,
         bucket_lengths=bucket_lengths,
+        subwords=subwords,
     )
     if options.vocab is not None:
         candidates = _only_listed(candidates, read_word_list(options.vocab))

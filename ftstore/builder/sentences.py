@@ -19,6 +19,8 @@ _PLAIN_SHARE = 1e-3  # of a word's use, which counts whatever its weight, and so
 
 def with_semantic(candidates: Candidates, source: Contents) -> Candidates:
     """The space is the source's, whichever of its words are kept and however they are coded."""
+    if candidates.subwords is not None:
+        return candidates
     options, contents = candidates.options, candidates.contents
     space = source.semantic if options.corpus is None else None
     if space is None or candidates.projection is not None:

@@ -140,7 +140,8 @@ class Evaluator:
         spell = tasks.speller(reference)
         for pairs in self._pairs:
             if pairs.of_sentences:
-                runs = {f", {name}": tasks.sentence_outcomes(model, pairs, name) for name in POOLINGS}
+                poolings = POOLINGS if inner(model).contents.subwords is None else ("mean",)
+                runs = {f", {name}": tasks.sentence_outcomes(model, pairs, name) for name in poolings}
             else:
                 runs = {"": tasks.pair_outcomes(model, pairs, spell)}
             for label, metric in (_GRADED if pairs.graded else _YES_OR_NO).items():

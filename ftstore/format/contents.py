@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ftstore.format.tokenizer import Subwords
+
 PANEL = 32  # columns of a Matrix that lie together
 _SHORTER = 0.85  # the commonest words' length against the others' is 0.4 to 0.7 in published models
 
@@ -251,6 +253,7 @@ class Contents(NamedTuple):
     text: TextRule = TextRule()
     overlay: Overlay | None = None
     notes: dict[str, Any] | None = None  # shown by `ftstore info`; never affects a vector
+    subwords: Subwords | None = None  # a token model's tokenizer; its tokens are the words
     semantic: Semantic | None = None
     scores: Scores | None = None
     predict_only: bool = False  # a classifier's rows are not to be handed out as vectors

@@ -28,6 +28,7 @@ from ftstore.format.contents import (
     Vocabulary,
     Words,
 )
+from ftstore.format.tokenizer import from_header
 from ftstore.system.limits import MAX_HEADER_BYTES
 
 MAGIC = b"\x89FTS\r\n\x1a\n"
@@ -36,9 +37,9 @@ ALIGNMENT = 64
 # Magic, version, header size, header offset, content hash, zeros, CRC-32 of all that and the header.
 PREAMBLE = struct.Struct("<8sIIQ16s20xI")
 FEATURES = frozenset(
-    {"ngrams", "floret", "classifier", "overlay", "places", "pooling", "scores", "predict_only"}
+    {"ngrams", "floret", "classifier", "overlay", "places", "subwords", "pooling", "scores", "predict_only"}
 )
-DTYPES = {name: np.dtype("<" + name) for name in ("u1", "u2", "u4", "u8", "i1", "i4", "f2", "f4")}
+DTYPES = {name: np.dtype("<" + name) for name in ("u1", "u2", "u4", "u8", "i1", "i4", "f2", "f4", "f8")}
 # What a header with a right checksum but wrong values can raise, here or in the kernels' checks.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, msgpack.UnpackException)
 
@@ -179,6 +180,7 @@ class _Describer:
             text=TextRule(_of_type(header.get("tokenizer"), str | None), bool(header.get("lower")), pooling),
             overlay=None if overlay is None else Overlay(overlay["base"], overlay["added"]),
             notes=_of_type(header.get("notes"), dict | None),
+            subwords=from_header(header["subwords"], self.array) if "subwords" in header else None,
             semantic=None if semantic is None else self.semantic(semantic, header["dim"]),
             scores=self.scores(header["scores"]) if "scores" in header else None,
             predict_only=bool(header.get("predict_only")),

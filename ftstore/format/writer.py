@@ -10,6 +10,7 @@ import xxhash
 
 from ftstore.format import layout
 from ftstore.format.contents import Contents, Ngrams, Part, Table, Tier, Vocabulary
+from ftstore.format.tokenizer import to_header
 from ftstore.io.disk import StrPath, replacing, start_writeback
 from ftstore.system.progress import progress
 
@@ -116,6 +117,7 @@ class _Plan:
             pooling=None if contents.text.pooling == "mean" else contents.text.pooling,
             overlay=None if contents.overlay is None else contents.overlay._asdict(),
             notes=contents.notes,
+            subwords=to_header(contents.subwords, "subwords", self.array),
             predict_only=contents.predict_only or None,
         )
         if contents.ngrams is not None:

@@ -29,8 +29,10 @@ from ftstore.kernels.pooling import POOLINGS
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import KEPT_ROWS, RECENT_TOKENS, Kept, Reading
 from ftstore.kernels.space import SpaceView
+from ftstore.kernels.subword_binding import token_limit
+from ftstore.kernels.subwords import release_segmenter
 from ftstore.kernels.sums import spend
-from ftstore.kernels.tokens import AUTO, WHITESPACE, WORDS, Text, next_token, start_cursor
+from ftstore.kernels.tokens import AUTO, SUBWORDS, WHITESPACE, WORDS, Text, next_token, start_cursor
 from ftstore.kernels.words import Span
 
 SPLITTINGS = {"whitespace": WHITESPACE, "words": WORDS, "auto": AUTO}
@@ -48,6 +50,8 @@ class Rule:
     lower: bint
     pooling: cython.int
     function = declare(object, visibility="readonly")
+    # For a token model: the most tokens that count, and whether to normalise, in place of its own.
+    token_rule = declare(tuple, visibility="public")
     width = declare(Py_ssize_t, visibility="readonly")  # 0 without a space
     space: SpaceView
     pinned: list
@@ -103,6 +107,7 @@ class Call:
         free(self.spare)
         free(self.centred)
         free(self.reading.pieces)
+        release_segmenter(address(self.reading.segmenter))
 
     @cython.cfunc
     def reserve(self, size: Py_ssize_t) -> p_void:
@@ -161,7 +166,12 @@ class Call:
     @cython.cfunc
     def add_texts(self, texts: Any, rule: Rule) -> void:
         self.reading.rule, self.reading.pooling, lower = rule.splitting, rule.pooling, rule.lower
-        if rule.splitting != WHITESPACE:
+        if rule.splitting == AUTO and self.reading.segmenter.view != cython.NULL:
+            self.reading.rule = SUBWORDS
+            if rule.token_rule is not None:
+                most, self.reading.segmenter.unit = rule.token_rule
+                self.reading.segmenter.limit = token_limit(most)
+        elif rule.splitting != WHITESPACE:
             load_characters()
             self.reading.pieces = cast(pointer[Pieces], malloc(cython.sizeof(Pieces)))
             if self.reading.pieces == cython.NULL:

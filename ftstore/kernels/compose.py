@@ -7,6 +7,7 @@ from cython.cimports.libc.stdint import int32_t, uint32_t
 from ftstore.kernels.arith import clear, multiply
 from ftstore.kernels.buckets import NgramsView, add_ngrams
 from ftstore.kernels.rows import TableView, Work, add_row, record_of, settle, tier_of, touch
+from ftstore.kernels.subword_tables import SubwordsView
 from ftstore.kernels.words import (
     ABSENT,
     UNSURE,
@@ -56,6 +57,7 @@ ModelView = cython.struct(
     classifier=ClassifierView,
     index=IndexView,
     frequencies=Frequencies,
+    subwords=SubwordsView,
     # Users' own words: first those that the model lacks, then those that replace one of its words.
     own_vocabulary=VocabularyView,
     own_words=TableView,
@@ -156,6 +158,8 @@ def add_entry(
     model: pointer[ModelView], entry: Py_ssize_t, weight: cython.float, out: p_float, work: pointer[Work]
 ) -> void:
     if entry < model.vocabulary.size:
+        if model.subwords.weights != cython.NULL:
+            weight *= model.subwords.weights[entry]
         add_row(address(model.words), entry, weight, out, work)
     else:
         add_row(address(model.own_words), entry - model.vocabulary.size, weight, out, work)

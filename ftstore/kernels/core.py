@@ -44,7 +44,10 @@ from ftstore.kernels.compose import (
 )
 from ftstore.kernels.memo import Memos
 from ftstore.kernels.rows import add_row, settle
+from ftstore.kernels.subword_binding import bind_subwords
 from ftstore.kernels.sums import LONG_WORD, spend, write_word
+from ftstore.kernels.token_mean import start_segmenter, write_token_mean
+from ftstore.kernels.tokens import Text
 from ftstore.kernels.words import Span, hash_word
 from ftstore.system.limits import MAX_DIM
 
@@ -92,6 +95,9 @@ class Core:
                 self.scorer = Core(contents.folded(), name)
         if contents.search_index is not None:
             bind_index(address(view.index), contents.search_index, view.dim, view.vocabulary.size, pinned)
+        if contents.subwords is not None:
+            require(contents.ngrams is None and contents.classifier is None, "a token model has other parts")
+            bind_subwords(address(view.subwords), contents.subwords, view.vocabulary.size, pinned)
         view.size = view.vocabulary.size
         if own is not None:
             bind_words(address(view.own_vocabulary), own.vocabulary.words, own.vocabulary.slots, pinned)
@@ -163,6 +169,8 @@ class Core:
         call.reading.summed = call.work.vector + 2 * self.scratch_floats
         call.work.coefficients = call.work.vector + 3 * self.scratch_floats
         memset(call.work.coefficients, 0, 4 * self.coefficient_floats)
+        if self.view.subwords.kind:
+            start_segmenter(address(self.view), address(call.reading), address(call.work))
         return call
 
     @cython.cfunc
@@ -193,8 +201,8 @@ class Core:
         out = new_vectors(-1, self.view.dim)
         call = self.quick()
         entry = find_entry(address(self.view), span, hash_word(span), address(call.work))
-        present: bint = entry >= 0 or self.view.composes
-        if present and span.size > LONG_WORD:
+        present: bint = entry >= 0 or self.view.composes or self.view.subwords.kind
+        if present and (span.size > LONG_WORD or self.view.subwords.kind):
             out = self.vectors((word,))[0][0]
         elif present:
             write_vector(address(self.view), entry, span, floats_of(out), address(call.work))
@@ -261,7 +269,11 @@ class Core:
                     find_group(view, address(group), work)
                 for i in range(group.size):
                     row = rows + (first + i) * view.dim
-                    write_word(view, group.entries[i], group.words[i], row, totals, work, watch)
+                    if view.subwords.kind:
+                        text = Text(spans + first + i, 1, True, False)
+                        write_token_mean(view, text, address(call.reading), row, work)
+                    else:
+                        write_word(view, group.entries[i], group.words[i], row, totals, work, watch)
                     spend(watch, group.words[i].size + 4)
                     entries[first + i] = max(index_of_entry(view, group.entries[i], work), -1)
         self.finish(call)
@@ -272,7 +284,7 @@ class Core:
         """As `vectors`, but raises KeyError for the first word that the model can give no vector."""
         out, indexes = self.vectors(words)
         found = cast(pointer[int64_t], cnp.PyArray_DATA(indexes))
-        for i in range(0 if self.view.composes else len(out)):
+        for i in range(0 if self.view.composes or self.view.subwords.kind else len(out)):
             if found[i] < 0:
                 raise KeyError(words[i])
         return out

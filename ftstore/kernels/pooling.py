@@ -7,11 +7,13 @@ from ftstore.kernels.classify import write_hidden
 from ftstore.kernels.compose import ModelView
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import Reading, write_sentence
+from ftstore.kernels.token_mean import write_token_mean
 from ftstore.kernels.tokens import Text
 
 UNIT_WORDS = declare(cython.const[cython.int], 0)  # fastText's rule for word vectors
 ALL_ROWS = declare(cython.const[cython.int], 1)  # its rule for classifiers
-POOLINGS = {"unit words": UNIT_WORDS, "all rows": ALL_ROWS}
+TOKEN_MEAN = declare(cython.const[cython.int], 8)  # a token model's rule
+POOLINGS = {"token mean": TOKEN_MEAN, "unit words": UNIT_WORDS, "all rows": ALL_ROWS}
 
 
 @cython.cfunc
@@ -22,6 +24,8 @@ def pool_text(
     model: pointer[ModelView], text: Text, reading: pointer[Reading], out: p_float, work: pointer[Work]
 ) -> cython.int:
     """Returns whether the text had anything to pool."""
+    if reading.pooling == TOKEN_MEAN:
+        return write_token_mean(model, text, reading, out, work)
     if reading.pooling == ALL_ROWS:
         return write_hidden(model, text, reading, out, work)
     return write_sentence(model, text, reading, out, work)

@@ -10,12 +10,15 @@ from ftstore.kernels.characters import FOLDS, UNSETTLED, flags_of, normal_form
 from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, entry_word, find_group, find_hashed
 from ftstore.kernels.pieces import Piece, Pieces, split_chunk
 from ftstore.kernels.rows import Work
+from ftstore.kernels.segmenting import Segmenter
 from ftstore.kernels.space import SpaceView, importance_of
 from ftstore.kernels.spelling import find_exact, word_cost
+from ftstore.kernels.subwords import hand_on_tokens, segment_text
 from ftstore.kernels.sums import Sum, Watch, spend, spill, write_mean, write_word
 from ftstore.kernels.tokens import (
     AUTO,
     CHUNK_BYTES,
+    SUBWORDS,
     WHITESPACE,
     WORDS,
     Cursor,
@@ -45,6 +48,7 @@ Reading = cython.struct(
     space=pointer[SpaceView],  # NULL unless the pooling is semantic
     spells=bint,  # a stored piece must be spelt as the model has it, not only found
     cursor=Cursor,
+    segmenter=Segmenter,
     ahead=Group,  # tokens by their characters alone, of which `taken` have been handed on
     taken=Py_ssize_t,
     # Those of the last token that was not stored, of which `given` have been handed on.
@@ -80,6 +84,7 @@ def has_label_prefix(token: Span) -> bint:
 def start_reading(model: pointer[ModelView], reading: pointer[Reading], text: Text) -> void:
     reading.cursor = start_cursor(text, reading.rule, model.classifier.loss != 0)
     reading.ahead.size = reading.taken = reading.given = 0
+    reading.segmenter.given = -1
     if reading.pieces != cython.NULL:
         reading.pieces.size = 0
 
@@ -186,6 +191,11 @@ def next_group(
     model: pointer[ModelView], reading: pointer[Reading], group: pointer[Group], work: pointer[Work]
 ) -> cython.int:
     """Take the next tokens, and return how many: 0 at the text's end. They last until the next call."""
+    if reading.cursor.rule == SUBWORDS:
+        if reading.segmenter.given < 0:
+            unknown = segment_text(address(reading.segmenter), reading.cursor.text.spans[0])
+            reading.tokens, reading.lost = reading.tokens + unknown, reading.lost + unknown
+        return hand_on_tokens(address(reading.segmenter), group, reading.spells)
     if reading.cursor.rule == WHITESPACE:
         fill_group(model, reading, group, work)
         for i in range(0 if reading.cursor.text.split else group.size):

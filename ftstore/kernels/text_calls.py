@@ -20,7 +20,7 @@ from ftstore.kernels.tokens import AUTO
 @cython.cfunc
 def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call:
     call = core.start()
-    if rule.splitting == AUTO:
+    if rule.splitting == AUTO and not core.view.subwords.kind:
         with cython.critical_section(core):
             if not core.has_frequencies:
                 core.bind_frequencies()
@@ -55,10 +55,11 @@ def finish_texts(core: Core, call: Call, tally: Tally | None) -> void:
         tally.sentences += call.reading.sentences
 
 
-def tokenize(core: Core, texts: Any, rule: Rule) -> list:
+def tokenize(core: Core, texts: Any, rule: Rule, numbered: bint = False) -> list:
+    """Each text's tokens; if `numbered`, their entries."""
     call = start_texts(core, texts, rule, None)
     view, work, reading = address(core.view), address(call.work), address(call.reading)
-    reading.spells = True
+    reading.spells = not numbered
     group = declare(Group)
     results = []
     for i in range(call.text_count):
@@ -66,7 +67,7 @@ def tokenize(core: Core, texts: Any, rule: Rule) -> list:
         tokens = []
         while next_group(view, reading, address(group), work):
             for k in range(group.size):
-                tokens.append(decode(group.words[k]))
+                tokens.append(group.entries[k] if numbered else decode(group.words[k]))
         results.append(tokens)
     finish_texts(core, call, None)
     return results
@@ -78,7 +79,7 @@ def embed(core: Core, texts: Any, rule: Rule, unit: bint, out: Any, tally: Tally
     call = start_texts(core, texts, rule, tally)
     view, work, reading = address(core.view), address(call.work), address(call.reading)
     rows = cast(p_float, data_of(out, FLOAT32, call.text_count * (rule.width or view.dim)))
-    if rule.pooling != ALL_ROWS:
+    if rule.pooling != ALL_ROWS and not view.subwords.kind:
         call.keep_rows(view.dim)
     if rule.width:
         call.centred = cast(p_float, malloc(4 * TEXTS_AT_ONCE * view.dim))

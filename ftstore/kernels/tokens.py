@@ -24,6 +24,7 @@ Cursor = cython.struct(
 WHITESPACE = declare(cython.const[cython.int], 0)
 WORDS = declare(cython.const[cython.int], 1)
 AUTO = declare(cython.const[cython.int], 2)
+SUBWORDS = declare(cython.const[cython.int], 3)  # a token model's own tokenizer
 # The most that is normalised and split at a time, which keeps time linear and memory fixed.
 CHUNK_BYTES = declare(cython.const[cython.int], 1024)
 

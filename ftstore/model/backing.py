@@ -96,6 +96,10 @@ class Inner:
         self.core.require_vectors()
         if contents.semantic is not None:
             return contents.semantic
+        if contents.subwords is not None:
+            raise OptionError(
+                f"{self.name}: a token model takes the mean of its tokens; it has no other pooling"
+            )
         if not self.pools_semantically:
             raise OptionError(f"{self.name}: {description.how_to_add_semantic(contents, self.files[0].path)}")
         if self._fitted is None:

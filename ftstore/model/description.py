@@ -24,6 +24,9 @@ def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
         "semantic": contents.semantic is not None,
         "build": contents.notes or {},
     }
+    if (own := contents.subwords) is not None:
+        info["tokenizer"] = own.kind
+        info["subwords"] = {key: getattr(own, key) for key in ("max_tokens", "drops_unknown", "normalize")}
     if (ngrams := contents.ngrams) is not None:
         info["ngrams"] = {
             "minn": ngrams.minn,

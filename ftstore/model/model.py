@@ -92,8 +92,9 @@ class Model(kernels.Reader):
 
     @property
     def composes(self) -> bool:
-        """Whether unseen words get a vector from their n-grams."""
-        return bool(self._core.contents.composes)
+        """Whether unseen words get a vector from their n-grams, or from their tokens."""
+        contents = self._core.contents
+        return contents.composes or contents.subwords is not None
 
     @property
     def labels(self) -> list[str]:

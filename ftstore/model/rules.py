@@ -8,7 +8,7 @@ from ftstore import kernels
 from ftstore.errors import MissingExtraError, OptionError
 from ftstore.format.contents import Contents, Semantic, TextRule
 
-Tokenizer = str | Callable[[str], Iterable[str]]
+Tokenizer = str | Callable[[str], Iterable[str]] | kernels.Rule
 NAMES = ("whitespace", "words", "auto", "jieba")
 POOLINGS = ("mean", "semantic")
 
@@ -32,10 +32,21 @@ def resolve(
     space: Semantic | None = None,
 ) -> kernels.Rule:
     """The one place that picks a model's splitting and pooling kernels. A `space` makes it semantic."""
+    if isinstance(tokenizer, kernels.Rule):
+        return tokenizer
     rule = overruled(contents.text, tokenizer, lower)
+    if contents.subwords is not None:
+        return _token_rule(rule)
     if space is not None:
         return splitter("auto" if rule.tokenizer is None else rule.tokenizer, rule.lower, space=space)
     return splitter(rule.tokenizer, rule.lower, "unit words" if contents.classifier is None else "all rows")
+
+
+def _token_rule(rule: TextRule) -> kernels.Rule:
+    """For a token model, "auto" is its own tokenizer. A function must give that one's tokens."""
+    if isinstance(rule.tokenizer, str) and rule.tokenizer != "auto":
+        raise OptionError(f"a token model has its own tokenizer, so it cannot use {rule.tokenizer!r}")
+    return splitter(rule.tokenizer or "auto", rule.lower, "token mean")
 
 
 def splitter(

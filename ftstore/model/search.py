@@ -9,6 +9,7 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.errors import OptionError
+from ftstore.model import rules
 from ftstore.system import parallel
 
 Neighbours = list[tuple[str, float]]
@@ -49,6 +50,11 @@ def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
     for key, weight in terms:
         if not math.isfinite(weight):
             raise OptionError("a query's vectors and weights must be finite")
+        if core.contents.subwords is not None and isinstance(key, Integral | str | bytes):
+            vector, own = _token_term(core, key)
+            total += weight * vector.astype(np.float64)
+            excluded.add(own)
+            continue
         if isinstance(key, Integral):
             key = core.word(int(key))
         if isinstance(key, str | bytes):
@@ -64,6 +70,14 @@ def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
     if not np.isfinite(total).all():
         raise OptionError("a query's vectors and weights must be finite")
     return Query(unit(total), frozenset(excluded - {-1}))
+
+
+def _token_term(core: kernels.Core, key: Any) -> tuple[np.ndarray, int]:
+    """A token model's unit vector for an index or a word, and the token that it is, or -1 if several."""
+    if isinstance(key, Integral):
+        return core.rows([key], True)[0], int(key)
+    (tokens,) = kernels.tokenize(core, (key,), rules.resolve(core.contents, lower=False), True)
+    return core.vector(key, True), tokens[0] if len(tokens) == 1 else -1
 
 
 def terms_of(value: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from ftstore.format import layout
 from ftstore.format.mapping import not_located, places
 from ftstore.io.disk import Scratch, StrPath
 from ftstore.io.packing import ZIP_MAGIC, compression_of
-from ftstore.io.urls import is_url, without_secrets
+from ftstore.io.urls import is_on_hub, is_url, without_secrets
 from ftstore.model import Inner, Model, Word, description, inner
 from ftstore.sources.base import Source
 from ftstore.sources.in_place_files import SourceFile, check_words, not_finite, stamp
@@ -127,7 +127,7 @@ class _NotInPlaceError(Exception):
 
 def may_be_source(name: str) -> bool:
     """False where the refusal of `name` as an .fts file says best what is wrong."""
-    if is_url(name) or os.path.isdir(name):
+    if is_url(name) or is_on_hub(name) or os.path.isdir(name):
         return True
     return not layout.MAGIC.startswith(_head(name)[: len(layout.MAGIC)])
 
@@ -142,11 +142,13 @@ def _head(name: str) -> bytes:
 
 def _read(name: str) -> Source:
     from ftstore.io import archives
-    from ftstore.sources import open_source
+    from ftstore.sources import open_source, static
 
-    if is_url(name):
+    if is_url(name) or is_on_hub(name):
         raise FormatError(f"{without_secrets(name)}: it is a URL, {_BUILD}")
     head = _head(name)
+    if static.matches(head) or static.tables_in(name):
+        raise FormatError(f"{name}: a static model's tokenizer has to be compiled, {_BUILD}")
     if compression_of(head) or head.startswith(ZIP_MAGIC):
         raise FormatError(f"{name}: it is compressed, {_BUILD}")
     # navec's rows lie open in its tar or folder, but its list of words is compressed.

@@ -13,14 +13,15 @@ from ftstore.io import archives
 from ftstore.io.blobs import Blob, local_file, remote_file
 from ftstore.io.disk import Scratch
 from ftstore.io.faults import naming
+from ftstore.io.hub import hub_file
 from ftstore.io.lines import check_not_wide, is_binary
 from ftstore.io.packing import check_layers
-from ftstore.io.urls import is_url, without_secrets
+from ftstore.io.urls import is_on_hub, is_url, without_secrets
 from ftstore.model import Model, inner
-from ftstore.sources import arrays, fasttext, floret, fts, gensim, navec, spacy, vec, word2vec
+from ftstore.sources import arrays, fasttext, floret, fts, gensim, navec, spacy, static, vec, word2vec
 from ftstore.sources.base import Source
 
-_PARSERS = (fts, fasttext, gensim, floret, word2vec, vec)
+_PARSERS = (fts, static, fasttext, gensim, floret, word2vec, vec)
 _FOLDERS = {spacy.MARKER: spacy.read, navec.MARKER: navec.read}
 _PASS_ARRAYS = "; read it in Python, and pass the gensim model or (words, vectors)"
 _STRANGERS = {
@@ -33,7 +34,6 @@ _STRANGERS = {
     rb"SQLite format 3\0": "it is an SQLite database, as Magnitude's files are" + _PASS_ARRAYS,
     rb"PAR1\x15": "it is a Parquet table" + _PASS_ARRAYS,
     rb"GGUF.\0\0\0": "it is a GGUF file" + _PASS_ARRAYS,
-    rb'(?s).{4}\0{4}\{"': "it is a safetensors file" + _PASS_ARRAYS,
 }
 # These marks are so short that a word could begin with one, so they count only if no parser matches.
 _UNCLAIMED = {
@@ -47,7 +47,7 @@ _UNCLAIMED = {
 def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> Source:
     """Open a model in any format, without loading its rows.
 
-    `source` is a path, an http(s) URL, a gensim object, an open Model, or `(words, vectors)` with
+    `source` is a path, an http(s) or hf:// URL, a gensim object, an open Model, or `(words, vectors)` with
     optional counts as a third item. `member` picks one model in an archive of several.
     Raises SourceError for anything that cannot be read.
     """
@@ -73,6 +73,8 @@ def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> 
 
 
 def _location(location: str, scratch: Scratch, member: str | None, opened: list[str]) -> Source:
+    if is_on_hub(location):
+        return _file(hub_file(location, scratch, opened), member)
     if is_url(location):
         return _file(remote_file(location, scratch), member)
     find = partial(local_file, scratch=scratch, opened=opened)
@@ -81,8 +83,13 @@ def _location(location: str, scratch: Scratch, member: str | None, opened: list[
     # A vocab folder, the pipeline around it, or the installed package around that.
     patterns = [folder + marker for folder in ("", "vocab/", "*/vocab/") for marker in _FOLDERS]
     paths = [path.replace(os.sep, "/") for pattern in patterns for path in glob(pattern, root_dir=location)]
+    if not paths and (tables := static.tables_in(location)):
+        table = partial(_location, scratch=scratch, member=None, opened=opened)
+        return _choose({name: partial(table, os.path.join(location, name)) for name in tables}, member)
     if not paths:
-        raise SourceError("it is a folder, and not spaCy's or navec's; name the model's file")
+        raise SourceError(
+            "it is a folder, and not spaCy's, navec's or a static model's; name the model's file"
+        )
     return _choose(_folders(paths, lambda name: find(os.path.join(location, name))), member)
 
 

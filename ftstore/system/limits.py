@@ -9,3 +9,5 @@ MAX_FLORET_NGRAM = 60  # each has up to four rows, and those that start together
 MAX_HEADER_BYTES = 1_000_000
 MAX_TIERS = 16  # in a table
 MAX_PARTS = 8  # in a tier
+MAX_STEPS = 64  # of a token model's normaliser
+MAX_TOKEN_BYTES = 4096  # of one of its pieces

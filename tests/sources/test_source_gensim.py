@@ -249,7 +249,7 @@ DOUBLING = functools.reduce(lambda inner, _: (inner, inner), range(60), ())
         (b"\x80\x02ctorch._utils\n_rebuild_tensor_v2\nNQ.", "saved by PyTorch"),
         (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "saved by PyTorch"),
         (pickle.dumps(CompatVocab(), 0), "a pickle of protocol 0 or 1"),
-        (b"\x10" + bytes(7) + b'{"embeddings":1}', "safetensors"),
+        (b"\x10" + bytes(7) + b'{"other.name":1}', "not a static model"),
         (b"SQLite format 3\0", "SQLite"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

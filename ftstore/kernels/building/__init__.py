@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     )
     from ftstore.kernels.building.hashing import count_word_ngrams, gather_bytes, hash_words, ngram_buckets
     from ftstore.kernels.building.learning import Learner, alias_table
+    from ftstore.kernels.building.tries import pack_trie
 else:
     from ftstore.kernels.levels import exporter
 

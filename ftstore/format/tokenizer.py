@@ -1,0 +1,95 @@
+"""A token model's tokenizer, as the tables that the kernels run. docs/format.md says what each holds."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Chart(NamedTuple):
+    """A number for each code point p: `values[blocks[p >> 7] * 128 + p % 128]`. ASCII is block 0."""
+
+    blocks: np.ndarray  # uint16 (8704,)
+    values: np.ndarray  # uint32
+
+
+class Step(NamedTuple):
+    """One pass of the normaliser over a text."""
+
+    kind: str  # "map", "charsmap", "order", "compose", "runs", "replace", "strip" or "prepend"
+    chart: Chart | None = None
+    text: np.ndarray | None = None  # uint8
+    table: np.ndarray | None = None  # uint32
+    number: int = 0
+    skips_ascii: bool = False  # it leaves a text of ASCII alone
+
+
+class Metaspace(NamedTuple):
+    """SentencePiece's treatment of spaces."""
+
+    mark: str  # the character that stands for a space
+    prepend: str  # where a word that lacks it gets one: "always", "first" or "never"
+    split: bool
+
+
+class Subwords(NamedTuple):
+    """Token i is the vocabulary's word i."""
+
+    kind: str  # "wordpiece", "unigram", "bpe" or "wordlevel"
+    pieces: int  # the tokens from here on are added tokens only
+    longest: int  # bytes in the longest piece
+    unknown: int  # the unknown token, or -1
+    steps: tuple[Step, ...] = ()
+    added: np.ndarray | None = None  # uint64: a trie of the tokens that are matched in the raw text
+    added_normalized: np.ndarray | None = None  # and of those matched after the steps
+    edges: Chart | None = None  # what stands beside an added token: 1 is white space, 2 part of a word
+    classes: Chart | None = None  # cuts words: 0 is dropped, 1 stands alone, and equal others stay together
+    metaspace: Metaspace | None = None
+    byte_tokens: np.ndarray | None = None  # int32 (256,): what spells an unknown character, or -1
+    # WordPiece
+    prefix: str = ""
+    word_limit: int = 0  # a word of more characters is unknown
+    # Unigram
+    trie: np.ndarray | None = None  # uint64
+    scores: np.ndarray | None = None  # float64 (pieces + 1,): the last is an unknown character's
+    # BPE
+    ranks: np.ndarray | None = None  # uint32 (pieces,): of the merge that makes each; all ones for none
+    seams: np.ndarray | None = None  # uint8 (8192,): bit 256 a + b is set if a token may span bytes a and b
+    fuses_unknown: bool = False
+    whole_words: bool = False  # a word that is a token is not merged from its characters
+    # The source's rule for a text.
+    max_tokens: int | None = None
+    token_characters: int = 0  # if not 0, the text is first cut to so many characters for each token
+    drops_unknown: bool = False
+    normalize: bool = False
+    weights: np.ndarray | None = None  # float32 (tokens,): multiplies each one's row
+
+
+_ARRAYS = {"blocks", "values", "text", "table", "added", "added_normalized", "byte_tokens", "trie", "scores"}
+_ARRAYS |= {"ranks", "seams", "weights"}
+_PARTS: dict[str, Any] = {"chart": Chart, "edges": Chart, "classes": Chart, "metaspace": Metaspace}
+
+
+def to_header(value: Any, name: str, place: Callable[[str, np.ndarray], Any]) -> Any:
+    """A part as a map without its absent fields. `place` stores an array, and returns its section's name."""
+    if isinstance(value, np.ndarray):
+        return place(name, value)
+    if hasattr(value, "_fields"):
+        fields = value._asdict().items()
+        return {key: to_header(field, f"{name}.{key}", place) for key, field in fields if field is not None}
+    if isinstance(value, tuple):
+        return [to_header(step, f"{name}.{number}", place) for number, step in enumerate(value)]
+    return value
+
+
+def from_header(entry: dict[str, Any], array: Callable[[str], np.ndarray], kind: Any = Subwords) -> Any:
+    """The inverse. The kernels check the values."""
+    fields = dict(entry)
+    for key, value in entry.items():
+        if key in _ARRAYS:
+            fields[key] = array(value)
+        elif key in _PARTS:
+            fields[key] = from_header(value, array, _PARTS[key])
+        elif key == "steps":
+            fields[key] = tuple(from_header(step, array, Step) for step in value)
+    return kind(**fields)

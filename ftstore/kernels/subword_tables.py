@@ -1,0 +1,181 @@
+"""The views of a tokenizer's tables, and lookups that stay inside them whatever they hold."""
+
+import cython
+from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, p_uchar, pointer, uchar
+from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
+from cython.cimports.libc.stdlib import realloc
+
+from ftstore.kernels.words import Span
+
+# These mirror ftstore.format.tokenizer. subword_binding.py fills them.
+ChartView = cython.struct(blocks=pointer[uint16_t], values=pointer[uint32_t], last=uint32_t)
+TrieView = cython.struct(nodes=pointer[uint64_t], size=Py_ssize_t)
+StepView = cython.struct(
+    kind=cython.int,
+    chart=ChartView,
+    text=Span,
+    table=pointer[uint32_t],
+    table_size=Py_ssize_t,
+    number=Py_ssize_t,
+    skips_ascii=bint,
+)
+SubwordsView = cython.struct(
+    kind=cython.int,  # 0: the model has no tokenizer
+    pieces=Py_ssize_t,
+    longest=Py_ssize_t,
+    unknown=Py_ssize_t,
+    steps=pointer[StepView],
+    step_count=Py_ssize_t,
+    added=TrieView[2],  # before and after the steps
+    edges=ChartView,
+    classes=ChartView,
+    mark=Span,  # empty without a metaspace
+    marks_first=bint,
+    marks_others=bint,
+    splits_at_mark=bint,
+    byte_tokens=pointer[int32_t],
+    prefix=Span,
+    word_limit=Py_ssize_t,
+    trie=TrieView,
+    scores=p_double,
+    ranks=pointer[uint32_t],
+    seams=p_uchar,
+    fuses_unknown=bint,
+    whole_words=bint,
+    token_characters=Py_ssize_t,
+    drops_unknown=bint,
+    max_tokens=Py_ssize_t,
+    unit=bint,
+    weights=p_float,
+)
+Growing = cython.struct(data=p_uchar, size=Py_ssize_t, room=Py_ssize_t)
+
+TRIE_ROOT = declare(cython.const[cython.int], 256)
+EDGE_SPACE = declare(cython.const[cython.int], 1)
+EDGE_WORD = declare(cython.const[cython.int], 2)
+
+
+@cython.cfunc
+@cython.with_gil
+@cython.exceptval(-1, check=False)
+def regrow(buffer: pointer[Growing], room: Py_ssize_t) -> cython.int:
+    room += room // 2 + 512
+    grown = realloc(buffer.data, room)
+    if grown == cython.NULL:
+        raise MemoryError
+    buffer.data, buffer.room = cast(p_uchar, grown), room
+    return 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def make_room(buffer: pointer[Growing], room: Py_ssize_t) -> cython.int:
+    return regrow(buffer, room) if room >= buffer.room else 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_continuation(byte: uchar) -> bint:
+    return byte & 0xC0 == 0x80
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_scalar(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
+    """The code point at `at`, which moves past it. A byte that is not UTF-8 counts as U+FFFD."""
+    start = at[0]
+    point: cython.int = text.data[start]
+    at[0] = start + 1
+    if point < 0x80:
+        return point
+    more: cython.int = 1 if point < 0xE0 else 2 if point < 0xF0 else 3
+    if point < 0xC2 or point > 0xF4 or start + more >= text.size:
+        return 0xFFFD
+    point &= 0x3F >> more
+    for i in range(1, more + 1):
+        if not is_continuation(text.data[start + i]):
+            return 0xFFFD
+        point = point << 6 | text.data[start + i] & 0x3F
+    at[0] += more
+    return point if point <= 0x10FFFF else 0xFFFD
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def charted(chart: pointer[ChartView], point: cython.int) -> uint32_t:
+    if point < 0x80:
+        return chart.values[point]
+    return chart.values[min(cast(uint32_t, chart.blocks[point >> 7]), chart.last) * 128 + (point & 127)]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_charted(chart: pointer[ChartView], text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
+    return charted(chart, read_scalar(text, at))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_charted_back(chart: pointer[ChartView], text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
+    """The number of the character that ends at `at`, which moves to its start."""
+    start: Py_ssize_t = at[0] - 1
+    while start > max(at[0] - 4, 0) and is_continuation(text.data[start]):
+        start -= 1
+    stop: Py_ssize_t = start
+    point = read_scalar(text, address(stop))
+    if stop != at[0]:
+        start, point = at[0] - 1, 0xFFFD
+    at[0] = start
+    return charted(chart, point)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def stripped(chart: pointer[ChartView], text: Span, left: bint, right: bint) -> Span:
+    at: Py_ssize_t = 0
+    while left and text.size and read_charted(chart, text, address(at)) & EDGE_SPACE:
+        text, at = Span(text.data + at, text.size - at), 0
+    at = text.size
+    while right and text.size and read_charted_back(chart, text, address(at)) & EDGE_SPACE:
+        text.size = at
+    return text
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def trie_child(trie: TrieView, base: Py_ssize_t, byte: uchar) -> uint64_t:
+    """A node is its value << 32 | its children's base << 8 | its byte. 0 if there is none."""
+    node = trie.nodes[min(base ^ byte, trie.size - 1)]
+    return node if node & 255 == byte else 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def trie_longest(trie: TrieView, text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
+    """The value of the longest key that starts at `at`, which moves past it; or 0."""
+    value: uint32_t = 0
+    base: Py_ssize_t = TRIE_ROOT
+    for i in range(at[0], text.size):
+        node = trie_child(trie, base, text.data[i])
+        if node >> 32:
+            value, at[0] = node >> 32, i + 1
+        base = node >> 8 & 0xFFFFFF
+        if not base:
+            break
+    return value

@@ -1,0 +1,144 @@
+"""model2vec's `StaticModel` over a mapped file: `from ftstore.model2vec import StaticModel`."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+import ftstore
+from ftstore import kernels
+from ftstore.adapting.common import as_model, lacking
+from ftstore.errors import OptionError, SourceError
+from ftstore.io.disk import StrPath
+from ftstore.io.faults import naming
+from ftstore.model import Model, inner, rules
+from ftstore.model.texts import as_texts
+
+_FILES = ("*.json", "*.safetensors")
+_AS_THE_SOURCE = 1 << 60  # a size that the source's own values fit
+
+
+@lacking(
+    dict.fromkeys(("save_pretrained", "push_to_hub"), "the .fts file is the saved model; copy that")
+    | dict.fromkeys(("tokenizer", "rust_tokenizer"), "the tokenizer runs from the file; call tokenize")
+)
+class StaticModel:
+    def __init__(
+        self,
+        model: Model | StrPath,
+        normalize: bool | None = None,
+        max_length: Any = ...,
+        dimensionality: int | None = None,
+    ) -> None:
+        """`model` is an open token model or its .fts file. The other values default to the source's."""
+        self.model = as_model(model)
+        own = inner(self.model).contents.subwords
+        if own is None:
+            raise OptionError(f"{self.model.name}: this is not a token model; use ftstore.open")
+        if dimensionality is not None and not 0 < dimensionality <= self.model.dim:
+            raise OptionError(f"dimensionality must be from 1 to {self.model.dim}, not {dimensionality}")
+        self.dim = dimensionality or self.model.dim
+        self.normalize = own.normalize if normalize is None else normalize
+        self.max_length = own.max_tokens if max_length is ... else max_length
+        self.median_token_length = own.token_characters or None
+        self.unk_token_id = None if own.unknown < 0 else own.unknown
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        path: StrPath,
+        token: str | None = None,
+        normalize: bool | None = None,
+        subfolder: str | None = None,
+        quantize_to: Any = None,
+        dimensionality: int | None = None,
+        vocabulary_quantization: int | None = None,
+        max_length: Any = ...,
+        force_download: bool = True,
+    ) -> Self:
+        """Open an .fts file; or a folder or a repository of the Hub, which is built once into a cache."""
+        if vocabulary_quantization is not None:
+            raise OptionError("vocabulary_quantization is not offered; ftstore.build with a size does better")
+        if not os.path.isfile(path):
+            folder = Path(path if os.path.isdir(path) else _fetched(os.fspath(path), token, subfolder))
+            path = _built(folder / (subfolder or ""), getattr(quantize_to, "value", quantize_to))
+        return cls(path, normalize, max_length, dimensionality)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"hidden_dim": self.dim, "normalize": self.normalize, "max_length": self.max_length}
+
+    @cached_property
+    def tokens(self) -> tuple[str, ...]:
+        return tuple(self.model)
+
+    @property
+    def embedding(self) -> np.ndarray:
+        """A copy of every token's row, with its weight, as float32."""
+        return inner(self.model).core.rows(np.arange(len(self.model)))[:, : self.dim]
+
+    def _rule(self, max_length: int | None, normalize: bool = False) -> kernels.Rule:
+        if max_length is not None and max_length < 0:
+            raise OptionError(f"max_length must be None or at least 0, not {max_length}")
+        rule = rules.resolve(inner(self.model).contents)
+        rule.token_rule = max_length, normalize
+        return rule
+
+    def tokenize(self, sentences: Sequence[str]) -> list[list[int]]:
+        """The ids that `encode` averages."""
+        return kernels.tokenize(
+            inner(self.model).core, as_texts(sentences), self._rule(self.max_length), True
+        )
+
+    def encode(
+        self, sentences: Any, *, max_length: Any = ..., normalize: bool | None = None, **_: Any
+    ) -> np.ndarray:
+        """float32 (dim,) for one string, else (n, dim). Options about batches and progress are ignored."""
+        normalize, whole = self.normalize if normalize is None else normalize, self.dim == self.model.dim
+        rule = self._rule(self.max_length if max_length is ... else max_length, normalize and whole)
+        vectors = self.model.embed(sentences, tokenizer=rule)
+        if whole:
+            return vectors
+        vectors = vectors[..., : self.dim].copy()
+        sizes = np.linalg.norm(vectors, axis=-1, keepdims=True)
+        return np.divide(vectors, sizes, out=vectors, where=sizes > 0) if normalize else vectors
+
+    def encode_as_sequence(self, sentences: Any, *, max_length: int | None = None, **_: Any) -> Any:
+        """Each token's row: (tokens, dim) for one string, else a list of those."""
+        core, one = inner(self.model).core, isinstance(sentences, str)
+        found = kernels.tokenize(
+            core, [sentences] if one else as_texts(sentences), self._rule(max_length), True
+        )
+        rows = [core.rows(ids)[:, : self.dim] for ids in found]
+        return rows[0] if one else rows
+
+
+def _fetched(repo: str, token: str | None, subfolder: str | None) -> str:
+    from ftstore.io.hub import client
+
+    patterns = [f"{subfolder.strip('/')}/{name}" if subfolder else name for name in _FILES]
+    with naming(repo), client() as hub:
+        return hub.snapshot_download(repo.removeprefix("hf://"), token=token, allow_patterns=patterns)
+
+
+def _built(folder: Path, codec: str | None) -> Path:
+    """The cached file for this state of the folder."""
+    if not folder.is_dir():
+        raise SourceError(f"{folder}: there is no such folder")
+    files = sorted(file for name in _FILES for depth in ("", "*/") for file in folder.glob(depth + name))
+    state = [(str(file.resolve()), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
+    key = hashlib.sha256(ascii((ftstore.__version__, codec, state)).encode()).hexdigest()[:32]
+    target = Path(
+        os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ftstore", "model2vec", f"{key}.fts"
+    )
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if codec is None:
+            ftstore.build(folder, target, size=_AS_THE_SOURCE)
+        else:
+            ftstore.build(folder, target, codec="float32" if codec == "float64" else codec)
+    return target

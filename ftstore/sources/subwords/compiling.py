@@ -1,0 +1,192 @@
+"""From a `tokenizer.json` to a `Subwords`: its added tokens, its pre-tokenizer and its model."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ftstore.errors import SourceError, quoted
+from ftstore.format import assemble
+from ftstore.format.tokenizer import Chart, Metaspace, Subwords
+from ftstore.kernels import building
+from ftstore.sources.subwords import library
+from ftstore.sources.subwords.library import Original, Spec, refusal
+from ftstore.sources.subwords.normalizers import compile_steps, members
+from ftstore.system.limits import MAX_TOKEN_BYTES
+
+_NO_MERGE = 0xFFFFFFFF
+_UNKNOWN_PENALTY = 10.0  # SentencePiece's: how far an unknown character scores below the worst piece
+
+
+def compile_tokenizer(spec: Spec, original: Original) -> tuple[list[str], Subwords]:
+    """The tokens in the order of their ids, and the tokenizer. `original` has shown that `spec` loads."""
+    model, ids = spec["model"], original.vocabulary()
+    tokens, pieces = sorted(ids, key=ids.__getitem__), len(model["vocab"])
+    own = model["vocab"] if isinstance(model["vocab"], dict) else (piece for piece, _ in model["vocab"])
+    if [ids[token] for token in tokens] != list(range(len(ids))) or set(own) != set(tokens[:pieces]):
+        raise refusal("vocabulary, in which a token is repeated or an id is skipped")
+    if not pieces or len(tokens) < pieces:
+        raise refusal("vocabulary, which is empty or repeats a token")
+    longest = max(1, *(len(token.encode()) for token in tokens[:pieces]))
+    if longest > MAX_TOKEN_BYTES:
+        raise SourceError(f"a token has {longest:,} bytes; the limit is {MAX_TOKEN_BYTES:,}")
+    # Old files do not name their model.
+    kind = model.get("type") or type(original.loaded.model).__name__
+    if kind not in _MODELS:
+        raise refusal(f"model {quoted(kind)}")
+    fields = _pre_tokenizer(spec) | _MODELS[kind](model, tokens[:pieces], original) | _added(spec, ids)
+    return tokens, Subwords(
+        kind.lower(), pieces, longest, steps=compile_steps(spec.get("normalizer")), **fields
+    )
+
+
+def _trie(values: dict[bytes, int]) -> np.ndarray | None:
+    keys = sorted(values.keys() - {b""})
+    if not keys:
+        return None
+    nodes = building.pack_trie(assemble.pack(keys), np.array([values[key] for key in keys], np.uint32))
+    if nodes is None:
+        raise refusal("vocabulary, which is too large")
+    return nodes
+
+
+def _added(spec: Spec, ids: dict[str, int]) -> dict[str, Any]:
+    tokens = [token for token in spec.get("added_tokens") or () if token["content"]]
+    if not tokens:
+        return {}
+    forms = library.normalized(spec.get("normalizer"), [token["content"] for token in tokens])
+    raw: dict[bytes, int] = {}
+    normalized: dict[bytes, int] = {}
+    for token, form in zip(tokens, forms, strict=True):
+        flags = token["lstrip"] | token["rstrip"] << 1 | token["single_word"] << 2
+        value = (ids[token["content"]] + 1) << 4 | library.retries_inside_words() << 3 | flags
+        if token["normalized"]:
+            normalized.setdefault(form, value)
+        else:
+            raw[token["content"].encode()] = value
+    edges = library.white_space().astype(np.uint32)
+    if any(token["single_word"] for token in tokens):
+        edges = edges | library.word_characters() << 1
+    return {"added": _trie(raw), "added_normalized": _trie(normalized), "edges": library.chart(edges)}
+
+
+def _pre_tokenizer(spec: Spec) -> dict[str, Any]:
+    """Parts that cut by the class of a character, and then perhaps a metaspace."""
+    parts, metaspace = list(members(spec.get("pre_tokenizer"), "pretokenizers")), None
+    if (piece := spec.get("piece_normalizer")) is not None:  # how version 1 of the library writes one
+        if piece["type"] != "Metaspace":
+            raise refusal(f"piece normalizer {quoted(piece['type'])}")
+        at_mark = {"type": "Split", "pattern": {"String": piece["replacement"]}, "behavior": "MergedWithNext"}
+        any_space = piece["whitespace_match"] != "only_space"
+        metaspace = Metaspace(piece["replacement"], piece["prepend"], bool(parts))
+        if parts not in ([], [at_mark | {"invert": False}]) or (any_space and not parts):
+            raise refusal("pre-tokenizer, which cuts the text again after 'Metaspace'")
+        parts = [{"type": "WhitespaceSplit"}] * any_space
+    elif parts and parts[-1]["type"] == "Metaspace":
+        last = parts.pop()
+        metaspace = Metaspace(
+            last["replacement"], last.get("prepend_scheme", "always"), last.get("split", True)
+        )
+    return {"classes": _classes(parts) if parts else None, "metaspace": metaspace}
+
+
+def _classes(parts: list[Spec]) -> Chart:
+    for part in parts:
+        by_class = part["type"] in ("BertPreTokenizer", "Whitespace", "WhitespaceSplit", "Digits")
+        if part["type"] == "Punctuation":
+            by_class = part.get("behavior", "Isolated") in ("Isolated", "Removed", "Contiguous")
+        if not by_class:
+            raise refusal(
+                f"pre-tokenizer {quoted(part['type'])}" + " in this place" * (part["type"] == "Metaspace")
+            )
+    each = np.array([library.word_classes(packed) for packed in dict.fromkeys(map(json.dumps, parts))])
+    runs = 2 + (1 << np.arange(len(each))) @ (each == 3)
+    return library.chart(np.where(each.min(axis=0) < 2, each.min(axis=0), runs))
+
+
+def _unknown(model: Spec, pieces: list[str]) -> int:
+    if model.get("unk_token") not in pieces:
+        raise refusal("model, whose unknown token is not in its vocabulary")
+    return pieces.index(model["unk_token"])
+
+
+def _byte_tokens(model: Spec, pieces: list[str]) -> np.ndarray | None:
+    if not model.get("byte_fallback"):
+        return None
+    ids = {piece: number for number, piece in enumerate(pieces) if piece.startswith("<0x")}
+    return np.array([ids.get(f"<0x{byte:02X}>", -1) for byte in range(256)], np.int32)
+
+
+def _word_level(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
+    return {"unknown": _unknown(model, pieces), "whole_words": True}
+
+
+def _word_piece(model: Spec, pieces: list[str], original: Original) -> dict[str, Any]:
+    limit = min(model.get("max_input_chars_per_word", 100), 2**31)
+    return _word_level(model, pieces, original) | {
+        "prefix": model["continuing_subword_prefix"],
+        "word_limit": limit,
+    }
+
+
+def _unigram(model: Spec, pieces: list[str], original: Original) -> dict[str, Any]:
+    trie = _trie({piece.encode(): number + 1 for number, piece in enumerate(pieces)})
+    if model.get("unk_id") is None or trie is None:
+        raise refusal("Unigram model, which has no unknown token")
+    scores = original.scores()
+    return {
+        "unknown": model["unk_id"],
+        "trie": trie,
+        "scores": np.array([*scores, min(scores) - _UNKNOWN_PENALTY]),
+        "byte_tokens": _byte_tokens(model, pieces),
+    }
+
+
+def _bpe(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
+    for option in ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_level"):
+        if model.get(option):
+            raise refusal(f"BPE model with {option}")
+    byte_tokens, known = _byte_tokens(model, pieces), set(pieces)
+    if byte_tokens is not None:
+        needed = [
+            byte
+            for byte in range(0xF5)
+            if byte not in (0xC0, 0xC1) and (byte > 127 or chr(byte) not in known)
+        ]
+        if byte_tokens[needed].min() < 0:
+            raise refusal("BPE model, which falls back on bytes but lacks some of them")
+    unknown = -1 if byte_tokens is not None and model.get("unk_token") is None else _unknown(model, pieces)
+    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+    merges = {tuple(pair): rank for rank, pair in enumerate(pairs)}
+    stand_ins = {pieces[i] for i in [unknown, *(() if byte_tokens is None else byte_tokens)] if i >= 0}
+    if any(not stand_ins.isdisjoint(pair) for pair in merges):
+        raise refusal("BPE model, which merges bytes or unknown tokens")
+    ranks = np.array([_last_merge(piece, merges) for piece in pieces], np.uint32)
+    words = assemble.pack(piece for piece, rank in zip(pieces, ranks, strict=True) if rank != _NO_MERGE)
+    inside = np.setdiff1d(np.arange(len(words.data)), words.offsets)
+    seams = np.zeros((256, 256), bool)
+    seams[:, 0x80:0xC0] = seams[words.data[inside - 1], words.data[inside]] = True
+    return {
+        "unknown": unknown,
+        "byte_tokens": byte_tokens,
+        "ranks": ranks,
+        "seams": np.packbits(seams, bitorder="little"),
+        "fuses_unknown": bool(model.get("fuse_unk")),
+        "whole_words": bool(model.get("ignore_merges")),
+    }
+
+
+def _last_merge(piece: str, merges: dict[tuple[str, ...], int]) -> int:
+    """The rank of the merge that completes a piece. A file lists others for it too, which never apply."""
+    symbols, rank = list(piece), 0
+    while len(symbols) > 1:
+        ranks = [merges.get(pair, _NO_MERGE) for pair in pairwise(symbols)]
+        if (rank := min(ranks)) == _NO_MERGE:
+            break
+        at = ranks.index(rank)
+        symbols[at : at + 2] = [symbols[at] + symbols[at + 1]]
+    return rank if symbols else _NO_MERGE
+
+
+_MODELS = {"WordPiece": _word_piece, "WordLevel": _word_level, "Unigram": _unigram, "BPE": _bpe}

@@ -1,0 +1,126 @@
+"""The kernels give the `tokenizers` library's ids, and the builder refuses what they could not."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+import token_samples as samples
+import tokenizers
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from token_samples import part, spec_of
+
+from ftstore import Model, SourceError
+from ftstore.format import assemble
+from ftstore.format.contents import Contents
+from ftstore.sources.subwords import compiling, library, probe
+
+# What a uniform draw of characters would hardly ever put side by side.
+FRAGMENTS = [
+    *samples.CORPUS.split(),
+    *" " * 20,
+    *"\t\r\n\0\x01\xa0\u2003\u200d\u3000▁ª½™©ﬁＡ𝐀İΣ각가\u1100\u1161\u11a8क\u094d\u0958\u0600eu`_",
+    *"\u0301\u0306\u0308\u0323\u0340\u034f\u0903\u302e\U0001d165\U0001d16d\U0010ffff",
+    *("<unk>", "<s>", "<mask>", "<0x41>", "##", "the king", " and", "am see", "the sea", "a a", "\r\n"),
+]
+TEXTS = st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=16).map("".join)
+
+
+def model_of(tokens, tokenizer):
+    table = assemble.dense_table(np.ones((len(tokens), 1), np.float32))
+    return Model.over(Contents(1, assemble.vocabulary(assemble.pack(tokens))[0], table, subwords=tokenizer))
+
+
+@cache
+def compiled(name):
+    spec = samples.specs()[name]
+    return model_of(*compiling.compile_tokenizer(spec, library.Original(spec))), samples.oracle(spec)
+
+
+def expected(oracle, text):
+    tokens = {number: token for token, number in oracle.get_vocab().items()}
+    return [tokens[number] for number in oracle.encode(text, add_special_tokens=False).ids]
+
+
+@pytest.mark.parametrize("name", samples.specs())
+@settings(max_examples=150)
+@given(text=TEXTS)
+def test_any_text_gets_the_librarys_tokens(name, text):
+    model, oracle = compiled(name)
+    assert model.tokenize(text) == expected(oracle, text)
+
+
+@pytest.mark.parametrize("name", samples.specs())
+def test_the_probe_accepts_each_kind(name):
+    tokens, _ = probe.checked_tokenizer(samples.specs()[name])
+    assert tokens == list(compiled(name)[0])
+
+
+@pytest.mark.parametrize("name", ["xlm-r", "potion", "mistral"])
+def test_a_file_as_the_installed_library_saves_it(name):
+    spec = json.loads(tokenizers.Tokenizer.from_str(json.dumps(samples.specs()[name])).to_str())
+    assert model_of(*probe.checked_tokenizer(spec)).tokenize(samples.CORPUS) == compiled(name)[0].tokenize(
+        samples.CORPUS
+    )
+
+
+@pytest.mark.parametrize("name", samples.specs())
+def test_long_runs(name):
+    """A quadratic step would not finish these."""
+    model, oracle = compiled(name)
+    for unit in ("a", " ", "日本語", "\u0301\u0323", "<s> ", "thehouse"):
+        text = "e" + unit * (400_000 // len(unit.encode()))
+        assert len(model.embed(text)) == 1
+        assert model.tokenize(text[:3000]) == expected(oracle, text[:3000])
+
+
+@pytest.mark.parametrize("name", samples.specs())
+@given(data=st.lists(st.binary(max_size=3) | TEXTS.map(str.encode), max_size=4).map(b"".join))
+@settings(max_examples=25)
+def test_bytes_that_are_not_utf8_get_tokens_of_the_model(name, data):
+    model, _ = compiled(name)
+    assert all(token in model for token in model.tokenize(data))
+    assert model.tokenize(data.decode("utf-8", "surrogateescape")) == model.tokenize(data)
+
+
+@pytest.mark.parametrize(
+    ("spec", "named"),
+    [
+        (spec_of(samples.word_piece(), [part("ByteLevel")]), "normalizer 'ByteLevel'"),
+        (spec_of(samples.word_piece(), [samples.replace("a|bc", "", "Regex")]), "pattern 'a|bc'"),
+        (spec_of(samples.word_piece(), [], [part("UnicodeScripts")]), "pre-tokenizer 'UnicodeScripts'"),
+        (
+            spec_of(samples.unigram(), [], [samples.metaspace(), part("Whitespace")]),
+            "'Metaspace' in this place",
+        ),
+        (spec_of(samples.bpe(dropout=0.5)), "dropout"),
+        (spec_of(samples.bpe(unk_token=None)), "unknown token"),
+        (
+            spec_of(samples.unigram() | {"vocab": [["<unk>", 0.0], ["a", -1.0], ["a", -2.0]]}),
+            "repeat|cannot use",
+        ),
+        (spec_of(samples.word_piece(), [part("Magic")]), "the tokenizers library cannot use it"),
+    ],
+)
+def test_a_part_that_cannot_be_matched_is_named(spec, named):
+    with pytest.raises(SourceError, match=named):
+        probe.checked_tokenizer(spec)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda own: own._replace(word_limit=own.word_limit + 1), "model"),
+        (lambda own: own._replace(steps=own.steps[:2]), "normalizer 'BertNormalizer'"),
+        (lambda own: own._replace(added_normalized=None), "added tokens"),
+    ],
+)
+def test_the_probe_catches_a_tokenizer_that_is_nearly_right(change, named, monkeypatch):
+    def nearly(spec, original):
+        tokens, own = compiling.compile_tokenizer(spec, original)
+        return tokens, change(own)
+
+    monkeypatch.setattr(probe, "compile_tokenizer", nearly)
+    with pytest.raises(SourceError, match=f"cannot match this tokenizer's {named}: it splits"):
+        probe.checked_tokenizer(samples.specs()["bert"])
