@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ftstore.errors import (
+    AlignmentError,
     ClosedError,
     CoverageWarning,
     FormatError,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AlignmentError",
     "ClosedError",
     "CoverageWarning",
     "FormatError",
@@ -61,6 +63,6 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name in _LAZY:
         return getattr(import_module(f"ftstore.{_LAZY[name]}"), name)
-    if name in ("gensim", "fasttext", "model2vec", "sklearn"):
+    if name in ("gensim", "fasttext", "langchain", "model2vec", "sklearn"):
         return import_module(f"ftstore.{name}")
     raise AttributeError(f"module 'ftstore' has no attribute {name!r}")

@@ -37,6 +37,13 @@ class StoreError(FtstoreError):
     """A store cannot be opened or changed as asked."""
 
 
+class AlignmentError(StoreError):
+    """Models share no space, or their map is stale or too weak. Its arguments are the place and the cause."""
+
+    def __str__(self) -> str:
+        return ": ".join(map(str, self.args))
+
+
 class MissingExtraError(FtstoreError, ImportError):
     """A feature needs an optional dependency."""
 
@@ -46,7 +53,7 @@ class MissingExtraError(FtstoreError, ImportError):
 
 
 class CoverageWarning(UserWarning):
-    """Many tokens had no vector, or token lists held several words in one token."""
+    """Many tokens had no vector, a listed token held several words, or a store lacks a text's language."""
 
 
 class NotTokensError(OptionError, TypeError):

@@ -14,6 +14,7 @@ import ftstore
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 RUN_ELSEWHERE = {
+    "across-languages.md": "tests/store/test_store_embed.py runs it on models of three languages",
     "batch-jobs.md": "tests/store/test_store_batch_jobs.py runs its recipes on the real engines",
     "server.md": "its example needs a running server, which the server's tests give to the same client",
 }

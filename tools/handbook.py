@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import models
 
+ROOT = models.HANDBOOK / "usr/share/doc/debian-handbook/html"
+
 
 class Paragraph(NamedTuple):
     language: str
@@ -16,14 +18,27 @@ class Paragraph(NamedTuple):
 
 def paragraphs() -> Iterator[Paragraph]:
     """Each distinct paragraph once, so that those left untranslated count as English only."""
-    root = models.HANDBOOK / "usr/share/doc/debian-handbook/html"
     seen = set()
-    for folder in sorted(root.iterdir(), key=lambda folder: (folder.name != "en-US", folder.name)):
+    for folder in sorted(ROOT.iterdir(), key=lambda folder: (folder.name != "en-US", folder.name)):
         for page in sorted(folder.glob("*.html")):
             source = page.read_text("utf-8")
             number = re.search(r"<title[^>]*>[^<0-9]*([0-9]+)", source)
-            for markup in re.findall(r'<div class="para">(.*?)</div>', source, re.DOTALL) if number else ():
-                text = " ".join(html.unescape(re.sub("<[^>]*>", "", markup)).split())
+            for text in _texts(source):
                 if number and len(text) >= 20 and text not in seen:
                     seen.add(text)
                     yield Paragraph(folder.name, number[1], text)
+
+
+def translations(language: str) -> list[tuple[str, str]]:
+    """Each translated paragraph with its English original."""
+    found = []
+    for page in sorted((ROOT / "en-US").glob("*.html")):
+        ours, english = (_texts(path.read_text("utf-8")) for path in (ROOT / language / page.name, page))
+        if len(ours) == len(english):
+            found += [pair for pair in zip(ours, english, strict=True) if pair[0] != pair[1]]
+    return found
+
+
+def _texts(source: str) -> list[str]:
+    paragraphs = re.findall(r'<div class="para">(.*?)</div>', source, re.DOTALL)
+    return [" ".join(html.unescape(re.sub("<[^>]*>", "", markup)).split()) for markup in paragraphs]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ftstore.cli import embed_store
 from ftstore.cli.arguments import open_model
 from ftstore.cli.rows import add_row_arguments, process
 from ftstore.cli.tables.converting import Answers, Task
@@ -25,6 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     rule = parser.add_mutually_exclusive_group()
     rule.add_argument("--normalize", action="store_true", help="scale each vector to unit length")
     rule.add_argument("--words", action="store_true", help="each row is one word: write its word vector")
+    embed_store.configure(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -32,6 +34,9 @@ def run(args: argparse.Namespace) -> None:
         raise OptionError(
             "--words takes each row as it is, so --pooling, --tokenizer and --lower do not apply"
         )
+    if embed_store.applies(args):
+        embed_store.run(args, _BATCH_VALUES)
+        return
     model = open_model(args)
     inner(model).rule(pooling=args.pooling)  # a file that cannot pool so says it before any input is read
     write = partial(write_vectors, model.dim)

@@ -143,8 +143,14 @@ def _check_output(args: argparse.Namespace, target: str, format: str | None) -> 
         raise OptionError(f"{target}: choose a format with --to: {', '.join(args.output_formats)}")
     if compression == ".zip" or (compression and format not in formats.PACKED_FORMATS):
         raise OptionError(f"{target}: only text and JSON Lines are compressed, as .gz, .bz2, .xz or .zst")
-    for flag, given in (("--keep", args.keep), ("--keep-all", args.keep_all), ("--as", args.columns)):
-        if given and format not in ("jsonl", "parquet"):
+    flags = {
+        "--keep": "keep",
+        "--keep-all": "keep_all",
+        "--language-column": "language_column",
+        "--as": "columns",
+    }
+    for flag, name in flags.items():
+        if getattr(args, name, None) and format not in ("jsonl", "parquet"):
             raise OptionError(f"{format} output has no room for {flag}: write JSON Lines or Parquet")
 
 

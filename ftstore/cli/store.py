@@ -1,4 +1,4 @@
-"""`ftstore store add|list|remove|verify|gc|pull`."""
+"""`ftstore store add|align|unalign|list|remove|verify|gc|pull`."""
 
 import argparse
 import json
@@ -28,7 +28,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = action("add", _add, "add or replace a model, making the store if there is none")
     add.add_argument("name", metavar="NAME")
     add.add_argument("source", metavar="SOURCE", help="an .fts file, or anything that `ftstore build` reads")
-    listing = action("list", _list, "list the models")
+    align = action("align", _align, "learn the map from a model into another's space")
+    align.add_argument("name", metavar="NAME")
+    align.add_argument("--to", metavar="NAME", required=True, help="the model whose space it is to share")
+    align.add_argument("--dictionary", metavar="FILE", help="a word and its translation on each line")
+    align.add_argument(
+        "--parallel", metavar="FILE", help="a sentence, a tab and its translation on each line"
+    )
+    action("unalign", _unalign, "delete a model's map").add_argument("name", metavar="NAME")
+    listing = action("list", _list, "list the models and their maps")
     listing.add_argument("--json", action="store_true", help="print JSON, not a table")
     remove = action("remove", _remove, "remove models and their own words, all or none")
     remove.add_argument("names", metavar="NAME", nargs="+")
@@ -86,11 +94,24 @@ def _add(args: argparse.Namespace) -> None:
     print(f"{verb} {_shown(args.name)}")
 
 
+def _align(args: argparse.Namespace) -> None:
+    with Store(args.folder, create=False) as store:
+        print(f"aligned {store.align(args.name, args.to, args.dictionary, args.parallel)}")
+
+
+def _unalign(args: argparse.Namespace) -> None:
+    with Store(args.folder, create=False) as store:
+        store.unalign(args.name)
+    print(f"deleted the map of {_shown(args.name)}")
+
+
 def _list(args: argparse.Namespace) -> None:
     with Store(args.folder, read_only=True) as store:
-        entries = store.entries()
+        entries, alignments = store.entries(), store.alignments()
     if args.json:
-        print(json.dumps([entry._asdict() for entry in entries], ensure_ascii=False, indent=2))
+        maps = {each.name: {"alignment": each._asdict()} for each in alignments}
+        records = [entry._asdict() | maps.get(entry.name, {}) for entry in entries]
+        print(json.dumps(records, ensure_ascii=False, indent=2))
         return
     rows = [("name", "words", "own words", "dim", "size", "added (UTC)", "content hash")]
     for entry in entries:
@@ -101,6 +122,8 @@ def _list(args: argparse.Namespace) -> None:
     for row in rows:
         cells = (f"{cell:{side}{width}}" for cell, side, width in zip(row, "<>>>><<", widths, strict=True))
         print("  ".join(cells).rstrip())
+    if alignments:
+        print("", *alignments, sep="\n")
 
 
 def _remove(args: argparse.Namespace) -> None:

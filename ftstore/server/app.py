@@ -76,6 +76,10 @@ class _Service:
             exchange.hold(weight(given) - len(body))
         del body
         served = await self._roster.find(given.model)
+        if served.space is not None and not operation.routes:
+            raise Refusal(
+                400, "invalid_value", "'auto' gives embeddings only; name a language's model", "model"
+            )
         try:
             return await self._run(operation, served, given, exchange, large)
         except FormatError:

@@ -12,8 +12,9 @@ from ftstore.model import inner
 from ftstore.server import shapes
 from ftstore.server.parsing import Parser, check_batch
 from ftstore.server.replies import Refusal, shown
-from ftstore.server.roster import Served
+from ftstore.server.roster import Served, refusing_unaligned
 from ftstore.server.settings import Settings
+from ftstore.store.space import Embedded, Space
 
 MAX_PREDICTIONS = 400_000  # labels in one reply
 _STEP = 50_000  # characters copied at a time
@@ -27,6 +28,7 @@ class Operation(NamedTuple):
     answer: Callable[[Served, Any], dict[str, Any]]
     # About how many numbers it computes and formats; None for a search, which reads the whole vocabulary.
     cost: Callable[[Served, Any], int] | None
+    routes: bool = False  # whether the model "auto" can answer it
 
 
 def operations(settings: Settings) -> dict[str, Operation]:
@@ -39,6 +41,7 @@ def operations(settings: Settings) -> dict[str, Operation]:
             shapes.listed(shapes.Embedding, model=str, usage=shapes.Usage),
             _embeddings,
             lambda served, given: len(_many(given.input)) * served.model.dim,
+            routes=True,
         ),
         "vectors": Operation(
             "Word vectors",
@@ -77,15 +80,30 @@ def _embeddings(served: Served, given: Any) -> dict[str, Any]:
         message = f"{shown(served.name)} lacks semantic pooling; `ftstore build` adds it to the model's file"
         raise Refusal(400, "pooling_unsupported", message, "pooling")
     options = {name: getattr(given, name) for name in ("tokenizer", "lower", "pooling", "normalize")}
-    vectors = model.embed(texts, threads=1, **options)
+    languages: list[str | None] = []
+    if served.space is None:
+        vectors = model.embed(texts, threads=1, **options)
+    else:
+        vectors, languages, _ = _in_one_space(served.space, texts, given)
+    data = [
+        {"object": "embedding", "index": index, "embedding": vector}
+        for index, vector in enumerate(_encoded(vectors, given))
+    ]
+    for item, language in zip(data, languages, strict=False):
+        item["language"] = language
     tokens = _count_tokens(texts)
-    return {
-        "data": [
-            {"object": "embedding", "index": index, "embedding": vector}
-            for index, vector in enumerate(_encoded(vectors, given))
-        ],
-        "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
-    }
+    return {"data": data, "usage": {"prompt_tokens": tokens, "total_tokens": tokens}}
+
+
+def _in_one_space(space: Space, texts: list[str | None], given: Any) -> Embedded:
+    for name in ("tokenizer", "lower", "pooling"):
+        if getattr(given, name) not in (None, "semantic"):
+            message = (
+                f"'auto' pools semantically, and splits each text as its own model does: leave out {name!r}"
+            )
+            raise Refusal(400, "invalid_value", message, name)
+    with refusing_unaligned():
+        return space.embed(texts, None, 1)
 
 
 def _count_tokens(texts: list[str | None]) -> int:

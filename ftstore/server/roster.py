@@ -5,8 +5,8 @@ import logging
 import os
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,10 +14,15 @@ from typing import Any, NamedTuple
 import xxhash  # noqa: F401  # `verify` would import it later, when no descriptor may be left
 
 import ftstore
-from ftstore.errors import FormatError, FtstoreError
+from ftstore.errors import AlignmentError, FormatError, FtstoreError
+from ftstore.format.mapping import MappedFile
 from ftstore.model import Model, inner
 from ftstore.server.replies import Refusal, shown
+from ftstore.store.routing import CLASSIFIER
+from ftstore.store.space import Space
+from ftstore.store.store import space_of
 
+AUTO = "auto"  # all of a store's languages, unless it has a model of this name
 _NAMES_LISTED = 20
 
 Stamp = tuple[str, int, int, int, int]  # a file's path, device, inode, size and time of change
@@ -30,6 +35,8 @@ class Served(NamedTuple):
     model: Model
     labels: int  # 0 unless it is a classifier
     slow_tokenizer: bool
+    files: Sequence[MappedFile]
+    space: Space | None = None  # for AUTO, whose `model` is the one that the others are aligned to
 
 
 @dataclass
@@ -56,7 +63,7 @@ class Roster(ABC):
         """The files of a model's latest version; raises KeyError."""
 
     @abstractmethod
-    def _open(self, name: str) -> Model:
+    def _open(self, name: str) -> Served:
         """A new mapping of those files."""
 
     def names(self) -> list[str]:
@@ -94,16 +101,16 @@ class Roster(ABC):
     async def _renew(self, name: str, slot: _Slot) -> None:
         if (stamps := self._stamps(name)) == slot.judged:
             return
-        model = self._open(name)
+        served = self._open(name)
         # A commit since the stamps were taken leaves them naming other files.
         stamps = stamps if self._stamps(name) == stamps else []
         try:
-            await asyncio.to_thread(_verify, model, [stamp[0] for stamp in stamps if stamp in slot.stamps])
+            await asyncio.to_thread(_verify, served, [stamp[0] for stamp in stamps if stamp in slot.stamps])
         except FormatError:
             await _drop_if_overwritten(slot)
             slot.judged = stamps
             raise
-        slot.served, slot.stamps, slot.judged, slot.fault = _served(name, model), stamps, stamps, ""
+        slot.served, slot.stamps, slot.judged, slot.fault = served, stamps, stamps, ""
 
     async def listing(self, only: str | None = None) -> list[dict[str, Any]]:
         """Each model as OpenAI's API lists it, with the shape and version in service. None is opened anew."""
@@ -137,8 +144,8 @@ class FileRoster(Roster):
         self._path, self._name = os.path.abspath(path), Path(path).stem if name is None else name
         ftstore.open(path).close()  # for the plainer error
         stamps = self._stamps(self._name)
-        _verify(model := self._open(self._name), [])
-        self._slots[self._name] = _Slot(_served(self._name, model), stamps, stamps)
+        _verify(served := self._open(self._name), [])
+        self._slots[self._name] = _Slot(served, stamps, stamps)
 
     def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
         changed = max((stamp[4] for stamp in self._slots[self._name].stamps), default=0)
@@ -147,8 +154,8 @@ class FileRoster(Roster):
     def _paths(self, name: str) -> list[str]:
         return [{self._name: self._path}[name]]
 
-    def _open(self, name: str) -> Model:
-        return ftstore.open(self._path)
+    def _open(self, name: str) -> Served:
+        return _served(name, ftstore.open(self._path))
 
 
 class StoreRoster(Roster):
@@ -158,17 +165,33 @@ class StoreRoster(Roster):
         super().__init__()
         self._store, self._only = ftstore.Store(folder, create=False), only
         self._folder = os.path.abspath(folder)
-        self._watched: weakref.WeakKeyDictionary[Model, list[str]] = weakref.WeakKeyDictionary()
+        self._watched: weakref.WeakKeyDictionary[Model | Space, list[str]] = weakref.WeakKeyDictionary()
 
     def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
         entries = self._store.entries()
+        if self._routes(AUTO) and any(not each.stale for each in self._store.alignments()):
+            with suppress(AlignmentError):
+                pivot = space_of(self._store).pivot
+                entries = sorted(entries + [e._replace(name=AUTO) for e in entries if e.name == pivot])
         return [(e.name, e.added, e.dim, e.words, e.digest) for e in entries if self._only in (None, e.name)]
+
+    def _routes(self, name: str) -> bool:
+        return (
+            name == AUTO
+            and self._only is None
+            and {AUTO, CLASSIFIER} & space_of(self._store).names == {CLASSIFIER}
+        )
 
     def _paths(self, name: str) -> list[str]:
         if self._only not in (None, name):
             raise KeyError(name)
-        if (paths := self._watched.get(model := self._store[name])) is None:
-            paths = self._watched[model] = [file.path for file in inner(model).files]
+        model = space_of(self._store) if self._routes(name) else self._store[name]
+        if (paths := self._watched.get(model)) is None:
+            with refusing_unaligned():
+                paths = (
+                    model.paths if isinstance(model, Space) else [file.path for file in inner(model).files]
+                )
+            self._watched[model] = paths
             # The store drops a model that is replaced or removed. Ours must go too, though none asks for it.
             weakref.finalize(model, self._look_again, name, asyncio.get_running_loop())
         return paths
@@ -177,10 +200,25 @@ class StoreRoster(Roster):
         if loop.is_running():
             asyncio.run_coroutine_threadsafe(self.find(name), loop)
 
-    def _open(self, name: str) -> Model:
+    def _open(self, name: str) -> Served:
         # The store's own mapping may be of a damaged file that has since been replaced.
         with ftstore.Store(self._folder, create=False) as store:
-            return store[name]
+            if not self._routes(name):
+                return _served(name, store[name])
+            space = space_of(store)
+        with refusing_unaligned():
+            return _served(name, space.pivot_model)._replace(
+                files=space.open_all(), space=space, slow_tokenizer=space.uses_jieba
+            )
+
+
+@contextmanager
+def refusing_unaligned() -> Iterator[None]:
+    """With the cause, but not the place, which is for the operator alone."""
+    try:
+        yield
+    except AlignmentError as error:
+        raise Refusal(409, "not_aligned", error.args[-1], "model") from None
 
 
 def _stamp(path: str) -> Stamp:
@@ -188,8 +226,8 @@ def _stamp(path: str) -> Stamp:
     return path, status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def _verify(model: Model, sound: list[str]) -> None:
-    for file in inner(model).files:
+def _verify(served: Served, sound: list[str]) -> None:
+    for file in served.files:
         if file.path not in sound:
             file.verify()
 
@@ -197,7 +235,7 @@ def _verify(model: Model, sound: list[str]) -> None:
 def _served(name: str, model: Model) -> Served:
     contents = inner(model).contents
     labels = 0 if contents.classifier is None else contents.classifier.labels.words.size
-    return Served(name, model, labels, contents.text.tokenizer == "jieba")
+    return Served(name, model, labels, contents.text.tokenizer == "jieba", inner(model).files)
 
 
 async def _drop_if_overwritten(slot: _Slot) -> None:
@@ -208,7 +246,7 @@ async def _drop_if_overwritten(slot: _Slot) -> None:
                 # Reading past the end of a shortened file would kill the process.
                 with suppress(FormatError):
                     if now[3] == old[3]:
-                        await asyncio.to_thread(_verify, slot.served.model, [])
+                        await asyncio.to_thread(_verify, slot.served, [])
                         slot.stamps = [now if stamp == old else stamp for stamp in slot.stamps]
                         continue
                 slot.served, slot.stamps = None, ()

@@ -78,6 +78,7 @@ class Embedding(Shape):
     object: Literal["embedding"]
     index: int
     embedding: list[float] | str
+    language: str | None = None  # from the model "auto"
 
 
 class WordVector(Shape):

@@ -15,9 +15,9 @@ from ftstore.model import Model
 
 VERSION = 1
 MAX_NAME_BYTES = 500  # LMDB's keys stop at 511
-FILE_PATTERN = re.compile(r"([0-9a-f]{32})\.fts")
+FILE_PATTERN = re.compile(r"([0-9a-f]{32})\.(?:fts|map)")
 
-_HEADER, _MODEL, _RETIRED, _WORD = b"store", b"m", b"r", b"w"
+_HEADER, _ALIGNMENT, _MODEL, _RETIRED, _WORD = b"store", b"a", b"m", b"r", b"w"
 
 
 class Entry(NamedTuple):
@@ -36,6 +36,33 @@ class Entry(NamedTuple):
     @property
     def digests(self) -> tuple[str, ...]:
         return (self.digest,) if self.own_digest is None else (self.digest, self.own_digest)
+
+
+class Alignment(NamedTuple):
+    """What the catalog says of a map from one model into another's space."""
+
+    name: str
+    to: str
+    method: str  # "spelling", "dictionary", "parallel", or "dictionary and parallel"
+    pairs: int  # that were fitted
+    held_out: int  # words or sentences that were not
+    accuracy: float  # the share of those whose nearest candidate was a right translation
+    pivot: str  # the model whose space it leads into: `to`, unless that has a map itself
+    digest: str  # the content hash of the map's file, and then of those three models
+    source_digest: str
+    target_digest: str
+    pivot_digest: str
+    stale: bool = False  # never stored
+
+    @property
+    def models(self) -> dict[str, str]:
+        return {self.name: self.source_digest, self.to: self.target_digest, self.pivot: self.pivot_digest}
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name!r} to {self.to!r} by {self.method}: {self.pairs:,} pairs fitted, and "
+            f"{self.accuracy:.1%} of {self.held_out:,} others translated right{'; stale' * self.stale}"
+        )
 
 
 class UnknownNameError(StoreError, KeyError):
@@ -156,6 +183,25 @@ class Catalog:
 
     def delete(self, name: str) -> None:
         self._txn.delete(_MODEL + name.encode())
+
+    def alignments(self) -> list[Alignment]:
+        return [self._alignment(key, fields) for key, fields in self._under(_ALIGNMENT)]
+
+    def _alignment(self, key: bytes, fields: Any) -> Alignment:
+        try:
+            alignment = Alignment(key[1:].decode(), *(fields[field] for field in Alignment._fields[1:-1]))
+        except (TypeError, ValueError, KeyError):
+            raise self._damaged(key) from None
+        if not FILE_PATTERN.fullmatch(f"{alignment.digest}.map"):
+            raise self._damaged(key)
+        return alignment
+
+    def put_alignment(self, alignment: Alignment) -> None:
+        fields = dict(zip(Alignment._fields[1:-1], alignment[1:-1], strict=True))
+        self._put(_ALIGNMENT + alignment.name.encode(), fields)
+
+    def delete_alignment(self, name: str) -> None:
+        self._txn.delete(_ALIGNMENT + name.encode())
 
     def retired(self) -> dict[str, float]:
         """When a name last stopped using each file that has not been collected."""

@@ -9,6 +9,7 @@ from ftstore.errors import ClosedError, MissingFileError, StoreError
 from ftstore.model import Model
 from ftstore.store.catalog import Catalog, Entry, open_model
 from ftstore.store.environment import CATALOG, Environment, inode_of, moved
+from ftstore.store.space import Space
 
 R = TypeVar("R")
 
@@ -27,6 +28,7 @@ class Connection:
         self._catalog = os.path.join(path, CATALOG)
         self._opened: dict[str, Opened] = {}
         self._swept = 0
+        self._space: Space | None = None
         try:
             shared = Environment.acquire(self.folder)
         except (FileNotFoundError, NotADirectoryError):
@@ -48,7 +50,7 @@ class Connection:
         return self._shared is None
 
     def close(self) -> None:
-        self._shared = None
+        self._shared = self._space = None
         self._opened.clear()
         self._release()
 
@@ -109,6 +111,11 @@ class Connection:
                 opened = self._opened[name] = self.open(name)
         return opened.model
 
+    def space(self) -> Space:
+        if (space := self._space) is None or space.version != self.environment().version():
+            space = self._space = self.read(Space.of)
+        return space
+
     def open(self, name: str) -> Opened:
         tried = None
         while True:
@@ -125,6 +132,8 @@ class Connection:
 
     def sweep(self) -> None:
         """Let go of the models that a commit has replaced or removed: their last user then unmaps them."""
+        if (space := self._space) is not None and space.version != self.environment().version():
+            self._space = None
         if not self._opened or self._swept == self.environment().version():
             return
         held = self._opened.copy()

@@ -2,22 +2,27 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from ftstore.errors import MissingFileError, StoreError
+from ftstore.errors import CoverageWarning, MissingFileError, StoreError
 from ftstore.format.mapping import SEARCH_PATH
 from ftstore.model import Model, Word
-from ftstore.store.catalog import Entry, file_of
+from ftstore.model.texts import as_sequence, as_texts, is_one_text
+from ftstore.store.catalog import Alignment, Entry, file_of
 from ftstore.store.connection import Connection
 from ftstore.store.environment import CATALOG
 from ftstore.store.locks import BRIEF
+from ftstore.store.maps import Maps
+from ftstore.store.space import Languages, Space, lacking
 
 if TYPE_CHECKING:
     from ftstore.builder.report import Report
+    from ftstore.store.pairs import Given
     from ftstore.store.transaction import Choice, Transaction
     from ftstore.store.verify_and_gc import Collected
 
@@ -146,7 +151,7 @@ class Store(Mapping[str, Model]):
         return published(self[name])
 
     def transaction(self) -> "Transaction":
-        """A context manager with `add`, `remove`, `set_words` and `delete_words`, which commit together."""
+        """A context manager with the calls from `add` to `unalign`, which commit together."""
         from ftstore.store.transaction import Transaction
 
         return Transaction(self._for_writing())
@@ -161,7 +166,7 @@ class Store(Mapping[str, Model]):
             return changes.add(name, source, own_words=own_words, **options)
 
     def remove(self, name: str) -> None:
-        """Remove a model and its own words. Its files stay until `gc`."""
+        """Remove a model, its own words, and the maps from and to it. Its files stay until `gc`."""
         with self.transaction() as changes:
             changes.remove(name)
 
@@ -177,6 +182,66 @@ class Store(Mapping[str, Model]):
         """Undo `set_words` for one word or many. A word that is not an own word is left as it is."""
         with self.transaction() as changes:
             changes.delete_words(name, words)
+
+    def align(
+        self, name: str, to: str, dictionary: "Given | None" = None, parallel: "Given | None" = None
+    ) -> Alignment:
+        """Learn the map from one model into another's space, and return its report. No model changes.
+
+        `dictionary` holds pairs of words, and `parallel` pairs of sentences, each as a file or a list.
+        With neither, equally spelled words serve. Raises AlignmentError if the map is too weak to use.
+        """
+        with self.transaction() as changes:
+            return changes.align(name, to, dictionary, parallel)
+
+    def unalign(self, name: str) -> None:
+        """Delete a model's map."""
+        with self.transaction() as changes:
+            changes.unalign(name)
+
+    def alignments(self) -> list[Alignment]:
+        """Every map's report, sorted by name, with whether it is stale."""
+        return self._read(lambda connection: connection.read(Maps.of).listing())
+
+    def embed(
+        self,
+        texts: Any,
+        languages: Languages = None,
+        *,
+        return_languages: bool = False,
+        threads: int | None = None,
+    ) -> Any:
+        """Semantic unit vectors of texts in any of the store's languages, all in one space.
+
+        `languages` is one model's name, or one for each text; for None, the classifier named "lid" decides.
+        A text that is clearly in another language gets zeros, the language None and a CoverageWarning.
+        With `return_languages` the result is (vectors, languages). Raises AlignmentError.
+        """
+        one = is_one_text(texts)
+        items = (texts,) if one else as_texts(texts)
+        given = languages if languages is None or isinstance(languages, str) else as_sequence(languages)
+        vectors, found, foreign = self._in_space(lambda space: space.embed(items, given, threads))
+        for language in sorted(foreign):
+            warnings.warn(lacking(self._name, language), CoverageWarning, stacklevel=2)
+        result = (vectors[0], found[0]) if one else (vectors, found)
+        return result if return_languages else result[0]
+
+    def translate(self, word: Word, source: str, target: str, topn: int = 5) -> list[tuple[str, float]]:
+        """The target model's nearest (word, cosine) pairs. Raises KeyError if `word` has no vector."""
+        return self._in_space(lambda space: space.translate(word, source, target, topn))
+
+    def _in_space(self, function: Callable[[Space], R]) -> R:
+        def call(connection: Connection) -> R:
+            while True:
+                space = connection.space()
+                try:
+                    return function(space)
+                except MissingFileError:
+                    # Since the catalog was read, another process may have replaced the file and run `gc`.
+                    if connection.space().version == space.version:
+                        raise
+
+        return self._read(call)
 
     def verify(self) -> None:
         """Check the catalog and every byte of every model. Raises StoreError, naming each damaged model."""
@@ -208,6 +273,11 @@ class Store(Mapping[str, Model]):
     def __repr__(self) -> str:
         state = "closed" if self._connection.closed else "read-only" if self.read_only else "writable"
         return f"<ftstore.Store {self.folder!r}: {state}>"
+
+
+def space_of(store: Store) -> Space:
+    """For a job whose vectors must all come from one commit. It is not public."""
+    return store._read(Connection.space)  # noqa: SLF001
 
 
 def _reopen(folder: str, store_id: str | None, read_only: bool | None, path: str | None = None) -> Store:

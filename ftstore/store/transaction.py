@@ -11,8 +11,9 @@ from ftstore.errors import ClosedError, OptionError, StoreError
 from ftstore.format.mapping import MappedFile
 from ftstore.io.disk import Scratch, sync_folder, writing
 from ftstore.model import Model, Word
+from ftstore.store import maps
 from ftstore.store import own_words as own
-from ftstore.store.catalog import Catalog, Entry, UnknownNameError, check_name, file_of
+from ftstore.store.catalog import Alignment, Catalog, Entry, UnknownNameError, check_name, file_of
 from ftstore.store.connection import Connection
 from ftstore.store.locks import sole_writer
 from ftstore.store.staging import stage
@@ -20,6 +21,7 @@ from ftstore.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from ftstore.builder.report import Report
+    from ftstore.store.pairs import Given
 
 Choice = Literal["keep", "drop"] | None
 _ENTRY_BYTES, _WORD_BYTES = 1000, 60  # of catalog, beyond a name's or a word's own
@@ -49,6 +51,7 @@ class Transaction:
     def __init__(self, store: Connection) -> None:
         self._store, self._folder = store, store.folder
         self._changes: dict[str, _Change] = {}
+        self._maps: dict[str, Alignment | None] = {}  # None deletes
         self._workspace: Workspace | None = None
         self._pid: int | None = None
 
@@ -60,10 +63,11 @@ class Transaction:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
-            if kind is None and self._changes and self._pid == os.getpid():
+            if kind is None and (self._changes or self._maps) and self._pid == os.getpid():
                 self._commit()
         finally:
             workspace, self._workspace, self._changes, self._pid = self._workspace, None, {}, None
+            self._maps = {}
             if workspace is not None:
                 workspace.release()
 
@@ -128,6 +132,9 @@ class Transaction:
         """As `Store.remove`."""
         self._current(name, self._pending(name))
         self._changes[name] = _Change(removed=True, drop=True)
+        for each in self._maps.values():
+            if each is not None and name in each.models:
+                self._maps[each.name] = None
 
     def set_words(self, name: str, vectors: Any) -> None:
         """As `Store.set_words`."""
@@ -147,6 +154,36 @@ class Transaction:
         change.words.update(dict.fromkeys(own.encoded_words(words)))
         self._changes[name] = change
 
+    def align(
+        self, name: str, to: str, dictionary: "Given | None" = None, parallel: "Given | None" = None
+    ) -> Alignment:
+        """As `Store.align`. It takes the models as this transaction has left them so far."""
+        from ftstore.store import aligning
+
+        for each in name, to:
+            self._current(each, self._pending(each))
+        made = aligning.align(self._state(), name, to, dictionary, parallel, self._work_folder())
+        self._maps.update({each.name: each for each in made})
+        return made[0]
+
+    def unalign(self, name: str) -> None:
+        """As `Store.unalign`."""
+        self._current(name, self._pending(name))
+        if (
+            old := (self._store.read(maps.Maps.of).alignments | self._maps).get(name)
+        ) is None or old.to == name:
+            raise StoreError(f"{self._place(name)} has no map to another")
+        self._maps[name] = None
+
+    def _state(self) -> maps.Maps:
+        state = self._store.read(maps.Maps.of)
+        for name, change in self._changes.items():
+            if change.removed:
+                state.entries.pop(name, None)
+            elif change.model is not None:
+                state.entries[name] = change.model
+        return state.after(self._maps)
+
     def _undecided(self, name: str) -> StoreError:
         return StoreError(
             f"{self._place(name)} has own words, which may not fit another model's vectors: "
@@ -165,6 +202,7 @@ class Transaction:
 
     def _commit(self) -> None:
         room = sum(change.room for change in self._changes.values())
+        room += 3 * _ENTRY_BYTES * len(list(filter(None, self._maps.values())))
         # A removal asks for no space, not even a folder's, so that it works on a full disk.
         work = self._work_folder() if room else self._folder
         with sole_writer(self._folder):
@@ -186,6 +224,8 @@ class Transaction:
                 digests.update(new.digests)
             for digest in set(old.digests if old else ()).difference(new.digests if new else ()):
                 catalog.retire(digest, now)
+        if self._maps or any(change.removed for change in self._changes.values()):
+            maps.commit(catalog, self._maps, work, now)
         # Files first: a kill before the commit then leaves only garbage, never a name with no file.
         for digest in digests:
             if os.path.exists(staged := file_of(work, digest)):

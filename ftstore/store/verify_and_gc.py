@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ftstore.errors import FormatError, OptionError, StoreError, WriteError
-from ftstore.store import environment, locks, own_words, workspace
+from ftstore.store import environment, locks, maps, own_words, workspace
 from ftstore.store.catalog import FILE_PATTERN, Catalog
 from ftstore.store.connection import Connection
 
@@ -33,6 +33,13 @@ def verify(store: Connection) -> None:
                 store.scan(partial(_verify_words, name=name))
         except (FormatError, StoreError) as error:
             faults.append(f"model {name!r}: {error}")
+    for alignment in store.read(Catalog.alignments):
+        try:
+            maps.open_file(store.folder, alignment)
+        except (FormatError, StoreError) as error:
+            # Another process may have replaced the map since, and run `gc`.
+            if alignment in store.read(Catalog.alignments):
+                faults.append(f"the map of {alignment.name!r}: {error}")
     if faults:
         store.check_in_place()
         raise StoreError(f"{store.folder}: {'; '.join(faults)}")
@@ -64,6 +71,7 @@ def collect(store: Connection, older_than: float) -> Collected:
         _verify_pages(os.path.join(store.folder, environment.CATALOG))
         entries, retired = store.scan(lambda catalog: (catalog.entries(), catalog.retired()))
         used = {digest for entry in entries for digest in entry.digests}
+        used.update(each.digest for each in store.scan(Catalog.alignments))
         before = time.time() - older_than if older_than else float("inf")
         for item in list(os.scandir(store.folder)):
             if match := FILE_PATTERN.fullmatch(item.name):

@@ -1,6 +1,7 @@
 """Vectors and labels in each output format. Each writer consumes pairs of a batch and its results."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
 
@@ -32,6 +33,30 @@ def write_vectors(dim: int, output: Output, batches: Iterable[tuple[Batch, np.nd
                     send(output.file, _vector_lines(vectors[rows]))
                 else:
                     send(output.file, _records(batch.part(rows), output.selection.added, [vectors[rows]]))
+
+
+@dataclass
+class LabelledVectors:
+    labels: list[str | None]
+    vectors: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def write_labelled_vectors(
+    dim: int, output: Output, batches: Iterable[tuple[Batch, LabelledVectors]]
+) -> None:
+    if output.format == "parquet":
+        from ftstore.cli.tables.parquet_writing import pa, vector_columns, write_parquet
+
+        def columns(results: LabelledVectors) -> list[Any]:
+            return [pa.array(results.labels, pa.string()), *vector_columns(results.vectors)]
+
+        write_parquet(output, batches, columns, LabelledVectors([], np.zeros((0, dim), np.float32)))
+        return
+    for batch, results in batches:
+        send(output.file, _records(batch, output.selection.added, [results.labels, results.vectors]))
 
 
 def write_labels(output: Output, batches: Iterable[tuple[Batch, list[Prediction]]]) -> None:

@@ -1,0 +1,41 @@
+"""LangChain's `Embeddings`, over a model or a store."""
+
+import os
+from typing import Any
+
+from ftstore import opening
+from ftstore.errors import MissingExtraError
+from ftstore.io.disk import StrPath
+from ftstore.model import Model
+from ftstore.store import Store
+from ftstore.store.environment import CATALOG
+
+try:
+    from langchain_core import embeddings
+except ImportError:
+    raise MissingExtraError.naming("ftstore.langchain", "langchain") from None
+
+
+class Embeddings(embeddings.Embeddings):
+    """Unit vectors for search. `source` is a Model, a Store, or the path of either.
+
+    `options` are those of its `embed`. A model pools semantically unless they say otherwise, and a store
+    puts all its languages into one space.
+    """
+
+    def __init__(self, source: Model | Store | StrPath, **options: Any) -> None:
+        if not isinstance(source, Model | Store):
+            is_store = os.path.exists(os.path.join(source, CATALOG))
+            source = Store(source, read_only=True) if is_store else opening.open(source)
+        defaults: dict[str, Any] = (
+            {"pooling": "semantic", "normalize": True} if isinstance(source, Model) else {}
+        )
+        self.source, self.options = source, defaults | options
+        # A wrong option, or a source that cannot do this, should fail here and not in a chain.
+        self.embed_documents([])
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return self.source.embed(texts, **self.options).tolist()
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embed_documents([text])[0]

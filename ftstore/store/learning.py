@@ -1,0 +1,202 @@
+"""Learns the map from one model's semantic vectors to another's, and judges it on pairs that it never saw."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ftstore.errors import AlignmentError
+from ftstore.model import Model, inner
+from ftstore.model.frequencies import stored_use
+from ftstore.store import fitting, pairs
+from ftstore.store.fitting import Moments, Solution
+from ftstore.store.pairs import Given, Pair
+from ftstore.system.parallel import slices
+
+_NEAR, _MIN_NEAR = 10, 0.35  # so many held-out translations must be among so many of the nearest candidates
+_MIN_ENTRIES = 30  # different words or sentences on the pairs' first side
+_HELD_OUT = 10, 500  # a tenth of those, within these bounds
+_JUDGED_WORDS = 5_000  # words are held out among so many of the commonest, since texts are made of those
+_SPELT_WORDS = 50_000  # of each model, that are searched for equal spellings
+_MAIN_SCRIPT = 0.25  # a script's least share of a model's common words
+_RANK_OFFSET = 1_000  # a pair of words counts as 1 / (this + the rank of the rarer one)
+_BATCH = 4096
+
+_ADVICE = {
+    "spelling": "supply a dictionary of a few thousand common words (dictionary=, --dictionary), "
+    "or as many parallel sentences (parallel=, --parallel)",
+    "dictionary": "supply a dictionary of a few thousand common words, with this model's words first",
+    "parallel": "supply a few thousand pairs with this model's sentence first in each, or a dictionary",
+}
+
+
+class Fit(NamedTuple):
+    solution: Solution
+    method: str
+    pairs: int
+    held_out: int
+    accuracy: float
+
+
+def fit(source: Model, target: Model, dictionary: Given | None, parallel: Given | None, place: str) -> Fit:
+    """The models must be the caller's own. Raises AlignmentError, after `place`, if the map is too weak."""
+    given = {"dictionary": dictionary, "parallel": parallel}
+    listed = {
+        method: pairs.read(each, sentences=method == "parallel")
+        for method, each in given.items()
+        if each is not None
+    }
+    first, second = _Side(source), _Side(target)
+    listed = listed or {"spelling": _equal_spellings(first, second, place)}
+    seeds = [_Seeds(first, second, method, each, place) for method, each in listed.items()]
+    moments = reduce(Moments.plus, (each.moments() for each in seeds))
+    solution = fitting.refine(moments, first.common, second.common, trusted="spelling" not in listed)
+    ranks = np.concatenate([each.ranks(solution) for each in seeds])
+    # A dictionary lists few of a word's right translations, so first places would understate a good map.
+    if (near := np.mean(ranks < _NEAR)) < _MIN_NEAR:
+        raise AlignmentError(
+            place,
+            f"the map is too weak to use: {near:.0%} of {len(ranks):,} held-out translations are among the "
+            f"nearest {_NEAR}, and {_MIN_NEAR:.0%} must be: {_ADVICE[seeds[0].method]}",
+        )
+    fitted = sum(len(each.fitted) for each in seeds)
+    return Fit(solution, " and ".join(listed), fitted, len(ranks), float(np.mean(ranks == 0)))
+
+
+class _Side:
+    """A model, with its words ranked by use and the vectors of the commonest."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._core, self.dim = model, inner(model).core, model.dim
+        # Any dictionary has words that the model lacks.
+        inner(model).monitor.warned_of_lost = True
+        order = np.argsort(-stored_use(self._core.contents.vocabulary).stored, kind="stable")
+        self._ranks = np.argsort(order)
+        self.words = [self._core.word(index) for index in order[:_SPELT_WORDS].tolist()]
+        rows = self.vectors(self.words[: fitting.COMMON_WORDS])
+        # Words that share a row would crowd each other out.
+        self.common = rows[sorted({_key(row): at for at, row in reversed(list(enumerate(rows)))}.values())]
+
+    def vectors(self, entries: Sequence[str]) -> np.ndarray:
+        """A stored word is taken whole, and anything else is split as a text is."""
+        texts: list[Any] = [[entry] if entry in self._model else entry for entry in entries]
+        return self._model.embed(texts, pooling="semantic")
+
+    def covers(self, entries: Sequence[str]) -> np.ndarray:
+        covered = (self.vectors(entries[at]).any(axis=1) for at in slices(len(entries), _BATCH))
+        return np.concatenate([np.zeros(0, bool), *covered])
+
+    def ranks(self, words: Sequence[str]) -> np.ndarray:
+        """An unseen word comes far behind. A dictionary may be in another case than the model."""
+        size, index = len(self._ranks), self._core.index
+        found = (next((at for form in _cases(word) if 0 <= (at := index(form)) < size), -1) for word in words)
+        return np.append(self._ranks, size + _SPELT_WORDS)[np.fromiter(found, np.int64, len(words))]
+
+    def scripts(self) -> set[str]:
+        counts = Counter(filter(None, map(_script, self.words[:_JUDGED_WORDS])))
+        return {name for name, count in counts.items() if count >= _MAIN_SCRIPT * counts.total()}
+
+
+def _key(row: np.ndarray) -> bytes:
+    """Equal for vectors that differ by rounding alone."""
+    return row.round(3).tobytes()
+
+
+def _cases(word: str) -> tuple[str, ...]:
+    return word, word.lower(), word.title()
+
+
+def _script(word: str) -> str:
+    """Of its first letter, such as "LATIN" or "CJK"; empty if it has none."""
+    return next((unicodedata.name(letter, "?").split()[0] for letter in word if letter.isalpha()), "")
+
+
+def _equal_spellings(source: _Side, target: _Side, place: str) -> list[Pair]:
+    """Foreign words in a model lie apart from its own, so they would pass the test with a useless map."""
+    ours, theirs = source.scripts(), target.scripts()
+    if ours and theirs and not ours & theirs:
+        scripts = " and ".join("/".join(sorted(each)) for each in (ours, theirs))
+        raise AlignmentError(place, f"equal spellings fail across scripts ({scripts}): {_ADVICE['spelling']}")
+    known, scripts_shared = set(target.words), ours & theirs | {""}
+    spelt = ((word, word if word in known else word.lower()) for word in source.words)
+    return [pair for pair in spelt if pair[1] in known and _script(pair[0]) in scripts_shared]
+
+
+class _Seeds:
+    """Pairs of one kind, parted into those to fit and those to judge by."""
+
+    def __init__(self, source: _Side, target: _Side, method: str, listed: list[Pair], place: str) -> None:
+        self._source, self._target, self.method = source, target, method
+        if method == "dictionary":
+            self._check_order(listed[:: len(listed) // _BATCH + 1], place)
+        firsts, seconds = _sides(listed)
+        usable = [listed[at] for at in np.flatnonzero(source.covers(firsts) & target.covers(seconds))]
+        # All the translations of an entry go the same way, or a fitted one would give the others away.
+        entries = list(dict.fromkeys(first.casefold() for first, _ in usable))
+        # A few sentences can be told from each other by a map that is right for no others.
+        needed = max(_MIN_ENTRIES, min(source.dim, target.dim) if method == "parallel" else 0)
+        if len(entries) < needed:
+            raise AlignmentError(
+                place,
+                f"only {len(entries):,} of {len(listed):,} entries can be used, and {needed} are needed: "
+                f"{_ADVICE[method]}",
+            )
+        count = int(np.clip(len(entries) // 10, *_HELD_OUT))
+        if method != "parallel":
+            common = np.argsort(-self._weights(usable), kind="stable")
+            entries = list(dict.fromkeys(usable[at][0].casefold() for at in common))[:_JUDGED_WORDS]
+        held = {entries[at] for at in np.random.default_rng(0).choice(len(entries), count, replace=False)}
+        self.fitted = [pair for pair in usable if pair[0].casefold() not in held]
+        self._held = [pair for pair in usable if pair[0].casefold() in held]
+
+    def _check_order(self, sample: list[Pair], place: str) -> None:
+        """Each language's model knows some of the other's words, and a map of only those can look good."""
+        if (
+            self._weights([(second, first) for first, second in sample]).sum()
+            > 2 * self._weights(sample).sum()
+        ):
+            raise AlignmentError(place, "the dictionary is the wrong way round: put this model's words first")
+
+    def _weights(self, listed: list[Pair]) -> np.ndarray:
+        if self.method == "parallel":
+            return np.ones(len(listed))
+        firsts, seconds = _sides(listed)
+        return 1 / (_RANK_OFFSET + np.maximum(self._source.ranks(firsts), self._target.ranks(seconds)))
+
+    def moments(self) -> Moments:
+        firsts, seconds = _sides(self.fitted)
+        translations = Counter(firsts)
+        weights = self._weights(self.fitted) / np.sqrt([translations[first] for first in firsts])
+        # Scaled so that their sum is the number of equal pairs that would be as informative.
+        weights *= weights.sum() / (weights @ weights)
+        return reduce(
+            Moments.plus,
+            (
+                Moments.of(self._source.vectors(firsts[at]), self._target.vectors(seconds[at]), weights[at])
+                for at in slices(len(firsts), _BATCH)
+            ),
+        )
+
+    def ranks(self, solution: Solution) -> np.ndarray:
+        """For each held-out entry, how many wrong candidates are nearer than its nearest translation."""
+        firsts, seconds = _sides(self._held)
+        numbers: dict[str, int] = {}
+        owners = np.array([numbers.setdefault(first.casefold(), len(numbers)) for first in firsts])
+        # An entry that is listed in two cases is asked for in the first.
+        asked = [firsts[at] for at in np.unique(owners, return_index=True)[1]]
+        queries = fitting.unit_rows(self._source.vectors(asked) @ solution.source)
+        right = np.full(len(asked), -np.inf, np.float32)
+        for at in slices(len(seconds), _BATCH):
+            translations = fitting.unit_rows(self._target.vectors(seconds[at]) @ solution.target)
+            np.maximum.at(right, owners[at], np.einsum("ij,ij->i", queries[owners[at]], translations))
+        rivals = self._target.common
+        if self.method == "parallel":
+            rivals = self._target.vectors(list(dict.fromkeys(seconds + _sides(self.fitted)[1]))[:_BATCH])
+        return (queries @ fitting.unit_rows(rivals @ solution.target).T > right[:, None] + 1e-5).sum(axis=1)
+
+
+def _sides(listed: list[Pair]) -> tuple[list[str], list[str]]:
+    return [first for first, _ in listed], [second for _, second in listed]

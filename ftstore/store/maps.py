@@ -1,0 +1,143 @@
+"""Maps into a shared space: their files, when they are stale, and how a commit changes them."""
+
+import os
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from ftstore.errors import AlignmentError, StoreError
+from ftstore.format.contents import Contents, Matrix, Semantic
+from ftstore.format.mapping import MappedFile
+from ftstore.model import Model, inner, semantic
+from ftstore.store.catalog import Alignment, Catalog, Entry
+
+# Common words are the ones that align best, so a shared space turns them down less than one language does.
+_COMMON_WORD_GAIN = 2
+
+
+def file_of(folder: str, digest: str) -> str:
+    """Not an .fts name, or release 0.1's `gc` would take the file for a model that no name uses."""
+    return os.path.join(folder, f"{digest}.map")
+
+
+def write(model: Model, matrix: np.ndarray, folder: str) -> str:
+    """Store `matrix`, joined to the model's own so that a text takes one product, and return its hash.
+
+    The file has a model's format, with the rows' numbers for words, and is mapped and checked like one.
+    """
+    from ftstore.format import assemble, writer
+
+    joined = semantic.followed_by(inner(model).semantic(), matrix).matrix
+    assert joined is not None
+    numbers = assemble.vocabulary(assemble.pack(map(str, range(len(joined.panels)))))[0]
+    staged = os.path.join(folder, "map")
+    digest = writer.write(
+        Contents(joined.panels.shape[1], numbers, assemble.dense_table(joined.panels)), staged
+    )
+    os.replace(staged, file_of(folder, digest))
+    return digest
+
+
+def open_file(folder: str, alignment: Alignment) -> MappedFile:
+    """Verified whole, since it is small and every vector passes through all of it."""
+    file = MappedFile(file_of(folder, alignment.digest))
+    if file.stored.digest != alignment.digest:
+        raise StoreError(f"{file.name}: the file has been overwritten with another")
+    file.verify()
+    return file
+
+
+def shared_space(model: Model, file: MappedFile, dim: int) -> Semantic:
+    """What the model pools by, to give vectors in the shared space. The matrix stays in its file."""
+    own, panels = inner(model).semantic(), file.stored.contents.words.tiers[0].parts[0].codes
+    return own._replace(weights=np.minimum(1, _COMMON_WORD_GAIN * own.weights), matrix=Matrix(panels, dim))
+
+
+class Maps:
+    """The models and maps of one state of a store. A pivot has a map to itself, which weighs its axes."""
+
+    def __init__(self, folder: str, entries: Iterable[Entry], alignments: Iterable[Alignment]) -> None:
+        self.folder, self.entries = folder, {entry.name: entry for entry in entries}
+        # Release 0.1 removes a model without its map, which then counts for nothing.
+        self.alignments = {each.name: each for each in alignments if each.name in self.entries}
+
+    @classmethod
+    def of(cls, catalog: Catalog) -> "Maps":
+        return cls(catalog.folder, catalog.entries(), catalog.alignments())
+
+    def changed(self, alignment: Alignment) -> str | None:
+        """The name of a model that is no longer what the map was fitted on."""
+        for name, digest in alignment.models.items():
+            if name not in self.entries or self.entries[name].digest != digest:
+                return name
+        base = self.alignments.get(alignment.pivot)
+        sound = base is not None and base.models == {alignment.pivot: alignment.pivot_digest}
+        return None if sound else alignment.pivot
+
+    def listing(self) -> list[Alignment]:
+        listed = (each for each in self.alignments.values() if each.name != each.to)
+        return [each._replace(stale=self.changed(each) is not None) for each in listed]
+
+    def fresh(self, name: str) -> Alignment | None:
+        """The model's map, if it has one. Raises if that is stale."""
+        alignment = self.alignments.get(name)
+        if alignment is None or (changed := self.changed(alignment)) is None:
+            return alignment
+        if alignment.to == name:
+            cause = (
+                f"the maps to {name!r} are stale, because it has changed since: align each model to it again"
+            )
+        else:
+            cause = (
+                f"the map from {name!r} to {alignment.to!r} is stale, because {changed!r} has changed since: "
+                f"align {name!r} again"
+            )
+        raise AlignmentError(self.folder, cause)
+
+    def way_through(self, name: str, to: str) -> Alignment | None:
+        """The map that would take `name` on from `to` to a pivot, or None if `to` is to be the pivot."""
+        members = [each.name for each in self.listing() if each.pivot == name and not each.stale]
+        if members:
+            raise AlignmentError(
+                self.folder,
+                f"{members[0]!r} is in the space of {name!r}, so {name!r} cannot move to another: "
+                f"unalign {members[0]!r} first",
+            )
+        onward = self.alignments.get(to)
+        return None if onward is None or onward.pivot in (to, name) else self.fresh(to)
+
+    def after(self, changes: Mapping[str, Alignment | None]) -> "Maps":
+        """A map goes when either of its models does, and a pivot's own when no other leads to it."""
+        after = Maps(self.folder, self.entries.values(), self.alignments.values())
+        for name, new in changes.items():
+            old = after.alignments.pop(name, None)
+            # A pivot keeps the weights that it has, so that the vectors which users have stored stay right.
+            if kept := old if old and new and new.to == name and old.models == new.models else new:
+                after.alignments[name] = kept
+        left = [each for each in after.alignments.values() if {each.name, each.to} <= self.entries.keys()]
+        pivots = {each.pivot for each in left if each.name != each.to}
+        after.alignments = {each.name: each for each in left if each.name != each.to or each.name in pivots}
+        return after
+
+
+def commit(catalog: Catalog, changes: Mapping[str, Alignment | None], work: str, now: float) -> None:
+    """Call once the models are as the commit leaves them."""
+    old, before = {each.name: each for each in catalog.alignments()}, Maps.of(catalog)
+    after = before.after(changes)
+    for name, each in changes.items():
+        if each is None or name == each.to:
+            continue
+        if (changed := after.changed(each)) is not None:
+            raise AlignmentError(catalog.folder, f"{changed!r} was changed while {name!r} was being aligned")
+    for name in old.keys() - after.alignments.keys():
+        catalog.delete_alignment(name)
+    for name, each in after.alignments.items():
+        if each != old.get(name):
+            catalog.put_alignment(each)
+        # Even if the record is unchanged, since that repairs a damaged file.
+        if os.path.exists(staged := file_of(work, each.digest)):
+            os.replace(staged, file_of(catalog.folder, each.digest))
+    for digest in {each.digest for each in old.values()} - {
+        each.digest for each in after.alignments.values()
+    }:
+        catalog.retire(digest, now)

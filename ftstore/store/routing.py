@@ -1,0 +1,43 @@
+"""Which of a store's languages each text is in."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from ftstore.model import Model
+
+CLASSIFIER = "lid"
+NOWHERE = -1
+_CLEARLY = 10  # a text is foreign if another language is so many times as likely as any of the store's
+
+
+class Router:
+    """A language is a model that has the name of one of the classifier's labels."""
+
+    def __init__(self, classifier: Model, names: Collection[str]) -> None:
+        self.classifier = classifier
+        labels = [label for label in classifier.labels if _name(label) in names]
+        self.languages, self._numbers = (
+            list(map(_name, labels)),
+            {label: at for at, label in enumerate(labels)},
+        )
+
+    def route(self, texts: Sequence[Any], threads: int | None) -> tuple[np.ndarray, set[str]]:
+        """Each text's index in `languages` or NOWHERE, and the foreign languages that were found."""
+        # lid.176 has seen few capitals: it gets most text in them wrong, and loses nothing by lower case.
+        best = self.classifier.predict_columns(texts, lower=True, threads=threads)
+        labels, chances = best["label"], best["probability"]
+        numbers = np.array([self._numbers.get(label, NOWHERE) for label in labels.tolist()], np.int32)
+        others = np.flatnonzero((numbers == NOWHERE) & (chances > 0))
+        if not len(others):
+            return numbers, set()
+        again = [texts[at] for at in others.tolist()]
+        ours = self.classifier.predict_proba(again, list(self._numbers), lower=True, threads=threads)
+        foreign = chances[others] > _CLEARLY * ours.max(axis=1)
+        numbers[others] = np.where(foreign, NOWHERE, ours.argmax(axis=1))
+        return numbers, set(map(_name, set(labels[others[foreign]])))
+
+
+def _name(label: str) -> str:
+    return label.removeprefix("__label__")

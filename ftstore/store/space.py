@@ -1,0 +1,209 @@
+"""The one space of a store's languages, as one commit left it."""
+
+from collections.abc import Iterable, KeysView, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ftstore import kernels
+from ftstore.errors import AlignmentError, OptionError
+from ftstore.format.contents import Semantic
+from ftstore.format.mapping import MappedFile
+from ftstore.model import Model, Word, embed_by, inner, semantic
+from ftstore.model.texts import as_sequence
+from ftstore.store import maps
+from ftstore.store.catalog import Catalog, UnknownNameError, file_of, open_model
+from ftstore.store.routing import CLASSIFIER, NOWHERE, Router
+from ftstore.system import parallel
+
+Languages = str | Iterable[str | None] | None
+
+_BATCH_VALUES = 300_000  # of one language's vectors, for each thread, before they go to their rows
+_CANDIDATES = 200  # words that `translate` scores exactly, from each of two searches
+_COMMON_WORDS = 30_000
+
+
+class Embedded(NamedTuple):
+    vectors: np.ndarray
+    languages: list[str | None]
+    foreign: set[str]  # the languages of the texts that got none
+
+
+def lacking(folder: str, language: str) -> str:
+    return f"{folder}: the store has no model for {language!r}, so texts in that language get zero vectors"
+
+
+class _Member(NamedTuple):
+    model: Model
+    files: tuple[MappedFile, ...]  # the model's, and its map's
+    space: Semantic
+    rule: kernels.Rule
+
+
+class Space:
+    """Files are opened on first use, and kept. Safe to share between threads."""
+
+    def __init__(self, state: maps.Maps, version: int) -> None:
+        self.folder, self.version, self._maps = state.folder, version, state
+        self._members: dict[str, _Member] = {}
+
+    @classmethod
+    def of(cls, catalog: Catalog) -> "Space":
+        return cls(maps.Maps.of(catalog), catalog.version)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Space, (self._maps, self.version)
+
+    def _pivot_of(self, name: Any) -> str:
+        if not isinstance(name, str) or name not in self._maps.entries:
+            raise UnknownNameError.naming(self.folder, name)
+        return self._maps.alignments[name].pivot if name in self._maps.alignments else name
+
+    def _member(self, name: str) -> _Member:
+        if name not in self._members:
+            alignment = self._maps.fresh(name)
+            model = open_model(self.folder, self._maps.entries[name])
+            files, space = inner(model).files, inner(model).semantic()
+            if alignment is not None:
+                files += (maps.open_file(self.folder, alignment),)
+                space = maps.shared_space(model, files[-1], self._maps.entries[alignment.pivot].dim)
+            self._members[name] = _Member(
+                model, files, space, inner(model).rule(None, None, "semantic", space)
+            )
+        return self._members[name]
+
+    def _apart(self, first: str, second: str) -> AlignmentError:
+        return AlignmentError(self.folder, f"{first!r} and {second!r} share no space: align one to the other")
+
+    @cached_property
+    def pivot(self) -> str:
+        """The model whose space is the store's. No call has a say in it, so all calls' vectors compare."""
+        listed = self._maps.listing()
+        if listed and all(each.stale for each in listed):
+            self._maps.fresh(listed[0].name)
+        pivots = {each.pivot for each in listed if not each.stale}
+        names = sorted(pivots or self._maps.entries.keys() - {CLASSIFIER})
+        if not names:
+            raise AlignmentError(self.folder, "the store has no word vectors")
+        if len(names) > 1:
+            raise self._apart(*names[:2])
+        return names[0]
+
+    @property
+    def dim(self) -> int:
+        return self._maps.entries[self.pivot].dim
+
+    @cached_property
+    def router(self) -> Router:
+        entry, otherwise = self._maps.entries.get(CLASSIFIER), "or say which language the texts are in"
+        if entry is None or not (classifier := open_model(self.folder, entry)).labels:
+            cause = f"there is no classifier named {CLASSIFIER!r}: add one such as lid.176.ftz"
+            raise AlignmentError(self.folder, f"{cause}, {otherwise}")
+        router = Router(classifier, self._maps.entries)
+        if not router.languages:
+            cause = f"no model is named for a label of {CLASSIFIER!r}: use names such as 'en'"
+            raise AlignmentError(self.folder, f"{cause}, {otherwise}")
+        return router
+
+    def _language(self, name: str) -> _Member:
+        pivot = self._pivot_of(name)
+        self._maps.fresh(name)
+        if pivot != self.pivot:
+            raise self._apart(name, self.pivot)
+        return self._member(name)
+
+    @property
+    def names(self) -> KeysView[str]:
+        return self._maps.entries.keys()
+
+    @property
+    def uses_jieba(self) -> bool:
+        """Among the models that are open."""
+        return any(inner(each.model).contents.text.tokenizer == "jieba" for each in self._members.values())
+
+    @property
+    def pivot_model(self) -> Model:
+        return self._language(self.pivot).model
+
+    @property
+    def paths(self) -> list[str]:
+        """Of every file that has a say in what `embed` gives."""
+        names = [CLASSIFIER, *self.router.languages] if CLASSIFIER in self._maps.entries else []
+        entries = [
+            self._maps.entries[name] for name in dict.fromkeys([*names, self.pivot, *self._maps.alignments])
+        ]
+        models = [file_of(self.folder, digest) for entry in entries for digest in entry.digests]
+        return models + [maps.file_of(self.folder, each.digest) for each in self._maps.alignments.values()]
+
+    def open_all(self) -> list[MappedFile]:
+        """Open every file that `embed` can use, so that no later `gc` can take one away."""
+        files = list(inner(self.router.classifier).files if CLASSIFIER in self._maps.entries else ())
+        for name in dict.fromkeys([self.pivot, *self._maps.alignments]):
+            # It is raised again if a text is in that language.
+            with suppress(AlignmentError):
+                files += self._language(name).files
+        return files
+
+    def embed(self, texts: Sequence[Any], languages: Languages, threads: int | None) -> Embedded:
+        vectors = np.zeros((len(texts), self.dim), np.float32)
+        names, numbers, foreign = self._route(texts, languages, threads)
+        # Every refusal comes before any work.
+        members = {at: self._language(names[at]) for at in set(numbers.tolist()) - {NOWHERE}}
+        step = _BATCH_VALUES * parallel.thread_count(threads) // self.dim + 1
+        for number, (model, _, _, rule) in members.items():
+            rows = np.flatnonzero(numbers == number)
+            if len(rows) == len(texts):
+                embed_by(model, rule, texts, vectors, threads)
+                break
+            for batch in map(rows.__getitem__, parallel.slices(len(rows), step)):
+                vectors[batch] = embed_by(model, rule, [texts[at] for at in batch.tolist()], None, threads)
+        return Embedded(vectors, np.array([*names, None], object)[numbers].tolist(), foreign)
+
+    def _route(
+        self, texts: Sequence[Any], languages: Languages, threads: int | None
+    ) -> tuple[list[str], np.ndarray, set[str]]:
+        """The languages, each text's index among them, and the foreign ones."""
+        if languages is None:
+            return self.router.languages, *self.router.route(texts, threads)
+        if isinstance(languages, str):
+            self._language(languages)
+            return [languages], np.zeros(len(texts), np.int32), set()
+        given = [None if kernels.is_missing(name) else name for name in as_sequence(languages)]
+        if len(given) != len(texts):
+            raise OptionError(f"there are {len(given):,} languages for {len(texts):,} texts")
+        unsaid, foreign = [at for at, name in enumerate(given) if name is None], set[str]()
+        places = {name: at for at, name in enumerate(self.router.languages if unsaid else ())}
+        said = [NOWHERE if name is None else places.setdefault(name, len(places)) for name in given]
+        numbers = np.array(said, np.int32)
+        if unsaid:
+            numbers[unsaid], foreign = self.router.route([texts[at] for at in unsaid], threads)
+        return list(places), numbers, foreign
+
+    def translate(self, word: Word, source: str, target: str, topn: int) -> list[tuple[str, float]]:
+        if self._pivot_of(source) != self._pivot_of(target):
+            raise self._apart(source, target)
+        if topn < 1:
+            raise OptionError(f"topn must be at least 1, not {topn}")
+        if not isinstance(word, str | bytes):
+            raise TypeError(f"translate takes one word, not {type(word).__name__}")
+        (origin, _, own, rule), (model, _, space, _) = self._member(source), self._member(target)
+        if word in origin:
+            query = semantic.mapped(own, origin[[word]])[0]
+        elif origin.coverage(word, pooling="semantic").lost < 1:
+            query = embed_by(origin, rule, word)
+        else:
+            raise KeyError(word)
+        if not query.any():
+            raise KeyError(word)
+        # The scan ranks words by their product with the query in the shared space, but not by their length
+        # there. That favours rare words, so the common ones get a search of their own.
+        back, wanted = semantic.dense(space) @ query, max(_CANDIDATES, 4 * topn)
+        ends = [None, _COMMON_WORDS] if len(model) > _COMMON_WORDS else [None]
+        found = (
+            pair[0] for end in ends for pair in model.most_similar(back, topn=wanted, restrict_vocab=end)
+        )
+        words = list(dict.fromkeys(found))
+        scores = np.einsum("ij,j->i", semantic.mapped(space, model[words]), query).clip(-1, 1)
+        return [(words[at], float(scores[at])) for at in np.argsort(-scores, kind="stable")[:topn]]
