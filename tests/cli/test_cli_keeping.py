@@ -72,7 +72,7 @@ def test_nested_keys(cli, lee_lossless, lossless_model, name):
     assert "has no column" in cli.fails(*command, "a.b.txt")
 
 
-@pytest.mark.parametrize("threshold", [None, 0.1, 0.6])
+@pytest.mark.parametrize("threshold", [None, 0.001, 0.6])
 @pytest.mark.parametrize("count", [1, 2])
 def test_only_keeps_the_rows_that_fasttext_would(predict, classifier_bin, texts, threshold, count):
     peer = pytest.importorskip("fasttext").load_model(str(classifier_bin))
@@ -83,7 +83,7 @@ def test_only_keeps_the_rows_that_fasttext_would(predict, classifier_bin, texts,
     rows = json_lines(predict("--keep-all", *flags, stdin="\n".join(["", *texts]).encode()))
     assert [(row["text"], row["labels"]) for row in rows] == expected
     assert 0 < len(rows) < len(texts)
-    assert threshold != 0.1 or any(row["labels"][0] not in wanted for row in rows)
+    assert threshold != 0.001 or any(row["labels"][0] not in wanted for row in rows)
 
 
 @pytest.mark.parametrize("case", ["some", "none", "empty"])
@@ -110,6 +110,17 @@ def test_parquet_keeps_every_type(predict, classifier_lossless, texts, case):
     best = [pairs and pairs[0][0] for pairs in model.predict(texts, 1, float(case == "none"))]
     expected = [row for row, label in zip(table.to_pylist(), best, strict=True) if label == model.labels[0]]
     assert found.select(table.column_names).to_pylist() == expected and (case != "some" or expected)
+
+
+def test_sparks_parquet_keeps_its_times_and_shows_the_new_columns(predict):
+    table = pa.table({"text": ["fire"], "until": [datetime.datetime(9999, 12, 31, 1, 2, 3, 4)]})
+    table = table.replace_schema_metadata({"org.apache.spark.sql.parquet.row.metadata": "{}", "a": "b"})
+    pq.write_table(table, "in.pq", use_deprecated_int96_timestamps=True)
+    predict("in.pq", "-c", "text", "--keep-all", "-o", "out.pq")
+    found = pq.ParquetFile("out.pq", coerce_int96_timestamp_unit="us")
+    assert found.read()["until"].to_pylist() == table["until"].to_pylist()
+    assert found.schema.column(1).physical_type == "INT96"
+    assert set(found.metadata.metadata) == {b"a", b"ARROW:schema"}
 
 
 def test_json_keeps_its_nesting_in_parquet(cli, predict, monkeypatch):

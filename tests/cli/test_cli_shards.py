@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import time
+import tracemalloc
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -221,6 +222,18 @@ def test_links_are_followed_but_never_written_through_to_an_input(predict):
     shutil.rmtree("out/deep")
     os.symlink(os.path.abspath("crawl/deep"), "out/deep")
     assert "among the shards" in predict(status=1)
+
+
+def test_memory_does_not_grow_with_a_shard(predict, crawl, monkeypatch):
+    monkeypatch.setattr("ftstore.io.lines._BLOCK_BYTES", 10_000)
+    peaks = []
+    for copies in (1, 20, 200):  # the first run imports
+        save(Path("crawl/a.jsonl"), crawl["a.jsonl"] * copies)
+        tracemalloc.start()
+        predict("--rejects", "bad", inputs=["crawl/*.jsonl"])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
 
 
 @pytest.fixture

@@ -24,13 +24,19 @@ except ImportError:
 
 _ROWS_READ = 2048
 _BYTES_READ = 4_000_000
+# Readers trust these copies of the schema more than the file's own, and would not see the new columns.
+_SCHEMA_COPIES = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"iceberg.schema")
+INT96_MARK = b"ftstore.int96"  # tells the writer that times are stored in Spark's way
 
 
 def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator[Batch]:
     # Given a name, pyarrow would take it for a URL if it looked like one.
     with naming(path), reading(), open(path, "rb") as file:
         try:
-            table = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
+            # In nanoseconds, Spark's times would wrap around after the year 2262.
+            table = pq.ParquetFile(
+                file, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
+            )
             whole = table.schema_arrow
             keep = kept_names(whole.names, selection, "it")
             text, *kept = (_fields(list(whole), name) for name in (selection.column, *keep))
@@ -38,7 +44,7 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
                 path[-1].with_name(name).with_nullable(any(field.nullable for field in path))
                 for name, path in zip(keep, kept, strict=True)
             ]
-            schema = pa.schema(fields, whole.metadata if selection.keep_all else None)
+            schema = pa.schema(fields, _metadata(table) if selection.keep_all else None)
             texts_of = _converter(text[-1])
             # Even with no rows, the output has the columns.
             yield Batch([], {field.name: pa.nulls(0, field.type) for field in fields}, None, schema)
@@ -54,6 +60,13 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
                 yield Batch(texts_of(texts), dict(zip(keep, columns, strict=True)), None, schema)
         except pa.ArrowException as error:
             raise SourceError(f"cannot read it as Parquet: {' '.join(str(error).split())}") from None
+
+
+def _metadata(table: Any) -> dict[bytes, bytes] | None:
+    pairs = (table.schema_arrow.metadata or {}).items()
+    kept = {key: value for key, value in pairs if key not in _SCHEMA_COPIES}
+    kinds = {kind for column in table.schema for kind in (column.physical_type, column.logical_type.type)}
+    return kept | {INT96_MARK: b""} if "INT96" in kinds and "TIMESTAMP" not in kinds else kept or None
 
 
 def _step(metadata: Any) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ftstore.cli.tables.batches import Batch
 from ftstore.cli.tables.output import Output
-from ftstore.cli.tables.parquet import pa, pq
+from ftstore.cli.tables.parquet import INT96_MARK, pa, pq
 from ftstore.cli.tables.shapes import KINDS, ONE_TYPE, typed
 from ftstore.errors import SourceError
 from ftstore.io import jsontext
@@ -58,7 +58,9 @@ def write_parquet(
     try:
         if (group := next(groups, None)) is None:
             group = table_of(Batch([], {name: [] for name in selection.keep}), no_results)
-        schema = group.schema
+        metadata = dict(group.schema.metadata or {})
+        int96 = metadata.pop(INT96_MARK, None) is not None
+        schema = group.schema.with_metadata(metadata)
         if not (selection.keep_all and selection.format in ("jsonl", "parquet")):
             schema = pa.schema([f.with_type(pa.string()) if pa.types.is_null(f.type) else f for f in schema])
         # Vectors and probabilities neither repeat nor compress, and trying takes most of the time.
@@ -69,6 +71,7 @@ def write_parquet(
             use_dictionary=packed,
             compression=dict.fromkeys(packed, "snappy") or "none",
             write_statistics=packed,
+            use_deprecated_int96_timestamps=int96,
         ) as writer:
             while group is not None:
                 writer.write_table(group if group.schema == schema else group.cast(schema))

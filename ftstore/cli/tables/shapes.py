@@ -21,7 +21,14 @@ KINDS = {
     dict: "objects",
 }
 # Parquet has no struct without fields, so an object that is always empty is the text "{}".
-_TYPES = {None: "null", str: "string", dict: "string", int: "int64", float: "float64", bool: "bool"}
+_TYPES: dict[Any, str] = {
+    None: "null",
+    str: "string",
+    dict: "string",
+    int: "int64",
+    float: "float64",
+    bool: "bool",
+}
 # Objects that are used as maps, with other keys in each row, would need a column for every key.
 MAX_KEYS = 10_000
 MAX_DEPTH = 30  # Parquet's readers refuse a schema that is much deeper
