@@ -18,7 +18,7 @@ from models import CACHE
 import ftstore
 
 FINNISH = CACHE / "fi_core_news_lg"
-CODE_BYTES = (10, 20, 50, 100, 150)
+CODE_BYTES = (10, 20, 50, 100)
 WORDS = 10_000
 
 
@@ -49,8 +49,10 @@ def speed(folder: Path, text: list[str], new: list[str]) -> None:
     from spacy.vocab import Vocab
 
     vocab = Vocab().from_disk(FINNISH)
-    ftstore.build(FINNISH, folder / "default.fts")
-    models = {"in place": ftstore.open(FINNISH), "default build": ftstore.open(folder / "default.fts")}
+    models = {"in place": ftstore.open(FINNISH)}
+    for name, codec in {"int8": "int8", "default build": None}.items():
+        print(report := ftstore.build(FINNISH, folder / f"{name}.fts", codec=codec), end="\n\n")
+        models[name] = ftstore.open(report.target)
     gap = max(np.abs(models["in place"][word] - vocab.get_vector(word)).max() for word in text + new)
     print(f"Largest difference from spaCy in {2 * WORDS:,} words: {gap:.1e}\n")
     rows = []

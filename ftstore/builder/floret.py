@@ -45,10 +45,8 @@ class FloretWords(WordVectors):
         base = super().weigh(candidates, sized=sized)
         mass = base.query_mass(np.full(candidates.words.size, not self.policy.stores_words))
         use, energy = base.matrix.transposed_times(mass * base.scale, len(base.buckets)), base.energy
-        # Training lengthens the rows that words read often: in Finnish, about as the root of their use.
-        relative = energy / max(energy.max(initial=0), 1e-300)
-        stray = _stray_share(candidates) * float(use @ energy) / max(float(relative @ energy), 1e-300)
-        return base._replace(direct_use=stray * relative + 1e-300)
+        stray = _stray_share(candidates) * float(use @ energy) / max(energy.sum(), 1e-300)
+        return base._replace(direct_use=np.full(len(use), stray + 1e-300))
 
 
 def _stray_share(candidates: Candidates) -> float:

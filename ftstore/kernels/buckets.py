@@ -2,6 +2,7 @@
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, uchar, void
+from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr
 
@@ -254,6 +255,16 @@ def list_rows(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fetch_bytes(start: p_uchar, size: Py_ssize_t) -> void:
+    for line in range((size + 63) >> 6):
+        prefetch(start + 64 * line)
+    prefetch(start + size - 1)
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def drain(
@@ -276,6 +287,10 @@ def drain(
             touched ^= touch(tiers[i], records[i])
         work.touched = touched
         for i in range(found):
+            # A touch leaves most of a long row unread.
+            if i + 2 < found and tiers[i + 2].part_count and tiers[i + 2].parts.stride > 192:
+                ahead = tiers[i + 2].parts
+                fetch_bytes(ahead.codes + records[i + 2] * ahead.stride, min(ahead.stride, 2048))
             add_record(table, tiers[i], records[i], 1, out, work)
     return size if ngrams.count_missing else found
 

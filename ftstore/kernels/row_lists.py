@@ -1,13 +1,13 @@
 """Finding and adding up many rows at a time, which is most of a classifier's work."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
 from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.stdint import int8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.arith import INT8, load_value
-from ftstore.kernels.buckets import NgramsView, block_of, list_rows
+from ftstore.kernels.buckets import NgramsView, block_of, fetch_bytes, list_rows
 from ftstore.kernels.rows import TableView, TierView, Work, add_row, record_of, tier_of
 
 # A bit for each bucket of a pruned model, most of whose n-grams have no row. NULL: there are none.
@@ -46,16 +46,6 @@ def mark_buckets(
         for i in range(4):
             presence.before[4 * number + i] = total
             total += set_bits(bits[i])
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def fetch_bytes(start: p_uchar, size: Py_ssize_t) -> void:
-    for line in range((size + 63) >> 6):
-        prefetch(start + 64 * line)
-    prefetch(start + size - 1)
 
 
 @cython.cfunc
