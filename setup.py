@@ -31,8 +31,9 @@ FLAGS = {
     "gcc": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv", "-Wno-unused"],
     "msvc": ["/O2", "/fp:precise", "/utf-8"],
 }
+AVX512_PARTS = ("f", "bw", "dq", "vl", "vbmi", "vnni", "vpopcntdq")  # from Ice Lake and Zen 4 on
 X86_LEVELS = {
-    "gcc": {"avx2": ["-mavx2"], "avx512": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]},
+    "gcc": {"avx2": ["-mavx2"], "avx512": [f"-mavx512{part}" for part in AVX512_PARTS]},
     "msvc": {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
 }
 
@@ -48,7 +49,8 @@ def levels(target: str, archflags: str = "") -> dict[str, list[str]]:
         for level, flags in X86_LEVELS[compiler].items():
             if len(machines) > 1:  # the ARM half of a universal build would refuse them
                 flags = [word for flag in flags for word in ("-Xarch_x86_64", flag)]
-            found[level] = FLAGS[compiler] + flags
+            if len(machines) == 1 or level != "avx512":  # nor could it include that level's intrinsics
+                found[level] = FLAGS[compiler] + flags
     return found
 
 
@@ -71,6 +73,8 @@ def write(path: Path, text: str) -> Path:
 
 def kernel(unit: str, level: str, flags: list[str]) -> Extension:
     modules = parts(sorted(UNITS[unit].glob("*.py")), [])
+    if level != "avx512":
+        modules = [module.with_stem("absent") if module.stem == "avx512" else module for module in modules]
     for module in modules:
         # Blank lines in place of the imports keep the line numbers true.
         text = SIBLING_IMPORT.sub(lambda match: "\n" * match[0].count("\n"), module.read_text("utf-8"))

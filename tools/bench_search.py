@@ -1,11 +1,14 @@
-"""Nearest neighbours, similarity and embedding matrices beside gensim in RAM, on one thread and on two."""
+"""Nearest neighbours beside the strongest peer of each job. Recall is always against the float32 original.
 
-import time
-from collections.abc import Callable
+Needs `rabitqlib`, `faiss-cpu` and `usearch`. Their indexes are built once, into the models' folder.
+Name a peer in SKIP to leave it out. With FTSTORE_KERNELS=avx2 it measures what most laptops get.
+"""
+
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import bench_sources
 import contenders
 import harness
 import models
@@ -14,125 +17,221 @@ from harness import duration, verdict
 
 import ftstore
 
-CASES = {"English": (models.ENGLISH, "28MB"), "German": (models.GERMAN, "55MB")}
-TARGETS = {"exact": 2, "approximate": 10, "1,000 exact in one call": 5, "similarity": 3}
+SOURCES = {"English": models.ENGLISH, "German": models.GERMAN}
+RECALLS = (0.95, 0.98)
+TARGETS = {
+    "exact": 6,
+    "exact, two threads": 4,
+    "1,000 exact in one call": 2,
+    "every word's score": 1,
+    "cosmul": 1,
+}
+Found = Sequence[Sequence[int]]
 
 
-def pick_queries(path: Path) -> list[str]:
+def unit_rows(source: Path) -> np.ndarray:
+    path = models.CACHE / f"{source.stem}.units.npy"
+    if not path.exists():
+        np.save(path, contenders.load_gensim_vectors(source).get_normed_vectors())
+    return np.load(path, mmap_mode="r")
+
+
+def queries_and_truth(source: Path) -> tuple[list[int], list[set[int]]]:
     """Alternately a word drawn by use (log-uniform in rank) and one drawn evenly."""
-    words, rng = list(ftstore.open(path)), np.random.default_rng(7)
-    ranks = np.stack([len(words) ** rng.random(500) - 1, rng.integers(len(words), size=500)], axis=1)
-    return [words[int(rank)] for rank in ranks.ravel()]
-
-
-def pair_time(similarity: Callable[[str, str], Any], words: list[str]) -> float:
-    return harness.seconds_each(
-        lambda pair: similarity(*pair), list(zip(words, reversed(words), strict=True))
+    path, rows, rng = (
+        models.CACHE / f"{source.stem}.neighbours.npy",
+        unit_rows(source),
+        np.random.default_rng(7),
     )
-
-
-def theirs(source: Path, words: list[str]) -> dict[str, float]:
-    model = contenders.load_gensim(source)
-    model.fill_norms()
-    each = harness.seconds_each(model.most_similar, words[:100], 3)
-    return dict.fromkeys(TARGETS, each) | {"similarity": pair_time(model.similarity, words)}
-
-
-def ours(path: Path, words: list[str], threads: int) -> dict[str, float]:
-    model = ftstore.open(path)
-    before = harness.memory_mb()
-    with harness.peak_private_mb() as peak:
-        exact = [model.most_similar(word, threads=threads) for word in words]
-        near = [model.most_similar(word, approximate=True) for word in words[:2]]
-        private = peak[0] - before
-    near = model.most_similar_batch(words, approximate=True)
-    return {
-        "private": private,
-        "recall": np.mean([len(dict(a).keys() & dict(b).keys()) for a, b in zip(exact, near, strict=True)])
-        / 10,
-        "exact": harness.seconds_each(lambda word: model.most_similar(word, threads=threads), words[:100]),
-        "approximate": harness.seconds_each(
-            lambda w: model.most_similar(w, approximate=True, threads=threads), words[:100]
-        ),
-        "1,000 exact in one call": harness.best_seconds(
-            lambda: model.most_similar_batch(words, threads=threads), 2
+    ranks = (
+        np.stack([len(rows) ** rng.random(500) - 1, rng.integers(len(rows), size=500)], axis=1)
+        .ravel()
+        .astype(int)
+    )
+    if not path.exists():
+        np.save(
+            path,
+            np.vstack([np.argpartition(-rows[part] @ rows.T, 11)[:, :11] for part in np.split(ranks, 10)]),
         )
-        / len(words),
-        "similarity": pair_time(model.similarity, words),
+    return ranks.tolist(), [
+        set(found) - {own} for found, own in zip(np.load(path).tolist(), ranks, strict=True)
+    ]
+
+
+def at_recalls(search: Callable[[Any], Found], efforts: Sequence[Any], source: Path) -> dict[float, float]:
+    """The time of a query at each recall, between the two efforts that lie around it."""
+    ranks, truth = queries_and_truth(source)
+    points = []
+    for effort in efforts:
+        found = search(effort)
+        recall = np.mean(
+            [len(set(some) & right) / len(right) for some, right in zip(found, truth, strict=True)]
+        )
+        points.append((recall, harness.best_seconds(lambda effort=effort: search(effort), 3, 1) / len(ranks)))
+        if recall >= RECALLS[-1]:
+            break
+    return {
+        recall: np.interp(recall, *zip(*points, strict=True)) for recall in RECALLS if recall <= points[-1][0]
     }
 
 
-def matrix_seconds(path: Path, words: list[str]) -> float:
-    """From nothing but the imports to the matrix."""
-    from gensim.models import KeyedVectors
+def rabitq(source: Path) -> tuple[int, dict[float, float]]:
+    from rabitqlib import IvfIndex
 
-    start = time.perf_counter()
-    if path.suffix == ".fts":
-        ftstore.open(path).embedding_matrix(words)
-        return time.perf_counter() - start
-    native = path.suffix == ".kv"
-    model = KeyedVectors.load(str(path)) if native else KeyedVectors.load_word2vec_format(path, binary=True)
-    matrix = np.zeros((len(words) + 1, model.vector_size), np.float32)
-    for row, word in enumerate(words, 1):
-        matrix[row] = model[word]
-    return time.perf_counter() - start
+    path, rows = models.CACHE / f"{source.stem}.rabitq", unit_rows(source)
+    if not path.exists():
+        index = IvfIndex(rows.shape[1], int(2 * len(rows) ** 0.5), nbits=8, seed=0)
+        index.train(np.array(rows[:: len(rows) // 60_000]))
+        index.add(np.array(rows))
+        index.save(path)
+    index, asked = IvfIndex.load(path), np.array(rows[queries_and_truth(source)[0]])[:, None]
+    efforts = [int(8 * 1.5**step) for step in range(12)]
+    return path.stat().st_size, at_recalls(
+        lambda n: [index.search(q, 11, n, num_threads=1)[0][0] for q in asked], efforts, source
+    )
 
 
-def row(name: str, peer: float, own: float, target: float) -> list[str]:
+def faiss_fast_scan(source: Path) -> tuple[int, dict[float, float]]:
+    import faiss
+
+    path, rows = models.CACHE / f"{source.stem}.faiss", unit_rows(source)
+    if not path.exists():
+        index = faiss.index_factory(rows.shape[1], f"IVF{int(2 * len(rows) ** 0.5)},PQ100x4fs,Refine(SQ8)")
+        index.train(np.array(rows[:: len(rows) // 60_000]))
+        index.add(np.array(rows))
+        faiss.write_index(index, str(path))
+    index, asked = faiss.read_index(str(path)), np.array(rows[queries_and_truth(source)[0]])[:, None]
+
+    def search(probes: int) -> Found:
+        faiss.extract_index_ivf(index).nprobe, index.k_factor = probes, 2 * probes**0.5
+        return [index.search(query, 11)[1][0] for query in asked]
+
+    return path.stat().st_size, at_recalls(search, [int(16 * 1.5**step) for step in range(10)], source)
+
+
+def usearch_graph(source: Path) -> tuple[int, dict[float, float]]:
+    from usearch.index import Index
+
+    path, rows = models.CACHE / f"{source.stem}.usearch", unit_rows(source)
+    if not path.exists():
+        index = Index(ndim=rows.shape[1], metric="cos", dtype="i8")
+        index.add(np.arange(len(rows)), np.array(rows))
+        index.save(path)
+    index, asked = Index.restore(path), np.array(rows[queries_and_truth(source)[0]])
+
+    def search(expansion: int) -> Found:
+        index.expansion_search = expansion
+        return [index.search(query, 11, threads=1).keys for query in asked]
+
+    return path.stat().st_size, at_recalls(search, [24, 40, 64, 128, 256, 512], source)
+
+
+def cells(source: Path) -> tuple[int, dict[float, float]]:
+    """The peers hold no words and no n-grams, so neither is counted here."""
+    model = ftstore.open(models.built(source, codec="int8", index=True, max_ngrams=0))
+    words, info = list(model), model.info()
+    asked, index = [words[rank] for rank in queries_and_truth(source)[0]], {w: i for i, w in enumerate(words)}
+    size = info["search_index"]["size"] + sum(t["rows"] * (t["row_bytes"] + 2) for t in info["word_tiers"])
+
+    def search(recall: float) -> Found:
+        return [[index[word] for word, _ in model.most_similar(each, approximate=recall)] for each in asked]
+
+    return size, at_recalls(search, [0.9, 0.93, 0.95, 0.97, 0.98, 0.987, 0.993], source)
+
+
+def exact_jobs(model: Any, words: list[str], **options: Any) -> dict[str, float]:
+    jobs = {
+        "exact": lambda word: model.most_similar(word, **options),
+        "every word's score": lambda word: model.most_similar(word, topn=None, **options),
+        "cosmul": lambda word: model.most_similar_cosmul([word, words[-1]], [words[-2]]),
+    }
+    return {
+        job: harness.seconds_each(run, words[: 30 if job == "exact" else 6], 3) for job, run in jobs.items()
+    }
+
+
+def gensim_mapped(source: Path, words: list[str]) -> dict[str, float]:
+    model = contenders.load_gensim_vectors(source)
+    model.fill_norms()
+    return exact_jobs(model, words)
+
+
+def faiss_flat(source: Path) -> float:
+    import faiss
+
+    rows = unit_rows(source)
+    index, asked = faiss.IndexFlatIP(rows.shape[1]), np.array(rows[queries_and_truth(source)[0]])
+    index.add(np.array(rows))
+    return harness.best_seconds(lambda: index.search(asked, 11), 2)
+
+
+def ours(path: Path, words: list[str], threads: int) -> dict[str, float]:
+    model, before = ftstore.open(path), harness.memory_mb()
+    with harness.peak_private_mb() as peak:
+        for word in words[:20]:
+            model.most_similar(word, threads=threads), model.most_similar(word, approximate=True)
+    return exact_jobs(ftstore.gensim.KeyedVectors(model), words, threads=threads) | {
+        "private": peak[0] - before,
+        "sketches": harness.seconds_each(
+            lambda word: model.most_similar(word, approximate=True), words[:200], 2
+        ),
+        "1,000 exact in one call": harness.best_seconds(
+            lambda: model.most_similar_batch(words, threads=threads), 2
+        ),
+    }
+
+
+def row(job: str, peer: str, theirs: float, own: float, target: float) -> list[str]:
     return [
-        name,
-        duration(peer),
+        job,
+        peer,
+        duration(theirs),
         duration(own),
-        f"{peer / own:.1f}×",
+        f"{theirs / own:.1f}×",
         f"{target}×",
-        verdict(peer / own >= target),
+        verdict(theirs / own >= target),
     ]
 
 
 def main() -> None:
     rows, notes = [], []
-    contenders.gensim_german()
-    for name, (source, size) in CASES.items():
-        path = models.built(source, size=size, min_words="all")
-        words = pick_queries(path)
-        for threads in (1, 2):
-            peer = harness.isolated(theirs, source, words, threads=threads)
-            own = harness.isolated(ours, path, words, threads, threads=threads)
-            jobs = list(TARGETS.items())[: 4 if threads == 1 else 3]
-            rows += [
-                row(f"{name}, {threads} thread(s): {job}", peer[job], own[job], target)
-                for job, target in jobs
-            ]
-        notes.append(
-            [
-                f"{name}: recall@10 of approximate",
-                f"{own['recall']:.3f}",
-                "0.97",
-                verdict(own["recall"] >= 0.97),
-            ]
-        )
-        notes.append(
-            [
-                f"{name}: private memory of searching",
-                f"{own['private']:.1f} MB",
-                "under 5 MB",
-                verdict(own["private"] < 5),
-            ]
-        )
-    task = [word for word in ftstore.open(path) if word.split() == [word]][::9][:50_000]
-    if not bench_sources.BINARY.exists():
-        bench_sources.write_input(bench_sources.BINARY)
-    own_time = min(harness.isolated(matrix_seconds, path, task) for _ in range(3))
-    for kind, file in [
-        ("word2vec binary", bench_sources.BINARY),
-        ("gensim's own", contenders.gensim_german()),
-    ]:
-        peer_time = min(harness.isolated(matrix_seconds, file, task) for _ in range(3))
-        rows.append(
-            row(f"German: open and a 50,000-word matrix; gensim loads {kind}", peer_time, own_time, 50)
-        )
-    harness.print_table(["per query", "gensim", "ftstore", "ratio", "target", ""], rows)
-    harness.print_table(["", "measured", "target", ""], notes)
+    peers = {"rabitqlib": rabitq, "faiss": faiss_fast_scan, "usearch": usearch_graph}
+    for name, source in SOURCES.items():
+        path = models.built(source)
+        stored = list(ftstore.open(path))
+        words = [stored[rank] for rank in queries_and_truth(source)[0]]
+        theirs, own = harness.isolated(gensim_mapped, source, words), harness.isolated(ours, path, words, 1)
+        theirs["1,000 exact in one call"] = harness.isolated(faiss_flat, source)
+        theirs["exact, two threads"] = harness.isolated(gensim_mapped, source, words, threads=2)["exact"]
+        own["exact, two threads"] = harness.isolated(ours, path, words, 2, threads=2)["exact"]
+        for job, target in TARGETS.items():
+            peer = "faiss's flat index" if "1,000" in job else 'gensim, `mmap="r"`'
+            rows.append(row(f"{name}: {job}", peer, theirs[job], own[job], target))
+        results = {
+            peer: harness.isolated(run, source)
+            for peer, run in peers.items()
+            if peer not in os.environ.get("SKIP", "")
+        }
+        size, times = harness.isolated(cells, source)
+        for recall in RECALLS:
+            seconds, peer = min((each.get(recall, np.inf), peer) for peer, (_, each) in results.items())
+            rows.append(
+                row(f"{name}: approximate, recall {recall}", peer, seconds, times.get(recall, np.inf), 2)
+            )
+        for peer, (size, times) in (results | {"ftstore": (size, times)}).items():  # noqa: B020
+            notes.append(
+                [
+                    name,
+                    peer,
+                    f"{size / 1e6:.0f} MB",
+                    *(duration(times[r]) if r in times else "not reached" for r in RECALLS),
+                ]
+            )
+        print(f"{name}, default file: {duration(own['sketches'])} by sketches; {own['private']:.1f} MB\n")
+    harness.print_table(["job", "peer", "its time", "ftstore", "ratio", "target", ""], rows)
+    harness.print_table(
+        ["approximate search", "library", "rows and index", *(f"at {r}" for r in RECALLS)], notes
+    )
 
 
 if __name__ == "__main__":

@@ -42,6 +42,17 @@ def load_gensim(path: Path) -> Any:
     )
 
 
+def load_gensim_vectors(source: Path) -> Any:
+    """The words' vectors alone, in gensim's own format and mapped: its way to serve from disk."""
+    from gensim.models import KeyedVectors
+
+    import ftstore
+
+    if not (path := models.CACHE / f"{source.stem}.kv").exists():
+        ftstore.open(source).to_gensim().save(str(path))
+    return KeyedVectors.load(str(path), mmap="r")
+
+
 def gensim_german() -> Path:
     path = models.CACHE / "german.kv"
     if not path.exists():

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from ftstore.builder import indexing
 from ftstore.builder.candidates import Candidates
-from ftstore.format.contents import Contents
+from ftstore.builder.cell_indexing import fit_cell_index
+from ftstore.format.contents import CellIndex, Contents
 
 
 class SearchParts(NamedTuple):
@@ -17,8 +18,19 @@ def attach(contents: Contents, candidates: Candidates, search: SearchParts, blan
 
     With `blank` the rows hold no values, and a part must add arrays of its final shape at no cost.
     """
-    work = None if blank else candidates.work
+    work, roomy = None if blank else candidates.work, candidates.options.size is None
     if search.bounded and not contents.raw:
-        contents = contents._replace(words=indexing.with_bounds(contents.words, contents.dim, work))
-    index = (contents.search_index or indexing.fit_index(contents, work)) if search.indexed else None
+        contents = contents._replace(
+            words=indexing.with_bounds(contents.words, contents.dim, work, roomy and search.indexed)
+        )
+    index = contents.search_index if search.indexed else None
+    # The larger index is built only when asked for. Its bytes cannot tell apart rows with a common part.
+    if work and roomy and candidates.options.index and contents.words.basis is None:
+        index = (
+            index
+            if isinstance(index, CellIndex)
+            else fit_cell_index(contents._replace(search_index=None), work)
+        )
+    elif search.indexed:
+        index = index or indexing.fit_index(contents, work)
     return contents._replace(search_index=index, subwords=candidates.subwords)

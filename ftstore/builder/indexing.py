@@ -23,20 +23,25 @@ def blank(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
-def with_bounds(table: Table, dim: int, work: Workspace | None) -> Table:
-    """Without `work`, the bounds are blank."""
+def with_bounds(table: Table, dim: int, work: Workspace | None, measured: bool) -> Table:
+    """Without `work`, the bounds are blank. If `measured`, quantized rows keep their exact lengths too."""
     tiers = [
-        tier._replace(bounds=tier.bounds or _fit_bounds(tier, dim, table.basis, work)) for tier in table.tiers
+        tier._replace(bounds=tier.bounds or _fit_bounds(tier, dim, table.basis, work, measured))
+        for tier in table.tiers
     ]
     return table._replace(tiers=tuple(tiers))
 
 
-def _fit_bounds(tier: Tier, dim: int, basis: np.ndarray | None, work: Workspace | None) -> Bounds | None:
+def _fit_bounds(
+    tier: Tier, dim: int, basis: np.ndarray | None, work: Workspace | None, measured: bool
+) -> Bounds | None:
     spatial = [part.codes for part in tier.parts if not part.in_basis]
     if not (tier.rows and spatial and all(c.itemsize <= 2 and c.dtype.kind in "iu" for c in spatial)):
         return None
+    measured = measured and tier.codec == "pq" and tier.order is None
     if work is None:
-        return Bounds(blank((tier.rows, 2), np.uint8), blank((2, 256), np.float32))
+        exact = blank((tier.rows,), np.float32) if measured else None
+        return Bounds(blank((tier.rows, 2), np.uint8), blank((2, 256), np.float32), exact)
 
     def measure(rows: np.ndarray) -> np.ndarray:
         order = rows if tier.order is None else tier.order[rows]
@@ -47,7 +52,17 @@ def _fit_bounds(tier: Tier, dim: int, basis: np.ndarray | None, work: Workspace 
     levels = np.quantile(sizes, np.linspace(0, 1, 256), axis=1).T * [[1 - 1e-5], [1 + 1e-5]]
     levels = np.ascontiguousarray(levels, np.float32)
     codes = [np.searchsorted(levels[0], sizes[0], "right") - 1, np.searchsorted(levels[1], sizes[1])]
-    return Bounds(np.stack(codes, axis=1).clip(0, 255).astype(np.uint8), levels)
+    exact = None
+    if measured:
+        scales = (
+            1
+            if tier.scales is None
+            else tier.scales[:, 0]
+            if tier.scale_levels is None
+            else tier.scale_levels[tier.scales[:, 0]]
+        )
+        exact = (sizes[0] * (np.asarray(scales) > 0)).astype(np.float32)
+    return Bounds(np.stack(codes, axis=1).clip(0, 255).astype(np.uint8), levels, exact)
 
 
 def fit_index(contents: Contents, work: Workspace | None) -> SearchIndex:

@@ -45,7 +45,8 @@ def _facts(info: dict[str, Any]) -> Iterator[tuple[str, object]]:
             "{labels:,} labels, {loss} loss, word n-grams up to {word_ngrams}".format(**classifier),
         )
     index = info["search_index"]
-    yield "search index", "{size:,} bytes, {candidates:,} words checked".format(**index) if index else "none"
+    kind = "{cells:,} cells" if index and index["cells"] else "{candidates:,} words checked"
+    yield "search index", ("{size:,} bytes, " + kind).format(**index) if index else "none"
     yield "tokenizer", info["tokenizer"] + (", lower-cased" if info["lower"] else "")
     has_both = info["semantic"] or info["format_version"] is None
     yield "pooling", info["pooling"] + (" by default" if has_both else " only")

@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-n", "--topn", type=positive, default=10, metavar="N", help="neighbours to list (default: 10)")
     add("--restrict-vocab", type=positive, metavar="N", help="search the N most frequent words only")
     add("--approximate", action="store_true", help="use the model's search index, if it has one")
+    add("--recall", type=float, metavar="SHARE", help="the same, aiming at this share of the exact answers")
     add("--json", action="store_true", help="print a line of JSON for each query")
     add_threads(parser)
 
@@ -78,7 +79,7 @@ def _without_vector(model: Model, terms: Terms) -> str | None:
 def _search(model: Model, queries: list[Terms], args: argparse.Namespace) -> list[Neighbours]:
     options = {
         "restrict_vocab": args.restrict_vocab,
-        "approximate": args.approximate,
+        "approximate": args.approximate if args.recall is None else args.recall,
         "threads": args.threads,
     }
     if len(queries) == 1:  # which shares one scan between the threads

@@ -99,6 +99,7 @@ class Bounds(NamedTuple):
 
     codes: np.ndarray  # uint8 (rows, 2): indexes into the two rows of `levels`
     levels: np.ndarray  # float32 (2, 256): at most the row's length; at least its last part's
+    lengths: np.ndarray | None = None  # float32 (rows,): the lengths themselves; 0 for a row of zeros
 
 
 class Tier(NamedTuple):
@@ -205,6 +206,22 @@ class SearchIndex(NamedTuple):
     candidates: int  # how many of the best-matching sketches a query checks
 
 
+class CellIndex(NamedTuple):
+    """A larger and quicker index: words in cells, each with a sketch of how it differs from its cell."""
+
+    centroids: np.ndarray  # int8 (cells, dim)
+    sizes: np.ndarray  # float32 (cells, 2): a centroid's step, and the usual length of its words' differences
+    starts: np.ndarray  # uint32 (cells + 1,): where each cell's words start
+    words: np.ndarray  # uint32: the words' indexes, cell after cell
+    axes: np.ndarray  # int8 (bits, dim)
+    sketches: np.ndarray  # uint32 (blocks of 16 words, bits / 2): each 32 bits of all 16, in turn
+    factors: (
+        np.ndarray
+    )  # uint8 (16 * blocks,): what turns a product with a sketch into one with the difference
+    steps: np.ndarray  # float32 (2,): of the axes, and of the factors
+    allowances: np.ndarray  # float32 (n, 3): rising recalls, and what each needs for cells and for rows
+
+
 class Overlay(NamedTuple):
     """Marks a file of users' own words: first those that its base model lacks, then replacements."""
 
@@ -248,7 +265,7 @@ class Contents(NamedTuple):
     ngrams: Ngrams | None = None
     raw: bool = False  # word rows still have to be averaged with their n-grams' rows
     classifier: Classifier | None = None
-    search_index: SearchIndex | None = None
+    search_index: SearchIndex | CellIndex | None = None
     projection: np.ndarray | None = None  # float32 (dim, original dim): the basis of a truncated SVD
     text: TextRule = TextRule()
     overlay: Overlay | None = None

@@ -12,6 +12,7 @@ from ftstore.format.contents import (
     PANEL,
     Bounds,
     BucketMap,
+    CellIndex,
     Classifier,
     Contents,
     Floret,
@@ -161,7 +162,7 @@ class _Describer:
         return self.body[section.offset : end].view(DTYPES[section.dtype]).reshape(section.shape)
 
     def contents(self, header: dict[str, Any]) -> Contents:
-        ngrams, classifier, index = header.get("ngrams"), header.get("classifier"), header.get("search_index")
+        ngrams, classifier = header.get("ngrams"), header.get("classifier")
         projection, overlay = self.array(header.get("projection")), header.get("overlay")
         if projection is not None and (projection.ndim != 2 or len(projection) != header["dim"]):
             raise ValueError("the projection has a wrong shape")
@@ -175,7 +176,7 @@ class _Describer:
             ngrams=None if ngrams is None else self.ngrams(ngrams),
             raw=bool(header["raw"]),
             classifier=None if classifier is None else self.classifier(classifier),
-            search_index=None if index is None else self.search_index(index),
+            search_index=self.search_index(header),
             projection=projection,
             text=TextRule(_of_type(header.get("tokenizer"), str | None), bool(header.get("lower")), pooling),
             overlay=None if overlay is None else Overlay(overlay["base"], overlay["added"]),
@@ -224,7 +225,11 @@ class _Describer:
         )
         bounds = None
         if "bounds" in entry:
-            bounds = Bounds(self.array(entry["bounds"]), self.array(entry["bound_levels"]))
+            bounds = Bounds(
+                self.array(entry["bounds"]),
+                self.array(entry["bound_levels"]),
+                self.array(entry.get("lengths")),
+            )
         return Tier(len(records), parts, scales, levels, bounds)
 
     def ngrams(self, entry: dict[str, Any]) -> Ngrams:
@@ -262,7 +267,11 @@ class _Describer:
         ngrams = self.ngrams(entry["ngrams"]) if "ngrams" in entry else None
         return Scores(_of_type(entry["dim"], int), words, ngrams, output)
 
-    def search_index(self, entry: dict[str, Any]) -> SearchIndex:
+    def search_index(self, header: dict[str, Any]) -> SearchIndex | CellIndex | None:
+        if (entry := header.get("cell_index")) is not None:
+            return CellIndex(*(self.array(entry[name]) for name in CellIndex._fields))
+        if (entry := header.get("search_index")) is None:
+            return None
         axes, centres, sketches = (self.array(entry[name]) for name in ("axes", "centres", "sketches"))
         return SearchIndex(axes, centres, sketches, _of_type(entry["candidates"], int))
 

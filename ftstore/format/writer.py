@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from ftstore.format import layout
-from ftstore.format.contents import Contents, Ngrams, Part, Table, Tier, Vocabulary
+from ftstore.format.contents import CellIndex, Contents, Ngrams, Part, Table, Tier, Vocabulary
 from ftstore.format.tokenizer import to_header
 from ftstore.io.disk import StrPath, replacing, start_writeback
 from ftstore.system.progress import progress
@@ -137,7 +137,11 @@ class _Plan:
                 ngrams=None if scores.ngrams is None else self.ngrams("scores.ngrams", scores.ngrams),
                 output=self.table("scores.output", scores.output),
             )
-        if (index := contents.search_index) is not None:
+        if isinstance(index := contents.search_index, CellIndex):
+            header["cell_index"] = {
+                key: self.array(f"cells.{key}", array) for key, array in index._asdict().items()
+            }
+        elif index is not None:
             header["search_index"] = {
                 "candidates": int(index.candidates),
                 "axes": self.array("index.axes", index.axes),
@@ -190,6 +194,7 @@ class _Plan:
         if tier.bounds is not None:
             entry["bounds"] = self.array(f"{name}.bounds", tier.bounds.codes)
             entry["bound_levels"] = self.array(f"{name}.bound_levels", tier.bounds.levels)
+            entry |= _present(lengths=self.array(f"{name}.lengths", tier.bounds.lengths))
         return entry
 
     def part(self, name: str, part: Part) -> dict[str, Any]:

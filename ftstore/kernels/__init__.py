@@ -7,6 +7,7 @@ vector instructions. They never run uncompiled. Every level gives the same bits.
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ftstore.kernels.batch_scan import HAS_BYTE_PRODUCTS, nearest_to_many
     from ftstore.kernels.binding import encode
     from ftstore.kernels.call import SPLITTINGS, Rule, Tally, composed, is_missing, lowered, split_texts
     from ftstore.kernels.columns import Column, column_of
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
         write_top_labels,
     )
     from ftstore.kernels.reader import Reader
-    from ftstore.kernels.search_calls import SCORED, keep_best, nearest, write_cosines
+    from ftstore.kernels.search_calls import SCORED, keep_best, nearest, score_words, write_cosines
     from ftstore.kernels.text_calls import count_tokens, embed, tokenize
 else:
     from ftstore.kernels.levels import exporter

@@ -180,18 +180,6 @@ def dot(left: p_float, right: p_void, size: Py_ssize_t) -> cython.float:
 
 
 @cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def dot_int8(left: pointer[int16_t], right: p_uchar, size: Py_ssize_t) -> cython.int:
-    values = cast(pointer[int8_t], right)
-    total: cython.int = 0
-    for i in range(size):
-        total += left[i] * cast(int16_t, values[i])
-    return total
-
-
-@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def inverse_length(vector: p_float, size: Py_ssize_t) -> cython.float:

@@ -21,7 +21,7 @@ from cython.cimports.cpython.unicode import (
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 
 from ftstore.kernels.buckets import NgramsView
-from ftstore.kernels.compose import HIERARCHICAL, ClassifierView, IndexView
+from ftstore.kernels.compose import HIERARCHICAL, CellsView, ClassifierView, IndexView
 from ftstore.kernels.rows import PartView, TableView, TierView
 from ftstore.kernels.space import PANEL, SpaceView, panel_rows
 from ftstore.kernels.words import Span, VocabularyView
@@ -165,6 +165,8 @@ def bind_tier(view: pointer[TierView], tier: Any, pinned: list) -> void:
     if tier.bounds is not None:
         view.bounds = cast(p_uchar, pin(tier.bounds.codes, UINT8, 2 * view.rows, pinned))
         view.bound_levels = cast(p_float, pin(tier.bounds.levels, FLOAT32, 512, pinned))
+        if tier.bounds.lengths is not None:
+            view.lengths = cast(p_float, pin(tier.bounds.lengths, FLOAT32, view.rows, pinned))
     view.parts = cast(pointer[PartView], allocate(view.part_count * cython.sizeof(PartView), pinned))
     for p in range(view.part_count):
         part = view.parts + p
@@ -287,3 +289,26 @@ def bind_space(view: pointer[SpaceView], space: Any, pinned: list) -> void:
         for number in range((view.width + PANEL - 1) // PANEL):
             rows += panel_rows(view, number * PANEL)
         view.panels = cast(p_float, pin(space.matrix.panels, FLOAT32, rows * PANEL, pinned))
+
+
+@cython.cfunc
+def bind_cells(
+    view: pointer[CellsView], index: Any, dim: Py_ssize_t, words: Py_ssize_t, pinned: list
+) -> void:
+    view.count, view.width, padded = len(index.centroids), len(index.axes) // 32, (words + 15) & ~15
+    require(
+        0 < view.count <= 2**16 and 0 < view.width <= 16 and view.width % 4 == 0,
+        "the search index is malformed",
+    )
+    require(
+        index.allowances.ndim == 2 and index.allowances.shape[1:] == (3,) and index.allowances.size,
+        "the search index is malformed",
+    )
+    view.axes = cast(p_uchar, pin(index.axes, np.int8, 32 * view.width * dim, pinned))
+    view.centroids = cast(p_uchar, pin(index.centroids, np.int8, view.count * dim, pinned))
+    view.sizes = cast(p_float, pin(index.sizes, FLOAT32, 2 * view.count, pinned))
+    view.steps = cast(p_float, pin(index.steps, FLOAT32, 2, pinned))
+    view.starts = cast(pointer[uint32_t], pin(index.starts, UINT32, view.count + 1, pinned))
+    view.words = cast(pointer[uint32_t], pin(index.words, UINT32, words, pinned))
+    view.factors = cast(p_uchar, pin(index.factors, UINT8, padded, pinned))
+    view.sketches = cast(pointer[uint32_t], pin(index.sketches, UINT32, padded * view.width, pinned))

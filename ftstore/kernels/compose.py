@@ -1,7 +1,7 @@
 """A word's vector: a user's own, a stored row, or the mean of its n-grams."""
 
 import cython
-from cython import Py_ssize_t, address, bint, declare, p_float, p_void, pointer, uchar, void
+from cython import Py_ssize_t, address, bint, declare, p_float, p_uchar, p_void, pointer, uchar, void
 from cython.cimports.libc.stdint import int32_t, uint32_t
 
 from ftstore.kernels.arith import clear, multiply
@@ -34,6 +34,18 @@ IndexView = cython.struct(
     centres=p_float,
     sketches=pointer[uint32_t],  # NULL: the model has no index
 )
+CellsView = cython.struct(
+    count=Py_ssize_t,  # 0: the model has no index of cells
+    width=Py_ssize_t,  # of a sketch, in words of 32 bits
+    axes=p_uchar,
+    centroids=p_uchar,
+    sizes=p_float,
+    steps=p_float,
+    starts=pointer[uint32_t],
+    words=pointer[uint32_t],
+    factors=p_uchar,
+    sketches=pointer[uint32_t],
+)
 Group = cython.struct(
     size=Py_ssize_t, words=Span[32], punctuation=bint[32], hashes=uint32_t[32], entries=Py_ssize_t[32]
 )
@@ -56,6 +68,7 @@ ModelView = cython.struct(
     composes=bint,
     classifier=ClassifierView,
     index=IndexView,
+    cells=CellsView,
     frequencies=Frequencies,
     subwords=SubwordsView,
     # Users' own words: first those that the model lacks, then those that replace one of its words.

@@ -17,6 +17,7 @@ from ftstore.kernels.binding import (
     INT64,
     UINT8,
     UINT32,
+    bind_cells,
     bind_classifier,
     bind_index,
     bind_ngrams,
@@ -93,7 +94,9 @@ class Core:
             # Own words have vectors and no scores.
             if contents.scores is not None and own is None:
                 self.scorer = Core(contents.folded(), name)
-        if contents.search_index is not None:
+        if hasattr(contents.search_index, "centroids"):
+            bind_cells(address(view.cells), contents.search_index, view.dim, view.vocabulary.size, pinned)
+        elif contents.search_index is not None:
             bind_index(address(view.index), contents.search_index, view.dim, view.vocabulary.size, pinned)
         if contents.subwords is not None:
             require(contents.ngrams is None and contents.classifier is None, "a token model has other parts")
@@ -122,6 +125,11 @@ class Core:
     def size(self) -> int:
         """The number of words, with users' own."""
         return self.view.size
+
+    @property
+    def by_row(self) -> bool:
+        """Whether each word's vector is just its row in the table."""
+        return not (self.view.raw or self.view.own_vocabulary.size)
 
     def guard(self, buffer: Any, expected: bytes) -> None:
         """Make every call fail once a mapping no longer starts with these 64 bytes."""
@@ -259,6 +267,10 @@ class Core:
         view, work, spans = address(self.view), address(call.work), call.spans
         totals, watch = call.reading.totals, address(call.reading.watch)
         group = declare(Group)
+        # Running text repeats its words, and copying a row is quicker than decoding it.
+        earlier = declare(Py_ssize_t[1024])
+        mask: Py_ssize_t = 1023 if size >= 64 else 0
+        memset(earlier, 0, 8 * (mask + 1))
         with cython.nogil:
             for number in range((size + GROUP_WORDS - 1) // GROUP_WORDS):
                 first = number * GROUP_WORDS
@@ -268,14 +280,18 @@ class Core:
                 if known:
                     find_group(view, address(group), work)
                 for i in range(group.size):
-                    row = rows + (first + i) * view.dim
-                    if view.subwords.kind:
+                    row, entry = rows + (first + i) * view.dim, group.entries[i]
+                    entries[first + i] = max(index_of_entry(view, entry, work), -1)
+                    seen = earlier[entry & mask] - 1
+                    if entry >= 0 and seen >= 0 and entries[seen] == entries[first + i]:
+                        memcpy(row, rows + seen * view.dim, 4 * view.dim)
+                    elif view.subwords.kind:
                         text = Text(spans + first + i, 1, True, False)
                         write_token_mean(view, text, address(call.reading), row, work)
                     else:
-                        write_word(view, group.entries[i], group.words[i], row, totals, work, watch)
+                        write_word(view, entry, group.words[i], row, totals, work, watch)
+                    earlier[entry & mask] = first + i + 1
                     spend(watch, group.words[i].size + 4)
-                    entries[first + i] = max(index_of_entry(view, group.entries[i], work), -1)
         self.finish(call)
         return out, indexes
 

@@ -35,6 +35,7 @@ TierView = cython.struct(
     scale_levels=p_float,
     bounds=p_uchar,
     bound_levels=p_float,
+    lengths=p_float,
     part_count=cython.int,
     summed=cython.int,  # 0, or the 2 or 3 first parts: int8 cells under one gain, which add up as integers
     parts=pointer[PartView],

@@ -4,44 +4,68 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, address, cast, declare, p_float, pointer
-from cython.cimports.libc.stdint import int64_t
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
+from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.libc.stdlib import calloc
 
-from ftstore.kernels.arith import clipped, dot, inverse_length
+from ftstore.kernels.arith import clear, clipped, cosine_with_unit, dot, inverse_length
 from ftstore.kernels.binding import FLOAT32, INT64, data_of, require
+from ftstore.kernels.call import Call
+from ftstore.kernels.cell_scan import scan_cells
 from ftstore.kernels.compose import entry_of_index, write_entry
 from ftstore.kernels.core import Core
-from ftstore.kernels.exact_scan import Scan, TierScan, release_scan, scan_own_words, scan_range
+from ftstore.kernels.exact_scan import (
+    BLOCK,
+    Scan,
+    TierScan,
+    prepare_tier,
+    release_scan,
+    scan_own_words,
+    scan_range,
+)
 from ftstore.kernels.heap import Heap, Scored, push, worst_kept
+from ftstore.kernels.products import add_products, can_filter
+from ftstore.kernels.rows import add_record, settle
 from ftstore.kernels.sketch_scan import Candidate, scan_sketches
+from ftstore.kernels.sums import spend
 
 SCORED = np.dtype([("score", np.float32), ("index", np.int32)])
 
 
+@cython.cfunc
+def start_scan(core: Core, call: Call, query: p_float, heap: pointer[Heap]) -> Scan:
+    """`release_scan` must follow."""
+    tiers = cast(pointer[TierScan], calloc(core.view.words.tier_count + 1, cython.sizeof(TierScan)))
+    if tiers == cython.NULL:
+        raise MemoryError
+    return Scan(address(core.view), query, heap, address(call.work), tiers, heap == cython.NULL, False)
+
+
 def nearest(
-    core: Core, query: Any, k: Py_ssize_t, start: Py_ssize_t, stop: Py_ssize_t, candidates: Py_ssize_t
+    core: Core, query: Any, k: Py_ssize_t, start: Py_ssize_t, stop: Py_ssize_t, effort: Any = None
 ) -> list:
     """The k (cosine, index) pairs nearest a unit query among words [start, stop), in no order.
 
-    With `candidates`, only that many words, chosen by the search index, are read.
+    `effort` uses the search index: how many sketches' words to read, or the two allowances of cells.
     """
-    core.require_vectors()
     view = address(core.view)
-    candidates = min(candidates, view.size) if view.index.sketches != cython.NULL else 0
+    candidates: Py_ssize_t = min(effort or 0, view.size) if view.index.sketches != cython.NULL else 0
+    by_cells: bint = view.cells.count and effort is not None
+    for_cells: cython.float = effort[0] if by_cells else 0
+    for_rows: cython.float = max(effort[1], 0) if by_cells else 0
     require(0 < k <= view.size and start >= 0 and candidates >= 0, "a search is out of range")
     unit = cast(p_float, data_of(query, FLOAT32, view.dim))
     call = core.start()
-    entries = cast(pointer[Scored], call.reserve(8 * (k + 1 + 4 * candidates)))
-    heap, shortlist = Heap(entries, 0, k), cast(pointer[Candidate], entries + k + 1)
-    tiers = cast(pointer[TierScan], calloc(view.words.tier_count + 1, cython.sizeof(TierScan)))
-    if tiers == cython.NULL:
-        raise MemoryError
-    scan = Scan(view, unit, address(heap), address(call.work), tiers, False)
+    room = 2 * view.cells.count + 2 * k + view.dim // 4 + 20 if by_cells else 4 * candidates
+    entries = cast(pointer[Scored], call.reserve(8 * (k + 1 + room)))
+    heap = Heap(entries, 0, k)
+    scan = start_scan(core, call, unit, address(heap))
     with cython.nogil:
         scan_own_words(address(scan), start, stop)
-        if candidates:
-            scan_sketches(address(scan), shortlist, candidates, start, stop)
+        if by_cells:
+            scan_cells(address(scan), entries + k + 1, for_cells, for_rows, start, stop)
+        elif candidates:
+            scan_sketches(address(scan), cast(pointer[Candidate], entries + k + 1), candidates, start, stop)
         else:
             scan_range(address(scan), start, stop)
         release_scan(address(scan))
@@ -51,24 +75,86 @@ def nearest(
     return [(entries[i].score, entries[i].index) for i in range(heap.size)]
 
 
-def write_cosines(core: Core, queries: Any, first: Py_ssize_t, out: Any) -> None:
-    """Fill `out` (words, queries) with the cosines of unit `queries` to the words from index `first` on."""
-    core.require_vectors()
-    view = address(core.view)
-    words: Py_ssize_t = out.shape[0]
-    size: Py_ssize_t = len(queries)
-    require(0 <= first <= view.size - words, "a search is out of range")
-    units = cast(p_float, data_of(queries, FLOAT32, size * view.dim))
-    cosines = cast(p_float, data_of(out, FLOAT32, words * size))
-    call = core.start()
-    work = address(call.work)
-    with cython.nogil:
-        for i in range(words):
-            write_entry(view, entry_of_index(view, first + i, work), work.vector, work)
-            scale = inverse_length(work.vector, view.dim)
-            for q in range(size):
-                cosines[i * size + q] = clipped(scale * dot(units + q * view.dim, work.vector, view.dim))
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def write_coded_cosines(
+    scan: pointer[Scan], t: cython.int, first: Py_ssize_t, last: Py_ssize_t, out: p_float
+) -> void:
+    """For a tier's rows [first, last), from tables of the query's products and the rows' stored lengths."""
+    tier, state = scan.model.words.tiers + t, scan.tiers + t
+    rows = cast(pointer[int32_t], state.rows)
+    while first < last and prepare_tier(scan, t):
+        size = min(BLOCK // 2, last - first)  # whose codes stay in the first cache
+        for i in range(size):
+            rows[i], out[i] = cast(int32_t, first + i), 0
+        for p in range(tier.part_count):
+            add_products(tier.parts + p, address(state.parts[p]), rows, out, size)
+        for i in range(size):
+            out[i] = clipped(out[i] / tier.lengths[first + i]) if tier.lengths[first + i] > 0 else 0
+        first, out = first + size, out + size
+
+
+def write_cosines(
+    core: Core, queries: Any, first: Py_ssize_t, size: Py_ssize_t, out: Any, at: Py_ssize_t
+) -> None:
+    """The cosines of unit `queries` to `size` rows from `first` on, into `out` (queries, n) from column `at`.
+
+    They are the table's stored rows, unless the model is raw or has own words: then they are its words.
+    """
+    view, call = address(core.view), core.start()
+    table, work, watch = address(view.words), address(call.work), address(call.reading.watch)
+    count: Py_ssize_t = len(queries)
+    columns: Py_ssize_t = out.shape[1]
+    by_word: bint = view.raw or view.own_vocabulary.size
+    rows = view.size if by_word else table.rows if table.places.values == cython.NULL else table.places.limit
+    require(0 <= first <= rows - size and 0 <= at <= columns - size, "a search is out of range")
+    units = cast(p_float, data_of(queries, FLOAT32, count * view.dim))
+    cosines = cast(p_float, data_of(out, FLOAT32, count * columns)) + at - first
+    for t in range(1 if by_word else table.tier_count):
+        tier = table.tiers + t
+        start = first if by_word else max(first, tier.first)
+        stop = first + size if by_word else min(first + size, tier.first + tier.rows)
+        measured: bint = not by_word and tier.lengths != cython.NULL and can_filter(tier, view.dim)
+        if measured and stop - start > 4096:
+            for q in range(count):
+                scan = start_scan(core, call, units + q * view.dim, cython.NULL)
+                with cython.nogil:
+                    write_coded_cosines(
+                        address(scan),
+                        t,
+                        start - tier.first,
+                        stop - tier.first,
+                        cosines + q * columns + start,
+                    )
+                    release_scan(address(scan))
+                if scan.out_of_memory:
+                    raise MemoryError
+            continue
+        with cython.nogil:
+            for i in range(start, stop):
+                spend(watch, 4)
+                if by_word:
+                    write_entry(view, entry_of_index(view, i, work), work.vector, work)
+                else:
+                    clear(work.vector, view.dim)
+                    record = i - tier.first if tier.order == cython.NULL else tier.order[i - tier.first]
+                    add_record(table, tier, record, 1, work.vector, work)
+                    settle(table, work.vector, work)
+                scale = inverse_length(work.vector, view.dim)
+                for q in range(count):
+                    cosines[q * columns + i] = clipped(
+                        scale * dot(units + q * view.dim, work.vector, view.dim)
+                    )
     core.finish(call)
+
+
+def score_words(core: Core, query: Any, indexes: list) -> list:
+    """The (cosine, index) pairs of these words."""
+    rows = core.rows(indexes)
+    unit, dim = cast(p_float, data_of(query, FLOAT32, core.view.dim)), core.view.dim
+    values = cast(p_float, data_of(rows, FLOAT32, len(indexes) * dim))
+    return [(cosine_with_unit(unit, values + i * dim, dim), indexes[i]) for i in range(len(indexes))]
 
 
 def keep_best(scores: Any, first: Py_ssize_t, heaps: Any, sizes: Any) -> None:

@@ -1,9 +1,10 @@
 """Approximate search: compare 128-bit sketches, then give the best few to the exact scan."""
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, pointer, uchar, void
+from cython import Py_ssize_t, address, cast, declare, p_uchar, pointer, uchar, void
 from cython.cimports.libc.math import fabsf, sqrtf
-from cython.cimports.libc.stdint import int32_t, uint32_t
+from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcpy, memset
 
 from ftstore.kernels.arith import dot
 from ftstore.kernels.exact_scan import BLOCK, Scan, flush_tiers, queue_word, score_stored
@@ -24,11 +25,29 @@ Shortlist = cython.struct(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def bits_per_byte(bits: uint32_t) -> uint32_t:
-    """A population count by arithmetic, which vectorises on every CPU."""
+def count_bits(bits: uint32_t) -> uint32_t:
+    """Compilers know this form, and use an instruction for it where there is one."""
     bits -= bits >> 1 & 0x55555555
     bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
-    return (bits + (bits >> 4)) & 0x0F0F0F0F
+    bits = (bits + (bits >> 4)) & 0x0F0F0F0F
+    return cast(uint32_t, bits * cast(uint32_t, 0x01010101)) >> 24
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def next_hit(hits: p_uchar, at: Py_ssize_t, size: Py_ssize_t) -> Py_ssize_t:
+    """The first place from `at` on that holds 1, or at least `size`. Eight more bytes must be readable."""
+    eight: uint64_t = 0
+    while at < size:
+        memcpy(address(eight), hits + at, 8)
+        if eight:
+            # The bytes below the lowest set bit become ones, and the product adds them up.
+            ones: uint64_t = 0x0101010101010101
+            return at + ((((eight & -eight) - 1) & ones) * ones >> 56)
+        at += 8
+    return at
 
 
 @cython.cfunc
@@ -62,6 +81,8 @@ def match_sketches(
     sides = declare(cython.float[128])
     signs, sure = declare(uint32_t[4]), declare(uint32_t[4])
     distances = declare(int32_t[256])
+    hits, i = declare(uchar[264]), declare(Py_ssize_t)
+    memset(hits, 0, 264)
     for bit in range(128):
         sides[bit] = dot(scan.query, index.axes + bit * scan.model.dim, scan.model.dim) - index.centres[bit]
     spread = sqrtf(dot(sides, sides, 128) / 128)
@@ -71,24 +92,18 @@ def match_sketches(
             signs[plane] |= cast(uint32_t, sides[32 * plane + bit] > 0) << bit
             sure[plane] |= cast(uint32_t, fabsf(sides[32 * plane + bit]) > spread) << bit
     while start < stop:
-        size, sketches = min(256, stop - start), index.sketches + start
+        size, sketches, cut = min(256, stop - start), index.sketches + start, shortlist.cut
         for i in range(size):
             total: uint32_t = 0
             for plane in range(4):
                 differing: uint32_t = sketches[plane * words + i] ^ signs[plane]
-                total += bits_per_byte(differing) + 2 * bits_per_byte(differing & sure[plane])
-            total = (total & 0x00FF00FF) + (total >> 8 & 0x00FF00FF)
-            distances[i] = (total + (total >> 16)) & 0xFFFF
-        # Gathered without a branch, which would be mispredicted at every hit.
-        hits = declare(uchar[256])
-        count: Py_ssize_t = 0
-        cut = shortlist.cut
-        for i in range(size):
-            hits[count] = i
-            count += distances[i] < cut
-        for i in range(count):
-            if distances[hits[i]] < shortlist.cut:
-                offer(shortlist, start + hits[i], distances[hits[i]])
+                total += count_bits(differing) + 2 * count_bits(differing & sure[plane])
+            distances[i], hits[i] = total, cast(int32_t, total) < cut
+        i = next_hit(hits, 0, size)
+        while i < size:
+            if distances[i] < shortlist.cut:
+                offer(shortlist, start + i, distances[i])
+            i = next_hit(hits, i + 1, size)
         start += size
 
 
@@ -120,5 +135,5 @@ def scan_sketches(
             score_stored(scan, room[i].index)
     for i in range(shortlist.size):
         if best < room[i].distance <= shortlist.cut:
-            queue_word(scan, room[i].index, BLOCK)
+            queue_word(scan, room[i].index, BLOCK, True)
     flush_tiers(scan)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ftstore import kernels
-from ftstore.format.contents import Contents, Table
+from ftstore.format.contents import CellIndex, Contents, Table
 
 
 def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
@@ -45,8 +45,15 @@ def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
             "scores": None if contents.scores is None else contents.scores.dim,
             "predict_only": contents.predict_only,
         }
-    if (index := contents.search_index) is not None:
+    if isinstance(index := contents.search_index, CellIndex):
         info["search_index"] = {
+            "cells": len(index.centroids),
+            "candidates": None,
+            "size": sum(a.nbytes for a in index),
+        }
+    elif index is not None:
+        info["search_index"] = {
+            "cells": None,
             "candidates": index.candidates,
             "size": index.sketches.nbytes + index.axes.nbytes,
         }

@@ -9,6 +9,7 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.errors import OptionError
+from ftstore.format.contents import CellIndex, SearchIndex
 from ftstore.model import rules
 from ftstore.system import parallel
 
@@ -18,6 +19,11 @@ _WORDS_PER_THREAD = 50_000  # fewer are scanned before a thread has started
 _QUERIES_FOR_PRODUCT = 64  # from here on, decoding each row once for a matrix product can pay
 _QUERIES_PER_PRODUCT = 1024
 _BLOCK_VALUES = 300_000
+_SPARE = 4  # further rows to keep from BLAS, whose rounding may swap near ties
+_ROWS_PER_CALL = 500_000  # of every word's score: a few ms between looks for Ctrl-C
+_USUAL_RECALL = (
+    0.983  # what `approximate=True` asks for, and what a sketch index's candidates were measured at
+)
 
 
 class Query(NamedTuple):
@@ -42,6 +48,13 @@ def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
             f"{core.name}: there is nothing to search, as this model has n-grams and stores no words; "
             "build it with vocab or corpus"
         )
+    # The usual query needs no arithmetic.
+    if type(positive) is str and negative is None and core.contents.subwords is None:
+        if (vector := core.vector(positive, True)) is None:
+            raise KeyError(positive)
+        if not math.isfinite(vector @ vector):
+            raise OptionError("a query's vectors and weights must be finite")
+        return Query(vector, frozenset({core.index(positive)} - {-1}))
     terms = [_weighted(term, 1.0) for term in terms_of(positive)]
     terms += [_weighted(term, -1.0) for term in terms_of(negative)]
     if not terms:
@@ -112,23 +125,44 @@ def _weighted(term: Any, sign: float) -> tuple[Any, float]:
     return term, sign
 
 
+def _effort(
+    index: SearchIndex | CellIndex | None, approximate: float, wanted: int, words: int, size: int
+) -> Any:
+    """What `kernels.nearest` needs in order to use the index; None if an exact search is as good."""
+    if not (isinstance(approximate, Real | np.bool_) and 0 <= approximate <= 1):
+        raise OptionError(f"approximate must be True, False or a recall between 0 and 1, not {approximate!r}")
+    recall = _USUAL_RECALL if approximate is True or approximate is np.True_ else float(approximate)
+    if index is None or not 0 < recall < 1:
+        return None
+    if isinstance(index, CellIndex):
+        at = index.allowances[:, 0].searchsorted(np.float32(recall))
+        worthwhile = at < len(index.allowances) and 4 * words > size and 100 * wanted < words
+        return index.allowances[at, 1:].tolist() if worthwhile else None
+    more = max(1.0, (wanted - 1) / 10) * (1 - _USUAL_RECALL) / (1 - recall)
+    candidates = int(index.candidates * more**0.7) + 10 * wanted
+    # Past that share of the words, the exact scan is as quick.
+    return candidates if 8 * candidates < words else None
+
+
+def _shares(span: range, threads: int | None, least: int) -> list[range]:
+    count = max(1, min(parallel.thread_count(threads), len(span) // least))
+    return [span[part] for part in parallel.slices(len(span), -(-len(span) // count))]
+
+
 def neighbours(
-    core: kernels.Core, query: Query, topn: int, span: range, approximate: bool, threads: int | None
+    core: kernels.Core, query: Query, topn: int, span: range, approximate: float, threads: int | None
 ) -> Neighbours:
     wanted = min(topn + len(query.excluded), len(span))
-    if topn < 1 or not wanted or not query.vector.any():
+    effort = _effort(core.contents.search_index, approximate or False, wanted, len(span), core.size)
+    if topn < 1 or not wanted or not query.vector @ query.vector:
         return []
-    index = core.contents.search_index
-    if approximate and index is not None:
-        candidates = int(index.candidates * max(1.0, topn / 10) ** 0.7) + 10 * wanted
-        # Past that share of the words, the exact scan is as quick.
-        if 4 * candidates < len(span):
-            found = kernels.nearest(core, query.vector, wanted, span.start, span.stop, candidates)
-            return ranked(core, found, query, topn)
-    shares = max(1, min(parallel.thread_count(threads), len(span) // _WORDS_PER_THREAD))
-    parts = [span[part] for part in parallel.slices(len(span), -(-len(span) // shares))]
+    if effort is not None:
+        return ranked(
+            core, kernels.nearest(core, query.vector, wanted, span.start, span.stop, effort), query, topn
+        )
+    parts = _shares(span, threads, _WORDS_PER_THREAD)
     results = parallel.run(
-        lambda part: kernels.nearest(core, query.vector, wanted, part.start, part.stop, 0), parts, shares
+        lambda part: kernels.nearest(core, query.vector, wanted, part.start, part.stop), parts, len(parts)
     )
     return ranked(core, [pair for result in results for pair in result], query, topn)
 
@@ -143,40 +177,66 @@ def batch_neighbours(
     queries: Sequence[Query],
     topn: int,
     span: range,
-    approximate: bool,
+    approximate: float,
     threads: int | None,
 ) -> list[Neighbours]:
-    indexed = approximate and core.contents.search_index is not None
+    indexed = (
+        _effort(core.contents.search_index, approximate or False, topn + 1, len(span), core.size) is not None
+    )
     bounded = all(tier.bounds is not None for tier in core.contents.words.tiers)
     if indexed or topn < 1 or not span or len(queries) < (_QUERIES_FOR_PRODUCT if bounded else 3):
         return parallel.run(
             lambda query: neighbours(core, query, topn, span, approximate, 1), queries, threads
         )
     groups = parallel.slices(len(queries), _QUERIES_PER_PRODUCT)
-    return [result for group in groups for result in _by_product(core, queries[group], topn, span)]
+    return [result for group in groups for result in _by_product(core, queries[group], topn, span, threads)]
 
 
-def _by_product(core: kernels.Core, queries: Sequence[Query], topn: int, span: range) -> list[Neighbours]:
-    """Decode a block of rows at a time and leave the rest to BLAS, which has its own threads."""
+def _by_product(
+    core: kernels.Core, queries: Sequence[Query], topn: int, span: range, threads: int | None
+) -> list[Neighbours]:
+    """Decode each row once, for a product with all the queries: of bytes if the CPU can, else by BLAS."""
     wanted = min(topn + max(len(query.excluded) for query in queries), len(span))
     vectors = np.stack([query.vector for query in queries])
-    heaps: Any = np.zeros((len(queries), wanted + 1), kernels.SCORED)
-    sizes = np.zeros(len(queries), np.int64)
-    for at in parallel.slices(len(span), min(1024, _BLOCK_VALUES // core.contents.dim + 1)):
-        block = span[at]
-        rows = core.rows(np.arange(block.start, block.stop), True)
-        kernels.keep_best(vectors @ rows.T, block.start, heaps, sizes)
+    # Bytes cannot tell apart rows that are mostly their common part.
+    by_bytes = kernels.HAS_BYTE_PRODUCTS and core.contents.words.basis is None and 16 <= core.dim <= 16384
+
+    def search(part: range) -> list[list[tuple[float, int]]]:
+        heaps: Any = np.zeros((len(queries), wanted + 1 + (not by_bytes) * _SPARE), kernels.SCORED)
+        sizes = np.zeros(len(queries), np.int64)
+        if by_bytes:
+            kernels.nearest_to_many(core, vectors, part.start, part.stop, heaps, sizes)
+            return [heap[:size].tolist() for heap, size in zip(heaps, sizes, strict=True)]
+        for at in parallel.slices(len(part), min(1024, _BLOCK_VALUES // core.dim + 1)):
+            rows = core.rows(np.arange(part[at].start, part[at].stop), True)
+            kernels.keep_best(vectors @ rows.T, part[at].start, heaps, sizes)
+        # BLAS sums in an order of its own, so the few that are left are scored as any search scores them.
+        return [
+            kernels.score_words(core, vector, heap["index"][:size].tolist())
+            for vector, heap, size in zip(vectors, heaps, sizes, strict=True)
+        ]
+
+    parts = (
+        _shares(span, threads, _WORDS_PER_THREAD // 10) if by_bytes else [span]
+    )  # BLAS has its own threads
+    found = zip(*parallel.run(search, parts, len(parts)), strict=True)
     return [
-        ranked(core, heap[:size].tolist(), query, topn) if query.vector.any() else []
-        for heap, size, query in zip(heaps, sizes, queries, strict=True)
+        ranked(core, [pair for pairs in each for pair in pairs], query, topn) if query.vector.any() else []
+        for each, query in zip(found, queries, strict=True)
     ]
 
 
 def cosines(core: kernels.Core, vectors: np.ndarray, span: range, threads: int | None = None) -> np.ndarray:
     """The cosine of each unit vector (n, dim) with each word of `span`, as float32 (n, words)."""
-    units, out = np.ascontiguousarray(vectors, np.float32), np.empty((len(span), len(vectors)), np.float32)
-    blocks = parallel.slices(len(span), 20_000)
+    table, rows = core.contents.words, span
+    if placed := table.places is not None and core.by_row:
+        rows = range(sum(tier.rows for tier in table.tiers))
+    units, out = np.ascontiguousarray(vectors, np.float32), np.empty((len(vectors), len(rows)), np.float32)
+    shares = _shares(rows, threads, _WORDS_PER_THREAD // 5) if rows else []
+    parts = [share[at] for share in shares for at in parallel.slices(len(share), _ROWS_PER_CALL)]
     parallel.run(
-        lambda at: kernels.write_cosines(core, units, span.start + at.start, out[at]), blocks, threads
+        lambda part: kernels.write_cosines(core, units, part.start, len(part), out, part.start - rows.start),
+        parts,
+        threads,
     )
-    return np.ascontiguousarray(out.T)
+    return out.take(table.places[span.start : span.stop], axis=1, mode="clip") if placed else out

@@ -50,7 +50,11 @@ def requests(settings: Settings) -> dict[str, type[Shape]]:
             negative=(str | terms, [], f"Up to {most:,} words or vectors to be far from."),
             topn=(_between(1, settings.max_topn), min(10, settings.max_topn), "How many neighbours."),
             restrict_vocab=(_between(1, MAX_ROWS) | None, None, "Search this many of the first words."),
-            approximate=(bool, False, "Use the model's search index, if it has one."),
+            approximate=(
+                bool | _between(0.0, 1.0),
+                False,
+                "Use the search index; a number is the recall to aim at.",
+            ),
         ),
         "predict": _request(
             **of_texts,

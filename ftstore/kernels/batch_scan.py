@@ -1,0 +1,103 @@
+"""Many exact searches at once: each row is decoded once, and a product of bytes rules most pairs out."""
+
+from typing import Any
+
+import cython
+from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer
+from cython.cimports.libc.math import sqrtf
+from cython.cimports.libc.stdint import int8_t, int32_t, int64_t, uint32_t
+from cython.cimports.libc.string import memset
+
+from ftstore.kernels.arith import cosine_with_unit, inverse_length
+from ftstore.kernels.binding import FLOAT32, INT64, data_of, require
+from ftstore.kernels.compose import entry_of_index, write_entry
+from ftstore.kernels.core import Core
+from ftstore.kernels.exact_scan import ROUNDING
+from ftstore.kernels.heap import Heap, Scored, push, worst_kept
+from ftstore.kernels.products import largest_magnitude, nearest_int
+from ftstore.kernels.search_calls import SCORED
+from ftstore.kernels.sums import spend
+from ftstore.kernels.wide.avx512 import WIDE, multiply_bytes
+from ftstore.kernels.wide.shapes import TILE_QUERIES, TILE_ROWS
+
+HAS_BYTE_PRODUCTS = bool(WIDE)
+# A unit vector as bytes: their step, their sum, and the length of what they miss.
+Rounding = cython.struct(step=cython.float, total=int32_t, error=cython.float)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def round_to_bytes(vector: p_float, scale: cython.float, size: Py_ssize_t, out: pointer[int8_t]) -> Rounding:
+    """`vector` times `scale` is of unit length, or zeros."""
+    step: cython.float = largest_magnitude(vector, size) / 127
+    inverse: cython.float = 1 / step
+    total: int32_t = 0
+    missed: int32_t = 0
+    for d in range(size):
+        # In sixteenths of a step, so that both sums are of integers, and vectorise.
+        fine = nearest_int(vector[d] * inverse * 16)
+        value: int32_t = (fine + 8) >> 4
+        gap: int32_t = 2 * abs(fine - 16 * value) + 1
+        out[d], total, missed = value, total + value, missed + gap * gap
+    return Rounding(step * scale, total, sqrtf(missed) / 32 * step * scale)
+
+
+def nearest_to_many(
+    core: Core, queries: Any, start: Py_ssize_t, stop: Py_ssize_t, heaps: Any, sizes: Any
+) -> None:
+    """Fold the words [start, stop) into each unit query's heap, which is as in `keep_best`."""
+    view, call = address(core.view), core.start()
+    work, watch, dim = address(call.work), address(call.reading.watch), view.dim
+    count: Py_ssize_t = len(queries)
+    room: Py_ssize_t = heaps.shape[1]
+    require(WIDE and 0 <= start <= stop <= view.size and dim <= 16384, "a search is out of range")
+    units = cast(p_float, data_of(queries, FLOAT32, count * dim))
+    entries = cast(pointer[Scored], data_of(heaps, SCORED, count * room))
+    filled = cast(pointer[int64_t], data_of(sizes, INT64, count))
+    width, padded = (dim + 3) & ~3, count + TILE_QUERIES
+    size = TILE_ROWS * 5 * width + width + padded * (width + cython.sizeof(Rounding)) + 64
+    block = cast(p_uchar, memset(call.reserve(size), 0, size))
+    tile = block + (-cast(cython.size_t, block) & 63)
+    decoded = cast(p_float, tile + TILE_ROWS * width)
+    roundings = cast(pointer[Rounding], decoded + TILE_ROWS * width)
+    row_bytes = cast(pointer[int8_t], roundings + padded)
+    query_bytes = row_bytes + width
+    steps, errors, hopes = declare(cython.float[64]), declare(cython.float[64]), declare(cython.float[64])
+    products, heap = declare(int32_t[384]), declare(Heap)
+    plus_128: uint32_t = 0x80808080
+    with cython.nogil:
+        for q in range(count):
+            roundings[q] = round_to_bytes(units + q * dim, 1, dim, query_bytes + q * width)
+        while start < stop:
+            rows = min(TILE_ROWS, stop - start)
+            for r in range(TILE_ROWS):
+                vector = decoded + r * width
+                write_entry(view, entry_of_index(view, start + min(r, rows - 1), work), vector, work)
+                rounding = round_to_bytes(vector, inverse_length(vector, dim), dim, row_bytes)
+                steps[r], errors[r] = rounding.step, rounding.error
+                for k in range(width >> 2):
+                    cast(pointer[uint32_t], tile)[64 * k + r] = (
+                        cast(pointer[uint32_t], row_bytes)[k] ^ plus_128
+                    )
+            for q in range(count):
+                if q % TILE_QUERIES == 0:
+                    multiply_bytes(tile, cast(p_uchar, query_bytes + q * width), width, products)
+                heap = Heap(entries + q * room, filled[q], room - 1)
+                own, offset = address(products[64 * (q % TILE_QUERIES)]), 128 * roundings[q].total
+                step, error = roundings[q].step, roundings[q].error
+                needed: cython.float = worst_kept(address(heap)) - error - ROUNDING
+                grown: cython.float = 1 + error
+                hits: cython.int = 0
+                for r in range(64):
+                    hopes[r] = (own[r] - offset) * step * steps[r] + grown * errors[r]
+                    hits += hopes[r] >= needed
+                for r in range(rows if hits else 0):
+                    if hopes[r] >= needed:
+                        score = cosine_with_unit(units + q * dim, decoded + r * width, dim)
+                        if score > worst_kept(address(heap)):
+                            push(address(heap), score, start + r)
+                filled[q] = heap.size
+            start += rows
+            spend(watch, count)
+    core.finish(call)

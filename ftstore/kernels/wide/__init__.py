@@ -1,0 +1,5 @@
+"""Two filters that only pay with AVX-512's byte instructions.
+
+setup.py compiles `avx512.py` into that level and `absent.py` into the others. A filter only rules
+rows out, and survivors are scored by the common kernels, so every level gives the same answers.
+"""
