@@ -82,7 +82,9 @@ def _names_shards(args: argparse.Namespace) -> bool:
         return len(args.inputs) > 1
     (name,) = args.inputs
     if not os.path.exists(name):
-        return any(sign in name for sign in "*?[")
+        # A mistyped folder must be reported as missing, not as a file of lines that has no columns.
+        no_table = args.column is not None and not (args.input_format or split_suffixes(name)[0])
+        return no_table or any(sign in name for sign in "*?[")
     # A shell may have turned a pattern into the one file that it matches.
     to_folder = args.output != "-" and (os.path.isdir(args.output) or not os.path.basename(args.output))
     return os.path.isdir(name) or (to_folder and os.path.isfile(name))

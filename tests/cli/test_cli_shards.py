@@ -200,6 +200,7 @@ def test_a_shard_that_is_cut_short_is_never_a_few_bad_rows(predict):
         ("crawl", "-o copy", "no run over shards has made this folder"),
         ("crawl", "-o -", "name a folder with -o"),
         ("crawl/*.csv", "", "no file matches"),
+        ("crawls/", "", "crawls/: there is no such file or folder"),
     ],
 )
 def test_an_unsafe_output_is_refused_before_any_work(predict, inputs, flags, cause):

@@ -31,7 +31,7 @@ def list_inputs(inputs: Sequence[str]) -> Listing:
             parts = PurePath(name).parts
             fixed = list(takewhile(lambda part: not any(sign in part for sign in "*?["), parts))
             if len(fixed) == len(parts):
-                raise SourceError(f"{name}: there is no such file")
+                raise SourceError(f"{name}: there is no such file or folder")
             root = os.path.join("", *fixed)
             matches = [
                 path

@@ -59,9 +59,9 @@ def process_shards(
 
 
 def _jobs(args: argparse.Namespace, job_of: Callable[[str, str], Job]) -> list[Job]:
+    listing = list_inputs(args.inputs)
     if args.output == "-":
         raise OptionError("each shard gets an output of its own: name a folder with -o")
-    listing = list_inputs(args.inputs)
     # A folder of shards often has a README too, or a list of checksums.
     wanted = ("lines",) if args.column is None else ("jsonl", "parquet", "csv", "tsv")
     jobs, others = [], []
