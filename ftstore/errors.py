@@ -51,6 +51,11 @@ class MissingExtraError(FtstoreError, ImportError):
     def naming(cls, feature: str, extra: str) -> "MissingExtraError":
         return cls(f"{feature} needs the '{extra}' extra: run pip install '.[{extra}]' in ftstore's checkout")
 
+    @classmethod
+    def left_out(cls, feature: str, package: str) -> "MissingExtraError":
+        """For what a plain install has, and the install for reading alone does not."""
+        return cls(f"{feature} needs a package that is not installed: run pip install {package}")
+
 
 class CoverageWarning(UserWarning):
     """Many tokens had no vector, a listed token held several words, or a store lacks a text's language."""

@@ -1,11 +1,11 @@
-"""Small models, trained once per run, that most tests share. Tests must not change them."""
+"""Small models, trained once per run, that most tests share. Tests must not change them.
+
+The oracles are imported late, since the tests in core.txt run without them.
+"""
 
 import os
 
 import pytest
-from gensim.models.fasttext import FastText, load_facebook_vectors, save_facebook_model
-from gensim.test.utils import datapath
-from gensim.utils import simple_preprocess
 from hypothesis import HealthCheck, settings
 
 import ftstore
@@ -24,6 +24,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def lee_sentences():
     """gensim's 300 news stories, as lists of lower-case tokens."""
+    from gensim.test.utils import datapath
+    from gensim.utils import simple_preprocess
+
     with open(datapath("lee_background.cor"), encoding="utf-8") as corpus:
         return [simple_preprocess(line) for line in corpus]
 
@@ -34,6 +37,8 @@ def lee_bin(tmp_path_factory, lee_sentences):
 
     It is trained hard: after a few gentle epochs its vectors are nearly equal, and any model passes.
     """
+    from gensim.models.fasttext import FastText, save_facebook_model
+
     model = FastText(
         lee_sentences,
         vector_size=48,
@@ -54,6 +59,8 @@ def lee_bin(tmp_path_factory, lee_sentences):
 
 @pytest.fixture(scope="session")
 def lee_gensim(lee_bin):
+    from gensim.models.fasttext import load_facebook_vectors
+
     return load_facebook_vectors(str(lee_bin))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.adapting.common import as_model
-from ftstore.errors import OptionError
+from ftstore.errors import MissingExtraError, OptionError
 from ftstore.format.contents import Ngrams
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner
@@ -123,7 +123,10 @@ class Extras(kernels.Reader):
         self, keys: Iterable[Any], allow_inference: bool = True, copy_vecattrs: bool = False
     ) -> Any:
         """gensim's own KeyedVectors, with those of `keys` that have a vector."""
-        from gensim.models import KeyedVectors
+        try:
+            from gensim.models import KeyedVectors
+        except ModuleNotFoundError:
+            raise MissingExtraError.naming("vectors_for_all", "gensim") from None
 
         kept = [key for key in dict.fromkeys(keys) if key in (self if allow_inference else self.model)]
         result = KeyedVectors(self.model.dim)

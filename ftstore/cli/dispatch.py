@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import io
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from ftstore import __version__
+from ftstore.cli import console
 from ftstore.errors import FtstoreError, OptionError
 
 COMMANDS = {
@@ -40,11 +40,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return the exit status."""
-    if sys.stdout is None:  # started with it closed, as a daemon may be
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Whatever the locale, a stored word is printed as the bytes that it has in the model.
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    console.prepare()
     if argv is None:
         # This is the whole process. Sweeping what numpy imported, at exit, is a tenth of a short command.
         gc.freeze()
@@ -53,10 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        _settle_output()
-        return _PIPE_CLOSED
     except Exception as error:
+        if console.reader_left(error):
+            _settle_output()
+            return _PIPE_CLOSED
         if os.environ.get(DEBUG):
             raise
         _settle_output()

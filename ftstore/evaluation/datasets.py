@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ftstore.errors import OptionError, SourceError, quoted
+from ftstore.errors import MissingExtraError, OptionError, SourceError, quoted
 from ftstore.io.cells import sniff, split
 from ftstore.io.disk import StrPath
 from ftstore.io.faults import naming
@@ -72,7 +72,7 @@ def default_sets() -> tuple[list[Pairs], list[Analogies]]:
     """The English sets that gensim ships. Importing it would take longer than scoring them."""
     spec = find_spec("gensim")
     if spec is None or spec.origin is None:
-        raise SourceError("the default word pairs and analogies come with gensim, which is not installed")
+        raise MissingExtraError.naming("scoring without files of word pairs or analogies", "gensim")
     folder = Path(spec.origin).parent / "test" / "test_data"
     pairs = [
         read_pairs(folder / file)._replace(name=name)

@@ -1,6 +1,7 @@
 """`evaluate`: which measurements a model gets, and on what samples."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ftstore import kernels, sources
-from ftstore.errors import OptionError, SourceError
+from ftstore.errors import MissingExtraError, OptionError, SourceError
 from ftstore.evaluation import datasets, statistics, tasks
 from ftstore.evaluation.results import Cosines, Evaluation
 from ftstore.evaluation.statistics import Metric, Outcomes
@@ -102,7 +103,12 @@ class Evaluator:
         if self._labelled is not None and not model.labels:
             raise OptionError(f"{model.name}: a labelled file tests a classifier, and this model is not one")
         if self._defaults and not model.labels:
-            self._pairs, self._analogies = datasets.default_sets()
+            try:
+                self._pairs, self._analogies = datasets.default_sets()
+            except MissingExtraError as error:
+                if self._source is None:
+                    raise
+                warnings.warn(f"{error}; comparing with the source only", stacklevel=2)
             self._defaults = False
         result = Evaluation(model.name, size, len(model), None, {}, {}, None, None, [])
         if self._source is None:

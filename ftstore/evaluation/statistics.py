@@ -29,10 +29,11 @@ class Outcomes(NamedTuple):
 
 def _tally(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The total weight of each distinct value, lowest first, and which of those each item has."""
-    from scipy.sparse import csc_array
-
-    group = np.unique(values, return_inverse=True)[1]
-    return csc_array((np.ones(len(group), weights.dtype), group, np.arange(len(group) + 1))) @ weights, group
+    _, first, group = np.unique(values, return_index=True, return_inverse=True)
+    totals, ties = weights.take(first, axis=0), np.flatnonzero(first[group] != np.arange(len(group)))
+    cells = group[ties, None] * weights.shape[1] + np.arange(weights.shape[1])
+    np.add.at(totals.reshape(-1), cells.ravel(), weights[ties].ravel())
+    return totals, group
 
 
 def _centred_ranks(tally: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,20 @@ StrPath = str | os.PathLike[str]
 _IN_MEMORY_BYTES = 16_000_000
 _WRITEBACK_BYTES = 32 << 20
 _ACCESS_LIST = "system.posix_acl_access"
+BINARY = getattr(os, "O_BINARY", 0)  # without it, Windows takes a descriptor's file for text
+
+if sys.platform == "win32":
+    from ftstore.io.windows import remove, remove_displaced, replace
+else:
+    replace = os.replace
+
+    def remove(path: str) -> bool:
+        """Whether the file has gone. Windows keeps one that is in use; here its users keep its content."""
+        os.unlink(path)
+        return True
+
+    def remove_displaced(folder: str) -> None:
+        """Only on Windows does `replace` leave anything behind."""
 
 
 @contextmanager
@@ -52,7 +67,8 @@ def replacing(target: StrPath, *, read_only: bool = False) -> Iterator[IO[bytes]
     check_target(target)
     folder = os.path.dirname(path)
     staged = os.path.join(folder, f".ftstore-{os.urandom(8).hex()}.tmp")
-    mode = 0o444 if read_only else 0o666
+    # Windows refuses to overwrite a mapped file as it is, and could not delete a read-only one.
+    mode = 0o444 if read_only and sys.platform != "win32" else 0o666
     with writing(target):
         try:
             inherits = hasattr(os, "fchown") and os.path.exists(path)
@@ -66,7 +82,7 @@ def replacing(target: StrPath, *, read_only: bool = False) -> Iterator[IO[bytes]
                 if nameless:
                     # A directory descriptor makes Python call linkat, which can follow this link.
                     os.link(f"/proc/self/fd/{descriptor}", staged, src_dir_fd=descriptor)
-            os.replace(staged, path)
+            replace(staged, path)
             sync_folder(folder)
         finally:
             with suppress(OSError):
@@ -78,7 +94,7 @@ def _create(folder: str, staged: str, mode: int) -> tuple[int, bool]:
     if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
         with suppress(OSError):
             return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), True
-    return os.open(staged, os.O_CREAT | os.O_EXCL | os.O_RDWR | getattr(os, "O_BINARY", 0), mode), False
+    return os.open(staged, os.O_CREAT | os.O_EXCL | os.O_RDWR | BINARY, mode), False
 
 
 def _copy_permissions(path: str, descriptor: int, mask: int) -> None:

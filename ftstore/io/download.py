@@ -11,15 +11,19 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import IO
 
 import numpy as np
-import requests
-import urllib3
 
-from ftstore.errors import SourceError
+from ftstore.errors import MissingExtraError, SourceError
 from ftstore.io.disk import Scratch, replacing, writing
 from ftstore.io.faults import naming
 from ftstore.io.packing import check_size
 from ftstore.io.urls import without_secrets
 from ftstore.system.progress import progress
+
+try:
+    import requests
+    import urllib3
+except ModuleNotFoundError:
+    raise MissingExtraError.left_out("downloading", "requests") from None
 
 PAUSES = (1.0, 2.0, 4.0, 8.0, 16.0)  # seconds before each new try; a try that gets further resets them
 TIMEOUT_SECONDS = 60

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ftstore.errors import FtstoreError, SourceError
-from ftstore.io.packing import zstd
+from ftstore.io.packing import zstd_errors
 
 CUT_SHORT = "the download may be cut short"
 
@@ -37,7 +37,14 @@ def _is_damage(error: Exception) -> bool:
 
     # zipfile raises RuntimeError for a password or an unknown method, and ValueError for bad offsets.
     general = (OSError, OverflowError, MemoryError, RuntimeError, ValueError)
-    damage = (*general, zlib.error, zstd().ZstdError, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+    damage: tuple[type[Exception], ...] = (
+        *general,
+        zlib.error,
+        *zstd_errors(),
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+        tarfile.TarError,
+    )
     return isinstance(error, damage) and not isinstance(error, FtstoreError)
 
 

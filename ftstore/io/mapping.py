@@ -15,8 +15,7 @@ def map_file(path: str | os.PathLike[str]) -> mmap.mmap:
     """A whole file, read-only, with no descriptor kept open. Raises FormatError."""
     name = os.fsdecode(path)
     try:
-        # O_NONBLOCK: opening a pipe by mistake must not hang.
-        descriptor = os.open(name, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
+        descriptor = _open(name)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
@@ -30,7 +29,17 @@ def map_file(path: str | os.PathLike[str]) -> mmap.mmap:
     except FileNotFoundError:
         raise MissingFileError(f"{name}: no such file") from None
     except OSError as error:
+        if os.path.isdir(name):  # Windows opens none
+            raise FormatError(f"{name}: this is a folder, not a model file") from None
         raise FormatError(f"{name}: cannot open: {error.strerror}") from None
+
+
+if sys.platform == "win32":
+    from ftstore.io.windows import open_movable as _open
+else:
+
+    def _open(name: str) -> int:
+        return os.open(name, os.O_RDONLY | os.O_NONBLOCK)  # opening a pipe by mistake must not hang
 
 
 if sys.platform == "win32":

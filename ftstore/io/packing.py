@@ -9,7 +9,7 @@ from functools import partial
 from importlib import import_module
 from typing import IO, Any
 
-from ftstore.errors import SourceError
+from ftstore.errors import MissingExtraError, SourceError
 
 HEAD_BYTES = 65_536  # enough to tell any format
 MAX_STREAM_BYTES = 200 * 10**9  # of a download or an unpacked file
@@ -27,7 +27,21 @@ _ZSTD_WINDOW_BITS = 31  # `zstd --long=31`, with which large corpora are publish
 
 
 def zstd() -> Any:
-    return import_module(_ZSTD)
+    return _module(".zst")
+
+
+def zstd_errors() -> list[type[Exception]]:
+    """None can have been raised unless the module is loaded, and it need not be installed."""
+    return [sys.modules[_ZSTD].ZstdError] if _ZSTD in sys.modules else []
+
+
+def _module(compression: str) -> Any:
+    try:
+        return import_module(_FORMATS[compression][0])
+    except ModuleNotFoundError as error:
+        if not (error.name or "").startswith("backports"):
+            raise
+        raise MissingExtraError.left_out("zstd", _ZSTD) from None
 
 
 def compression_of(head: bytes) -> str | None:
@@ -36,7 +50,7 @@ def compression_of(head: bytes) -> str | None:
 
 def decompressing(stream: IO[bytes], compression: str) -> IO[bytes]:
     """Read the pieces in `stream` as one. Closing the result leaves `stream` open."""
-    module = import_module(_FORMATS[compression][0])
+    module = _module(compression)
     if compression == ".gz":
         return module.open(stream)
     if compression == ".zst":
@@ -81,7 +95,7 @@ def packer(compression: str) -> Callable[[bytes], bytes]:
     """Packs a block alone, for speed and on any thread. Such pieces, end to end, make a valid file."""
     if not compression:
         return bytes
-    module = import_module(_FORMATS[compression][0])
+    module = _module(compression)
     if compression == ".zst":  # the others always have a checksum
         return partial(module.compress, options={module.CompressionParameter.checksum_flag: 1})
     settings = {".gz": {"compresslevel": 1, "mtime": 0}, ".bz2": {}, ".xz": {"preset": 1}}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from ftstore import kernels
-from ftstore.errors import OptionError
+from ftstore.errors import MissingExtraError, OptionError
 from ftstore.format.contents import Contents
 from ftstore.format.mapping import MappedFile, locate
 from ftstore.model import predicting, search
@@ -364,7 +364,10 @@ class Model(kernels.Reader):
 
     def to_gensim(self) -> Any:
         """gensim's KeyedVectors: the stored words with their vectors and counts, and no n-grams."""
-        from gensim.models import KeyedVectors
+        try:
+            from gensim.models import KeyedVectors
+        except ModuleNotFoundError:
+            raise MissingExtraError.naming("to_gensim", "gensim") from None
 
         core, size, result = self._core, len(self), KeyedVectors(self.dim)
         with self._inner.reading_ahead():

@@ -17,12 +17,12 @@ GRACE_SECONDS = 25  # orchestrators commonly kill at 30
 
 
 def serve(roster: Roster, settings: Settings) -> None:
-    """Serve until SIGTERM or SIGINT, then finish the requests under way and return."""
+    """Serve until SIGTERM, SIGINT or Ctrl-Break, then finish the requests under way and return."""
     settings = settings.checked()
     logging.basicConfig(format="%(asctime)s ftstore: %(message)s", level=logging.WARNING)
     server = uvicorn.Server(_config(roster, settings))
     # uvicorn raises the signal again once it has stopped, which would end the process as a failure.
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in uvicorn.server.HANDLED_SIGNALS:
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
     with _listen(settings.host, settings.port) as listener:
         host, port = listener.getsockname()[:2]

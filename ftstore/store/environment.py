@@ -14,6 +14,7 @@ from typing import TypeVar
 import lmdb
 
 from ftstore.errors import StoreError, WriteError
+from ftstore.io.disk import BINARY
 from ftstore.store import locks
 from ftstore.store.locks import BRIEF, LONG
 
@@ -34,7 +35,7 @@ class Environment:
     def __init__(self, folder: str, inode: tuple[int, int]) -> None:
         self.folder, self.inode = folder, inode
         self._env: lmdb.Environment | None = None
-        self._lock = -1  # a descriptor of the catalog, open with `_env`, so that no child shares its locks
+        self._lock = -1  # a descriptor, open with `_env`, so that no child shares its locks
         self._writing = False
         self._users = 0
         # While LMDB is closed, as after a fork, this keeps the inode's number from going to another store.
@@ -90,7 +91,7 @@ class Environment:
         if not self._size:
             raise StoreError(f"{self.path}: the catalog is empty")
         with ExitStack() as undo:
-            lock = os.open(self.path, os.O_RDONLY)
+            lock = locks.open_catalog_lock(self.path)
             undo.callback(os.close, lock)
             env = undo.enter_context(_open_lmdb(self.path, self._size, writable=to_write, lock=to_write))
             self._check_in_place()
@@ -236,7 +237,7 @@ def _open_lmdb(path: str, size: int, *, writable: bool, lock: bool) -> lmdb.Envi
 def _prepare_for_writing(path: str) -> bool:
     """Whether this process may write the catalog. Call before LMDB opens: a close here drops its locks."""
     try:
-        os.close(os.open(path, os.O_RDWR))
+        os.close(os.open(path, os.O_RDWR | BINARY))
         _reserve_lock_file(path)
     except OSError as error:
         # That passes, and must not leave the store read-only.
@@ -252,7 +253,7 @@ def _reserve_lock_file(catalog: str) -> None:
 
 
 def _reserve(path: str, size: int) -> None:
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | BINARY, 0o666)
     try:
         status = os.fstat(descriptor)
         if hasattr(os, "posix_fallocate") and min(status.st_size, 512 * status.st_blocks) < size:
@@ -301,4 +302,5 @@ def _in_child() -> None:
     _after_fork()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -1,37 +1,68 @@
 """The locks of a store. Take them in this order: `sole_writer` or `no_writer`, then LONG, then BRIEF.
 
-File locks are flock's: the system drops them when their holder dies, however it dies. Anyone can delete a
-lock file, after which two processes lock two files. So what keeps data safe is locked on things that cannot
-go while the store stays: the folder, for a writer's turn, and the catalog, for a read or a commit.
+The system drops a file lock when its holder dies, however it dies. But if a lock file is deleted, two
+processes go on to lock two files. So what keeps data safe is locked on things that cannot go while they are
+needed. On POSIX those are the folder, for a writer's turn, and the catalog, for a read or a commit. Windows
+can lock neither, but lets nobody delete a lock file that is open.
 """
 
-import fcntl
 import os
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 from ftstore.io.disk import writing
 
 WRITER_LOCK = "writer.lock"  # what backups and release 0.1 lock
 COMMIT_LOCK = "commit.lock"
+CLAIM_LOCK = "claim.lock"  # in a workspace, on Windows
 
 # Held for a whole write or scan of a catalog, so that a fork waits for its end.
 LONG = threading.RLock()
 # Held to open, resize or close a catalog, and for the microseconds of a plain read.
 BRIEF = threading.RLock()
 
+_WINDOWS = sys.platform == "win32"
 _held: dict[object, int] = {}
+
+if sys.platform == "win32":
+    from filelock import lock_descriptor, unlock_descriptor
+
+    def _lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> None:
+        """Readers take turns too, since the library has no shared lock."""
+        if not lock_descriptor(descriptor, blocking=wait, poll_interval=0.001):
+            raise BlockingIOError
+
+    def open_catalog_lock(catalog: str) -> int:
+        """What `no_commit` and `no_reader` take. A lock on the catalog itself would stop LMDB's writes."""
+        try:
+            return os.open(f"{catalog}-turn.lock", os.O_RDONLY | os.O_CREAT)
+        except PermissionError:  # a read-only copy, which no writer here has ever opened
+            return os.open(os.devnull, os.O_RDONLY)
+
+else:
+    import fcntl
+
+    def _lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> None:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+
+    def unlock_descriptor(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+    def open_catalog_lock(catalog: str) -> int:
+        """What `no_commit` and `no_reader` take."""
+        return os.open(catalog, os.O_RDONLY)
 
 
 @contextmanager
-def _holding(path: str, operation: int, flags: int = 0) -> Iterator[None]:
+def _holding(path: str, *, create: bool = False, shared: bool = False, wait: bool = True) -> Iterator[None]:
     """Lock a file or folder. Each call has its own descriptor, so threads exclude each other too."""
     token = object()
     with BRIEF:
-        descriptor = _held[token] = os.open(path, os.O_RDONLY | flags, 0o666)
+        descriptor = _held[token] = os.open(path, os.O_RDONLY | (os.O_CREAT if create else 0), 0o666)
     try:
-        fcntl.flock(descriptor, operation)
+        _lock(descriptor, shared=shared, wait=wait)
         yield
     finally:
         with BRIEF:
@@ -42,7 +73,7 @@ def _holding(path: str, operation: int, flags: int = 0) -> Iterator[None]:
 
 def _unlock(descriptor: int) -> None:
     with suppress(OSError):
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        unlock_descriptor(descriptor)
 
 
 @contextmanager
@@ -50,8 +81,8 @@ def sole_writer(folder: str) -> Iterator[None]:
     """Wait until no one else commits to this store or collects its garbage, and keep it so."""
     with (
         writing(folder),
-        _holding(os.path.join(folder, WRITER_LOCK), fcntl.LOCK_EX, os.O_CREAT),
-        _holding(folder, fcntl.LOCK_EX),
+        _holding(os.path.join(folder, WRITER_LOCK), create=True),
+        nullcontext() if _WINDOWS else _holding(folder),
     ):
         yield
 
@@ -63,14 +94,14 @@ def no_writer(folder: str) -> Iterator[None]:
         for path in (os.path.join(folder, WRITER_LOCK), folder):
             # The file may be missing, and a medium that has no locks has no writer to hold off.
             with suppress(OSError):
-                stack.enter_context(_holding(path, fcntl.LOCK_SH))
+                stack.enter_context(_holding(path, shared=True, create=_WINDOWS))
         yield
 
 
 @contextmanager
 def claim(folder: str) -> Iterator[None]:
     """Mark a folder as in use. Raises BlockingIOError if it already is."""
-    with _holding(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+    with _holding(os.path.join(folder, CLAIM_LOCK) if _WINDOWS else folder, create=_WINDOWS, wait=False):
         yield
 
 
@@ -78,7 +109,7 @@ def claim(folder: str) -> Iterator[None]:
 def no_commit(catalog: int) -> Iterator[None]:
     """Keep the catalog's newest snapshot the newest, so that no writer reuses its pages. Call with BRIEF."""
     with suppress(OSError):
-        fcntl.flock(catalog, fcntl.LOCK_SH)
+        _lock(catalog, shared=True)
     try:
         yield
     finally:
@@ -90,12 +121,12 @@ def no_reader(folder: str, catalog: int) -> Iterator[None]:
     """Wait for the reads in progress, and hold off new ones. The caller is the sole writer."""
     sign = os.path.join(folder, COMMIT_LOCK)
     with ExitStack() as stack:
-        # flock lets readers overtake a waiting writer for ever, so a sign asks them to wait. It is only a
+        # Readers could overtake a waiting writer for ever, so a sign asks them to wait. It is only a
         # courtesy, and a full disk may have no room for it.
         with suppress(OSError):
-            stack.enter_context(_holding(sign, fcntl.LOCK_EX, os.O_CREAT))
             stack.callback(_take_down, sign)
-        fcntl.flock(catalog, fcntl.LOCK_EX)
+            stack.enter_context(_holding(sign, create=True))
+        _lock(catalog)
         stack.callback(_unlock, catalog)
         yield
 
@@ -109,7 +140,7 @@ def give_way(folder: str) -> None:
     """Before a read, let a writer that is waiting to commit go first. Call without BRIEF."""
     sign = f"{folder}{os.sep}{COMMIT_LOCK}"
     if os.access(sign, os.F_OK):
-        with suppress(OSError), _holding(sign, fcntl.LOCK_SH):
+        with suppress(OSError), _holding(sign, shared=True):
             pass
 
 

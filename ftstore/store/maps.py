@@ -8,6 +8,7 @@ import numpy as np
 from ftstore.errors import AlignmentError, StoreError
 from ftstore.format.contents import Contents, Matrix, Semantic
 from ftstore.format.mapping import MappedFile
+from ftstore.io.disk import replace
 from ftstore.model import Model, inner, semantic
 from ftstore.store.catalog import Alignment, Catalog, Entry
 
@@ -34,7 +35,7 @@ def write(model: Model, matrix: np.ndarray, folder: str) -> str:
     digest = writer.write(
         Contents(joined.panels.shape[1], numbers, assemble.dense_table(joined.panels)), staged
     )
-    os.replace(staged, file_of(folder, digest))
+    replace(staged, file_of(folder, digest))
     return digest
 
 
@@ -136,7 +137,7 @@ def commit(catalog: Catalog, changes: Mapping[str, Alignment | None], work: str,
             catalog.put_alignment(each)
         # Even if the record is unchanged, since that repairs a damaged file.
         if os.path.exists(staged := file_of(work, each.digest)):
-            os.replace(staged, file_of(catalog.folder, each.digest))
+            replace(staged, file_of(catalog.folder, each.digest))
     for digest in {each.digest for each in old.values()} - {
         each.digest for each in after.alignments.values()
     }:

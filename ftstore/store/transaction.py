@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ftstore.errors import ClosedError, OptionError, StoreError
 from ftstore.format.mapping import MappedFile
-from ftstore.io.disk import Scratch, sync_folder, writing
+from ftstore.io.disk import Scratch, replace, sync_folder, writing
 from ftstore.model import Model, Word
 from ftstore.store import maps
 from ftstore.store import own_words as own
@@ -120,7 +120,7 @@ class Transaction:
         if replaced is not None:
             self._check_dim(replaced, entry)
         with writing(self._folder):
-            os.replace(staged, file_of(self._work_folder(), digest))
+            replace(staged, file_of(self._work_folder(), digest))
         change = self._changes[name] = self._pending(name)
         change.model, change.removed, change.meant_for = entry, False, None
         change.keep = own_words == "keep"
@@ -229,7 +229,7 @@ class Transaction:
         # Files first: a kill before the commit then leaves only garbage, never a name with no file.
         for digest in digests:
             if os.path.exists(staged := file_of(work, digest)):
-                os.replace(staged, file_of(self._folder, digest))
+                replace(staged, file_of(self._folder, digest))
         sync_folder(self._folder)
 
     def _applied(
@@ -259,5 +259,5 @@ class Transaction:
         target = os.path.join(work, "own-words")
         new = own.publish(catalog, new, base, Scratch(work), target)
         if new.own_digest is not None:
-            os.replace(target, file_of(work, new.own_digest))
+            replace(target, file_of(work, new.own_digest))
         return new

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ftstore.errors import FormatError, OptionError, StoreError, WriteError
+from ftstore.io import disk
 from ftstore.store import environment, locks, maps, own_words, workspace
 from ftstore.store.catalog import FILE_PATTERN, Catalog
 from ftstore.store.connection import Connection
@@ -80,13 +81,17 @@ def collect(store: Connection, older_than: float) -> Collected:
                 else:
                     # A store that has been swapped in since may be using a file of this name.
                     store.check_in_place()
-                    sizes.append(item.stat().st_size)
-                    os.unlink(item.path)
+                    size = item.stat().st_size
+                    if disk.remove(item.path):
+                        sizes.append(size)
+                    else:  # it is in use, and stays retired for the next run
+                        retired.pop(match[1], None)
             elif workspace.PATTERN.fullmatch(item.name):
                 store.check_in_place()
                 # A writer removes its own workspace without waiting for the lock.
                 with suppress(FileNotFoundError):
                     sizes += _collect_workspace(item.path, before)
+        disk.remove_displaced(store.folder)
         if retired:
             # The space is freed either way, and the next run tries again.
             with suppress(WriteError):
@@ -97,7 +102,7 @@ def collect(store: Connection, older_than: float) -> Collected:
 def _collect_workspace(path: str, before: float) -> list[int]:
     if workspace.in_use(path):
         return []
-    files = [item.stat() for item in os.scandir(path)]
+    files = [item.stat() for item in os.scandir(path) if item.name != locks.CLAIM_LOCK]
     if any(status.st_mtime > before for status in files):
         return []
     shutil.rmtree(path)

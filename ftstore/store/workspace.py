@@ -3,10 +3,10 @@
 import os
 import re
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from ftstore.errors import StoreError
-from ftstore.store.locks import claim, sole_writer
+from ftstore.store.locks import CLAIM_LOCK, claim, sole_writer
 
 PATTERN = re.compile(r"\.work-[0-9a-z-]+")
 
@@ -26,9 +26,14 @@ class Workspace:
                 raise StoreError(f"{folder}: another writer is already at work on {label}") from None
 
     def release(self, *, keep: bool = False) -> None:
+        remove = not keep and self._pid == os.getpid()
         with self._claim:
-            if not keep and self._pid == os.getpid():
+            if remove:
                 shutil.rmtree(self.path, ignore_errors=True)
+        if remove and os.name == "nt":  # the lock file was open until now
+            with suppress(OSError):
+                os.unlink(os.path.join(self.path, CLAIM_LOCK))
+                os.rmdir(self.path)
 
 
 def in_use(path: str) -> bool:

@@ -1,0 +1,155 @@
+"""Runs the suite's core as Windows under Wine, or as ARM Linux under QEMU, on Debian 12 for x86-64.
+
+It also checks that the golden files give the same bits there as here. docs/install.md lists what it needs.
+Any further arguments go to pytest, in place of the core.
+"""
+
+import argparse
+import os
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+ARM_PACKAGES = (
+    "python3.11-minimal libpython3.11-minimal libpython3.11-stdlib libpython3.11-dev libc6 zlib1g libexpat1 "
+    "libffi8 libstdc++6 libgcc-s1 libssl3 libbz2-1.0 liblzma5 libsqlite3-0 libuuid1"
+)
+
+
+class Target(NamedTuple):
+    python: list[str | Path]
+    packages: Path
+    compiler: list[str | Path]
+    suffix: str  # of a compiled module
+
+
+def run(*command: str | Path, cwd: Path = CHECKOUT) -> None:
+    subprocess.run(command, check=True, cwd=cwd, stdin=subprocess.DEVNULL)
+
+
+def install(packages: Path, platform: str, version: str) -> None:
+    wanted = ["--python-platform", platform, "--python-version", version, "--only-binary", ":all:"]
+    run(
+        "uv",
+        "pip",
+        "install",
+        "-q",
+        "--target",
+        packages,
+        *wanted,
+        "-r",
+        "pyproject.toml",
+        "--extra",
+        "test-core",
+    )
+
+
+def windows(folder: Path) -> Target:
+    home, packages = folder / "python", folder / "python/Lib/site-packages"
+    if not home.exists():
+        run("micromamba", "create", "-qyp", home, "--platform", "win-64", "-c", "conda-forge", "python=3.12")
+    install(packages, "x86_64-pc-windows-msvc", "3.12")
+    settings = [f"WINEPREFIX={folder / 'wine'}", f"WINEPATH={home / 'Library/bin'}", "WINEDEBUG=-all"]
+    return Target(
+        # numpy crashes on Wine's own C library.
+        ["env", *settings, "WINEDLLOVERRIDES=ucrtbase=n", "wine", home / "python.exe"],
+        packages,
+        ["x86_64-w64-mingw32-gcc", "-DMS_WIN64", f"-I{home / 'include'}", home / "python312.dll"],
+        ".pyd",
+    )
+
+
+def arm(folder: Path) -> Target:
+    root, packages, python = folder / "root", folder / "root/usr/lib/python3/dist-packages", folder / "python"
+    if not python.exists():
+        (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
+        apt = ["apt-get", "-qq", "-oAPT::Architecture=arm64", "-oAPT::Architectures=arm64"]
+        apt += [
+            f"-oDir::State::Lists={folder / 'lists'}",
+            f"-oDir::Cache={folder}",
+            "-oDir::State::status=/dev/null",
+        ]
+        run(*apt, "update")
+        run(*apt, "download", *ARM_PACKAGES.split(), cwd=folder)
+        for package in folder.glob("*.deb"):
+            run("dpkg", "-x", package, root)
+        # Under this name, `sys.executable` is the script, so that tests can start more Pythons.
+        emulated = ["qemu-aarch64-static", "-L", root, "-0", python, root / "usr/bin/python3.11"]
+        line = shlex.join(map(str, ["env", f"PYTHONHOME={root / 'usr'}", *emulated]))
+        python.write_text(f'#!/bin/sh\nexec {line} "$@"\n')
+        python.chmod(0o755)
+    install(packages, "aarch64-manylinux_2_36", "3.11")
+    headers = [f"-I{root / 'usr/include/python3.11'}", "-idirafter", root / "usr/include"]
+    return Target([python], packages, ["aarch64-linux-gnu-gcc", "-fPIC", *headers], ".so")
+
+
+TARGETS: dict[str, Callable[[Path], Target]] = {"windows": windows, "arm": arm}
+
+
+def install_ftstore(target: Target) -> None:
+    """With the baseline kernels only: MinGW does not align the stack for AVX."""
+    ignored = shutil.ignore_patterns("*.so", "__pycache__")
+    shutil.copytree(CHECKOUT / "ftstore", target.packages / "ftstore", ignore=ignored, dirs_exist_ok=True)
+    os.chdir(CHECKOUT)
+    os.environ["FTSTORE_BUILD_LEVELS"] = "baseline"
+    setup = runpy.run_path("setup.py")
+    for module in setup["extensions"](setup["levels"]("linux-aarch64")):
+        source, built = (
+            Path(module.sources[0]),
+            target.packages / (module.name.replace(".", "/") + target.suffix),
+        )
+        if not built.exists() or built.stat().st_mtime < source.stat().st_mtime:
+            flags = [
+                *module.extra_compile_args,
+                *(f"-D{name}={value}" for name, value in module.define_macros),
+            ]
+            compiler, *rest = target.compiler
+            run(
+                compiler,
+                "-shared",
+                source,
+                *rest,
+                f"-I{target.packages}/numpy/_core/include",
+                *flags,
+                "-o",
+                built,
+            )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target", choices=TARGETS)
+    parser.add_argument("--folder", type=Path, default=Path.home() / ".cache/ftstore-emulate")
+    args, tests = parser.parse_known_args()
+    folder = args.folder.resolve() / args.target
+    folder.mkdir(parents=True, exist_ok=True)
+    target = TARGETS[args.target](folder)
+    install_ftstore(target)
+
+    script = "tools/golden_bits.py"
+    here = subprocess.check_output([sys.executable, script], text=True).splitlines()
+    # Python must find the emulated package, and not this checkout's.
+    os.environ.pop("PYTHONPATH", None)
+    os.environ["PYTHONSAFEPATH"] = "1"
+    there = subprocess.check_output(
+        [*target.python, script], text=True, stdin=subprocess.DEVNULL
+    ).splitlines()
+    different = [theirs for ours, theirs in zip(here, there, strict=True) if ours != theirs]
+    print(
+        f"{len(here) - len(different)} of {len(here)} golden answers have the same bits",
+        *different,
+        sep="\n",
+        flush=True,
+    )
+    pytest = ["-m", "pytest", "-q", "-p", "no:cacheprovider", *(tests or ["@tests/core.txt"])]
+    return subprocess.run([*target.python, *pytest], stdin=subprocess.DEVNULL).returncode or bool(different)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
