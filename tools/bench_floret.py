@@ -72,13 +72,13 @@ def error(folder: Path, text: list[str], new: list[str], code_bytes: list[int]) 
 
     from ftstore.format import assemble
     from ftstore.model import inner
+    from ftstore.quality.fidelity import word_cosines
 
     original, table = ftstore.open(FINNISH), np.load(FINNISH / "vectors", mmap_mode="r")
 
     def errors(model: ftstore.Model) -> list[float]:
-        pairs = [(model[words], original[words]) for words in (text, new)]
-        norm = np.linalg.norm
-        return [1 - float(np.mean((a * b).sum(1) / norm(a, axis=1) / norm(b, axis=1))) for a, b in pairs]
+        """A word that has lost all of its rows scores 0."""
+        return [1 - float(word_cosines(model, original, words).mean()) for words in (text, new)]
 
     rows, contents = [], inner(original).contents
     for length in code_bytes:
@@ -90,6 +90,7 @@ def error(folder: Path, text: list[str], new: list[str], code_bytes: list[int]) 
         ours = errors(ftstore.open(ftstore.build(FINNISH, folder / "sized.fts", size=size).target))
         cells = [f"{a:.4f} / {b:.4f} ({b / a:.1f}×)" for a, b in zip(ours, plain, strict=True)]
         rows.append([f"{size / 1e6:.1f} MB", *cells])
+        print(*rows[-1], file=sys.stderr, flush=True)
     print("Mean 1 - cosine to the original: planner / plain PQ\n")
     print_table(["size", "running text", "new words"], rows)
 
