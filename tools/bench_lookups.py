@@ -13,14 +13,14 @@ import models
 import queries
 from harness import duration, verdict
 
-FILES = {"default": {}, "28 MB": {"size": "28MB"}, "14 MB": {"size": "14MB"}, "7 MB": {"size": "7MB"}}
+FILES = {"default": {}, "14 MB": {"size": "14MB"}, "7 MB": {"size": "7MB"}}
 TARGETS = {
     "known word": ("gensim", 2.5),
     "running text": ("gensim", 2.5),
     "unseen word": ("fasttext", 3),
-    "batch of 1,000 known words": ("gensim", 8),
+    "1,000 words of running text": ("gensim", 2),
     "sentence": ("fasttext", 8),
-    "sentence in a batch": ("fasttext", 8),
+    "sentence in a batch": ("fasttext", 12),
 }
 
 
@@ -39,12 +39,12 @@ def speeds(
     contender = contenders.load(library, path)
     model = contender.model
     known = [word for word in text if word in model] if library == "ftstore" else text
-    batches = [known[start : start + 1000] for start in range(0, len(known) - 999, 1000)]
+    batches = [text[start : start + 1000] for start in range(0, len(text) - 999, 1000)]
     return {
         "known word": indexing(model, known),
         "running text": indexing(model, text),
         "unseen word": harness.seconds_each(contender.word, unseen, 9),
-        "batch of 1,000 known words": harness.seconds_each(contender.words, batches, 9),
+        "1,000 words of running text": harness.seconds_each(contender.words, batches, 9),
         "sentence": harness.seconds_each(contender.sentence, sentences, 9),
         "sentence in a batch": harness.best_seconds(lambda: contender.sentences(sentences), 9)
         / len(sentences),
@@ -66,6 +66,16 @@ def footprint(path: Path, words: list[str]) -> tuple[float, float, float]:
         mapped,
         statistics.median(harness.best_seconds(lambda: ftstore.open(path)["king"], 1) for _ in range(99)),
     )
+
+
+def gensim_from_disk(words: list[str]) -> tuple[float, float]:
+    """Seconds to a first vector, and private MB, with its rows mapped. Its words still load whole."""
+    from gensim.models import KeyedVectors  # noqa: F401 (not timed)
+
+    before, start = harness.memory_mb(), time.perf_counter()
+    model = contenders.load_gensim_vectors(models.ENGLISH)
+    model[words[0]]
+    return time.perf_counter() - start, harness.memory_mb() - before
 
 
 def import_seconds() -> float:
@@ -100,6 +110,7 @@ def cold_reads(path: Path, words: list[str]) -> tuple[float, float]:
 def main() -> None:
     text, unseen, sentences = queries.known_text(50_000), queries.unseen(10_000), queries.sentences(5000)
     files = {name: models.built(models.ENGLISH, **options) for name, options in FILES.items()}
+    contenders.load_gensim_vectors(models.ENGLISH)  # saved on first use
     times = {
         peer: harness.isolated(speeds, peer, models.ENGLISH, text, unseen, sentences)
         for peer in ("gensim", "fasttext")
@@ -128,13 +139,19 @@ def main() -> None:
 
     path = files["default"]
     private, mapped, opening = harness.isolated(footprint, path, text[:40_000] + unseen)
-    importing = import_seconds()
+    importing, their_opening, their_private = import_seconds(), *harness.isolated(gensim_from_disk, text)
     first, known = harness.isolated(cold_reads, path, queries.vocabulary(41))
     _, composed = harness.isolated(cold_reads, path, unseen[:41])
     harness.print_table(
         ["default file", "measured", "target", ""],
         [
             ["open and first vector, warm", duration(opening), "under 1 ms", verdict(opening < 1e-3)],
+            [
+                'the same for gensim with `mmap="r"`',
+                f"{duration(their_opening)}, {their_private:.0f} MB",
+                "",
+                "",
+            ],
             ["`import ftstore` after numpy", duration(importing), "under 15 ms", verdict(importing < 0.015)],
             ["RssAnon after a million lookups", f"{private:.2f} MB", "under 0.5 MB", verdict(private < 0.5)],
             ["RssFile after them", f"{mapped:.1f} MB", "", ""],

@@ -68,7 +68,15 @@ def _gensim(path: Path) -> Contender:
     def sentence(text: str) -> Any:
         return model.get_mean_vector(text.split())
 
-    return Contender(model, model.__getitem__, model.__getitem__, sentence, _stacked(sentence))
+    def gather(words: list[str]) -> np.ndarray:
+        """What an expert writes in place of gensim's own loop."""
+        indexes = model.key_to_index
+        try:
+            return model.vectors[[indexes[word] for word in words]]
+        except KeyError:  # unseen words need its n-grams
+            return model[words]
+
+    return Contender(model, model.__getitem__, gather, sentence, _stacked(sentence))
 
 
 def _fasttext(path: Path) -> Contender:
