@@ -124,6 +124,7 @@ def batch_seconds(path: Path, texts: list[str]) -> np.ndarray:
 
 
 def single_seconds(path: Path, texts: list[str]) -> np.ndarray:
+    warnings.simplefilter("ignore")
     model, peer = contenders.load("ftstore", path).model, contenders.load("fasttext", models.ENGLISH).model
     jobs = [
         lambda: [peer.get_sentence_vector(text) for text in texts],
