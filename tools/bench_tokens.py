@@ -13,7 +13,7 @@ import re
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ STS = models.CACHE / "stsb" / "en.csv"
 FOLDERS = {kind: models.CACHE / f"m2v-{kind}" for kind in ("wordpiece", "unigram", "bpe")}
 TARGETS = {"wordpiece": 2, "unigram": 3, "bpe": 3}
 PEERS = ("model2vec", "model2vec-rs", "laghu")
-ROUNDS, BATCH = 5, 1000
+ROUNDS, BATCH = 5, 600
 
 
 def prepare() -> None:
@@ -83,18 +83,16 @@ def equal() -> None:
     print_table(["tokenizer", "paragraphs", "tokens", "paragraphs that differ", "none"], rows)
 
 
-def loader(name: str, kind: str) -> Callable[[], Callable[[list[str]], Any]]:
+def loader(name: str, kind: str) -> Callable[[], Any]:
     """Imports a library, and returns what opens its model."""
     folder = str(FOLDERS[kind])
     if name == "ftstore":
         path = models.built(FOLDERS[kind])
-        return lambda: (lambda model: lambda texts: model.embed(texts, threads=1))(ftstore.open(path))
+        return lambda: partial(ftstore.open(path).embed, threads=1)
     if name == "laghu":
         from laghu.encoder import LeanModel
 
-        return lambda: (lambda m: lambda texts: m.encode(texts, use_multiprocessing=False))(
-            LeanModel.from_pretrained(folder)
-        )
+        return lambda: partial(LeanModel.from_pretrained(folder).encode, use_multiprocessing=False)
     library = __import__(name.replace("-", "_"))
     return lambda: library.StaticModel.from_pretrained(folder).encode
 
@@ -103,18 +101,17 @@ def workloads() -> dict[str, list[str]]:
     """Distinct texts. Each is timed once, so that no cache has seen it."""
     every = [paragraph.text for paragraph in paragraphs()]
     english = [paragraph.text for paragraph in paragraphs() if paragraph.language == "en-US"]
+    half, others = len(english) // 2, every[len(english) :]
+
+    def sentences(texts: list[str]) -> list[str]:
+        return [s for text in texts for s in re.split(r"(?<=[.!?]) |(?<=。)", text) if len(s) >= 20]
+
     found = {
-        "English sentences": [s for text in english for s in re.split(r"(?<=[.!?]) ", text) if len(s) >= 20],
-        "English paragraphs": english,
-        "sentences, 26 languages": [
-            s for t in every[len(english) :: 2] for s in re.split(r"(?<=[.!?。]) ?", t) if len(s) >= 20
-        ],
-        "paragraphs, 26 languages": every[len(english) + 1 :: 2],
+        "English sentences": sentences(english[:half]),
+        "English paragraphs": english[half:],
+        "sentences, 25 other languages": sentences(others[::2]),
+        "paragraphs, 25 other languages": others[1::2],
     }
-    found["English sentences"], found["English paragraphs"] = (
-        found["English sentences"][: len(found["English sentences"]) * 2 // 5],
-        english[len(english) // 2 :],
-    )
     return {
         name: random.Random(0).sample(texts, min(len(texts), ROUNDS * BATCH)) for name, texts in found.items()
     }
@@ -125,7 +122,7 @@ def speed() -> None:
     for kind, target in TARGETS.items():
         encoders = {name: loader(name, kind)() for name in ("ftstore", *PEERS)}
         warm = models.CORPUS.read_text("utf-8")[:300_000].splitlines()
-        models.built(FOLDERS[kind]).read_bytes()
+        encoders["ftstore"].func.__self__.verify()  # maps every page, as the peers have read theirs
         for encode in encoders.values():
             encode(warm)
         for label, texts in workloads().items():
@@ -160,7 +157,7 @@ def cold_start(name: str, kind: str, texts: list[str]) -> tuple[float, float]:
 
 
 def start() -> None:
-    texts, rows = workloads()["paragraphs, 26 languages"][:2000], []
+    texts, rows = workloads()["paragraphs, 25 other languages"][:2000], []
     for kind in FOLDERS:
         ours = min(isolated(cold_start, "ftstore", kind, texts) for _ in range(3))
         results = [ours, *(isolated(cold_start, name, kind, texts) for name in PEERS)]

@@ -21,6 +21,7 @@ class Step(NamedTuple):
     text: np.ndarray | None = None  # uint8
     table: np.ndarray | None = None  # uint32
     number: int = 0
+    quick: np.ndarray | None = None  # uint8 (256,): what a byte becomes; 0 if its character must be looked up
     skips_ascii: bool = False  # it leaves a text of ASCII alone
 
 
@@ -49,8 +50,8 @@ class Subwords(NamedTuple):
     # WordPiece
     prefix: str = ""
     word_limit: int = 0  # a word of more characters is unknown
+    trie: np.ndarray | None = None  # uint64: of the pieces; Unigram has it too
     # Unigram
-    trie: np.ndarray | None = None  # uint64
     scores: np.ndarray | None = None  # float64 (pieces + 1,): the last is an unknown character's
     # BPE
     ranks: np.ndarray | None = None  # uint32 (pieces,): of the merge that makes each; all ones for none
@@ -66,7 +67,7 @@ class Subwords(NamedTuple):
 
 
 _ARRAYS = {"blocks", "values", "text", "table", "added", "added_normalized", "byte_tokens", "trie", "scores"}
-_ARRAYS |= {"ranks", "seams", "weights"}
+_ARRAYS |= {"quick", "ranks", "seams", "weights"}
 _PARTS: dict[str, Any] = {"chart": Chart, "edges": Chart, "classes": Chart, "metaspace": Metaspace}
 
 

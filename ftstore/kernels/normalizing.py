@@ -41,18 +41,29 @@ def append_bytes(out: pointer[Growing], data: p_uchar, size: Py_ssize_t) -> cyth
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def skip_quick(step: pointer[StepView], text: Span, at: Py_ssize_t) -> Py_ssize_t:
+    """The next place from `at` on where the step may have something to do."""
+    while at < text.size and step.quick[text.data[at]]:
+        at += 1
+    return at
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def substitute_characters(step: pointer[StepView], text: Span, out: pointer[Growing]) -> cython.int:
     """A character's number is 0 to keep it, an ASCII code, or its replacement's offset << 8 | size."""
     at: Py_ssize_t = 0
     size: Py_ssize_t = 0
-    values, chart = step.chart.values, step.chart
+    quick, chart = step.quick, step.chart
     while at < text.size:
         make_room(out, size + text.size - at + 4 * 255)
         to = out.data + size - at
-        while at < text.size and text.data[at] < 128 and 0 < values[text.data[at]] < 128:
-            to[at] = values[text.data[at]]
+        while at < text.size and quick[text.data[at]]:
+            to[at] = quick[text.data[at]]
             at += 1
         to, start = to + at, at
         if at < text.size:
@@ -123,6 +134,11 @@ def map_clusters(step: pointer[StepView], text: Span, out: pointer[Growing]) -> 
     at = declare(Py_ssize_t)
     value = read_charted(chart, text, address(ahead))
     while start < text.size:
+        # In a run of plain ASCII, only the last character can have anything joined to it.
+        at = skip_quick(step, text, start)
+        if at > start + 1:
+            start = ahead = at - 1
+            value = read_charted(chart, text, address(ahead))
         state: uint32_t = 0
         first = ahead
         while True:
@@ -156,6 +172,7 @@ def order_marks(step: pointer[StepView], text: Span, out: pointer[Growing]) -> c
     chart = address(step.chart)
     at: Py_ssize_t = 0
     while at < text.size:
+        at = skip_quick(step, text, at)
         start = stop = at
         last: uint32_t = 0
         ordered: bint = True
@@ -237,6 +254,7 @@ def replace_runs(step: pointer[StepView], text: Span, out: pointer[Growing]) -> 
     at: Py_ssize_t = 0
     kept: Py_ssize_t = 0
     while at < text.size:
+        at = skip_quick(step, text, at)
         start = stop = at
         count: Py_ssize_t = 0
         while at < text.size and read_charted(address(step.chart), text, address(at)):

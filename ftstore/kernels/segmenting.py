@@ -1,11 +1,12 @@
 """One word's tokens by WordPiece, Unigram or BPE, with ties falling as in the `tokenizers` library."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, void
+from cython import Py_ssize_t, address, bint, cast, declare, pointer, void
+from cython.cimports.ftstore.kernels.hints import prefetch
+from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
-from cython.cimports.libc.string import memcpy, memset
 
-from ftstore.kernels.rows import Work
+from ftstore.kernels.rows import TableView, Work, record_of, tier_of
 from ftstore.kernels.subword_tables import (
     TRIE_ROOT,
     Growing,
@@ -24,11 +25,13 @@ UNIGRAM = declare(cython.const[cython.int], 2)
 BPE = declare(cython.const[cython.int], 3)
 SUBWORD_KINDS = (None, "wordpiece", "unigram", "bpe", "wordlevel")
 NO_MERGE = declare(cython.const[uint32_t], 0xFFFFFFFF)
+FETCHED_ROWS = declare(cython.const[cython.int], 1024)  # more would leave the cache before their turn
 
 # One call's way through a token model's texts. The buffers grow with the longest text.
 Segmenter = cython.struct(
     view=pointer[SubwordsView],
     vocabulary=pointer[VocabularyView],
+    table=pointer[TableView],  # NULL, or the rows to start fetching as their tokens are found
     work=pointer[Work],
     watch=pointer[Watch],
     limit=Py_ssize_t,  # the most tokens that count
@@ -59,6 +62,18 @@ def found_tokens(segmenter: pointer[Segmenter]) -> pointer[int32_t]:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+@cython.exceptval(check=False)
+def fetch_token_row(table: pointer[TableView], row: Py_ssize_t) -> void:
+    tier = tier_of(table, row)
+    if tier.part_count:
+        record = tier.parts.codes + record_of(tier, row) * tier.parts.stride
+        for line in range((min(tier.parts.stride, 1024) + 127) >> 6):
+            prefetch(record + 64 * line)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 @cython.exceptval(-1, check=False)
 def emit_token(segmenter: pointer[Segmenter], token: Py_ssize_t) -> cython.int:
     make_room(address(segmenter.found), 4 * segmenter.count + 4)
@@ -66,6 +81,8 @@ def emit_token(segmenter: pointer[Segmenter], token: Py_ssize_t) -> cython.int:
         segmenter.work.damaged, token = True, 0
     found_tokens(segmenter)[segmenter.count] = token
     segmenter.count += 1
+    if segmenter.table != cython.NULL and segmenter.count <= FETCHED_ROWS:
+        fetch_token_row(segmenter.table, token)
     return 0
 
 
@@ -107,37 +124,23 @@ def is_too_long(view: pointer[SubwordsView], word: Span) -> bint:
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def segment_greedily(segmenter: pointer[Segmenter], word: Span) -> cython.int:
     """WordPiece: the longest piece each time. A word with a part that no piece fits is unknown."""
     view, before = segmenter.view, segmenter.count
-    make_room(address(segmenter.lattice), 5 * (view.longest + view.prefix.size) + 4)
-    hashes = cast(pointer[uint32_t], segmenter.lattice.data)
-    key = cast(p_uchar, hashes + view.longest + view.prefix.size + 1)
-    prefixed = hash_word(view.prefix)
-    start: Py_ssize_t = 0
-    while start < word.size:
-        lead = view.prefix.size if start else 0
-        size = min(word.size - start, view.longest - lead)
-        memcpy(key, view.prefix.data, lead)
-        hashes[0] = prefixed if start else HASH_START
-        for i in range(size):
-            key[lead + i], hashes[i + 1] = word.data[start + i], hash_step(hashes[i], word.data[start + i])
-        token: Py_ssize_t = -1
-        while size > 0:
-            if start + size == word.size or not is_continuation(word.data[start + size]):
-                token = find_piece(segmenter, Span(key, lead + size), hashes[size])
-                if token >= 0:
-                    break
-            size -= 1
-        if token < 0:
-            segmenter.count = before
-            return emit_token(segmenter, view.unknown)
-        emit_token(segmenter, token)
-        spend(segmenter.watch, size)
-        start += size
-    return 0
+    base: Py_ssize_t = TRIE_ROOT
+    at: Py_ssize_t = 0
+    value: uint32_t = 0 if is_too_long(view, word) else trie_longest(view.trie, base, word, address(at))
+    for i in range(view.prefix.size if at < word.size else 0):
+        base = trie_child(view.trie, base, view.prefix.data[i]) >> 8 & 0xFFFFFF
+    while value and at < word.size:
+        emit_token(segmenter, cast(Py_ssize_t, value) - 1)
+        value = trie_longest(view.trie, base, word, address(at))
+    if not value:
+        segmenter.count = before
+    return emit_token(segmenter, cast(Py_ssize_t, value) - 1 if value else view.unknown)
 
 
 @cython.cfunc
@@ -145,8 +148,11 @@ def segment_greedily(segmenter: pointer[Segmenter], word: Span) -> cython.int:
 @cython.nogil
 @cython.exceptval(check=False)
 def offer_piece(arrival: pointer[Arrival], score: cython.double, token: uint32_t, size: uint32_t) -> void:
-    if arrival.size == 0 or score > arrival.score:
-        arrival[0] = Arrival(score, token, size)
+    # Without a branch, since which of two pieces wins cannot be predicted.
+    wins: uint32_t = -cast(uint32_t, score > arrival.score)
+    arrival.token ^= (arrival.token ^ token) & wins
+    arrival.size ^= (arrival.size ^ size) & wins
+    arrival.score = score if score > arrival.score else arrival.score
 
 
 @cython.cfunc
@@ -158,7 +164,9 @@ def segment_by_scores(segmenter: pointer[Segmenter], word: Span) -> cython.int:
     trie, scores, pieces = view.trie, view.scores, view.pieces
     make_room(address(segmenter.lattice), (word.size + 1) * cython.sizeof(Arrival))
     best = cast(pointer[Arrival], segmenter.lattice.data)
-    memset(best, 0, (word.size + 1) * cython.sizeof(Arrival))
+    for i in range(word.size + 1):
+        best[i] = Arrival(-INFINITY, 0, 0)
+    best[0].score = 0
     at: Py_ssize_t = 0
     while at < word.size:
         start, reached = at, best[at].score
@@ -194,7 +202,7 @@ def segment_by_scores(segmenter: pointer[Segmenter], word: Span) -> cython.int:
             at += max(best[at].size, 1)
         run = Span(word.data + start, at - start)
         spelled: Py_ssize_t = 0
-        value = trie_longest(trie, run, address(spelled))
+        value = trie_longest(trie, TRIE_ROOT, run, address(spelled))
         if spelled == run.size:
             emit_token(segmenter, value - 1)
         elif not emit_bytes(segmenter, run):
@@ -318,16 +326,13 @@ def segment_by_merges(segmenter: pointer[Segmenter], word: Span) -> cython.int:
 @cython.inline
 @cython.nogil
 @cython.exceptval(-1, check=False)
-def segment_word(segmenter: pointer[Segmenter], word: Span, hashed: uint32_t) -> cython.int:
-    """`hashed` is needed only by a model that takes whole words."""
+def segment_word(segmenter: pointer[Segmenter], word: Span) -> cython.int:
     view = segmenter.view
-    if view.kind == WORDPIECE and is_too_long(view, word):
-        return emit_token(segmenter, view.unknown)
-    token = find_piece(segmenter, word, hashed) if view.whole_words else -1
-    if token >= 0:
-        return emit_token(segmenter, token)
     if view.kind == WORDPIECE:
         return segment_greedily(segmenter, word)
     if view.kind == UNIGRAM:
         return segment_by_scores(segmenter, word)
-    return segment_by_merges(segmenter, word) if view.kind == BPE else emit_token(segmenter, view.unknown)
+    token = find_piece(segmenter, word, hash_word(word)) if view.whole_words else -1
+    if token < 0 and view.kind == BPE:
+        return segment_by_merges(segmenter, word)
+    return emit_token(segmenter, token if token >= 0 else view.unknown)

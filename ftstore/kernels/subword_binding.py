@@ -8,8 +8,16 @@ from cython import Py_ssize_t, address, cast, p_double, p_float, p_uchar, pointe
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
 
 from ftstore.kernels.binding import FLOAT32, FLOAT64, INT32, UINT8, UINT32, allocate, pin, require
-from ftstore.kernels.normalizing import CHARSMAP_STEP, REPLACE_STEP, STEP_KINDS, STRIP_STEP
-from ftstore.kernels.segmenting import BPE, SUBWORD_KINDS, UNIGRAM
+from ftstore.kernels.normalizing import (
+    CHARSMAP_STEP,
+    MAP_STEP,
+    ORDER_STEP,
+    REPLACE_STEP,
+    RUNS_STEP,
+    STEP_KINDS,
+    STRIP_STEP,
+)
+from ftstore.kernels.segmenting import BPE, SUBWORD_KINDS, UNIGRAM, WORDPIECE
 from ftstore.kernels.subword_tables import ChartView, StepView, SubwordsView, TrieView
 from ftstore.kernels.words import Span
 from ftstore.system.limits import MAX_STEPS, MAX_TOKEN_BYTES
@@ -47,6 +55,8 @@ def bind_step(view: pointer[StepView], step: Any, pinned: list) -> void:
     bind_bytes(address(view.text), "" if step.text is None else step.text, pinned)
     if view.kind <= STRIP_STEP:
         bind_chart(address(view.chart), step.chart, pinned)
+    if view.kind in (MAP_STEP, CHARSMAP_STEP, ORDER_STEP, RUNS_STEP):
+        view.quick = cast(p_uchar, pin(step.quick, UINT8, 256, pinned))
     if step.table is not None:
         view.table_size = step.table.size
         view.table = cast(pointer[uint32_t], pin(step.table, UINT32, view.table_size, pinned))
@@ -99,8 +109,9 @@ def bind_subwords(view: pointer[SubwordsView], tokenizer: Any, tokens: Py_ssize_
     bind_bytes(address(view.prefix), tokenizer.prefix, pinned)
     if tokenizer.byte_tokens is not None:
         view.byte_tokens = cast(pointer[int32_t], pin(tokenizer.byte_tokens, INT32, 256, pinned))
-    if view.kind == UNIGRAM:
+    if view.kind in (WORDPIECE, UNIGRAM):
         bind_trie(address(view.trie), tokenizer.trie, pinned)
+    if view.kind == UNIGRAM:
         view.scores = cast(p_double, pin(tokenizer.scores, FLOAT64, view.pieces + 1, pinned))
     if view.kind == BPE:
         view.ranks = cast(pointer[uint32_t], pin(tokenizer.ranks, UINT32, view.pieces, pinned))

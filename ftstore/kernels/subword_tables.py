@@ -18,6 +18,7 @@ StepView = cython.struct(
     table_size=Py_ssize_t,
     number=Py_ssize_t,
     skips_ascii=bint,
+    quick=p_uchar,
 )
 SubwordsView = cython.struct(
     kind=cython.int,  # 0: the model has no tokenizer
@@ -167,15 +168,16 @@ def trie_child(trie: TrieView, base: Py_ssize_t, byte: uchar) -> uint64_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def trie_longest(trie: TrieView, text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
+def trie_longest(trie: TrieView, base: Py_ssize_t, text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
     """The value of the longest key that starts at `at`, which moves past it; or 0."""
     value: uint32_t = 0
-    base: Py_ssize_t = TRIE_ROOT
+    stop = at[0]
     for i in range(at[0], text.size):
         node = trie_child(trie, base, text.data[i])
-        if node >> 32:
-            value, at[0] = node >> 32, i + 1
+        stop = i + 1 if node >> 32 else stop
+        value = node >> 32 if node >> 32 else value
         base = node >> 8 & 0xFFFFFF
         if not base:
             break
+    at[0] = stop
     return value

@@ -2,7 +2,6 @@
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, pointer, void
-from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memcmp
 
@@ -21,7 +20,7 @@ from ftstore.kernels.subword_tables import (
     trie_longest,
 )
 from ftstore.kernels.sums import spend
-from ftstore.kernels.words import HASH_START, Span, hash_step, hash_word, word_at
+from ftstore.kernels.words import Span, word_at
 
 # An added token's value in its trie is (token + 1) << 4 with these flags.
 STRIPS_LEFT = declare(cython.const[cython.int], 1)
@@ -67,7 +66,7 @@ def segment_marked(segmenter: pointer[Segmenter], word: Span, opens: bint) -> cy
         while at < out.size and not has_mark(out, at, mark):
             at += 1
         part = Span(out.data + start, at - start)
-        segment_word(segmenter, part, hash_word(part) if view.whole_words else 0)
+        segment_word(segmenter, part)
         spend(segmenter.watch, part.size)
     return 0
 
@@ -91,7 +90,7 @@ def segment_words(segmenter: pointer[Segmenter], text: Span, opens: bint) -> cyt
     if classes.values == cython.NULL:
         if view.mark.size:
             return segment_marked(segmenter, text, opens)
-        return segment_word(segmenter, text, hash_word(text) if view.whole_words else 0)
+        return segment_word(segmenter, text)
     at: Py_ssize_t = 0
     ahead = declare(Py_ssize_t)
     while at < text.size and segmenter.count < segmenter.limit:
@@ -100,26 +99,21 @@ def segment_words(segmenter: pointer[Segmenter], text: Span, opens: bint) -> cyt
         if not kind:
             at = ahead
             continue
-        hashed: uint32_t = HASH_START
-        while True:
-            while at < ahead:
-                hashed = hash_step(hashed, text.data[at])
-                at += 1
-            if kind == 1:
-                break
+        at = ahead
+        while kind != 1:
             while at < text.size and text.data[at] < 128 and classes.values[text.data[at]] == kind:
-                hashed = hash_step(hashed, text.data[at])
                 at += 1
             ahead = at
             if at == text.size or text.data[at] < 128:
                 break
             if read_charted(address(classes), text, address(ahead)) != kind:
                 break
+            at = ahead
         word = Span(text.data + start, at - start)
         if view.mark.size:
             segment_marked(segmenter, word, opens and start == 0)
         else:
-            segment_word(segmenter, word, hashed)
+            segment_word(segmenter, word)
         spend(segmenter.watch, word.size)
         at += at < text.size and text.data[at] < 128 and not classes.values[text.data[at] & 127]
     return 0
@@ -161,7 +155,7 @@ def segment_around(segmenter: pointer[Segmenter], text: Span, normalized: bint, 
                 segmenter, Span(text.data + done, at - done), normalized, opens and done == 0
             )
         start = stop = at
-        value = trie_longest(trie, text, address(stop))
+        value = trie_longest(trie, TRIE_ROOT, text, address(stop))
         at = max(stop, start + 1)
         spend(segmenter.watch, 1)
         if not value or (value & SINGLE_WORD and touches_word(edges, text, start, stop)):

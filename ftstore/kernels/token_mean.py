@@ -1,12 +1,12 @@
 """A token model's rule for a text: the plain mean of its tokens' rows."""
 
 import cython
-from cython import address, declare, p_float, pointer, uchar, void
+from cython import address, declare, p_float, pointer, void
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.arith import clear, normalize
 from ftstore.kernels.compose import Group, ModelView, add_entry
-from ftstore.kernels.rows import Work, record_of, tier_of, touch
+from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import Reading, next_group, start_reading
 from ftstore.kernels.sums import Sum, spend, spill, write_mean
 from ftstore.kernels.tokens import SUBWORDS, Text
@@ -31,15 +31,10 @@ def write_token_mean(
 ) -> cython.int:
     start_reading(model, reading, text)
     clear(reading.summed, model.dim)
-    rows, table = Sum(reading.summed, reading.totals, 0, 1024, False), address(model.words)
+    rows = Sum(reading.summed, reading.totals, 0, 1024, False)
+    reading.segmenter.table = address(model.words)
     group = declare(Group)
     while next_group(model, reading, address(group), work):
-        touched: uchar = 0
-        for i in range(group.size):
-            row = group.entries[i] if 0 <= group.entries[i] < table.rows else 0
-            tier = tier_of(table, row)
-            touched ^= touch(tier, record_of(tier, row))
-        work.touched = touched
         for i in range(group.size):
             if group.entries[i] >= 0:
                 add_entry(model, group.entries[i], 1, rows.out, work)

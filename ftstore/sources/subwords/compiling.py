@@ -122,22 +122,28 @@ def _word_level(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
     return {"unknown": _unknown(model, pieces), "whole_words": True}
 
 
-def _word_piece(model: Spec, pieces: list[str], original: Original) -> dict[str, Any]:
-    limit = min(model.get("max_input_chars_per_word", 100), 2**31)
-    return _word_level(model, pieces, original) | {
-        "prefix": model["continuing_subword_prefix"],
-        "word_limit": limit,
+def _piece_trie(pieces: list[str]) -> np.ndarray:
+    if (trie := _trie({piece.encode(): number + 1 for number, piece in enumerate(pieces)})) is None:
+        raise refusal("vocabulary, which is empty")
+    return trie
+
+
+def _word_piece(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
+    return {
+        "unknown": _unknown(model, pieces),
+        "trie": _piece_trie(pieces),
+        "prefix": model.get("continuing_subword_prefix", "##"),
+        "word_limit": min(model.get("max_input_chars_per_word", 100), 2**31),
     }
 
 
 def _unigram(model: Spec, pieces: list[str], original: Original) -> dict[str, Any]:
-    trie = _trie({piece.encode(): number + 1 for number, piece in enumerate(pieces)})
-    if model.get("unk_id") is None or trie is None:
+    if model.get("unk_id") is None:
         raise refusal("Unigram model, which has no unknown token")
     scores = original.scores()
     return {
         "unknown": model["unk_id"],
-        "trie": trie,
+        "trie": _piece_trie(pieces),
         "scores": np.array([*scores, min(scores) - _UNKNOWN_PENALTY]),
         "byte_tokens": _byte_tokens(model, pieces),
     }

@@ -60,15 +60,34 @@ def _pieces(part: Spec) -> list[Spec | Step]:
         case "Prepend":
             return [Step("prepend", text=_array(part["prepend"].encode()))]
         case "Precompiled":
-            data = base64.b64decode(part["precompiled_charsmap"] or "")
-            end = 4 + int.from_bytes(data[:4], "little")
-            units = np.frombuffer(data[4:end], np.uint32)
-            return [Step("charsmap", graphemes.chart(), _array(data[end:]), units)] if units.size else []
+            return _charsmap_step(part)
     raise refusal(f"normalizer {quoted(part['type'])}")
 
 
 def _array(data: bytes) -> np.ndarray:
     return np.frombuffer(data, np.uint8)
+
+
+def _quick(concerned: np.ndarray) -> np.ndarray:
+    """Each byte as itself, or 0 if it starts one of the `concerned` characters."""
+    point, quick = library.points()[concerned], np.arange(256, dtype=np.uint8)
+    more = np.searchsorted([0x80, 0x800, 0x10000], point, "right")
+    quick[np.where(more > 0, 0xFF80 >> more & 0xFF | point >> 6 * more, point)] = 0
+    quick[0xF0:] = 0  # not every character there is asked about
+    return quick
+
+
+def _charsmap_step(part: Spec) -> list[Spec | Step]:
+    data = base64.b64decode(part["precompiled_charsmap"] or "")
+    end = 4 + int.from_bytes(data[:4], "little")
+    units = np.frombuffer(data[4:end], np.uint32)
+    if not units.size:
+        return []
+    printable = [chr(code) for code in range(32, 127)]
+    quick = np.zeros(256, np.uint8)
+    for text, got in zip(printable, library.normalized(part, printable), strict=True):
+        quick[ord(text)] = ord(text) * (got == text.encode())
+    return [Step("charsmap", graphemes.chart(), _array(data[end:]), units, quick=quick)]
 
 
 def _bert_pieces(part: Spec) -> list[Spec | Step]:
@@ -94,14 +113,13 @@ def _replace_pieces(part: Spec) -> list[Spec | Step]:
         raise refusal(f"normalizer 'Replace' with the pattern {quoted(pattern)}")
     if not (match["some"] or match["least"]):
         return [part]
-    chart = library.chart(library.matching(match["one"]))
-    return [Step("runs", chart, _array(content), number=int(match["least"] or 1))]
+    inside, least = library.matching(match["one"]), int(match["least"] or 1)
+    return [Step("runs", library.chart(inside), _array(content), number=least, quick=_quick(inside))]
 
 
 def _map_step(changes: dict[int, bytes]) -> list[Step]:
     every, pool = library.characters(), bytearray(1)
     values, known = np.zeros(len(every), np.uint32), {b"": 1 << 8}
-    values[:128] = np.arange(128)
     for place, result in changes.items():
         # With a stand-in for the character itself, 80,000 spaced ideographs share one entry.
         entry = result if len(result) == 1 else result.replace(every[place].encode(), b"\xff")
@@ -113,7 +131,10 @@ def _map_step(changes: dict[int, bytes]) -> list[Step]:
             known[entry] = len(pool) << 8 | len(entry)
             pool += entry
         values[place] = known[entry]
-    step = Step("map", library.chart(values), _array(bytes(pool)), skips_ascii=min(changes, default=0) > 127)
+    quick = _quick(values > 0)
+    quick[:128] = np.where(values[:128] < 128, values[:128] | quick[:128], 0)
+    text, skips_ascii = _array(bytes(pool)), not values[:128].any()
+    step = Step("map", library.chart(values), text, quick=quick, skips_ascii=skips_ascii)
     return [step] if changes else []
 
 
@@ -139,7 +160,8 @@ def _combining_classes() -> np.ndarray:
 
 @cache
 def _order_step() -> Step:
-    return Step("order", library.chart(_combining_classes()), skips_ascii=True)
+    classes = _combining_classes()
+    return Step("order", library.chart(classes), quick=_quick(classes > 0), skips_ascii=True)
 
 
 @cache
