@@ -94,6 +94,7 @@ class Call:
     texts: pointer[Text]
     text_count: Py_ssize_t
     spare: p_void
+    known_words: object
     centred: p_float  # a few texts' vectors on their way into a semantic space
     pinned: list
 

@@ -71,6 +71,7 @@ class Core:
     guard_count: cython.int
     has_frequencies: bint
     memos: Memos
+    known_words: list  # a token model's tables of recent words that no call is using
     scorer: "Core"  # None, or the classifier over its label scores
     predict_only: bint
     contents = declare(object, visibility="readonly")
@@ -115,7 +116,7 @@ class Core:
         view.classifier.output.pending = view.words.rank + view.ngrams.table.rank
         self.coefficient_floats = view.classifier.output.pending + view.classifier.output.rank
         self.scratch_floats = (max(view.dim, self.coefficient_floats) + 15) & ~15
-        self.shared, self.memos = self.start(), Memos()
+        self.shared, self.memos, self.known_words = self.start(), Memos(), []
 
     @property
     def dim(self) -> int:

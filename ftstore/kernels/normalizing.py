@@ -298,9 +298,10 @@ def is_ascii(text: Span) -> bint:
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def run_steps(view: pointer[SubwordsView], result: pointer[Span], buffers: pointer[Growing]) -> cython.int:
-    """Normalise `result`, which then lies in one of the two `buffers` unless no step wrote."""
+    """Normalise `result`, which then lies in one of the two `buffers`."""
     text, turn = result[0], 0
     plain: bint = False  # known to be ASCII
+    written: bint = False
     for number in range(view.step_count):
         step, out = view.steps + number, buffers + turn
         if step.skips_ascii and not plain:
@@ -326,6 +327,10 @@ def run_steps(view: pointer[SubwordsView], result: pointer[Span], buffers: point
         else:
             append_bytes(out, step.text.data, step.text.size)
             append_bytes(out, text.data, text.size)
-        text, turn, plain = Span(out.data, out.size), 1 - turn, False
+        text, turn, plain, written = Span(out.data, out.size), 1 - turn, False, True
+    if not written:
+        buffers.size = 0
+        append_bytes(buffers, text.data, text.size)
+        text.data = buffers.data
     result[0] = text
     return 0

@@ -1,12 +1,12 @@
 """One word's tokens by WordPiece, Unigram or BPE, with ties falling as in the `tokenizers` library."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, pointer, void
-from cython.cimports.ftstore.kernels.hints import prefetch
+from cython import Py_ssize_t, address, bint, cast, declare, p_void, pointer, void
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 
-from ftstore.kernels.rows import TableView, Work, record_of, tier_of
+from ftstore.kernels.row_lists import fetch_row
+from ftstore.kernels.rows import TableView, Work
 from ftstore.kernels.subword_tables import (
     TRIE_ROOT,
     Growing,
@@ -32,6 +32,7 @@ Segmenter = cython.struct(
     view=pointer[SubwordsView],
     vocabulary=pointer[VocabularyView],
     table=pointer[TableView],  # NULL, or the rows to start fetching as their tokens are found
+    known=p_void,  # NULL, or the table of word_memo.py
     work=pointer[Work],
     watch=pointer[Watch],
     limit=Py_ssize_t,  # the most tokens that count
@@ -62,18 +63,6 @@ def found_tokens(segmenter: pointer[Segmenter]) -> pointer[int32_t]:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
-def fetch_token_row(table: pointer[TableView], row: Py_ssize_t) -> void:
-    tier = tier_of(table, row)
-    if tier.part_count:
-        record = tier.parts.codes + record_of(tier, row) * tier.parts.stride
-        for line in range((min(tier.parts.stride, 1024) + 127) >> 6):
-            prefetch(record + 64 * line)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
 @cython.exceptval(-1, check=False)
 def emit_token(segmenter: pointer[Segmenter], token: Py_ssize_t) -> cython.int:
     make_room(address(segmenter.found), 4 * segmenter.count + 4)
@@ -82,7 +71,7 @@ def emit_token(segmenter: pointer[Segmenter], token: Py_ssize_t) -> cython.int:
     found_tokens(segmenter)[segmenter.count] = token
     segmenter.count += 1
     if segmenter.table != cython.NULL and segmenter.count <= FETCHED_ROWS:
-        fetch_token_row(segmenter.table, token)
+        fetch_row(segmenter.table, token, 1024)
     return 0
 
 
@@ -323,7 +312,6 @@ def segment_by_merges(segmenter: pointer[Segmenter], word: Span) -> cython.int:
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def segment_word(segmenter: pointer[Segmenter], word: Span) -> cython.int:

@@ -61,7 +61,7 @@ EDGE_WORD = declare(cython.const[cython.int], 2)
 @cython.exceptval(-1, check=False)
 def regrow(buffer: pointer[Growing], room: Py_ssize_t) -> cython.int:
     room += room // 2 + 512
-    grown = realloc(buffer.data, room)
+    grown = realloc(buffer.data, room + 32)  # a word's key is read past its end
     if grown == cython.NULL:
         raise MemoryError
     buffer.data, buffer.room = cast(p_uchar, grown), room

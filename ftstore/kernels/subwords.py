@@ -7,7 +7,7 @@ from cython.cimports.libc.string import memcmp
 
 from ftstore.kernels.compose import GROUP_WORDS, Group
 from ftstore.kernels.normalizing import run_steps
-from ftstore.kernels.segmenting import Segmenter, emit_token, found_tokens, segment_word
+from ftstore.kernels.segmenting import Segmenter, emit_token, found_tokens
 from ftstore.kernels.subword_tables import (
     EDGE_WORD,
     TRIE_ROOT,
@@ -20,6 +20,7 @@ from ftstore.kernels.subword_tables import (
     trie_longest,
 )
 from ftstore.kernels.sums import spend
+from ftstore.kernels.word_memo import recall_or_segment
 from ftstore.kernels.words import Span, word_at
 
 # An added token's value in its trie is (token + 1) << 4 with these flags.
@@ -66,7 +67,7 @@ def segment_marked(segmenter: pointer[Segmenter], word: Span, opens: bint) -> cy
         while at < out.size and not has_mark(out, at, mark):
             at += 1
         part = Span(out.data + start, at - start)
-        segment_word(segmenter, part)
+        recall_or_segment(segmenter, part)
         spend(segmenter.watch, part.size)
     return 0
 
@@ -90,7 +91,7 @@ def segment_words(segmenter: pointer[Segmenter], text: Span, opens: bint) -> cyt
     if classes.values == cython.NULL:
         if view.mark.size:
             return segment_marked(segmenter, text, opens)
-        return segment_word(segmenter, text)
+        return recall_or_segment(segmenter, text)
     at: Py_ssize_t = 0
     ahead = declare(Py_ssize_t)
     while at < text.size and segmenter.count < segmenter.limit:
@@ -113,7 +114,7 @@ def segment_words(segmenter: pointer[Segmenter], text: Span, opens: bint) -> cyt
         if view.mark.size:
             segment_marked(segmenter, word, opens and start == 0)
         else:
-            segment_word(segmenter, word)
+            recall_or_segment(segmenter, word)
         spend(segmenter.watch, word.size)
         at += at < text.size and text.data[at] < 128 and not classes.values[text.data[at] & 127]
     return 0

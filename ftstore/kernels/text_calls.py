@@ -15,6 +15,7 @@ from ftstore.kernels.pooling import ALL_ROWS, pool_text
 from ftstore.kernels.sentences import next_group, start_reading, write_sentence
 from ftstore.kernels.space import TEXTS_AT_ONCE, write_mapped
 from ftstore.kernels.tokens import AUTO
+from ftstore.kernels.word_memo import MOST_KNOWN, borrow_known_words
 
 
 @cython.cfunc
@@ -30,6 +31,8 @@ def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call
         require(rule.space.dim == core.view.dim, "the semantic space belongs to another model")
         call.reading.space = address(rule.space)
     call.add_texts(texts, rule)
+    if core.view.subwords.kind:
+        call.known_words = borrow_known_words(core.known_words, address(call.reading.segmenter))
     if rule.pooling == ALL_ROWS:
         loan = core.memos.lend(address(core.view), call.text_bytes(), address(call.work))
         call.reading.memo = loan.memory.start
@@ -44,6 +47,8 @@ def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call
 @cython.cfunc
 def finish_texts(core: Core, call: Call, tally: Tally | None) -> void:
     core.finish(call)
+    if call.known_words is not None and len(core.known_words) < MOST_KNOWN:
+        core.known_words.append(call.known_words)
     if tally is None:
         return
     with cython.critical_section(tally):
