@@ -26,9 +26,25 @@ jobs:
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
+  # Builds a wheel for each Python, and runs the demo and tests/core.txt in it: see pyproject.toml.
   wheels:
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
+    name: wheels (${{ matrix.os }}, ${{ matrix.kind }})
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { os: ubuntu-latest, kind: manylinux }
+          - { os: ubuntu-latest, kind: musllinux }
+          - { os: ubuntu-24.04-arm, kind: manylinux }
+          - { os: ubuntu-24.04-arm, kind: musllinux }
+          - { os: macos-latest, kind: macosx }
+          - { os: macos-15-intel, kind: macosx }
+          - { os: windows-latest, kind: win }
+    env:
+      # A pull request tries the oldest Python, the newest, and one with no GIL.
+      CIBW_BUILD: cp3${{ github.event_name == 'push' && '{11,12,13,14,14t,15,15t}' || '{11,14t,15}' }}-${{ matrix.kind }}_*
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -37,5 +53,5 @@ jobs:
       - run: pipx run cibuildwheel --output-dir wheelhouse
       - uses: actions/upload-artifact@v4
         with:
-          name: wheels
+          name: wheels-${{ matrix.os }}-${{ matrix.kind }}
           path: wheelhouse/*.whl
