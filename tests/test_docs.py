@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import token_samples
 from gensim.models.fasttext import FastText, save_facebook_model
 
 import ftstore
@@ -47,6 +48,8 @@ def stand_ins(tmp_path_factory, lee_sentences, classifier_bin, classifier_lossle
         ftstore.build(folder / "cc.en.300.bin", folder / name, codec=codec)
     shutil.copy(classifier_bin, folder / "lid.176.ftz")
     shutil.copy(classifier_lossless, folder / "lid.fts")
+    static = token_samples.model2vec_files(token_samples.specs()["mistral"])
+    token_samples.write_folder(folder / "my-model2vec-folder", static)
     (folder / "corpus.txt").write_text("\n".join(map(" ".join, sentences)), "utf-8")
     (folder / "words.txt").write_text("\n".join(" ".join(STORIES).split()), "utf-8")
     return folder, {"gensim_model": model, "words": model.wv.index_to_key, "vectors": model.wv.vectors}
@@ -56,6 +59,7 @@ def stand_ins(tmp_path_factory, lee_sentences, classifier_bin, classifier_lossle
 def test_examples_run(page, stand_ins, tmp_path, monkeypatch):
     folder, objects = stand_ins
     monkeypatch.chdir(shutil.copytree(folder, tmp_path / "page"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     names = {"__name__": "example", "ftstore": ftstore, **objects}
     for example in examples(page):
         if "sklearn" in example:

@@ -10,6 +10,7 @@ import argparse
 import bz2
 import faulthandler
 import gzip
+import json
 import lzma
 import pickle
 import random
@@ -23,6 +24,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,18 +42,25 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "sources"))
 import floret_files
 import source_samples as samples
+import token_samples
 
 SECONDS_PER_CASE = 10
 EXTRA_MEMORY_BYTES = 500_000_000
 NUMBERS = [0, 1, 2, -1, 7, 255, 256, 65_536, 499_999_999, 2**31 - 1, -(2**31), 2**32 - 1, 2**40, 2**63 - 1]
 PIECES = [b"\n", b"\r", b" ", b"\0", b"\xff", b"-", b",", b"e9", b"nan", b"9" * 30]
-TEXTS = ["the house of the mouse", "głowami 日本語 houseboat", ""]
+TEXTS = [
+    "the house of the mouse",
+    "The King <s> a a ª\u0301 Vie\u0302\u0323t  ``1",
+    "głowami 日本語 houseboat",
+    "",
+]
 
 
 class Target(NamedTuple):
     name: str
     damage: Callable[[random.Random], bytes]
     use: Callable[[Path], object]
+    cost: int = 1  # it gets this many times fewer cases
 
 
 def mutate(content: bytes, chance: random.Random) -> bytes:
@@ -195,6 +204,35 @@ def fts_files(folder: Path, sources: dict[str, bytes]) -> Iterator[tuple[str, by
         )
 
 
+def token_targets(folder: Path) -> Iterator[Target]:
+    def changed_value(spec: dict[str, Any], chance: random.Random) -> bytes:
+        spec = json.loads(json.dumps(spec))
+        # The parts around the vocabulary would otherwise hardly ever be hit.
+        slots = list(_slots(spec)) if chance.random() < 0.3 else [*islice(_slots(spec), 60)]
+        (parent, key), (other, other_key) = chance.choice(slots), chance.choice(slots)
+        parent[key] = chance.choice(
+            [None, [], {}, "", "a", 0, -1, 2**40, True, json.loads(json.dumps(other[other_key]))]
+        )
+        if isinstance(parent, dict) and chance.random() < 0.3:
+            del parent[key]
+        return json.dumps(spec).encode()
+
+    def damaged(files: dict[str, bytes], name: str, chance: random.Random) -> bytes:
+        by_value = name == "tokenizer.json" and chance.random() < 0.8
+        content = changed_value(json.loads(files[name]), chance) if by_value else mutate(files[name], chance)
+        return samples.tar_of(files | {name: content})
+
+    for kind in ("bert", "potion", "llama", "bert, cased", "greedy"):
+        spec = token_samples.specs()[kind]
+        table = token_samples.table_for(spec, 2)
+        tensors = {"embeddings": table[:9], "mapping": np.arange(len(table)) % 9, "weights": table[:, 0] ** 2}
+        files = token_samples.model2vec_files(spec, {"max_length": 64, "normalize": True}, **tensors)
+        for name in {"bert": files, "potion": ["tokenizer.json"], "llama": ["tokenizer.json"]}.get(kind, ()):
+            yield Target(f"tokens, {kind}, {name}", partial(damaged, files, name), use_source, cost=25)
+        ftstore.build(samples.written(folder, samples.tar_of(files)), folder / "built", codec="int8")
+        yield Target(f"tokens, fts of {kind}", partial(mutate_fts, (folder / "built").read_bytes()), use_fts)
+
+
 def targets(folder: Path) -> Iterator[Target]:
     def whole(content: bytes, change: Callable[..., bytes] = mutate) -> Callable[[random.Random], bytes]:
         return lambda chance: change(content, chance)
@@ -202,6 +240,7 @@ def targets(folder: Path) -> Iterator[Target]:
     def inside(members: dict[str, bytes], name: str) -> Callable[[random.Random], bytes]:
         return lambda chance: samples.tar_of(members | {name: mutate(members[name], chance)})
 
+    yield from token_targets(folder)
     sources = source_files(folder)
     for name, content in sources.items():
         yield Target(name, whole(content), use_source)
@@ -263,7 +302,7 @@ def main() -> int:
     for target in chosen:
         outcomes = Counter[str]()
         chance = random.Random(f"{options.seed} {target.name}")
-        for _ in range(options.cases):
+        for _ in range(-(-options.cases // target.cost)):
             path = samples.written(folder, target.damage(chance), "case")
             outcomes[outcome := attempt(target, path)] += 1
             if outcome == "failed":

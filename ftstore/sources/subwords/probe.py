@@ -37,7 +37,10 @@ _PIECES, _MIXTURES, _LONGEST = 3000, 3000, 1000
 def checked_tokenizer(spec: Spec) -> tuple[list[str], Subwords]:
     """The tokens and the compiled tokenizer, if it gives the library's ids on the whole probe."""
     original = Original(spec)
-    tokens, tokenizer = compile_tokenizer(spec, original)
+    try:
+        tokens, tokenizer = compile_tokenizer(spec, original)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:  # the library overlooks some faults
+        raise refusal(f"description, which is malformed: {quoted(repr(error))}") from None
     if wrong := _differences(original, tokens, tokenizer, list(_texts(spec, tokens, tokenizer))):
         raise refusal(f"{_part_at_fault(spec, wrong)}: it splits {quoted(min(wrong, key=len))} differently")
     return tokens, tokenizer
