@@ -138,8 +138,6 @@ class FastText:
         if not isinstance(text, str) and not is_one_text(text) and hasattr(text, "__iter__"):
             found = self._predictions(text, k, threshold, kernels.ONE_OF_MANY)
             return [labels for labels, _ in found], [probabilities for _, probabilities in found]
-        if k < 1 or self._classifier is None:
-            predicting.check(self._core, k)
         one = kernels.predict(self._core, (text,), self._rule, k, threshold, None, kernels.ONE_OF_ONE)[0]
         return one if one[0] or not _is_blank(text) else self._blank(k, threshold, kernels.ONE_OF_ONE)
 

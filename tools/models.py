@@ -14,7 +14,15 @@ HANDBOOK = CACHE / "handbook"
 CHAPTERS = CACHE / "chapters.bin"
 CHAPTERS_TRAIN = CACHE / "chapters.train.txt"
 CHAPTERS_TEST = CACHE / "chapters.test.txt"
+QUALITY = CACHE / "quality.bin"
+QUALITY_TRAIN = CACHE / "quality.train.txt"
+QUALITY_TEST = CACHE / "quality.test.txt"
+WIDE = CACHE / "wide.bin"
+WIDE_TRAIN = CACHE / "wide.train.txt"
+WIDE_TEST = CACHE / "wide.test.txt"
 FULL_SCALE = CACHE / "full.bin"
+# A folder for each of these, from `pip install --no-deps --target`: one of them replaces `fasttext`.
+PEERS = {name: CACHE / "peers" / name for name in ("fasttext-new", "fasttext-turbo")}
 
 
 def built(source: Path, **options: object) -> Path:

@@ -1,4 +1,4 @@
-"""Makes the two benchmark models that need code: python tools/prepare.py chapters|full-scale"""
+"""Makes the benchmark models that need code: python tools/prepare.py chapters|quality|wide|full-scale"""
 
 import random
 import struct
@@ -10,20 +10,40 @@ import models
 import numpy as np
 
 
-def chapters() -> None:
-    """A dense 800 MB classifier: which chapter of the handbook is a paragraph from?"""
+def classifier(lines: list[str], trained: int, paths: tuple[Path, Path, Path], **settings: float) -> None:
+    """Train on so many of the labelled lines, and keep the others for tests."""
     import fasttext
 
-    lines = [f"__label__{paragraph.chapter} {paragraph.text}\n" for paragraph in handbook.paragraphs()]
+    model, train, test = paths
     random.Random(0).shuffle(lines)
-    split = len(lines) // 5
-    models.CHAPTERS_TEST.write_text("".join(lines[:split]), "utf-8")
-    models.CHAPTERS_TRAIN.write_text("".join(lines[split:]), "utf-8")
+    held_out = len(lines) - trained
+    test.write_text("".join(lines[:held_out]), "utf-8")
+    train.write_text("".join(lines[held_out:]), "utf-8")
     # fastText fills a tenth of its input matrix per thread, and leaves the rest as it found it.
-    model = fasttext.train_supervised(
-        str(models.CHAPTERS_TRAIN), dim=100, wordNgrams=2, bucket=2_000_000, epoch=25, lr=0.5, thread=11
-    )
-    model.save_model(str(models.CHAPTERS))
+    fasttext.train_supervised(str(train), thread=11, **settings).save_model(str(model))
+
+
+def chapters() -> None:
+    """A dense 800 MB classifier: which chapter of the handbook is a paragraph from?"""
+    lines = [f"__label__{paragraph.chapter} {paragraph.text}\n" for paragraph in handbook.paragraphs()]
+    paths = models.CHAPTERS, models.CHAPTERS_TRAIN, models.CHAPTERS_TEST
+    classifier(lines, len(lines) - len(lines) // 5, paths, dim=100, wordNgrams=2, epoch=25, lr=0.5)
+
+
+def quality() -> None:
+    """The shape of a two-label data filter: which half of the English corpus is a line from?"""
+    texts = models.CORPUS.read_text("utf-8").split("\n")[:-1]
+    lines = [f"__label__{'hq' if 2 * n < len(texts) else 'cc'} {text}\n" for n, text in enumerate(texts)]
+    paths = models.QUALITY, models.QUALITY_TRAIN, models.QUALITY_TEST
+    classifier(lines, 150_000, paths, dim=100, wordNgrams=2, epoch=3, lr=0.5)
+
+
+def wide() -> None:
+    """The shape of GlotLID, for timing only: each of the handbook's languages is cut into 77 labels."""
+    lines = [f"__label__{p.language}_{n % 77} {p.text}\n" for n, p in enumerate(handbook.paragraphs())]
+    paths = models.WIDE, models.WIDE_TRAIN, models.WIDE_TEST
+    settings = {"dim": 256, "minn": 2, "maxn": 5, "bucket": 1_000_000, "minCount": 5, "epoch": 4, "lr": 4}
+    classifier(lines, len(lines) // 3, paths, **settings)
 
 
 def synthetic(path: Path, rows: int, dim: int = 300) -> None:
@@ -49,4 +69,5 @@ def synthetic(path: Path, rows: int, dim: int = 300) -> None:
 
 
 if __name__ == "__main__":
-    {"chapters": chapters, "full-scale": lambda: synthetic(models.FULL_SCALE, 2_000_000)}[sys.argv[1]]()
+    recipes = {"chapters": chapters, "quality": quality, "wide": wide}
+    {**recipes, "full-scale": lambda: synthetic(models.FULL_SCALE, 2_000_000)}[sys.argv[1]]()

@@ -20,6 +20,7 @@ _FIRST_ERROR, _AIM = 2e-5, 0.4  # the first goal, and the share of the allowed t
 _WORST_ERROR = 0.008  # coarser codecs are not tried by default, even on rare rows; an estimate
 _QUICK_SLACK = 20  # times the goal that one quick codec may err by, as the labels are checked; an estimate
 _NO_EFFECT = 1e-6  # of the output's largest singular value: less is float32's rounding
+_WORD_BYTES = 10  # a word's offset and slots, beside its letters
 _WORTH_A_BASIS = 0.75  # of the dimension: a wider span saves too little; an estimate
 
 
@@ -51,7 +52,9 @@ class Decisions(Objective):
         buckets = (
             int((candidates.bucket_lengths > 0).sum()) if options.max_ngrams is None else options.max_ngrams
         )
-        roomy = options.budget >= 4 * len(axes) * ((options.max_words or candidates.words.size) + buckets)
+        words = options.max_words or candidates.words.size
+        spelling = _WORD_BYTES + candidates.words.data.size / candidates.words.size
+        roomy = options.budget >= 4 * len(axes) * (words + buckets) + spelling * words
         return [candidates, candidates.on_axes(axes)] if roomy else [candidates.on_axes(axes)]
 
     def weigh(self, candidates: Candidates, *, sized: bool) -> Importance:

@@ -17,6 +17,7 @@ from ftstore.format.contents import Contents, Scores
 from ftstore.sources import Source
 
 _HEADER_SLACK = 256  # bytes by which the sections' offsets may grow as they are written out
+_CHEAP = 0.25  # of the file without them
 _NEARLY_EXACT_BYTES = 2  # for a value: float16 rows change next to no label
 
 
@@ -74,13 +75,11 @@ def with_scores(
     size = writer.file_size(source._replace(scores=scores)) - writer.file_size(source) + _HEADER_SLACK
     if options.budget is None:
         built = compress(candidates)
-        # Whoever picks a codec, or starts from a quantized model, minds the file's size.
+        # Whoever picks a smaller codec, or starts from a quantized model, minds the file's size.
         by_default = options.codec is None and (given is not None or source.is_float32)
-        return (
-            _joined(built, scores, candidates)
-            if by_default or size <= writer.file_size(built.contents)
-            else built
-        )
+        if by_default or options.codec == "float32" or size <= _CHEAP * writer.file_size(built.contents):
+            return _joined(built, scores, candidates)
+        return built
     rows = candidates.words.size + len(candidates.bucket_lengths)
     vectors_do = options.budget >= min(_NEARLY_EXACT_BYTES * source.dim * rows, writer.file_size(source))
     if size < (options.budget // 2 if vectors_do else options.budget):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         ONE_OF_MANY,
         ONE_OF_ONE,
         PAIRS,
+        check_classifier,
         label_index,
         predict,
         write_probabilities,

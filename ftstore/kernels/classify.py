@@ -6,14 +6,14 @@ from cython.cimports.libc.string import memcpy, memset
 
 from ftstore.kernels.arith import clear
 from ftstore.kernels.buckets import QUEUE_FULL, Chain, Queue, enqueue_word_ngrams
-from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, add_entry, find_hashed
+from ftstore.kernels.compose import GROUP_WORDS, Group, ModelView, add_entry
 from ftstore.kernels.memo import Memo
 from ftstore.kernels.row_lists import add_rows, find_runs
 from ftstore.kernels.rows import Work, settle
 from ftstore.kernels.sentences import Reading, next_group, start_reading
 from ftstore.kernels.splitting import Blanks, split_and_hash
 from ftstore.kernels.sums import spend
-from ftstore.kernels.token_sums import TokenSums, is_label, keep_tokens, move_sum, sum_tokens
+from ftstore.kernels.token_sums import LABEL, TokenSums, find_tokens, keep_tokens, move_sum, sum_tokens
 from ftstore.kernels.tokens import WHITESPACE, Text
 from ftstore.kernels.words import Span, hash_word, is_end_of_sentence
 
@@ -105,6 +105,27 @@ def end_round(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def add_sums(memo: pointer[Memo], sums: pointer[p_float], size: Py_ssize_t) -> void:
+    """One after another, so that the result is the same however they are divided among calls."""
+    lanes = declare(cython.float[16])
+    for block in range(memo.step >> 4):
+        memcpy(lanes, memo.summed + 16 * block, 64)
+        for i in range(size):
+            for j in range(16):
+                lanes[j] += sums[i][16 * block + j]
+        memcpy(memo.summed + 16 * block, lanes, 64)
+    for block in range((memo.step & 15) >> 2):
+        memcpy(lanes, memo.summed + 4 * block, 16)
+        for i in range(size):
+            for j in range(4):
+                lanes[j] += sums[i][4 * block + j]
+        memcpy(memo.summed + 4 * block, lanes, 16)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def add_tokens(
     model: pointer[ModelView],
     memo: pointer[Memo],
@@ -114,33 +135,36 @@ def add_tokens(
     work: pointer[Work],
 ) -> void:
     """`tokens` is NULL in a model without character n-grams, where a token has one row at most."""
-    summed, width = memo.summed, memo.width
-    work.coefficients = summed + model.dim
+    sums = declare(p_float[32])
+    waiting: Py_ssize_t = 0
+    work.coefficients = memo.summed + model.dim
     for i in range(group.size):
         if tokens != cython.NULL:
             if tokens.counts[i] < 0:
                 continue
-            values = tokens.sums[i]
-            for j in range(width):
-                summed[j] += values[j]
+            sums[waiting] = tokens.sums[i]
+            waiting += 1
             hidden.count += tokens.counts[i]
+        elif group.entries[i] == LABEL:
+            continue
         elif group.entries[i] >= model.vocabulary.size:
-            add_entry(model, group.entries[i], 1, summed, work)
+            add_entry(model, group.entries[i], 1, memo.summed, work)
             hidden.count += 1
         elif group.entries[i] >= 0:
             hidden.words[hidden.word_count] = group.entries[i]
             hidden.word_count += 1
-        elif is_label(model, group, i, work):
-            continue
         if hidden.chain.longest > 0:
             enqueue_word_ngrams(
                 address(model.ngrams), address(hidden.chain), group.hashes[i], address(hidden.queue)
             )
-            if hidden.queue.size >= QUEUE_FULL:
-                turn_runs(model, memo, hidden, work)
         hidden.tokens += 1
-        if hidden.tokens & (ROUND_TOKENS - 1) == 0:
-            end_round(model, memo, hidden, work)
+        if hidden.queue.size >= QUEUE_FULL or hidden.tokens & (ROUND_TOKENS - 1) == 0:
+            add_sums(memo, sums, waiting)
+            waiting = 0
+            turn_runs(model, memo, hidden, work)
+            if hidden.tokens & (ROUND_TOKENS - 1) == 0:
+                end_round(model, memo, hidden, work)
+    add_sums(memo, sums, waiting)
 
 
 @cython.cfunc
@@ -154,7 +178,7 @@ def write_hidden(
         clear(out, model.dim)
         return False
     memo, coefficients = cast(pointer[Memo], reading.memo), work.coefficients
-    clear(memo.summed, memo.width)
+    clear(memo.summed, memo.step)
     memset(memo.totals, 0, 8 * memo.width)
     hidden, group, tokens = declare(Hidden), declare(Group), declare(TokenSums)
     hidden.tokens = hidden.count = hidden.word_count = hidden.run_count = hidden.queue.size = 0
@@ -162,7 +186,7 @@ def write_hidden(
     hidden.chain.longest = model.classifier.word_ngrams - 1 if model.ngrams.buckets else 0
     start_reading(model, reading, text)
     blanks = declare(Blanks)
-    blanks.scanned = blanks.size = blanks.taken = 0
+    blanks.end = blanks.bits = 0
     given: Py_ssize_t = 0
     ended: bint = False
     while not ended:
@@ -173,7 +197,7 @@ def write_hidden(
             add_tokens(model, memo, address(group), address(tokens), address(hidden), work)
             keep_tokens(model, memo, address(tokens), work)
         else:
-            find_hashed(model, address(group), work)
+            find_tokens(model, memo, address(group), work)
             add_tokens(model, memo, address(group), cython.NULL, address(hidden), work)
     while hidden.queue.size or hidden.run_count:
         turn_runs(model, memo, address(hidden), work)

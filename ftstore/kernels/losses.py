@@ -195,7 +195,7 @@ def walk_tree(
         logit = dot(hidden, output_row(address(model.classifier.output), inner, work), model.dim)
         right: cython.float = 1 / (1 + expf(-logit))
         # The likelier child is taken first, so that the other is usually pruned unread.
-        right_first: cython.int = right > 0.5
+        right_first: cython.int = logit > 0
         stack[depth + right_first] = Scored(node.score * (right + EPSILON), children[1])
         stack[depth + 1 - right_first] = Scored(node.score * (1 - right + EPSILON), children[0])
         depth += 2

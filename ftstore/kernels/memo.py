@@ -10,7 +10,8 @@ from cython.cimports.libc.string import memcmp, memcpy
 from ftstore.kernels.compose import GROUP_WORDS, ModelView
 from ftstore.kernels.row_lists import Presence, mark_buckets
 from ftstore.kernels.rows import Work
-from ftstore.kernels.words import GOLDEN, Span
+from ftstore.kernels.sentences import has_label_prefix
+from ftstore.kernels.words import GOLDEN, Span, word_at
 
 # With a presence of at most 0.4 MB, these keep a model's private memory under 2 MB.
 LASTING_BYTES, PASSING_BYTES = 1 << 20, 1 << 18
@@ -29,8 +30,17 @@ Memo = cython.struct(
     fresh=p_float,  # one for each token of a group
     summed=p_float,
     totals=p_double,  # (2, step): for a text, and for a long token in it
+    odd_labels=bint,  # some label lacks the usual prefix
     backwards=bint,  # the direction of the last pass over the output rows
 )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def same_bytes(left: Span, right: Span) -> bint:
+    return left.size == right.size and memcmp(left.data, right.data, right.size) == 0
 
 
 @cython.cfunc
@@ -55,14 +65,12 @@ def fetch_token(memo: pointer[Memo], hashed: uint32_t) -> void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def recall_token(memo: pointer[Memo], token: Span, hashed: uint32_t) -> Py_ssize_t:
-    """The token's place, or -1."""
-    place = key_place(memo, hashed)
-    key = memo.keys + place
-    if key.hashed != hashed or key.size != token.size or memcmp(key.text, token.data, token.size):
-        return -1
+def recall_token(key: pointer[Key], token: Span) -> bint:
+    """Whether a key that has the token's hash is the token's."""
+    if not same_bytes(Span(address(key.text[0]), key.size), token):
+        return False
     key.credit += key.credit < 4
-    return place
+    return True
 
 
 @cython.cfunc
@@ -126,6 +134,7 @@ class Memos:
     lasting: Zeroed
     marks: Zeroed
     presence: Presence
+    odd_labels: bint
 
     @cython.cfunc
     def lend(self, model: pointer[ModelView], text_bytes: Py_ssize_t, work: pointer[Work]) -> Loan:
@@ -133,6 +142,9 @@ class Memos:
         with cython.critical_section(self):
             if self.lasting is None:
                 self.mark(model, work)
+                labels = address(model.classifier.labels)
+                for label in range(labels.size):
+                    self.odd_labels |= not has_label_prefix(word_at(labels, label, work))
                 self.lasting = self.new_memo(model, LASTING_BYTES)
         with cython.critical_section(self.lasting):
             if not self.lasting.lent:
@@ -165,6 +177,7 @@ class Memos:
         memory = Zeroed(head + 4 * step * (5 + fresh + places) + cython.sizeof(Key) * places)
         memo = cast(pointer[Memo], memory.start)
         memo.width, memo.step, memo.places, memo.presence = width, step, places, self.presence
+        memo.odd_labels = self.odd_labels
         memo.totals = cast(p_double, memory.start + head)
         memo.summed = cast(p_float, memo.totals + 2 * step)
         memo.fresh = memo.summed + step

@@ -1,12 +1,14 @@
 """A classifier's calls on texts. They read its table of label scores, if it has one."""
 
+import gc
 from typing import Any
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, pointer
+from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, pointer, void
 from cython.cimports import numpy as cnp
 from cython.cimports.libc.stdint import int32_t
 
+from ftstore.errors import OptionError
 from ftstore.kernels.arith import clear
 from ftstore.kernels.binding import FLOAT32, INT32, data_of, decode, require, view_bytes
 from ftstore.kernels.call import Call, Rule, Tally, floats_of, new_vectors
@@ -42,6 +44,14 @@ Judge = cython.struct(
 PAIRS, ONE_OF_ONE, ONE_OF_MANY = range(3)
 CERTAIN = declare(cython.const[cython.float], 1)
 WAITING_ENTRIES = declare(cython.const[cython.int], 16384)  # before they become Python objects
+
+
+@cython.ccall
+def check_classifier(core: Core, k: Py_ssize_t = 1) -> void:
+    if not core.view.classifier.loss:
+        raise OptionError(f"{core.name}: this model has word vectors only; it is not a classifier")
+    if k < 1 and k != -1:
+        raise OptionError(f"k must be at least 1, or -1 for all labels, not {k}")
 
 
 @cython.cfunc
@@ -142,7 +152,7 @@ def predict(
     shape: cython.int = 0,
 ) -> list:
     """For each text, its best labels and their probabilities."""
-    require(k != 0, "no labels to predict")
+    check_classifier(core, k)
     k = core.view.classifier.labels.size if k < 0 else min(k, core.view.classifier.labels.size)
     step: Py_ssize_t = max(1, min(len(texts), WAITING_ENTRIES // (k + 1)))
     judge = declare(Judge)
@@ -156,8 +166,16 @@ def predict(
                 entries = judge.entries + i * (k + 1)
                 found = rank_labels(address(judge), first + i, k, threshold, entries)
                 entries[found].index = -1
-        for i in range(size):
-            results.append(prediction(address(judge), judge.entries + i * (k + 1), shape))
+        # These lists hold no cycles, and collecting as they are made would take a tenth of the time.
+        pauses: bint = size > 100 and gc.isenabled()
+        try:
+            if pauses:
+                gc.disable()
+            for i in range(size):
+                results.append(prediction(address(judge), judge.entries + i * (k + 1), shape))
+        finally:
+            if pauses:
+                gc.enable()
         spend(address(call.reading.watch), size * k)
     finish_texts(core, call, tally)
     return results

@@ -30,6 +30,22 @@ def set_bits(bits: uint64_t) -> uint64_t:
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def bits_below(bits: uint64_t, place: Py_ssize_t) -> Py_ssize_t:
+    return set_bits(bits & (cast(uint64_t, 1) << (place & 63)) - 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def lowest_bit(bits: uint64_t) -> Py_ssize_t:
+    return set_bits(~bits & bits - 1)
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def mark_buckets(
@@ -91,7 +107,7 @@ def find_runs(
     rows: pointer[Py_ssize_t],
     work: pointer[Work],
 ) -> void:
-    """List the rows of runs of buckets, and start to fetch them.
+    """List the rows of runs of up to 832 buckets in all, and start to fetch them.
 
     Run i is from ends[i] to ends[i + 1]: first among the buckets, and afterwards among the rows.
     """
@@ -102,17 +118,23 @@ def find_runs(
             found += list_rows(ngrams, buckets + start, ends[run + 1] - start, rows + found, work)
             start, ends[run + 1] = ends[run + 1], found
     else:
-        # One loop over all the runs has many cache misses under way at once.
-        for i in range(ends[runs]):
-            bucket = buckets[i]
-            rows[found] = bucket
-            found += presence.bits[bucket >> 6] >> (bucket & 63) & 1
-            buckets[i] = found
+        # Long loops over all the runs, in which no address depends on a load, overlap their cache misses.
+        present, earlier = declare(uint64_t[14]), declare(Py_ssize_t[14])
+        for block in range((ends[runs] >> 6) + 1):
+            some = buckets + 64 * block
+            bits: uint64_t = 0
+            for i in range(min(64, ends[runs] - 64 * block)):
+                bits |= (presence.bits[some[i] >> 6] >> (some[i] & 63) & 1) << i
+            present[block] = bits
+        for block in range((ends[runs] >> 6) + 1):
+            bits, earlier[block] = present[block], found
+            while bits:
+                bucket = buckets[64 * block + lowest_bit(bits)]
+                bits &= bits - 1
+                rows[found] = presence.before[bucket >> 6] + bits_below(presence.bits[bucket >> 6], bucket)
+                found += 1
         for run in range(1, runs + 1):
-            ends[run] = buckets[ends[run] - 1] if ends[run] else 0
-        for i in range(found):
-            lower = (cast(uint64_t, 1) << (rows[i] & 63)) - 1
-            rows[i] = presence.before[rows[i] >> 6] + set_bits(presence.bits[rows[i] >> 6] & lower)
+            ends[run] = earlier[ends[run] >> 6] + bits_below(present[ends[run] >> 6], ends[run])
     fetch_starts(address(ngrams.table), rows, found)
 
 
@@ -162,6 +184,7 @@ def add_pairs(tier: pointer[TierView], rows: pointer[Py_ssize_t], size: Py_ssize
     if part.centroids != 256 or part.code_bytes != 1 or part.shared or part.in_basis or part.gain:
         return False
     sums, values = declare(cython.float[16]), declare(cython.float[16])
+    pairs = declare(cython.double[8])  # as whole numbers they would be shifted apart
     for block in range(part.subspaces >> 3):
         codebook = part.codebook + block * 8 * 2048
         memcpy(sums, out + 16 * block, 64)
@@ -172,7 +195,8 @@ def add_pairs(tier: pointer[TierView], rows: pointer[Py_ssize_t], size: Py_ssize
             if tier.scales != cython.NULL:
                 scale = tier.scale_levels[tier.scales[record * tier.scale_stride]]
             for j in range(8):
-                memcpy(address(values[2 * j]), codebook + 2048 * j + 8 * codes[j], 8)
+                memcpy(address(pairs[j]), codebook + 2048 * j + 8 * codes[j], 8)
+            memcpy(values, pairs, 64)
             for j in range(16):
                 sums[j] += scale * values[j]
         memcpy(out + 16 * block, sums, 64)

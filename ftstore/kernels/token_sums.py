@@ -4,20 +4,22 @@ A token's sum is made the same way wherever the token stands, so a remembered on
 """
 
 import cython
-from cython import Py_ssize_t, address, bint, declare, p_double, p_float, pointer, void
-from cython.cimports.libc.stdint import uint32_t
+from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, pointer, void
+from cython.cimports.ftstore.kernels.hints import prefetch
+from cython.cimports.libc.stdint import uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 
 from ftstore.kernels.arith import clear
 from ftstore.kernels.buckets import count_ngrams, hash_ngrams, to_buckets
-from ftstore.kernels.compose import Group, ModelView, add_entry, find_hashed, is_finished
-from ftstore.kernels.memo import Memo, fetch_token, keep_token, recall_token
-from ftstore.kernels.row_lists import add_rows, find_runs
+from ftstore.kernels.compose import Group, ModelView, add_entry, find_entry, guess_entry, is_finished
+from ftstore.kernels.memo import Memo, fetch_token, keep_token, key_place, recall_token, same_bytes
+from ftstore.kernels.row_lists import add_rows, fetch_starts, find_runs, lowest_bit, set_bits
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import has_label_prefix
 from ftstore.kernels.sums import LONG_WORD, Watch, spend
-from ftstore.kernels.words import Span, find_word
+from ftstore.kernels.words import ABSENT, UNSURE, Span, find_word, home_slot, word_at
 
+LABEL = declare(cython.const[cython.int], -3)  # in place of an entry
 # For each token of a group, its sum and the number of rows in it, which is -1 for a label.
 # `missed` are the tokens that were not remembered, and `origins` their places in the group.
 TokenSums = cython.struct(sums=p_float[32], counts=Py_ssize_t[32], missed=Group, origins=Py_ssize_t[32])
@@ -33,14 +35,37 @@ Runs = cython.struct(
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def is_label(model: pointer[ModelView], group: pointer[Group], at: Py_ssize_t, work: pointer[Work]) -> bint:
-    if group.entries[at] >= 0:
-        return False
-    token, labels = group.words[at], address(model.classifier.labels)
-    return has_label_prefix(token) or find_word(labels, token, group.hashes[at], work) >= 0
+def find_tokens(
+    model: pointer[ModelView], memo: pointer[Memo], group: pointer[Group], work: pointer[Work]
+) -> void:
+    """Give each token its entry, ABSENT or LABEL. Each loop starts the cache misses of the next."""
+    vocabulary = address(model.vocabulary)
+    for i in range(group.size):
+        prefetch(vocabulary.slots + home_slot(vocabulary, group.hashes[i]))
+    for i in range(group.size):
+        group.entries[i] = guess_entry(model, group.hashes[i])
+        prefetch(vocabulary.offsets + max(group.entries[i], 0))
+    for i in range(group.size):
+        prefetch(vocabulary.data + vocabulary.offsets[max(group.entries[i], 0)])
+    rows = declare(Py_ssize_t[32])
+    for i in range(group.size):
+        rows[i] = max(group.entries[i], 0)
+    fetch_starts(address(model.words), rows, group.size if model.words.rows else 0)
+    for i in range(group.size):
+        token, hashed, entry = group.words[i], group.hashes[i], group.entries[i]
+        if entry == UNSURE or (entry >= 0 and not same_bytes(word_at(vocabulary, entry, work), token)):
+            entry = max(find_entry(model, token, hashed, work), ABSENT)
+        if entry < 0 and has_label_prefix(token):
+            entry = LABEL
+        if (
+            entry < 0
+            and memo.odd_labels
+            and find_word(address(model.classifier.labels), token, hashed, work) >= 0
+        ):
+            entry = LABEL
+        group.entries[i] = entry
 
 
 @cython.cfunc
@@ -119,25 +144,33 @@ def sum_tokens(
     watch: pointer[Watch],
 ) -> cython.int:
     missed = address(tokens.missed)
-    missed.size = 0
     for i in range(group.size):
         fetch_token(memo, group.hashes[i])
+    # Sets of bits, because a branch on each token would often be mispredicted.
+    likely: uint64_t = 0
     for i in range(group.size):
-        place = recall_token(memo, group.words[i], group.hashes[i])
-        if place >= 0:
-            tokens.sums[i], tokens.counts[i] = memo.kept + place * memo.step, memo.keys[place].count
-        else:
-            missed.words[missed.size], missed.hashes[missed.size] = group.words[i], group.hashes[i]
-            tokens.origins[missed.size] = i
-            missed.size += 1
-    find_hashed(model, missed, work)
+        likely |= cast(uint64_t, memo.keys[key_place(memo, group.hashes[i])].hashed == group.hashes[i]) << i
+    others: uint64_t = (cast(uint64_t, 1) << group.size) - 1 - likely
+    while likely:
+        i = lowest_bit(likely)
+        likely &= likely - 1
+        place = key_place(memo, group.hashes[i])
+        tokens.sums[i], tokens.counts[i] = memo.kept + place * memo.step, memo.keys[place].count
+        if not recall_token(memo.keys + place, group.words[i]):
+            others |= cast(uint64_t, 1) << i
+    missed.size = set_bits(others)
+    for j in range(missed.size):
+        i = tokens.origins[j] = lowest_bit(others)
+        others &= others - 1
+        missed.words[j], missed.hashes[j] = group.words[i], group.hashes[i]
+    find_tokens(model, memo, missed, work)
     runs = declare(Runs)
     runs.size = runs.ends[0] = 0
     for i in range(missed.size):
         token, entry, summed = missed.words[i], missed.entries[i], memo.fresh + i * memo.step
         count = address(tokens.counts[tokens.origins[i]])
         tokens.sums[tokens.origins[i]], count[0] = summed, -1
-        if is_label(model, missed, i, work):
+        if entry == LABEL:
             continue
         clear(summed, memo.width)
         count[0], work.coefficients = entry >= 0, summed + model.dim

@@ -259,10 +259,8 @@ class Model(kernels.Reader):
 
         k=-1 asks for all labels. An empty or missing text gets an empty list.
         """
-        core, rule = self._core, self._inner.rule(tokenizer, lower)
-        predicting.check(core, k)
-        if is_one_text(texts):
-            return kernels.predict(core, (texts,), rule, k, threshold)[0]
+        if type(texts) is str or is_one_text(texts):
+            return kernels.predict(self._core, (texts,), self._inner.rule(tokenizer, lower), k, threshold)[0]
         return predicting.Batch(self, texts, tokenizer, lower, threads).predictions(k, threshold)
 
     def predict_proba(

@@ -13,13 +13,6 @@ from ftstore.model.texts import as_batch, is_one_text
 R = TypeVar("R")
 
 
-def check(core: kernels.Core, k: int = 1) -> None:
-    if core.contents.classifier is None:
-        raise OptionError(f"{core.name}: this model has word vectors only; it is not a classifier")
-    if k < 1 and k != -1:
-        raise OptionError(f"k must be at least 1, or -1 for all labels, not {k}")
-
-
 class Batch:
     """Texts for a `Model` to label, with the options of `Model.predict`."""
 
@@ -33,7 +26,7 @@ class Batch:
     ) -> None:
         self.model, self.threads, self.tally = model, threads, kernels.Tally()
         self.core, self.rule = model._core, model._inner.rule(tokenizer, lower)  # noqa: SLF001
-        check(self.core)
+        kernels.check_classifier(self.core)
         self.one = is_one_text(texts)
         self.texts = (texts,) if self.one else as_batch(texts)
         self.label_count: int = self.core.contents.classifier.labels.words.size
@@ -43,7 +36,7 @@ class Batch:
 
     def predictions(self, k: int, threshold: float, shape: int | None = None) -> list[Any]:
         """`shape` is one of those of `kernels.predict`; pairs by default."""
-        check(self.core, k)
+        kernels.check_classifier(self.core, k)
         core, texts, shape = self.core, self.texts, kernels.PAIRS if shape is None else shape
         chunks = self._run(
             lambda at: kernels.predict(core, texts[at], self.rule, k, threshold, self.tally, shape)
@@ -52,7 +45,7 @@ class Batch:
 
     def top_labels(self, k: int, threshold: float) -> tuple[np.ndarray, np.ndarray]:
         """Int32 indexes of labels and float32 probabilities, both (texts, k); -1 and 0 for no label."""
-        check(self.core, k)
+        kernels.check_classifier(self.core, k)
         shape = len(self.texts), self.label_count if k < 0 else min(k, self.label_count)
         indexes, out = np.empty(shape, np.int32), np.empty(shape, np.float32)
         self._run(
