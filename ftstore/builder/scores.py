@@ -6,7 +6,7 @@ import numpy as np
 
 from ftstore.builder.candidates import Candidates, Workspace
 from ftstore.format import assemble
-from ftstore.format.contents import Classifier, Contents, Part, Scores, Table, Tier
+from ftstore.format.contents import Contents, Part, Scores, Table, Tier
 
 # Scores of few labels may be three int8 digits. Half of this step moves a probability by under 5e-5.
 _WIDEST_STEP, _MOST_STEPS, _NARROW = 2e-4, 127 << 16, 4
@@ -20,7 +20,7 @@ def fold(candidates: Candidates, *, rounded: bool) -> Scores | None:
     """The scores of all the source's rows; None if some do not fit float32. `rounded` allows three bytes."""
     core, work, ngrams = candidates.core, candidates.work, candidates.contents.ngrams
     classifier = core.contents.classifier
-    matrix, output = _factors(classifier, core.label_rows().astype(np.float64))
+    matrix, output = classifier.factors(core.label_rows().astype(np.float64))
     # These losses read the sigmoid from a table, where the least error may cost a whole step.
     rounded &= len(matrix) <= _NARROW and classifier.loss not in ("ova", "ns")
 
@@ -50,16 +50,6 @@ def fold(candidates: Candidates, *, rounded: bool) -> Scores | None:
     except OverflowError:
         return None
     return Scores(len(matrix), words, ngrams, assemble.dense_table(output))
-
-
-def _factors(classifier: Classifier, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix (scores, dim) that makes a row's scores, and the output rows (labels, scores) for those."""
-    labels = len(output)
-    if labels > 1 and classifier.loss == "softmax":  # only the differences count
-        return output[1:] - output[0], np.eye(labels, labels - 1, -1, np.float32)
-    if labels > 1 and classifier.loss == "hs":  # the last row belongs to no node
-        return output[:-1], np.eye(labels, labels - 1, 0, np.float32)
-    return output, np.eye(labels, dtype=np.float32)
 
 
 def _in_digits(values: np.ndarray, step: float, work: Workspace) -> Table:

@@ -44,6 +44,10 @@ def _facts(info: dict[str, Any]) -> Iterator[tuple[str, object]]:
             "classifier",
             "{labels:,} labels, {loss} loss, word n-grams up to {word_ngrams}".format(**classifier),
         )
+        if classifier["predict_only"]:
+            yield "vectors", "none: built with --predict-only"
+        elif classifier["scores"]:
+            yield "label scores", f"{classifier['scores']:,} for each row, beside its vector"
     index = info["search_index"]
     kind = "{cells:,} cells" if index and index["cells"] else "{candidates:,} words checked"
     yield "search index", ("{size:,} bytes, " + kind).format(**index) if index else "none"

@@ -195,7 +195,8 @@ class _Baseline:
     def compare(self, model: Model, result: Evaluation) -> Evaluation:
         original = self.original
         if self.texts:
-            found = {"text": fidelity.text_cosines(model, original, self.texts)}
+            has_vectors = not (model.predict_only or original.predict_only)
+            found = {"text": fidelity.text_cosines(model, original, self.texts)} if has_vectors else {}
             agreement = fidelity.agreement(model, original, self.texts)
             result = result._replace(agreement=agreement, agreement_texts=self.description)
         else:

@@ -187,6 +187,15 @@ class Classifier(NamedTuple):
     word_ngrams: int
     tree: np.ndarray | None = None  # int32 (labels - 1, 2): children of each inner node, for "hs"
 
+    def factors(self, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From the output rows, the matrix (scores, dim) that scores a row, and those scores' output rows."""
+        labels = len(output)
+        if labels > 1 and self.loss == "softmax":  # only the differences count
+            return output[1:] - output[0], np.eye(labels, labels - 1, -1, np.float32)
+        if labels > 1 and self.loss == "hs":  # the last row belongs to no node
+            return output[:-1], np.eye(labels, labels - 1, 0, np.float32)
+        return output, np.eye(labels, dtype=np.float32)
+
 
 class Scores(NamedTuple):
     """A classifier's rows times its output matrix: shorter rows that give the same probabilities."""
@@ -293,3 +302,10 @@ class Contents(NamedTuple):
         dim, words, ngrams, output = self.scores
         classifier = self.classifier._replace(output=output)
         return Contents(dim, self.vocabulary, words, ngrams, classifier=classifier, text=self.text)
+
+    def folded_rows(self, table: Table, output: np.ndarray) -> Table:
+        """Own words' vectors, left where they lie, as coefficients of a basis that makes them scores."""
+        if self.classifier is None:
+            raise ValueError("only a classifier has label scores")
+        tiers = (t._replace(parts=tuple(p._replace(in_basis=True) for p in t.parts)) for t in table.tiers)
+        return Table(tuple(tiers), np.ascontiguousarray(self.classifier.factors(output)[0].T), table.places)

@@ -207,6 +207,7 @@ def write_hidden(
         memo.summed[i] = memo.totals[i] * share
     settle(address(model.words), memo.summed, work)
     settle(address(model.ngrams.table), memo.summed, work)
+    settle(address(model.own_words), memo.summed, work)
     memcpy(out, memo.summed, 4 * model.dim)
     work.coefficients = coefficients
     return hidden.count > 0 and given > 0

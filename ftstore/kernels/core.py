@@ -78,7 +78,7 @@ class Core:
     name = declare(object, visibility="readonly")
     closed = declare(bint, visibility="public")
 
-    def __init__(self, contents: Any, name: str = "model", own: Any = None) -> None:
+    def __init__(self, contents: Any, name: str = "model", own: Any = None, folded: bint = False) -> None:
         """`own` is the Contents of an overlay of users' own words, which are read first."""
         self.contents, self.name, self.pinned = contents, name, [own]
         view, pinned = address(self.view), self.pinned
@@ -92,9 +92,6 @@ class Core:
         if contents.classifier is not None:
             bind_classifier(address(view.classifier), contents.classifier, view.dim, pinned)
             self.predict_only = contents.predict_only
-            # Own words have vectors and no scores.
-            if contents.scores is not None and own is None:
-                self.scorer = Core(contents.folded(), name)
         if hasattr(contents.search_index, "centroids"):
             bind_cells(address(view.cells), contents.search_index, view.dim, view.vocabulary.size, pinned)
         elif contents.search_index is not None:
@@ -109,14 +106,18 @@ class Core:
             require(
                 view.own_words.rows == view.own_vocabulary.size, "own words and their rows differ in number"
             )
-            require(view.own_words.rank == 0, "own words have a basis")
+            require(folded or view.own_words.rank == 0, "own words have a basis")
             require(0 <= own.overlay.added <= view.own_vocabulary.size, "the count of added words is wrong")
             view.size += own.overlay.added
         view.ngrams.table.pending = view.words.rank
-        view.classifier.output.pending = view.words.rank + view.ngrams.table.rank
+        view.own_words.pending = view.words.rank + view.ngrams.table.rank
+        view.classifier.output.pending = view.own_words.pending + view.own_words.rank
         self.coefficient_floats = view.classifier.output.pending + view.classifier.output.rank
         self.scratch_floats = (max(view.dim, self.coefficient_floats) + 15) & ~15
         self.shared, self.memos, self.known_words = self.start(), Memos(), []
+        if contents.scores is not None:
+            scored = None if own is None else own._replace(words=contents.folded_rows(own.words, self.label_rows()))
+            self.scorer = Core(contents.folded(), name, scored, True)
 
     @property
     def dim(self) -> int:

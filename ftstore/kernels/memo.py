@@ -169,7 +169,7 @@ class Memos:
 
     @cython.cfunc
     def new_memo(self, model: pointer[ModelView], room: Py_ssize_t) -> Zeroed:
-        width: Py_ssize_t = model.dim + model.words.rank + model.ngrams.table.rank
+        width: Py_ssize_t = model.dim + model.classifier.output.pending
         step: Py_ssize_t = (width + 15) & ~15 if width > 8 else (width + 3) & ~3
         places: Py_ssize_t = 1 + room // (cython.sizeof(Key) + 4 * step) if model.composes else 0
         fresh: Py_ssize_t = GROUP_WORDS if model.composes else 0

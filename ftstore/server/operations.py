@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ftstore import kernels
-from ftstore.model import inner
+from ftstore.model import Model, inner
 from ftstore.server import shapes
 from ftstore.server.parsing import Parser, check_batch
 from ftstore.server.replies import Refusal, shown
@@ -71,8 +71,15 @@ def _many(value: Any) -> list[Any]:
     return [value] if type(value) is str else value
 
 
+def _with_vectors(served: Served) -> Model:
+    if served.model.predict_only:
+        message = f"{shown(served.name)} was built with predict_only, so it has labels and no vectors"
+        raise Refusal(400, "no_vectors", message, "model")
+    return served.model
+
+
 def _embeddings(served: Served, given: Any) -> dict[str, Any]:
-    model, texts = served.model, _many(given.input)
+    model, texts = _with_vectors(served), _many(given.input)
     if given.dimensions not in (None, model.dim):
         message = f"{shown(served.name)} has {model.dim} dimensions, and its vectors cannot be shortened"
         raise Refusal(400, "dimensions_unsupported", message, "dimensions")
@@ -124,12 +131,13 @@ def _encoded(vectors: Iterable[np.ndarray | None], given: Any) -> Iterable[Any]:
 
 
 def _vectors(served: Served, given: Any) -> dict[str, Any]:
-    model, words = served.model, _many(given.words)
+    model, words = _with_vectors(served), _many(given.words)
     pairs = zip(words, _encoded(map(model.get, words), given), strict=True)
     return {"data": [{"word": word, "known": word in model, "vector": vector} for word, vector in pairs]}
 
 
 def _similar(most: int, served: Served, given: Any) -> dict[str, Any]:
+    model = _with_vectors(served)
     positive, negative = (
         _terms(served, side, getattr(given, side), most) for side in ("positive", "negative")
     )
@@ -137,7 +145,7 @@ def _similar(most: int, served: Served, given: Any) -> dict[str, Any]:
         message = "a search needs a word or a vector in 'positive' or 'negative'"
         raise Refusal(400, "missing_field", message, "positive")
     options = {name: getattr(given, name) for name in ("topn", "restrict_vocab", "approximate")}
-    neighbours = served.model.most_similar(positive, negative, threads=1, **options)
+    neighbours = model.most_similar(positive, negative, threads=1, **options)
     return {"data": [{"word": word, "cosine": cosine} for word, cosine in neighbours]}
 
 

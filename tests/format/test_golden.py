@@ -18,6 +18,9 @@ def test_a_released_file_gives_the_same_answers(name):
     model.verify()
     assert (model.digest, len(model)) == (expected["digest"], expected["size"])
     assert {word: model.count(word) for word in expected["counts"]} == expected["counts"]
+    if model.predict_only:
+        assert dict(model.predict(expected["text"], 3)) == pytest.approx(dict(expected["labels"]), abs=1e-5)
+        return
     assert_allclose(model[list(expected["vectors"])], list(expected["vectors"].values()), atol=1e-6)
     assert_allclose(model.embed(expected["text"]), expected["sentence"], atol=1e-6)
     ranked = {

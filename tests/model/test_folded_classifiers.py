@@ -173,6 +173,25 @@ def test_without_vectors_the_rest_works(source, texts, capsys):
     assert ftstore.fasttext.FastText(model).predict("fire")[0] == (model.predict("fire")[0][0],)
 
 
+def test_evaluation_compares_labels_alone(source):
+    result = ftstore.evaluate(built(source, predict_only=True).path, source)
+    assert result.agreement > 0.999
+    assert not result.cosines
+    assert "top label" in str(result)
+
+
+def test_own_words_are_scored_too(source, texts, tmp_path):
+    with ftstore.Store(tmp_path / "store") as store:
+        store.add("m", built(source, size="70KB").path)
+        before = store["m"].predict_proba([*texts[:20], "fire"])
+        store.set_words("m", {"qzxv": ftstore.open(source)["fire"] * 3})
+        model = store["m"]
+        assert_allclose(model.predict_proba([*texts[:20], "fire"]), before, atol=1e-6)
+        logits = inner(model).core.label_rows() @ model.embed("qzxv " * 99)
+        assert_allclose(model.predict_proba("qzxv " * 99), np.exp(logits) / np.exp(logits).sum(), atol=5e-3)
+        assert np.abs(model.predict_proba("qzxv " * 99) - before[-1]).max() > 0.01
+
+
 def test_wrong_options_are_refused(source, tmp_path):
     with pytest.raises(ftstore.OptionError, match="predict_only is for classifiers"):
         ftstore.build((["a", "b"], np.eye(2)), tmp_path / "m.fts", predict_only=True)
