@@ -116,7 +116,11 @@ class Core:
         self.scratch_floats = (max(view.dim, self.coefficient_floats) + 15) & ~15
         self.shared, self.memos, self.known_words = self.start(), Memos(), []
         if contents.scores is not None:
-            scored = None if own is None else own._replace(words=contents.folded_rows(own.words, self.label_rows()))
+            scored = (
+                None
+                if own is None
+                else own._replace(words=contents.folded_rows(own.words, self.label_rows()))
+            )
             self.scorer = Core(contents.folded(), name, scored, True)
 
     @property

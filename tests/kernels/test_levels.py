@@ -21,6 +21,9 @@ for path in paths:
     model = ftstore.open(path)
     words = list(model)[:300]
     texts = [" ".join(words * 8), "qzx wordy, Über-Words!", " ".join(words[::7])]
+    if model.predict_only:
+        print(path, model.predict(texts, -1))
+        continue
     found = [model[words].tobytes()]
     found += [model.embed(texts, tokenizer=name).tobytes() for name in ("whitespace", "words", "auto")]
     if model.info()["semantic"]:

@@ -182,13 +182,13 @@ def test_evaluation_compares_labels_alone(source):
 
 def test_own_words_are_scored_too(source, texts, tmp_path):
     with ftstore.Store(tmp_path / "store") as store:
-        store.add("m", built(source, size="70KB").path)
+        store.add("m", built(source, codec="int8").path)
         before = store["m"].predict_proba([*texts[:20], "fire"])
         store.set_words("m", {"qzxv": ftstore.open(source)["fire"] * 3})
         model = store["m"]
         assert_allclose(model.predict_proba([*texts[:20], "fire"]), before, atol=1e-6)
         logits = inner(model).core.label_rows() @ model.embed("qzxv " * 99)
-        assert_allclose(model.predict_proba("qzxv " * 99), np.exp(logits) / np.exp(logits).sum(), atol=5e-3)
+        assert_allclose(model.predict_proba("qzxv " * 99), np.exp(logits) / np.exp(logits).sum(), atol=2e-3)
         assert np.abs(model.predict_proba("qzxv " * 99) - before[-1]).max() > 0.01
 
 
