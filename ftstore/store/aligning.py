@@ -10,6 +10,7 @@ from ftstore.model import Model, inner, semantic
 from ftstore.store import fitting, learning, maps
 from ftstore.store.catalog import Alignment, Entry, file_of
 from ftstore.store.pairs import Given
+from ftstore.system.parallel import single_threaded_blas
 
 
 def align(
@@ -22,7 +23,12 @@ def align(
     onward = state.way_through(name, to)
     first, second = state.entries[name], state.entries[to]
     pivot = second if onward is None else state.entries[onward.pivot]
-    with _opened(first, state.folder, work) as source, _opened(second, state.folder, work) as target:
+    # On a busy machine BLAS's threads wait for each other, and the many small factorisations take minutes.
+    with (
+        single_threaded_blas(),
+        _opened(first, state.folder, work) as source,
+        _opened(second, state.folder, work) as target,
+    ):
         solution, *report = learning.fit(source, target, dictionary, parallel, place)
         matrix = solution.source
         if onward is not None:

@@ -13,7 +13,7 @@ _CLEARLY = 10  # a text is foreign if another language is so many times as likel
 
 
 class Router:
-    """A language is a model that has the name of one of the classifier's labels."""
+    """A language is one of `names` that is also one of the classifier's labels."""
 
     def __init__(self, classifier: Model, names: Collection[str]) -> None:
         self.classifier = classifier
@@ -22,6 +22,10 @@ class Router:
             list(map(_name, labels)),
             {label: at for at, label in enumerate(labels)},
         )
+
+    def named(self, names: Collection[str]) -> list[str]:
+        """Those of the names that the classifier has a label for."""
+        return [name for name in map(_name, self.classifier.labels) if name in names]
 
     def route(self, texts: Sequence[Any], threads: int | None) -> tuple[np.ndarray, set[str]]:
         """Each text's index in `languages` or NOWHERE, and the foreign languages that were found."""

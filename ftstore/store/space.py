@@ -101,9 +101,9 @@ class Space:
         if entry is None or not (classifier := open_model(self.folder, entry)).labels:
             cause = f"there is no classifier named {CLASSIFIER!r}: add one such as lid.176.ftz"
             raise AlignmentError(self.folder, f"{cause}, {otherwise}")
-        router = Router(classifier, self._maps.entries)
+        router = Router(classifier, {self.pivot, *self._maps.alignments})
         if not router.languages:
-            cause = f"no model is named for a label of {CLASSIFIER!r}: use names such as 'en'"
+            cause = f"no aligned model is named for a label of {CLASSIFIER!r}: use names such as 'en'"
             raise AlignmentError(self.folder, f"{cause}, {otherwise}")
         return router
 
@@ -130,7 +130,7 @@ class Space:
     @property
     def paths(self) -> list[str]:
         """Of every file that has a say in what `embed` gives."""
-        names = [CLASSIFIER, *self.router.languages] if CLASSIFIER in self._maps.entries else []
+        names = [CLASSIFIER, *self.router.named(self.names)] if CLASSIFIER in self._maps.entries else []
         entries = [
             self._maps.entries[name] for name in dict.fromkeys([*names, self.pivot, *self._maps.alignments])
         ]
@@ -150,6 +150,8 @@ class Space:
         vectors = np.zeros((len(texts), self.dim), np.float32)
         names, numbers, foreign = self._route(texts, languages, threads)
         # Every refusal comes before any work.
+        if unaligned := foreign & self.names:
+            raise self._apart(min(unaligned), self.pivot)
         members = {at: self._language(names[at]) for at in set(numbers.tolist()) - {NOWHERE}}
         step = _BATCH_VALUES * parallel.thread_count(threads) // self.dim + 1
         for number, (model, _, _, rule) in members.items():

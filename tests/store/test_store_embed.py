@@ -15,6 +15,7 @@ from ftstore.store import space
 
 LANGUAGES = ["en", "de", "fr"] * 20
 TEXTS = [sentences(language)[at] for at, language in enumerate(LANGUAGES)]
+DOUBTFUL = " ".join(words("nl")[:4] + words("de")[:3])
 
 
 @pytest.fixture(scope="module")
@@ -42,11 +43,10 @@ def test_capitals_are_routed_like_any_text(store):
 
 
 def test_a_language_that_the_store_lacks_is_flagged(store):
-    doubtful = " ".join(words("nl")[:4] + words("de")[:3])
-    assert store["lid"].predict(doubtful)[0][0] == "__label__nl"
+    assert store["lid"].predict(DOUBTFUL)[0][0] == "__label__nl"
     with pytest.warns(CoverageWarning) as caught:
         result, languages = store.embed(
-            [sentences("ru")[0], doubtful, None, "", TEXTS[0]], return_languages=True
+            [sentences("ru")[0], DOUBTFUL, None, "", TEXTS[0]], return_languages=True
         )
     assert languages == [None, "de", None, None, "en"]
     assert result.any(axis=1).tolist() == [False, True, False, False, True]
@@ -70,6 +70,7 @@ def test_models_that_share_no_space_are_refused(tmp_path):
         for use in lambda: store.embed(sentences("nl")), lambda: store.translate(word("nl", 0), "nl", "en"):
             with pytest.raises(AlignmentError, match="'nl' and 'en' share no space"):
                 use()
+        assert store.embed(DOUBTFUL, return_languages=True)[1] == "de"
         store.align("ru", to="nl", dictionary=dictionary("ru", "nl"))
         assert store.translate(word("nl", 0), "nl", "ru")[0][0] == word("ru", 0)
         with pytest.raises(AlignmentError, match="'en' and 'nl' share no space") as caught:
@@ -86,7 +87,7 @@ def test_routing_needs_a_classifier_that_knows_the_names(tmp_path):
         with pytest.raises(AlignmentError, match="no classifier named 'lid'"):
             store.embed(TEXTS)
         store.add("lid", lid_file(tmp_path / "lid.fts"))
-        with pytest.raises(AlignmentError, match="no model is named for a label"):
+        with pytest.raises(AlignmentError, match="no aligned model is named for a label"):
             store.embed(TEXTS)
 
 
