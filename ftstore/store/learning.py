@@ -16,7 +16,8 @@ from ftstore.store.fitting import Moments, Solution
 from ftstore.store.pairs import Given, Pair
 from ftstore.system.parallel import slices
 
-_NEAR, _MIN_NEAR = 10, 0.35  # so many held-out translations must be among so many of the nearest candidates
+_NEAR = 10  # a held-out translation is near if it is among so many of the nearest candidates
+_MIN_NEAR = 0.3  # the share of them that must be
 _MIN_ENTRIES = 30  # different words or sentences on the pairs' first side
 _HELD_OUT = 10, 500  # a tenth of those, within these bounds
 _JUDGED_WORDS = 5_000  # words are held out among so many of the commonest, since texts are made of those

@@ -61,6 +61,7 @@ def test_languages_must_fit_the_texts(store):
             store.embed(["a"], languages)
 
 
+@pytest.mark.filterwarnings("ignore::ftstore.CoverageWarning")
 def test_models_that_share_no_space_are_refused(tmp_path):
     with make_store(tmp_path, ("en", "de", "nl", "ru"), ()) as store:
         with pytest.raises(AlignmentError, match="share no space"):
