@@ -8,10 +8,12 @@ if TYPE_CHECKING:
 __all__ = ["build"]
 
 
-def __getattr__(name: str) -> Any:
-    # The command line reads builder.options without paying for the rest.
-    if name == "build":
-        from ftstore.builder.pipeline import build
+if not TYPE_CHECKING:  # or mypy would take any name for one of this package
 
-        return build
-    raise AttributeError(f"module 'ftstore.builder' has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        # The command line reads builder.options without paying for the rest.
+        if name == "build":
+            from ftstore.builder.pipeline import build
+
+            return build
+        raise AttributeError(f"module 'ftstore.builder' has no attribute {name!r}")

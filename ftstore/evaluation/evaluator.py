@@ -16,6 +16,7 @@ from ftstore.evaluation.results import Cosines, Evaluation
 from ftstore.evaluation.statistics import Metric, Outcomes
 from ftstore.format.contents import TextRule
 from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.lines import read_lines
 from ftstore.model import Model, inner
 from ftstore.model.rules import POOLINGS
 from ftstore.quality import fidelity, samples, stand_ins
@@ -84,7 +85,7 @@ class Evaluator:
         self._pairs = [datasets.read_pairs(path, of_pairs) for path in _paths(pairs)]
         self._analogies = [datasets.read_analogies(path, of_analogies) for path in _paths(analogies)]
         for path in [*_paths(corpus), *_paths(labelled)]:
-            next(sources.read_lines(path), None)
+            next(read_lines(path), None)
         self._source = None if against is None else _open(against, member)[0]
         source = self._source
         self._stands_in = (

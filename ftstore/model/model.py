@@ -307,7 +307,7 @@ class Model(kernels.Reader):
         clip_end: int | None = None,
         restrict_vocab: int | None = None,
         *,
-        approximate: bool = False,
+        approximate: bool | float = False,
         threads: int | None = None,
     ) -> Any:
         """The nearest (word, cosine) pairs, best first, with gensim's meaning for each argument.
@@ -329,7 +329,7 @@ class Model(kernels.Reader):
         topn: int = 10,
         restrict_vocab: int | None = None,
         *,
-        approximate: bool = False,
+        approximate: bool | float = False,
         threads: int | None = None,
     ) -> list[Prediction]:
         """`most_similar(query)` for each query: a word, a vector, or a list of them or of (word, weight)."""

@@ -11,10 +11,12 @@ if TYPE_CHECKING:
 __all__ = ["Source", "open_source", "read_word_list"]
 
 
-def __getattr__(name: str) -> Any:
-    # Importing one module of this room should not wait for every parser to load.
-    if name == "open_source":
-        from ftstore.sources.opening import open_source
+if not TYPE_CHECKING:  # or mypy would take any name for one of this package
 
-        return open_source
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        # Importing one module of this room should not wait for every parser to load.
+        if name == "open_source":
+            from ftstore.sources.opening import open_source
+
+            return open_source
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
