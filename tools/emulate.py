@@ -60,7 +60,7 @@ def windows(folder: Path) -> Target:
         # numpy crashes on Wine's own C library.
         ["env", *settings, "WINEDLLOVERRIDES=ucrtbase=n", "wine", home / "python.exe"],
         packages,
-        ["x86_64-w64-mingw32-gcc", "-DMS_WIN64", f"-I{home / 'include'}", home / "python312.dll"],
+        ["x86_64-w64-mingw32-gcc", "-DMS_WIN64=", f"-I{home / 'include'}", home / "python312.dll"],
         ".pyd",
     )
 
