@@ -37,7 +37,7 @@ def _facts(info: dict[str, Any]) -> Iterator[tuple[str, object]]:
         lengths = f"; {ngrams['minn']} to {ngrams['maxn']} characters" if ngrams["maxn"] else ""
         yield "n-grams", f"{ngrams['rows']:,} rows for {ngrams['buckets']:,} buckets{lengths}"
         yield from _tiers(ngrams["tiers"])
-    else:
+    elif "subwords" not in info:
         yield "n-grams", "none, so unseen words have no vector"
     if classifier := info["classifier"]:
         yield (

@@ -83,6 +83,11 @@ def _embeddings(served: Served, given: Any) -> dict[str, Any]:
     if given.dimensions not in (None, model.dim):
         message = f"{shown(served.name)} has {model.dim} dimensions, and its vectors cannot be shortened"
         raise Refusal(400, "dimensions_unsupported", message, "dimensions")
+    if inner(model).contents.subwords is not None:
+        for name, own in (("tokenizer", "auto"), ("pooling", "mean")):
+            if getattr(given, name) not in (None, own):
+                message = f"{shown(served.name)} is a token model, which has its own {name}"
+                raise Refusal(400, f"{name}_unsupported", message, name)
     if given.pooling == "semantic" and not inner(model).pools_semantically:
         message = f"{shown(served.name)} lacks semantic pooling; `ftstore build` adds it to the model's file"
         raise Refusal(400, "pooling_unsupported", message, "pooling")
