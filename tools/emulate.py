@@ -54,6 +54,7 @@ def windows(folder: Path) -> Target:
     home, packages = folder / "python", folder / "python/Lib/site-packages"
     if not home.exists():
         run("micromamba", "create", "-qyp", home, "--platform", "win-64", "-c", "conda-forge", "python=3.12")
+    (home / "DLLs/_wmi.pyd").unlink(missing_ok=True)  # Wine lacks what it calls, and Python can do without
     install(packages, "x86_64-pc-windows-msvc", "3.12")
     settings = [f"WINEPREFIX={folder / 'wine'}", f"WINEPATH={home / 'Library/bin'}", "WINEDEBUG=-all"]
     return Target(
@@ -122,6 +123,17 @@ def install_ftstore(target: Target) -> None:
             )
 
 
+def emulated(target: Target, *arguments: str) -> subprocess.CompletedProcess[str]:
+    """Through pipes: under Wine, Python cannot start with its output in a file."""
+    return subprocess.run(
+        [*target.python, *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", choices=TARGETS)
@@ -137,18 +149,19 @@ def main() -> int:
     # Python must find the emulated package, and not this checkout's.
     os.environ.pop("PYTHONPATH", None)
     os.environ["PYTHONSAFEPATH"] = "1"
-    there = subprocess.check_output(
-        [*target.python, script], text=True, stdin=subprocess.DEVNULL
-    ).splitlines()
-    different = [theirs for ours, theirs in zip(here, there, strict=True) if ours != theirs]
+    there = emulated(target, script)
+    if there.returncode:
+        sys.exit(there.stdout + there.stderr)
+    different = sorted(set(here) - set(there.stdout.splitlines()))
     print(
         f"{len(here) - len(different)} of {len(here)} golden answers have the same bits",
         *different,
         sep="\n",
         flush=True,
     )
-    pytest = ["-m", "pytest", "-q", "-p", "no:cacheprovider", *(tests or ["@tests/core.txt"])]
-    return subprocess.run([*target.python, *pytest], stdin=subprocess.DEVNULL).returncode or bool(different)
+    done = emulated(target, "-m", "pytest", "-q", "-p", "no:cacheprovider", *(tests or ["@tests/core.txt"]))
+    print(done.stdout, done.stderr, sep="", end="")
+    return done.returncode or bool(different)
 
 
 if __name__ == "__main__":

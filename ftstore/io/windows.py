@@ -2,7 +2,6 @@
 
 import ctypes
 import filecmp
-import glob
 import os
 import stat
 import sys
@@ -15,7 +14,7 @@ from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID  # noqa: E402
 
 _READ, _DELETE = 0x80000000, 0x10000
 _SHARE_ALL, _OPEN_EXISTING, _DELETE_ON_CLOSE = 7, 3, 0x04000000
-_ASIDE = ".ftstore-{}.old"
+_ASIDE = ".ftstore-old"  # a folder, so that finding what is in it needs no listing of its parent
 _create_file = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
 _create_file.argtypes, _create_file.restype = (LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE), HANDLE
 
@@ -63,18 +62,21 @@ def replace(staged: str, path: str) -> None:
         if filecmp.cmp(staged, path, shallow=False):  # as in a store, whose files must never be absent
             remove(staged)
             return
-        aside = os.path.join(folder, _ASIDE.format(os.urandom(8).hex()))
+        aside = os.path.join(folder, _ASIDE, os.urandom(8).hex())
+        os.makedirs(os.path.dirname(aside), exist_ok=True)
         os.rename(path, aside)
         try:
             os.rename(staged, path)
         except BaseException:
             os.rename(aside, path)
             raise
-        remove_displaced(folder)
+    remove_displaced(folder)
 
 
 def remove_displaced(folder: str) -> None:
     """Delete the files that made way for others, once nobody uses them."""
-    for name in glob.glob(_ASIDE.format("*"), root_dir=folder):
-        with suppress(OSError):
-            remove(os.path.join(folder, name))
+    aside = os.path.join(folder, _ASIDE)
+    with suppress(OSError):
+        for name in os.listdir(aside):
+            remove(os.path.join(aside, name))
+        os.rmdir(aside)

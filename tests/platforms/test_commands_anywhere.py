@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from http.client import HTTPConnection
 
@@ -87,6 +88,12 @@ def test_what_is_trained_exported_and_built_again_agrees(tmp_path):
     ftstore.build(tmp_path / "out.vec.gz", tmp_path / "again.fts", codec="float32")
     trained, again = (ftstore.open(tmp_path / name)[WORDS] for name in ("trained.fts", "again.fts"))
     assert trained.any() and np.array_equal(trained, again)
+
+
+def test_a_sweep_removes_the_models_that_it_opened(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    ftstore.sweep(model, sizes=["1MB"], pairs=[])
+    assert not os.listdir(tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["file", "store"])
