@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     settings = Settings(**given)._replace(api_key=_api_key(args)).checked()
     if not all(map(find_spec, _EXTRA)):
         raise MissingExtraError.naming("ftstore serve", "serve")
-    from ftstore.server.roster import FileRoster, StoreRoster
+    from ftstore.server.roster import FileRoster
     from ftstore.server.running import serve
 
     if not names_store(args):
@@ -43,6 +43,8 @@ def run(args: argparse.Namespace) -> None:
         return
     if args.name is not None:
         open_model(args)  # so that a mistyped name fails now
+    from ftstore.server.store_roster import StoreRoster
+
     serve(StoreRoster(args.model, args.name), settings)
 
 

@@ -3,7 +3,7 @@
 from binascii import b2a_base64
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from ftstore.server.parsing import Parser, check_batch
 from ftstore.server.replies import Refusal, shown
 from ftstore.server.roster import Served, refusing_unaligned
 from ftstore.server.settings import Settings
-from ftstore.store.space import Embedded, Space
+
+if TYPE_CHECKING:
+    from ftstore.store.space import Embedded, Space
 
 MAX_PREDICTIONS = 400_000  # labels in one reply
 _STEP = 50_000  # characters copied at a time
@@ -107,7 +109,7 @@ def _embeddings(served: Served, given: Any) -> dict[str, Any]:
     return {"data": data, "usage": {"prompt_tokens": tokens, "total_tokens": tokens}}
 
 
-def _in_one_space(space: Space, texts: list[str | None], given: Any) -> Embedded:
+def _in_one_space(space: "Space", texts: list[str | None], given: Any) -> "Embedded":
     for name in ("tokenizer", "lower", "pooling"):
         if getattr(given, name) not in (None, "semantic"):
             message = (

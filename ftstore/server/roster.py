@@ -3,13 +3,12 @@
 import asyncio
 import logging
 import os
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import xxhash  # noqa: F401  # `verify` would import it later, when no descriptor may be left
 
@@ -18,9 +17,9 @@ from ftstore.errors import AlignmentError, FormatError, FtstoreError
 from ftstore.format.mapping import MappedFile
 from ftstore.model import Model, inner
 from ftstore.server.replies import Refusal, shown
-from ftstore.store.routing import CLASSIFIER
-from ftstore.store.space import Space
-from ftstore.store.store import space_of
+
+if TYPE_CHECKING:
+    from ftstore.store.space import Space
 
 AUTO = "auto"  # all of a store's languages, unless it has a model of this name
 _NAMES_LISTED = 20
@@ -36,7 +35,7 @@ class Served(NamedTuple):
     labels: int  # 0 unless it is a classifier
     slow_tokenizer: bool
     files: Sequence[MappedFile]
-    space: Space | None = None  # for AUTO, whose `model` is the one that the others are aligned to
+    space: "Space | None" = None  # for AUTO, whose `model` is the one that the others are aligned to
 
 
 @dataclass
@@ -155,61 +154,7 @@ class FileRoster(Roster):
         return [{self._name: self._path}[name]]
 
     def _open(self, name: str) -> Served:
-        return _served(name, ftstore.open(self._path))
-
-
-class StoreRoster(Roster):
-    """The models of whichever store is at one path, or the one named `only`."""
-
-    def __init__(self, folder: str, only: str | None = None) -> None:
-        super().__init__()
-        self._store, self._only = ftstore.Store(folder, create=False), only
-        self._folder = os.path.abspath(folder)
-        self._watched: weakref.WeakKeyDictionary[Model | Space, list[str]] = weakref.WeakKeyDictionary()
-
-    def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
-        entries = self._store.entries()
-        if self._routes(AUTO) and any(not each.stale for each in self._store.alignments()):
-            with suppress(AlignmentError):
-                pivot = space_of(self._store).pivot
-                entries = sorted(entries + [e._replace(name=AUTO) for e in entries if e.name == pivot])
-        return [(e.name, e.added, e.dim, e.words, e.digest) for e in entries if self._only in (None, e.name)]
-
-    def _routes(self, name: str) -> bool:
-        return (
-            name == AUTO
-            and self._only is None
-            and {AUTO, CLASSIFIER} & space_of(self._store).names == {CLASSIFIER}
-        )
-
-    def _paths(self, name: str) -> list[str]:
-        if self._only not in (None, name):
-            raise KeyError(name)
-        model = space_of(self._store) if self._routes(name) else self._store[name]
-        if (paths := self._watched.get(model)) is None:
-            with refusing_unaligned():
-                paths = (
-                    model.paths if isinstance(model, Space) else [file.path for file in inner(model).files]
-                )
-            self._watched[model] = paths
-            # The store drops a model that is replaced or removed. Ours must go too, though none asks for it.
-            weakref.finalize(model, self._look_again, name, asyncio.get_running_loop())
-        return paths
-
-    def _look_again(self, name: str, loop: asyncio.AbstractEventLoop) -> None:
-        if loop.is_running():
-            asyncio.run_coroutine_threadsafe(self.find(name), loop)
-
-    def _open(self, name: str) -> Served:
-        # The store's own mapping may be of a damaged file that has since been replaced.
-        with ftstore.Store(self._folder, create=False) as store:
-            if not self._routes(name):
-                return _served(name, store[name])
-            space = space_of(store)
-        with refusing_unaligned():
-            return _served(name, space.pivot_model)._replace(
-                files=space.open_all(), space=space, slow_tokenizer=space.uses_jieba
-            )
+        return served_as(name, ftstore.open(self._path))
 
 
 @contextmanager
@@ -232,7 +177,7 @@ def _verify(served: Served, sound: list[str]) -> None:
             file.verify()
 
 
-def _served(name: str, model: Model) -> Served:
+def served_as(name: str, model: Model) -> Served:
     contents = inner(model).contents
     labels = 0 if contents.classifier is None else contents.classifier.labels.words.size
     return Served(name, model, labels, contents.text.tokenizer == "jieba", inner(model).files)

@@ -114,7 +114,8 @@ def test_the_server_follows_a_swap(tmp_path, kind):
     line = command("serve", tmp_path / kind, "--name", "de", "--port", 0)
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as server:
         try:
-            connection = HTTPConnection(server.stderr.readline().strip().rpartition("/")[2], timeout=PATIENCE)
+            address = next(line for line in server.stderr if line.startswith("Serving"))
+            connection = HTTPConnection(address.strip().rpartition("/")[2], timeout=PATIENCE)
             assert ask() == 1
             put(2)
             deadline = time.monotonic() + PATIENCE

@@ -64,11 +64,12 @@ def test_each_chunk_is_run_once():
     assert sorted(seen) == list(range(50_000))
 
 
-def test_no_module_turns_the_gil_on():
+def test_only_a_store_turns_the_gil_on():
     code = (
-        "import sys, ftstore.server.running, ftstore.exporting, ftstore.sources.vec, ftstore.store\n"
+        "import sys, ftstore.server.running, ftstore.exporting, ftstore.sources.vec, ftstore.builder\n"
         "import ftstore.kernels.building, msgspec, xxhash\n"
         "ftstore.kernels.building.sum_rows, ftstore.kernels.Core\n"
+        "assert 'lmdb' not in sys.modules\n"
         "assert 'free-threading' not in sys.version or not sys._is_gil_enabled()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
