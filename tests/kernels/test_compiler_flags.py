@@ -30,6 +30,6 @@ def levels():
 )
 def test_levels(levels, target, archflags, avx2):
     found = levels(target, archflags)
-    assert list(found) == (ALL if avx2 else ALL[:1])
+    assert list(found) == ALL[: 1 if not avx2 else 2 if "-Xarch_x86_64" in avx2 else 3]
     assert not avx2 or found["avx2"] == found["baseline"] + avx2
     assert all({"-ffp-contract=off", "/fp:precise"} & set(flags) for flags in found.values())
