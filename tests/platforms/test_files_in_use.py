@@ -10,13 +10,11 @@ import pytest
 from portable import PATIENCE, finish, marked, process
 
 import ftstore
-from ftstore import Store
-from ftstore.store import locks
 
 
 @pytest.fixture
 def store(tmp_path):
-    with Store(tmp_path / "Lager 倉庫") as store:
+    with ftstore.Store(tmp_path / "Lager 倉庫") as store:
         store.add("de", marked(tmp_path / "1.fts", 1))
         yield store
 
@@ -89,7 +87,7 @@ def test_no_commit_is_lost_among_writers_while_lock_files_are_deleted(store):
         while not all(each.done() for each in done):
             assert store["de"]["a"][0] == 1
             with suppress(OSError):
-                os.unlink(os.path.join(store.folder, locks.WRITER_LOCK))
+                os.unlink(os.path.join(store.folder, "writer.lock"))
             wait(done, 0.01)
         assert [each.result() for each in done] == ["", ""]
     assert len(store.own_words("de")) == 30

@@ -1,4 +1,7 @@
-"""One model under many threads. With no GIL they truly run at once, and must share no scratch space."""
+"""One model under many threads. With no GIL they truly run at once, and must share no scratch space.
+
+core.txt runs these first, since any test of a store turns the GIL on.
+"""
 
 import subprocess
 import sys
@@ -18,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ftstore.CoverageWarning")
 
 
 def at_once(function):
+    assert "free-threading" not in sys.version or not sys._is_gil_enabled()
     start = threading.Barrier(THREADS)
 
     def work(number):
