@@ -25,7 +25,8 @@ def attach(contents: Contents, candidates: Candidates, search: SearchParts, blan
         )
     index = contents.search_index if search.indexed else None
     # The larger index is built only when asked for. Its bytes cannot tell apart rows with a common part.
-    if work and roomy and candidates.options.index and contents.words.basis is None:
+    asked = candidates.options.index or isinstance(candidates.contents.search_index, CellIndex)
+    if work and roomy and asked and search.indexed and contents.words.basis is None:
         index = (
             index
             if isinstance(index, CellIndex)

@@ -43,6 +43,7 @@ def unit(vector: np.ndarray) -> np.ndarray:
 
 
 def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
+    core.require_vectors()
     if not core.size:
         raise OptionError(
             f"{core.name}: there is nothing to search, as this model has n-grams and stores no words; "

@@ -25,7 +25,8 @@ for path in paths:
         print(path, model.predict(texts, -1))
         continue
     found = [model[words].tobytes()]
-    found += [model.embed(texts, tokenizer=name).tobytes() for name in ("whitespace", "words", "auto")]
+    tokenizers = [None] if "subwords" in model.info() else ["whitespace", "words", "auto"]
+    found += [model.embed(texts, tokenizer=name).tobytes() for name in tokenizers]
     if model.info()["semantic"]:
         found.append(model.embed(texts * 2, pooling="semantic").tobytes())
     for word in words[:20:4]:

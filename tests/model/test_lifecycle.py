@@ -66,7 +66,10 @@ def test_verify_finds_any_changed_byte(tiny, tmp_path):
         (lambda data: data + b"\n", "too long"),
         (lambda data: data[:8] + b"\2" + data[9:], "version 2 is newer"),
         (lambda data: with_header(data, lambda h: h["requires"].append("tensors")), "features.*tensors"),
-        (lambda data: with_header(data, lambda h: h.update(dim=4)), "malformed.*wrong width"),
+        (
+            lambda data: with_header(data, lambda h: h.update(dim=4)),
+            r"malformed.*(wrong width|array of \(4,\))",
+        ),
         (
             lambda data: with_header(data, lambda h: h["sections"]["words.0"][2].__setitem__(0, 2**40)),
             "outside",

@@ -15,7 +15,7 @@ pytest.importorskip("starlette")
 
 from ftstore.server import exchange, metrics  # noqa: E402
 from ftstore.server.app import create_app  # noqa: E402
-from ftstore.server.roster import Roster  # noqa: E402
+from ftstore.server.roster import Roster, served_as  # noqa: E402
 
 
 class Given(Roster):
@@ -32,7 +32,7 @@ class Given(Roster):
         return [self.models[name].path]
 
     def _open(self, name):
-        return self.models[name]
+        return served_as(name, self.models[name])
 
 
 def run(models, scenario, **settings):

@@ -66,6 +66,8 @@ def test_a_source_is_its_lossless_build(kind, tmp_path, monkeypatch):
     )
     ours, theirs = model.info(), built.info()
     assert list(ours) == list(theirs)
+    for info in (ours, theirs):
+        (info["classifier"] or {}).pop("scores", None)  # only a build works them out
     assert all(ours[key] == theirs[key] for key in ("dim", "words", "classifier", "tokenizer", "lower"))
     model.verify()
     model.close()
