@@ -147,3 +147,13 @@ def test_command_prints_a_table_or_json(lee_small, lee_bin, capsys):
 def test_the_default_sets_do_not_import_gensim(lee_words_only):
     code = "import sys, ftstore; print(len(ftstore.evaluate(sys.argv[1]).scores), 'gensim' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, lee_words_only], text=True) == "3 False\n"
+
+
+def test_without_gensim_a_comparison_goes_on(lee_lossless, lee_bin, monkeypatch):
+    monkeypatch.setattr("ftstore.evaluation.datasets.find_spec", lambda name: None)
+    with pytest.raises(ftstore.MissingExtraError, match="gensim"):
+        ftstore.evaluate(lee_lossless)
+    with pytest.warns(UserWarning, match="gensim.*comparing with the source only"):
+        result = ftstore.evaluate(lee_lossless, lee_bin)
+    assert not result.scores
+    assert result.cosines["text"].mean == pytest.approx(1)
