@@ -56,8 +56,9 @@ def prepare_tier(scan: pointer[Scan], t: cython.int) -> bint:
             ):
                 prepared[0] = scan.tiers[other].parts[p]
                 prepared.block = cython.NULL
-        if prepared.table == cython.NULL and not prepare_part(table, part, scan.query, scan.exact, prepared):
-            scan.out_of_memory = True
+        if prepared.table == cython.NULL:
+            last: bint = p == table.tiers[t].part_count - 1
+            scan.out_of_memory |= not prepare_part(table, part, scan.query, scan.exact, last, prepared)
     state.ready = not scan.out_of_memory
     return state.ready
 

@@ -4,7 +4,7 @@ import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.math import fabsf, sqrtf
-from cython.cimports.libc.stdint import int8_t, int16_t, int32_t
+from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint32_t
 from cython.cimports.libc.stdlib import malloc, qsort
 from cython.cimports.libc.string import memcpy, memset
 
@@ -119,14 +119,14 @@ def tabulate(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def rank_subspaces(part: pointer[PartView], query: p_float, ranked: pointer[Scored]) -> void:
+def rank_subspaces(part: pointer[PartView], query: p_float, ranked: pointer[Scored], sorts: bint) -> void:
     subspace: int32_t = 0
     for run in range(part.runs):
         for _ in range(part.run_count[run]):
             ranked[subspace] = Scored(dot(query, query, part.run_width[run]), subspace)
             query += part.run_width[run]
             subspace += 1
-    qsort(ranked, part.subspaces, cython.sizeof(Scored), by_falling_score)
+    qsort(ranked, part.subspaces if sorts else 0, cython.sizeof(Scored), by_falling_score)
     energy: cython.float = 0
     for j in range(GROUP):
         ranked[part.subspaces + j] = Scored(0, 0)
@@ -195,9 +195,10 @@ def prepare_part(
     part: pointer[PartView],
     unit: p_float,
     exact: bint,
+    last: bint,
     prepared: pointer[Prepared],
 ) -> bint:
-    """False if memory ran out."""
+    """False if memory ran out. Subspaces are sorted only in a `last` part, which a bound may cut short."""
     slots, widest = part.subspaces + GROUP, part.width
     prepared.pass_count = 0 if exact else count_passes(part)
     tabulated: bint = part.subspaces > 1 and not prepared.pass_count
@@ -224,7 +225,7 @@ def prepare_part(
     if prepared.pass_count:
         fill_passes(part, query, prepared)
     elif tabulated:
-        rank_subspaces(part, unit, prepared.ranked)
+        rank_subspaces(part, unit, prepared.ranked, last and not exact)
         tabulate(part, query, prepared, spare, places)
     elif exact and cells:
         for c in range(cells):
@@ -292,6 +293,44 @@ def add_group(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def sum_of_four(table: p_float, codes: p_uchar) -> cython.float:
+    """One load for four codes, since loads are what a scan runs out of."""
+    four: uint32_t = 0
+    memcpy(address(four), codes, 4)
+    return (table[four & 255] + (table + 256)[four >> 8 & 255]) + (
+        (table + 512)[four >> 16 & 255] + (table + 768)[four >> 24]
+    )
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_in_order(
+    part: pointer[PartView],
+    prepared: pointer[Prepared],
+    rows: pointer[int32_t],
+    sums: p_float,
+    size: Py_ssize_t,
+) -> void:
+    """Every subspace of a part whose tables are not sorted, sixteen at a time."""
+    stride = part.stride
+    for run in range(part.subspaces >> 4):
+        base, table, ahead = part.codes + 16 * run, prepared.table + 4096 * run, size * stride
+        for i in range(size):
+            codes = base + rows[i] * stride
+            if run & 3 == 0:
+                prefetch(codes + ahead)
+            sums[i] += (sum_of_four(table, codes) + sum_of_four(table + 1024, codes + 4)) + (
+                sum_of_four(table + 2048, codes + 8) + sum_of_four(table + 3072, codes + 12)
+            )
+    for group in range((part.subspaces >> 4) * 2, (part.subspaces + GROUP - 1) // GROUP):
+        add_group(part, prepared, group * GROUP, rows, sums, size)
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def add_products(
@@ -323,8 +362,7 @@ def add_products(
         for i in range(size):
             sums[i] += step * products[i]
     elif part.subspaces > 1:
-        for group in range((part.subspaces + GROUP - 1) // GROUP):
-            add_group(part, prepared, group * GROUP, rows, sums, size)
+        add_in_order(part, prepared, rows, sums, size)
     elif part.in_basis:
         for i in range(size):
             for d in range(part.width):
