@@ -1,4 +1,4 @@
-"""Error for the size on written files, beside compress-fasttext and faiss. Also draws the README's plot.
+"""Error for the size on written files, beside compress-fasttext and faiss. Also draws the docs' plot.
 
 compress-fasttext's files take minutes to make, so they are kept in the cache's `built` folder.
 """

@@ -87,9 +87,9 @@ class FastTextRoster(dict[str, Any]):
     def names(self) -> list[str]:
         return list(self)
 
-    async def find(self, name: str) -> Served:
+    async def find(self, name: str, failed: Served | None = None) -> Served:
         model = self[name]
-        return Served(name, model, model.labels, False)
+        return Served(name, model, model.labels, False, ())
 
 
 def serve_fasttext() -> None:
