@@ -107,7 +107,10 @@ def extensions(flags: dict[str, list[str]]) -> list[Extension]:
     translated = cythonize(units, build_dir="build/c", compiler_directives=DIRECTIVES)
     for source in (Path(module.sources[0]) for module in translated):
         # A traceback must name the installed module, not its copy.
-        write(source, source.read_text("utf-8").replace(f'"{JOINED.as_posix()}/ftstore/', '"ftstore/'))
+        text = source.read_text("utf-8").replace(f'"{JOINED.as_posix()}/ftstore/', '"ftstore/')
+        # Cython remembers a traceback's frames by line alone, and a unit has the same line in many files.
+        key = "py_line + 4096 * (int) ((size_t) filename & 0x7FFFF)"
+        write(source, text.replace("c_line ? -c_line : py_line", key))
     return translated
 
 
