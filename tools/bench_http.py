@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import models
@@ -64,7 +65,8 @@ class FastTextModel:
 
         self.peer = fasttext.load_model(str(path))
         self.dim = self.peer.get_dimension()
-        self.get = self.peer.get_word_vector
+        self.get, self.predict_only = self.peer.get_word_vector, False
+        self._inner = SimpleNamespace(contents=SimpleNamespace(subwords=None))  # it is no token model
         self.labels = len(self.peer.labels) if self.peer.f.getArgs().model.name == "supervised" else 0
 
     def __contains__(self, word: str) -> bool:
