@@ -263,11 +263,11 @@ def test_a_stopped_run_is_finished_with_the_same_output(predict, long_crawl, spa
 
 
 def test_a_dead_worker_fails_one_shard_and_the_bar_still_fills(predict, long_crawl, monkeypatch):
-    steps, totals = [], []
+    steps, totals, of_other_tests = [], [], set(multiprocessing.active_children())
 
     def advance(step):
         if not steps:
-            multiprocessing.active_children()[0].kill()
+            (set(multiprocessing.active_children()) - of_other_tests).pop().kill()
         steps.append(step)
 
     @contextmanager
