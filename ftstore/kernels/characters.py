@@ -51,6 +51,7 @@ UNSPACED = declare(cython.const[cython.int], 32)
 
 # Stands for a byte that is not UTF-8, which counts as a letter and is passed on as it is.
 STRAY_BYTE = declare(cython.const[cython.int], 0x10FFFF)
+NO_SEQUENCE = declare(cython.const[cython.int], 0x200000)  # more than four bytes can spell
 MOST_MARKS = declare(cython.const[cython.int], 32)  # in a row, as in Unicode's stream-safe format
 
 
@@ -88,8 +89,8 @@ def character(point: cython.int) -> pointer[Character]:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def read_point(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
-    """The code point at `at`, which moves past it."""
+def read_sequence(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
+    """The value of the UTF-8 sequence at `at`, which moves past it. It may be overlong, or too large."""
     start = at[0]
     point: cython.int = text.data[start]
     at[0] = start + 1
@@ -97,15 +98,28 @@ def read_point(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
         return point
     more: cython.int = 1 if point < 0xE0 else 2 if point < 0xF0 else 3
     if point < 0xC2 or point > 0xF4 or start + more >= text.size:
-        return STRAY_BYTE
+        return NO_SEQUENCE
     point &= 0x3F >> more
     for i in range(1, more + 1):
         if text.data[start + i] & 0xC0 != 0x80:
-            return STRAY_BYTE
+            return NO_SEQUENCE
         point = point << 6 | text.data[start + i] & 0x3F
-    if point >= STRAY_BYTE or (more > 1 and point < 1 << (5 * more + 1)):
-        return STRAY_BYTE
     at[0] += more
+    return point
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_point(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
+    """The code point at `at`, which moves past it."""
+    start = at[0]
+    point = read_sequence(text, at)
+    more = at[0] - start - 1
+    if point >= STRAY_BYTE or (more > 1 and point < 1 << (5 * more + 1)):
+        at[0] = start + 1
+        return STRAY_BYTE
     return point
 
 

@@ -5,6 +5,7 @@ from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, 
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.stdlib import realloc
 
+from ftstore.kernels.characters import read_sequence
 from ftstore.kernels.words import Span
 
 # These mirror ftstore.format.tokenizer. subword_binding.py fills them.
@@ -90,20 +91,7 @@ def is_continuation(byte: uchar) -> bint:
 @cython.exceptval(check=False)
 def read_scalar(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
     """The code point at `at`, which moves past it. A byte that is not UTF-8 counts as U+FFFD."""
-    start = at[0]
-    point: cython.int = text.data[start]
-    at[0] = start + 1
-    if point < 0x80:
-        return point
-    more: cython.int = 1 if point < 0xE0 else 2 if point < 0xF0 else 3
-    if point < 0xC2 or point > 0xF4 or start + more >= text.size:
-        return 0xFFFD
-    point &= 0x3F >> more
-    for i in range(1, more + 1):
-        if not is_continuation(text.data[start + i]):
-            return 0xFFFD
-        point = point << 6 | text.data[start + i] & 0x3F
-    at[0] += more
+    point = read_sequence(text, at)
     return point if point <= 0x10FFFF else 0xFFFD
 
 
