@@ -11,7 +11,7 @@ from ftstore.kernels.compose import GROUP_WORDS, ModelView
 from ftstore.kernels.row_lists import Presence, mark_buckets
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import has_label_prefix
-from ftstore.kernels.words import GOLDEN, Span, word_at
+from ftstore.kernels.words import Span, slot_among, word_at
 
 # With a presence of at most 0.4 MB, these keep a model's private memory under 2 MB.
 LASTING_BYTES, PASSING_BYTES = 1 << 20, 1 << 18
@@ -48,7 +48,7 @@ def same_bytes(left: Span, right: Span) -> bint:
 @cython.nogil
 @cython.exceptval(check=False)
 def key_place(memo: pointer[Memo], hashed: uint32_t) -> Py_ssize_t:
-    return ((hashed * GOLDEN) >> 32) * cast(uint64_t, memo.places) >> 32
+    return slot_among(hashed, memo.places)
 
 
 @cython.cfunc

@@ -68,8 +68,16 @@ def slot_tag(vocabulary: pointer[VocabularyView], hashed: uint32_t) -> uint32_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def slot_among(hashed: uint32_t, count: uint64_t) -> Py_ssize_t:
+    return ((hashed * GOLDEN) >> 32) * count >> 32
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def home_slot(vocabulary: pointer[VocabularyView], hashed: uint32_t) -> Py_ssize_t:
-    return ((hashed * GOLDEN) >> 32) * cast(uint64_t, vocabulary.slot_count) >> 32
+    return slot_among(hashed, vocabulary.slot_count)
 
 
 @cython.cfunc
