@@ -7,6 +7,7 @@ import os
 import signal
 
 import pytest
+from fasttext_files import train_classifier
 from hypothesis import HealthCheck, settings
 
 import ftstore
@@ -107,14 +108,8 @@ def labelled_text(tmp_path_factory, lee_sentences):
 @pytest.fixture(scope="session")
 def classifier_bin(labelled_text):
     """A supervised softmax .bin with word bigrams, trained on labelled_text."""
-    import fasttext
-
-    # fastText fills a tenth of its input matrix per thread, and leaves the rest as it found it.
-    model = fasttext.train_supervised(
-        str(labelled_text), dim=16, wordNgrams=2, bucket=20_000, epoch=15, lr=0.5, thread=11, verbose=0
-    )
     path = labelled_text.with_name("classifier.bin")
-    model.save_model(str(path))
+    train_classifier(labelled_text, path, dim=16, wordNgrams=2, bucket=20_000, epoch=15, lr=0.5)
     return path
 
 

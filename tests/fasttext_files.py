@@ -1,6 +1,10 @@
-"""Writes fastText .bin files with any words and values, which training could not be made to produce."""
+"""Makes fastText .bin files: with any words and values, or by training that gives the same bytes each run."""
 
+import os
+import platform
 import struct
+import subprocess
+import sys
 
 import numpy as np
 
@@ -20,6 +24,33 @@ def write_bin(path, words, rows, *, minn=3, maxn=6, counts=None):
         for matrix in (rows, np.zeros((len(words), dim), "<f4")):
             file.write(struct.pack("<b2q", 0, *matrix.shape) + matrix.tobytes())
     return path
+
+
+TRAINER = """
+import fasttext, numpy as np
+model = fasttext.train_supervised({text!r}, verbose=0, **{settings!r})
+rows = model.get_input_matrix()
+unset = ~rows.any(axis=1)
+rows[unset] = np.random.default_rng(0).uniform(-1, 1, rows[unset].shape) / rows.shape[1]
+model.set_matrices(rows, model.get_output_matrix())
+model.save_model({path!r})
+"""
+
+
+def train_classifier(text, path, **settings):
+    """Train with fasttext, save at `path`, and return fasttext's model.
+
+    Only one thread trains repeatably, but each thread fills just a tenth of the input matrix, and leaves
+    the rest as malloc gave it. glibc can be told to give zeros. Elsewhere it takes eleven threads.
+    """
+    import fasttext
+
+    settings["thread"] = 1 if platform.libc_ver()[0] == "glibc" else 11
+    # A preloaded sanitizer would bring its own malloc.
+    environment = {**os.environ, "MALLOC_PERTURB_": "255", "LD_PRELOAD": ""}
+    program = TRAINER.format(text=str(text), settings=settings, path=str(path))
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+    return fasttext.load_model(str(path))
 
 
 def random_rows(rows, dim, seed=0):

@@ -6,6 +6,7 @@ import fasttext
 import numpy as np
 import pandas as pd
 import pytest
+from fasttext_files import train_classifier
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -44,19 +45,8 @@ TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=60).map
 def pairs(request, labelled_text, tmp_path_factory):
     """(ours, fasttext's) for a dense model, and for the same one quantized."""
     (loss, name), folder = request.param, tmp_path_factory.mktemp("classifier")
-    trained = fasttext.train_supervised(
-        str(labelled_text),
-        loss=loss,
-        dim=6,
-        bucket=1000,
-        minCount=25,
-        epoch=4,
-        lr=0.4,
-        thread=11,
-        verbose=0,
-        **FEATURES[name],
-    )
-    trained.save_model(str(folder / "m.bin"))
+    settings = {"dim": 6, "bucket": 1000, "minCount": 25, "epoch": 4, "lr": 0.4, **FEATURES[name]}
+    trained = train_classifier(labelled_text, folder / "m.bin", loss=loss, **settings)
     trained.quantize(dsub=4, qnorm=loss != "ns", cutoff=0 if loss == "ova" else 300)
     trained.save_model(str(folder / "m.ftz"))
     ftstore.build(folder / "m.bin", folder / "bin.fts", codec="float32")

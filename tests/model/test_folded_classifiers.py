@@ -6,6 +6,7 @@ import random
 import fasttext
 import numpy as np
 import pytest
+from fasttext_files import train_classifier
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ftstore
@@ -30,11 +31,7 @@ def train(labelled_text, folder, labels=6, prefix="__label__", **settings):
     relabelled = [f"{prefix}t{names.index(label) % labels} {text}\n" for label, text in lines]
     (folder / "train.txt").write_text("".join(relabelled))
     settings = {"dim": 16, "bucket": 3000, "minCount": 8, "epoch": 4, "lr": 0.5, **settings}
-    model = fasttext.train_supervised(
-        str(folder / "train.txt"), label=prefix, thread=11, verbose=0, **settings
-    )
-    model.save_model(str(folder / "m.bin"))
-    return model
+    return train_classifier(folder / "train.txt", folder / "m.bin", label=prefix, **settings)
 
 
 def built(source, name="m.fts", **options):
@@ -126,8 +123,7 @@ def test_many_labels_are_not_folded(labelled_text, texts, tmp_path):
     lines = labelled_text.read_text().splitlines()
     many = [f"__label__{len(line) % 53} {line.split(' ', 1)[1]}\n" for line in lines]
     (tmp_path / "many.txt").write_text("".join(many))
-    theirs = fasttext.train_supervised(str(tmp_path / "many.txt"), dim=20, lr=1, thread=11, verbose=0)
-    theirs.save_model(str(tmp_path / "m.bin"))
+    theirs = train_classifier(tmp_path / "many.txt", tmp_path / "m.bin", dim=20, lr=1)
     model = built(tmp_path / "m.bin", codec="float32", predict_only=True)
     assert (model.dim, model.predict_only) == (20, True)
     assert_allclose(model.predict_proba(texts), expected(theirs, texts, model.labels), atol=1e-5)
@@ -231,10 +227,12 @@ def test_a_size_buys_exact_scores_if_it_can(source, texts):
     assert len(inner(tight).contents.words.basis) == 1
 
 
-def test_large_scores_keep_their_digits(source, texts, tmp_path):
-    data = bytearray(source.read_bytes())
-    np.frombuffer(data, np.float32, 32, len(data) - 128)[:] *= 1000
-    (tmp_path / "m.bin").write_bytes(data)
+def test_one_large_score_costs_the_others_no_digits(source, texts, tmp_path):
+    theirs = fasttext.load_model(str(source))
+    rows = theirs.get_input_matrix()
+    rows[theirs.get_word_id("aboriginal")] *= 1e8
+    theirs.set_matrices(rows, theirs.get_output_matrix())
+    theirs.save_model(str(tmp_path / "m.bin"))
     model, theirs = built(tmp_path / "m.bin", predict_only=True), fasttext.load_model(str(tmp_path / "m.bin"))
     assert model.info()["word_tiers"][0]["codec"] == "float32"
     assert_allclose(model.predict_proba(texts), expected(theirs, texts, model.labels), atol=1e-4)
