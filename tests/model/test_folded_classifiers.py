@@ -230,7 +230,7 @@ def test_a_size_buys_exact_scores_if_it_can(source, texts):
 def test_one_large_score_costs_the_others_no_digits(source, texts, tmp_path):
     theirs = fasttext.load_model(str(source))
     rows = theirs.get_input_matrix()
-    rows[theirs.get_word_id("aboriginal")] *= 1e8
+    rows[theirs.get_word_id("fire")] *= 1e8
     theirs.set_matrices(rows, theirs.get_output_matrix())
     theirs.save_model(str(tmp_path / "m.bin"))
     model, theirs = built(tmp_path / "m.bin", predict_only=True), fasttext.load_model(str(tmp_path / "m.bin"))
