@@ -90,7 +90,10 @@ def character(point: cython.int) -> pointer[Character]:
 @cython.nogil
 @cython.exceptval(check=False)
 def read_sequence(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
-    """The value of the UTF-8 sequence at `at`, which moves past it. It may be overlong, or too large."""
+    """The value of the UTF-8 sequence at `at`, which moves past it; or NO_SEQUENCE, past one byte.
+
+    A surrogate passes, since that is how half an emoji arrives.
+    """
     start = at[0]
     point: cython.int = text.data[start]
     at[0] = start + 1
@@ -104,6 +107,8 @@ def read_sequence(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
         if text.data[start + i] & 0xC0 != 0x80:
             return NO_SEQUENCE
         point = point << 6 | text.data[start + i] & 0x3F
+    if point > 0x10FFFF or point < 1 << (5 * more + 1):  # too large, or overlong
+        return NO_SEQUENCE
     at[0] += more
     return point
 
@@ -116,8 +121,7 @@ def read_point(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
     """The code point at `at`, which moves past it."""
     start = at[0]
     point = read_sequence(text, at)
-    more = at[0] - start - 1
-    if point >= STRAY_BYTE or (more > 1 and point < 1 << (5 * more + 1)):
+    if point >= STRAY_BYTE:
         at[0] = start + 1
         return STRAY_BYTE
     return point

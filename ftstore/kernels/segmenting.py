@@ -11,7 +11,7 @@ from ftstore.kernels.subword_tables import (
     TRIE_ROOT,
     Growing,
     SubwordsView,
-    is_continuation,
+    first_characters,
     make_room,
     read_scalar,
     trie_child,
@@ -104,24 +104,14 @@ def emit_bytes(segmenter: pointer[Segmenter], piece: Span) -> cython.int:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
-def is_too_long(view: pointer[SubwordsView], word: Span) -> bint:
-    characters: Py_ssize_t = 0
-    for i in range(word.size if word.size > view.word_limit else 0):
-        characters += not is_continuation(word.data[i])
-    return characters > view.word_limit
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
 @cython.exceptval(-1, check=False)
 def segment_greedily(segmenter: pointer[Segmenter], word: Span) -> cython.int:
     """WordPiece: the longest piece each time. A word with a part that no piece fits is unknown."""
     view, before = segmenter.view, segmenter.count
     base: Py_ssize_t = TRIE_ROOT
     at: Py_ssize_t = 0
-    value: uint32_t = 0 if is_too_long(view, word) else trie_longest(view.trie, base, word, address(at))
+    too_long: bint = first_characters(word, view.word_limit).size < word.size
+    value: uint32_t = 0 if too_long else trie_longest(view.trie, base, word, address(at))
     for i in range(view.prefix.size if at < word.size else 0):
         base = trie_child(view.trie, base, view.prefix.data[i]) >> 8 & 0xFFFFFF
     while value and at < word.size:

@@ -5,7 +5,7 @@ from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, 
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.stdlib import realloc
 
-from ftstore.kernels.characters import read_sequence
+from ftstore.kernels.characters import NO_SEQUENCE, read_sequence
 from ftstore.kernels.words import Span
 
 # These mirror ftstore.format.tokenizer. subword_binding.py fills them.
@@ -91,8 +91,26 @@ def is_continuation(byte: uchar) -> bint:
 @cython.exceptval(check=False)
 def read_scalar(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
     """The code point at `at`, which moves past it. A byte that is not UTF-8 counts as U+FFFD."""
+    start = at[0]
     point = read_sequence(text, at)
-    return point if point <= 0x10FFFF else 0xFFFD
+    if point == NO_SEQUENCE or 0xD800 <= point < 0xE000:
+        at[0] = start + 1
+        return 0xFFFD
+    return point
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def first_characters(text: Span, count: Py_ssize_t) -> Span:
+    if text.size <= count:
+        return text
+    at: Py_ssize_t = 0
+    while count > 0 and at < text.size:
+        read_scalar(text, address(at))
+        count -= 1
+    return Span(text.data, at)
 
 
 @cython.cfunc

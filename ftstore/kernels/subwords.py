@@ -12,7 +12,7 @@ from ftstore.kernels.subword_tables import (
     EDGE_WORD,
     TRIE_ROOT,
     ChartView,
-    is_continuation,
+    first_characters,
     make_room,
     read_charted,
     read_charted_back,
@@ -168,18 +168,6 @@ def segment_around(segmenter: pointer[Segmenter], text: Span, normalized: bint, 
         after = stripped(edges, Span(text.data + at, text.size - at), value & STRIPS_RIGHT, False)
         done = at = text.size - after.size
     return 0
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def first_characters(text: Span, count: Py_ssize_t) -> Span:
-    for i in range(text.size if text.size > count else 0):
-        count -= not is_continuation(text.data[i])
-        if count < 0:
-            return Span(text.data, i)
-    return text
 
 
 @cython.cfunc

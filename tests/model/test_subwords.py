@@ -84,6 +84,43 @@ def test_bytes_that_are_not_utf8_get_tokens_of_the_model(name, data):
     assert model.tokenize(data.decode("utf-8", "surrogateescape")) == model.tokenize(data)
 
 
+# Overlong spellings of "A", a space, "é" and "日"; a surrogate; a value past Unicode; a cut; lone tails.
+MALFORMED = [
+    "c181",
+    "e08181",
+    "f0808181",
+    "e080a0",
+    "e083a9",
+    "f08697a5",
+    "eda0bd",
+    "f4908080",
+    "e697",
+    "8080",
+]
+
+
+@pytest.mark.parametrize("name", samples.specs())
+def test_each_byte_of_a_malformed_sequence_is_a_stray_byte(name):
+    model, _ = compiled(name)
+    for data in map(bytes.fromhex, MALFORMED):
+        for text in (b"the %b house", b"the%bhouse", b"%ba a%b", b"%b<mask>%b"):
+            found, wanted = (
+                [
+                    "<0x>" if token in samples.BYTES else token
+                    for token in model.tokenize(text.replace(b"%b", run))
+                ]
+                for run in (data, b"\xff" * len(data))
+            )
+            assert found == wanted, (text, data)
+
+
+def test_stray_bytes_count_as_characters_where_a_text_is_cut():
+    spec = samples.specs()["words"]
+    tokens, tokenizer = compiling.compile_tokenizer(spec, library.Original(spec))
+    model = model_of(tokens, tokenizer._replace(max_tokens=4, token_characters=2))
+    assert model.tokenize(b"\x80\x80\x80\x80 the house") == ["<unk>", "the"]
+
+
 @pytest.mark.parametrize(
     ("spec", "named"),
     [

@@ -74,6 +74,8 @@ def _quick(concerned: np.ndarray) -> np.ndarray:
     more = np.searchsorted([0x80, 0x800, 0x10000], point, "right")
     quick[np.where(more > 0, 0xFF80 >> more & 0xFF | point >> 6 * more, point)] = 0
     quick[0xF0:] = 0  # not every character there is asked about
+    if 0xFFFD in point:  # which any of these bytes counts as, where it is not UTF-8
+        quick[0x80:] = 0
     return quick
 
 
