@@ -96,6 +96,14 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
     )
 
 
+def mend_tracebacks(text: str) -> str:
+    """Cython's C, with two changes. A test notices if a new Cython words it otherwise."""
+    # A traceback must name the installed module, not its copy.
+    text = text.replace(f'"{JOINED.as_posix()}/ftstore/', '"ftstore/')
+    # Cython remembers a traceback's frames by line alone, and a unit has the same line in many files.
+    return text.replace("c_line ? -c_line : py_line", "py_line + 4096 * (int) ((size_t) filename & 0x7FFFF)")
+
+
 def extensions(flags: dict[str, list[str]]) -> list[Extension]:
     """Every module, translated to C."""
     # One level compiles in a third of the time.
@@ -106,11 +114,7 @@ def extensions(flags: dict[str, list[str]]) -> list[Extension]:
     ]
     translated = cythonize(units, build_dir="build/c", compiler_directives=DIRECTIVES)
     for source in (Path(module.sources[0]) for module in translated):
-        # A traceback must name the installed module, not its copy.
-        text = source.read_text("utf-8").replace(f'"{JOINED.as_posix()}/ftstore/', '"ftstore/')
-        # Cython remembers a traceback's frames by line alone, and a unit has the same line in many files.
-        key = "py_line + 4096 * (int) ((size_t) filename & 0x7FFFF)"
-        write(source, text.replace("c_line ? -c_line : py_line", key))
+        write(source, mend_tracebacks(source.read_text("utf-8")))
     return translated
 
 

@@ -1,6 +1,9 @@
-"""Which instruction levels setup.py compiles for each platform."""
+"""Which instruction levels setup.py compiles for each platform, and what it changes in Cython's C."""
 
+import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,8 +13,8 @@ ALL = ["baseline", "avx2", "avx512"]
 
 
 @pytest.fixture(scope="module")
-def levels():
-    return runpy.run_path(str(Path(__file__).parents[2] / "setup.py"))["levels"]
+def script():
+    return runpy.run_path(str(Path(__file__).parents[2] / "setup.py"))
 
 
 @pytest.mark.parametrize(
@@ -28,8 +31,17 @@ def levels():
         ("macosx-11.0-arm64", "-arch arm64 -arch x86_64", ["-Xarch_x86_64", "-mavx2"]),
     ],
 )
-def test_levels(levels, target, archflags, avx2):
-    found = levels(target, archflags)
+def test_levels(script, target, archflags, avx2):
+    found = script["levels"](target, archflags)
     assert list(found) == ALL[: 1 if not avx2 else 2 if "-Xarch_x86_64" in avx2 else 3]
     assert not avx2 or found["avx2"] == found["baseline"] + avx2
     assert all({"-ffp-contract=off", "/fp:precise"} & set(flags) for flags in found.values())
+
+
+def test_cython_remembers_a_tracebacks_frames_by_their_file_too(script, tmp_path):
+    (tmp_path / "fails.py").write_text("raise ValueError\n")
+    subprocess.run([sys.executable, "-m", "cython", "-3", "fails.py"], cwd=tmp_path, check=True)
+    text = script["mend_tracebacks"]((tmp_path / "fails.c").read_text("utf-8"))
+    uses = re.findall(r"^ +.*__pyx_(find|insert)_code_object\((.*)\);", text, re.MULTILINE)
+    assert {verb for verb, _ in uses} == {"find", "insert"}
+    assert all("filename" in key for _, key in uses)
