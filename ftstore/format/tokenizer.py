@@ -84,9 +84,9 @@ def to_header(value: Any, name: str, place: Callable[[str, np.ndarray], Any]) ->
 
 
 def from_header(entry: dict[str, Any], array: Callable[[str], np.ndarray], kind: Any = Subwords) -> Any:
-    """The inverse. The kernels check the values."""
-    fields = dict(entry)
-    for key, value in entry.items():
+    """The inverse, which ignores keys that it does not know. The kernels check the values."""
+    fields = {key: value for key, value in entry.items() if key in kind._fields}
+    for key, value in fields.items():
         if key in _ARRAYS:
             fields[key] = array(value)
         elif key in _PARTS:

@@ -86,6 +86,17 @@ def test_unknown_optional_header_fields_are_ignored(tiny, tmp_path):
     assert_array_equal(model["w1"], ftstore.open(tiny)["w1"])
 
 
+def test_unknown_fields_of_a_tokenizer_are_ignored(tmp_path):
+    def extend(header):
+        own = header["subwords"]
+        for entry in (own, own["classes"], own["steps"][0]):
+            entry["later"] = [1]
+
+    path = Path(__file__).parents[1] / "golden" / "wordpiece.fts"
+    model = opened(tmp_path, with_header(path.read_bytes(), extend))
+    assert model.tokenize("The houses") == ftstore.open(path).tokenize("The houses") != []
+
+
 def test_what_is_no_file_is_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for name, cause in [("absent", "no such file"), (".", "a folder"), ("pipe", "a pipe")]:
