@@ -19,7 +19,7 @@ import queries
 from harness import duration, evict, isolated, memory_mb, print_table, verdict
 
 import ftstore
-from ftstore.format import assemble, writer
+from ftstore.format import writer
 from ftstore.format.contents import Contents, Table
 from ftstore.model import inner
 
@@ -40,8 +40,8 @@ def variant(model: ftstore.Model, number: int) -> Contents:
     """The model with the rows of each tier rotated by `number`."""
 
     def rotated(table: Table) -> Table:
-        rows = np.split(np.arange(table.rows), np.cumsum([tier.rows for tier in table.tiers]))
-        return assemble.take_rows(table, np.concatenate([np.roll(tier, number) for tier in rows]))
+        tiers = (t._replace(order=np.roll(np.arange(t.rows), number), bounds=None) for t in table.tiers)
+        return table._replace(tiers=tuple(tiers))
 
     contents = inner(model).contents
     ngrams = contents.ngrams and contents.ngrams._replace(table=rotated(contents.ngrams.table))
