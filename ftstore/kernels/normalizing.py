@@ -46,9 +46,28 @@ def append_bytes(out: pointer[Growing], data: p_uchar, size: Py_ssize_t) -> cyth
 @cython.exceptval(check=False)
 def skip_quick(step: pointer[StepView], text: Span, at: Py_ssize_t) -> Py_ssize_t:
     """The next place from `at` on where the step may have something to do."""
-    while at < text.size and step.quick[text.data[at]]:
+    quick = step.quick
+    while at + 8 <= text.size:
+        signs: cython.int = 0
+        for k in range(8):
+            signs |= quick[text.data[at + k]] - 1
+        if signs < 0:
+            break
+        at += 8
+    while at < text.size and quick[text.data[at]]:
         at += 1
     return at
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def copy_character(data: p_uchar, size: Py_ssize_t, to: p_uchar) -> p_uchar:
+    """Returns its end. It writes four bytes whatever the size, which saves a loop."""
+    for k in range(4):
+        to[k] = data[min(k, size - 1)]
+    return to + size
 
 
 @cython.cfunc
@@ -58,9 +77,9 @@ def substitute_characters(step: pointer[StepView], text: Span, out: pointer[Grow
     """A character's number is 0 to keep it, an ASCII code, or its replacement's offset << 8 | size."""
     at: Py_ssize_t = 0
     size: Py_ssize_t = 0
-    quick, chart = step.quick, step.chart
+    quick, chart, pool = step.quick, step.chart, step.text
     while at < text.size:
-        make_room(out, size + text.size - at + 4 * 255)
+        make_room(out, size + text.size - at + 4 * 256)
         to = out.data + size - at
         while at < text.size and quick[text.data[at]]:
             to[at] = quick[text.data[at]]
@@ -68,20 +87,16 @@ def substitute_characters(step: pointer[StepView], text: Span, out: pointer[Grow
         to, start = to + at, at
         if at < text.size:
             value = read_charted(address(chart), text, address(at))
-            if 0 < value < 128:
+            if not value:
+                to = copy_character(text.data + start, at - start, to)
+            elif value < 128:
                 to[0] = value
                 to += 1
-            first: Py_ssize_t = value >> 8
-            last: Py_ssize_t = min(first + (value & 255), step.text.size) if value > 127 else value == 0
-            # In a replacement, the byte 255 stands for the character itself.
-            for i in range(first, last):
-                if value and step.text.data[i] != 255:
-                    to[0] = step.text.data[i]
-                    to += 1
-                else:
-                    for k in range(start, at):
-                        to[0] = text.data[k]
-                        to += 1
+            else:
+                for i in range(value >> 8, min((value >> 8) + (value & 255), pool.size)):
+                    to[0] = pool.data[i]
+                    # In a replacement, the byte 255 stands for the character itself.
+                    to = to + 1 if to[0] != 255 else copy_character(text.data + start, at - start, to)
         size = to - out.data
     out.size = size
     return 0

@@ -37,6 +37,7 @@ Segmenter = cython.struct(
     watch=pointer[Watch],
     limit=Py_ssize_t,  # the most tokens that count
     unit=bint,
+    words=Py_ssize_t,  # in the call so far
     count=Py_ssize_t,  # the text's tokens so far
     given=Py_ssize_t,  # those that have been handed on; -1 before the text is split
     found=Growing,  # int32
@@ -63,6 +64,15 @@ def found_tokens(segmenter: pointer[Segmenter]) -> pointer[int32_t]:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+@cython.exceptval(check=False)
+def fetch_found(segmenter: pointer[Segmenter], token: Py_ssize_t) -> void:
+    if segmenter.table != cython.NULL and segmenter.count <= FETCHED_ROWS:
+        fetch_row(segmenter.table, token, 1024)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 @cython.exceptval(-1, check=False)
 def emit_token(segmenter: pointer[Segmenter], token: Py_ssize_t) -> cython.int:
     make_room(address(segmenter.found), 4 * segmenter.count + 4)
@@ -70,8 +80,7 @@ def emit_token(segmenter: pointer[Segmenter], token: Py_ssize_t) -> cython.int:
         segmenter.work.damaged, token = True, 0
     found_tokens(segmenter)[segmenter.count] = token
     segmenter.count += 1
-    if segmenter.table != cython.NULL and segmenter.count <= FETCHED_ROWS:
-        fetch_row(segmenter.table, token, 1024)
+    fetch_found(segmenter, token)
     return 0
 
 

@@ -1,7 +1,8 @@
 """A text's tokens by the model's own tokenizer: added tokens, normalising, words, and their pieces."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, pointer, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, void
+from cython.cimports.libc.stdint import uint32_t, uint64_t
 from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memcmp
 
@@ -12,6 +13,8 @@ from ftstore.kernels.subword_tables import (
     EDGE_WORD,
     TRIE_ROOT,
     ChartView,
+    SubwordsView,
+    TrieView,
     first_characters,
     make_room,
     read_charted,
@@ -20,7 +23,7 @@ from ftstore.kernels.subword_tables import (
     trie_longest,
 )
 from ftstore.kernels.sums import spend
-from ftstore.kernels.word_memo import recall_or_segment
+from ftstore.kernels.word_memo import WORDS_AT_ONCE, recall_or_segment
 from ftstore.kernels.words import Span, word_at
 
 # An added token's value in its trie is (token + 1) << 4 with these flags.
@@ -44,14 +47,12 @@ def has_mark(text: Span, at: Py_ssize_t, mark: Span) -> bint:
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
-@cython.exceptval(-1, check=False)
-def segment_marked(segmenter: pointer[Segmenter], word: Span, opens: bint) -> cython.int:
-    """Spaces become the mark, which may also be put in front, and may start a new word."""
-    view = segmenter.view
-    mark = view.mark
-    make_room(address(segmenter.marked), (word.size + 1) * mark.size)
-    out = Span(segmenter.marked.data, 0)
+@cython.exceptval(check=False)
+def write_marked(view: pointer[SubwordsView], word: Span, opens: bint, to: p_uchar) -> Span:
+    """Spaces become the mark, which may also be put in front."""
+    mark, out = view.mark, Span(to, 0)
     spaced: bint = word.data[0] == 32 or has_mark(word, 0, mark)
     for i in range(-1 if not spaced and (view.marks_first if opens else view.marks_others) else 0, word.size):
         if i >= 0 and word.data[i] != 32:
@@ -61,15 +62,41 @@ def segment_marked(segmenter: pointer[Segmenter], word: Span, opens: bint) -> cy
         for k in range(mark.size):
             out.data[out.size + k] = mark.data[k]
         out.size += mark.size
-    at: Py_ssize_t = 0
-    while at < out.size and segmenter.count < segmenter.limit:
-        start, at = at, at + 1 if view.splits_at_mark else out.size
-        while at < out.size and not has_mark(out, at, mark):
-            at += 1
-        part = Span(out.data + start, at - start)
-        recall_or_segment(segmenter, part)
-        spend(segmenter.watch, part.size)
-    return 0
+    return out
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def segment_marked(
+    segmenter: pointer[Segmenter], words: pointer[Span], size: Py_ssize_t, opening: p_uchar
+) -> cython.int:
+    """Up to WORDS_AT_ONCE words, after any metaspace has marked them and cut them at its marks.
+
+    A word that starts at `opening` opens the text.
+    """
+    view = segmenter.view
+    mark = view.mark
+    if not (mark.size and size):
+        return recall_or_segment(segmenter, words, size)
+    stretch: Py_ssize_t = words[size - 1].data + words[size - 1].size - words[0].data
+    make_room(address(segmenter.marked), (stretch + size) * mark.size)
+    parts, out = declare(Span[128]), Span(segmenter.marked.data, 0)
+    waiting: Py_ssize_t = 0
+    for i in range(size):
+        out = write_marked(view, words[i], words[i].data == opening, out.data + out.size)
+        at: Py_ssize_t = 0
+        while at < out.size and segmenter.count < segmenter.limit:
+            start, at = at, at + 1 if view.splits_at_mark else out.size
+            while at < out.size and not has_mark(out, at, mark):
+                at += 1
+            parts[waiting] = Span(out.data + start, at - start)
+            waiting += 1
+            spend(segmenter.watch, at - start)
+            if waiting == WORDS_AT_ONCE:
+                recall_or_segment(segmenter, parts, waiting)
+                waiting = 0
+    return recall_or_segment(segmenter, parts, waiting)
 
 
 @cython.cfunc
@@ -88,36 +115,33 @@ def segment_words(segmenter: pointer[Segmenter], text: Span, opens: bint) -> cyt
     classes: ChartView = view.classes
     if text.size > LONGEST_TEXT // max(view.mark.size, 1):
         refuse_text()
+    opening = text.data if opens else cast(p_uchar, cython.NULL)
     if classes.values == cython.NULL:
-        if view.mark.size:
-            return segment_marked(segmenter, text, opens)
-        return recall_or_segment(segmenter, text)
+        return segment_marked(segmenter, address(text), 1, opening)
+    # Where each run of one class starts, and that class. The first run is the one that was left open.
+    starts, kinds, words = declare(uint32_t[258]), declare(uint32_t[258]), declare(Span[128])
+    starts[0] = kinds[0] = 0
+    size: Py_ssize_t = 0
     at: Py_ssize_t = 0
-    ahead = declare(Py_ssize_t)
     while at < text.size and segmenter.count < segmenter.limit:
-        start = ahead = at
-        kind = read_charted(address(classes), text, address(ahead))
-        if not kind:
-            at = ahead
-            continue
-        at = ahead
-        while kind != 1:
-            while at < text.size and text.data[at] < 128 and classes.values[text.data[at]] == kind:
-                at += 1
-            ahead = at
-            if at == text.size or text.data[at] < 128:
-                break
-            if read_charted(address(classes), text, address(ahead)) != kind:
-                break
-            at = ahead
-        word = Span(text.data + start, at - start)
-        if view.mark.size:
-            segment_marked(segmenter, word, opens and start == 0)
-        else:
-            recall_or_segment(segmenter, word)
-        spend(segmenter.watch, word.size)
-        at += at < text.size and text.data[at] < 128 and not classes.values[text.data[at] & 127]
-    return 0
+        runs: Py_ssize_t = 1
+        last, stop = kinds[0], min(at + 256, text.size)
+        spend(segmenter.watch, stop - at)
+        # Every character is written down, and only one that starts a run is kept: no branch to mispredict.
+        while at < stop:
+            starts[runs] = at
+            kind = kinds[runs] = read_charted(address(classes), text, address(at))
+            runs += (kind != last) | (kind == 1)
+            last = kind
+        starts[runs] = at
+        for i in range(runs if at == text.size else runs - 1):
+            words[size] = Span(text.data + starts[i], starts[i + 1] - starts[i])
+            size += kinds[i] != 0
+            if size == WORDS_AT_ONCE:
+                segment_marked(segmenter, words, size, opening)
+                size = 0
+        starts[0], kinds[0] = starts[runs - 1], last
+    return segment_marked(segmenter, words, size, opening)
 
 
 @cython.cfunc
@@ -127,6 +151,24 @@ def touches_word(edges: pointer[ChartView], text: Span, start: Py_ssize_t, stop:
     if start and read_charted_back(edges, text, address(start)) & EDGE_WORD:
         return True
     return stop < text.size and read_charted(edges, text, address(stop)) & EDGE_WORD != 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def skip_to_root(trie: TrieView, text: Span, at: Py_ssize_t) -> Py_ssize_t:
+    """The next place from `at` on where a key may start."""
+    while at + 8 <= text.size:
+        nodes: uint64_t = 0
+        for k in range(8):
+            nodes |= trie.nodes[TRIE_ROOT + text.data[at + k]]
+        if nodes:
+            break
+        at += 8
+    while at < text.size and not trie.nodes[TRIE_ROOT + text.data[at]]:
+        at += 1
+    return at
 
 
 @cython.cfunc
@@ -149,8 +191,7 @@ def segment_around(segmenter: pointer[Segmenter], text: Span, normalized: bint, 
     at: Py_ssize_t = 0 if trie.size else text.size
     done: Py_ssize_t = 0
     while segmenter.count < segmenter.limit:
-        while at < text.size and not trie.nodes[TRIE_ROOT + text.data[at]]:
-            at += 1
+        at = skip_to_root(trie, text, at)
         if at == text.size:
             return segment_between(
                 segmenter, Span(text.data + done, at - done), normalized, opens and done == 0

@@ -1,6 +1,7 @@
 """The kernels give the `tokenizers` library's ids, and the builder refuses what they could not."""
 
 import json
+import random
 from functools import cache
 
 import numpy as np
@@ -13,7 +14,8 @@ from token_samples import part, spec_of
 
 from ftstore import Model, SourceError
 from ftstore.format import assemble
-from ftstore.format.contents import Contents
+from ftstore.format.contents import Contents, Part, Table, Tier
+from ftstore.model import inner
 from ftstore.sources.subwords import compiling, library, probe
 
 # What a uniform draw of characters would hardly ever put side by side.
@@ -73,6 +75,36 @@ def test_long_runs(name):
         text = "e" + unit * (400_000 // len(unit.encode()))
         assert len(model.embed(text)) == 1
         assert model.tokenize(text[:3000]) == expected(oracle, text[:3000])
+
+
+@pytest.mark.parametrize("name", samples.specs())
+def test_many_words_that_are_new_and_then_remembered(name):
+    """Some differ only in their last byte, on either side of the size that can be remembered."""
+    model, oracle = compiled(name)
+    rng = random.Random(0)
+    alike = [("house" * 6)[:size] + last for size in range(28) for last in ("a", "e", "\0", "д")]
+    for _ in range(10):
+        text = "".join(rng.choices([*FRAGMENTS, *(f" {word} " for word in alike)], k=1000))
+        assert model.tokenize([text, text]) == [expected(oracle, text)] * 2
+
+
+@pytest.mark.parametrize("dim", [3, 64, 150])
+@pytest.mark.parametrize(("scaled", "weighed"), [(False, False), (True, False), (True, True), (False, True)])
+def test_rows_of_bytes_add_up_to_the_bits_of_one_row_after_another(dim, scaled, weighed):
+    rng, contents = np.random.default_rng(0), inner(compiled("words")[0]).contents
+    count = contents.words.rows
+    scales = rng.integers(0x7600, 0x7F00, (count, 1), np.uint16) if scaled else None
+    tier = Tier(count, (Part(rng.integers(-128, 128, (count, dim), np.int8)),), scales)
+    weights = rng.uniform(0.1, 3, count).astype(np.float32) if weighed else None
+    contents = contents._replace(dim=dim, subwords=contents.subwords._replace(weights=weights))
+    texts = [" ".join(rng.choice(samples.CORPUS.split(), size)) for size in (*range(10), 33, 70, 1500)]
+    # A tier whose rows lie in an order of their own is read by the one decoder.
+    found, wanted = (
+        Model.over(contents._replace(words=Table((each,)))).embed(texts)
+        for each in (tier, tier._replace(order=np.arange(count)))
+    )
+    assert found.tobytes() == wanted.tobytes()
+    assert found[1:].any(axis=1).all()
 
 
 @pytest.mark.parametrize("name", samples.specs())
