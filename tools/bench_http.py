@@ -72,7 +72,9 @@ class FastTextModel:
     def __contains__(self, word: str) -> bool:
         return self.peer.get_word_id(word) >= 0
 
-    def embed(self, texts: list[str], **_: object) -> list[np.ndarray]:
+    def embed(self, texts: str | list[str], **_: object) -> np.ndarray | list[np.ndarray]:
+        if isinstance(texts, str):
+            return self.peer.get_sentence_vector(texts)
         return list(map(self.peer.get_sentence_vector, texts))
 
     def most_similar(
@@ -80,7 +82,9 @@ class FastTextModel:
     ) -> list[tuple[str, float]]:
         return [(word, cosine) for cosine, word in self.peer.get_nearest_neighbors(positive[0], topn)]
 
-    def predict(self, texts: list[str], k: int, threshold: float, **_: object) -> list[Any]:
+    def predict(self, texts: str | list[str], k: int, threshold: float, **_: object) -> list[Any]:
+        if isinstance(texts, str):
+            return [(label, p) for p, label in self.peer.f.predict(texts + "\n", k, threshold, "strict")]
         pairs = zip(*self.peer.predict(texts, k, threshold), strict=True)
         return [list(zip(labels, scores.tolist(), strict=True)) for labels, scores in pairs]
 

@@ -7,11 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ftstore.errors import FormatError, FtstoreError
@@ -28,6 +24,7 @@ from ftstore.system import parallel
 
 # A request within both takes a millisecond or two, and the event loop answers it without a hand-over.
 _QUICK_BYTES, _QUICK_COST = 32_000, 40_000
+_ONE_MODEL = "/v1/models/"  # the rest of the path is its name, which may have slashes
 
 Handler = Callable[[Exchange], Awaitable[Response]]
 
@@ -37,24 +34,30 @@ def create_app(roster: Roster, settings: Settings) -> ASGIApp:
     document = openapi.document(posts, settings.api_key is not None)
     pages: dict[str, Handler] = {
         "/v1/models": service.models,
-        "/v1/models/{name:path}": service.models,
+        _ONE_MODEL + "{name}": service.models,
         OPEN_PATH: partial(_at_once, lambda: reply({"status": "ok"})),
         "/metrics": partial(_at_once, service.metrics.reply),
         "/openapi.json": partial(_at_once, lambda: reply(document)),
     }
     room = Room(settings.max_body)
-    handlers: list[tuple[str, str, Handler]] = [
-        ("POST", f"/v1/{name}", partial(service.answer, post)) for name, post in posts.items()
-    ]
-    handlers += [("GET", path, page) for path, page in pages.items()]
-    routes = [
-        Route(path, _Endpoint(path.replace(":path", ""), handler, room), methods=[method])
-        for method, path, handler in handlers
-    ]
-    app = Starlette(routes=routes, exception_handlers={HTTPException: _no_route})
-    # A redirect would be built from the Host header.
-    app.router.redirect_slashes = False
-    return Gate(app, settings.api_key, service.metrics)
+    endpoints = {path: _Endpoint(path, ("GET", "HEAD"), page, room) for path, page in pages.items()}
+    for name, post in posts.items():
+        endpoints[f"/v1/{name}"] = _Endpoint(f"/v1/{name}", ("POST",), partial(service.answer, post), room)
+    return Gate(partial(_route, endpoints), settings.api_key, service.metrics)
+
+
+def _route(endpoints: dict[str, "_Endpoint"], scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+    """One lookup. Starlette's router and middleware would take longer than a small model's answer."""
+    path = scope["path"]
+    endpoint = scope["endpoint"] = endpoints.get(
+        _ONE_MODEL + "{name}" if path.startswith(_ONE_MODEL) else path
+    )
+    if endpoint is None:
+        return _no_route(404, "route_not_found").reply()(scope, receive, send)
+    if scope["method"] not in endpoint.methods:
+        allowed = {"allow": ", ".join(endpoint.methods)}
+        return _no_route(405, "method_not_allowed", allowed).reply()(scope, receive, send)
+    return endpoint(scope, receive, send)
 
 
 class _Service:
@@ -65,7 +68,8 @@ class _Service:
         self._searches, self._batches = ThreadPoolExecutor(threads), ThreadPoolExecutor(threads)
 
     async def models(self, exchange: Exchange) -> Response:
-        name = exchange.scope["path_params"].get("name")
+        path = exchange.scope["path"]
+        name = path.removeprefix(_ONE_MODEL) if path.startswith(_ONE_MODEL) else None
         listing = await self._roster.listing(name)
         return reply({"object": "list", "data": listing} if name is None else listing[0])
 
@@ -107,10 +111,8 @@ class _Service:
 
 
 class _Endpoint:
-    """Plain ASGI, which Starlette calls with less ado than a function."""
-
-    def __init__(self, route: str, handler: Handler, room: Room) -> None:
-        self.route, self._handler, self._room = route, handler, room
+    def __init__(self, route: str, methods: tuple[str, ...], handler: Handler, room: Room) -> None:
+        self.route, self.methods, self._handler, self._room = route, methods, handler, room
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = Exchange(self._room, scope, receive)
@@ -138,7 +140,5 @@ async def _at_once(page: Callable[[], Response], _: Exchange) -> Response:
     return page()
 
 
-async def _no_route(_: Request, error: Any) -> Response:
-    code = "method_not_allowed" if error.status_code == 405 else "route_not_found"
-    message = f"{code.replace('_', ' ')}; /openapi.json lists the routes"
-    return Refusal(error.status_code, code, message, None, error.headers).reply()
+def _no_route(status: int, code: str, headers: dict[str, str] | None = None) -> Refusal:
+    return Refusal(status, code, f"{code.replace('_', ' ')}; /openapi.json lists the routes", None, headers)

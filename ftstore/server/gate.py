@@ -21,8 +21,6 @@ class Gate:
         self._key = None if api_key is None else api_key.encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
         start, status = perf_counter(), 500
 
         async def watched(message: Message) -> None:

@@ -73,6 +73,13 @@ def _many(value: Any) -> list[Any]:
     return [value] if type(value) is str else value
 
 
+def _for_each(call: Callable[..., Any], texts: list[Any], *arguments: Any, **options: Any) -> Any:
+    """A result for each text. A lone one goes by itself, since a batch takes longer to set up than to run."""
+    if len(texts) == 1 and texts[0] is not None:
+        return [call(texts[0], *arguments, **options)]
+    return call(texts, *arguments, threads=1, **options)
+
+
 def _with_vectors(served: Served) -> Model:
     if served.model.predict_only:
         message = f"{shown(served.name)} was built with predict_only, so it has labels and no vectors"
@@ -96,7 +103,7 @@ def _embeddings(served: Served, given: Any) -> dict[str, Any]:
     options = {name: getattr(given, name) for name in ("tokenizer", "lower", "pooling", "normalize")}
     languages: list[str | None] = []
     if served.space is None:
-        vectors = model.embed(texts, threads=1, **options)
+        vectors = _for_each(model.embed, texts, **options)
     else:
         vectors, languages, _ = _in_one_space(served.space, texts, given)
     data = [
@@ -179,8 +186,8 @@ def _predict(served: Served, given: Any) -> dict[str, Any]:
     if k * len(texts) > MAX_PREDICTIONS:
         message = f"the reply would hold {k * len(texts):,} labels; the limit is {MAX_PREDICTIONS:,}"
         raise Refusal(400, "batch_too_large", message, "k")
-    predictions = served.model.predict(
-        texts, k, given.threshold, tokenizer=given.tokenizer, lower=given.lower, threads=1
+    predictions = _for_each(
+        served.model.predict, texts, k, given.threshold, tokenizer=given.tokenizer, lower=given.lower
     )
     return {
         "data": [

@@ -203,6 +203,26 @@ def test_refusals_have_openais_shape(server, route, body, status, code, param):
     assert error["type"] == "invalid_request_error" and 10 < len(error["message"]) < 300
 
 
+def test_a_wrong_method_is_told_the_right_ones(server):
+    assert server.client.get("/v1/predict").headers["allow"] == "POST"
+    assert server.client.post("/v1/models/en").headers["allow"] == "GET, HEAD"
+    assert server.client.head("/health").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("route", "options"),
+    [
+        ("embeddings", {"model": "en", "normalize": True, "lower": True}),
+        ("predict", {"model": "topics", "k": 2}),
+    ],
+)
+@pytest.mark.parametrize("text", [*TEXTS, "The Fire", None])
+def test_a_lone_text_gets_the_answer_that_it_has_in_a_batch(server, route, options, text):
+    assert (
+        data(server, route, input=[text], **options) == data(server, route, input=[text] * 2, **options)[:1]
+    )
+
+
 @pytest.mark.parametrize(
     "body", [b"", b"{", b"[]", b'{"input":"\xff"}', b"[" * 100_000, b"1" * 9000], ids=len
 )
