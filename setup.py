@@ -73,8 +73,12 @@ def write(path: Path, text: str) -> Path:
 
 def kernel(unit: str, level: str, flags: list[str]) -> Extension:
     modules = parts(sorted(UNITS[unit].glob("*.py")), [])
-    if level != "avx512":
-        modules = [module.with_stem("absent") if module.stem == "avx512" else module for module in modules]
+    # The kernels import AVX-512's modules, and other levels get their own in their place. The ARM half of a
+    # universal build could not include any intrinsics.
+    lanes = "baseline" if "-Xarch_x86_64" in flags else level
+    wide = level if level == "avx512" else "absent"
+    stand_ins = {KERNELS / "lanes/avx512.py": lanes, KERNELS / "wide/avx512.py": wide}
+    modules = [module.with_stem(stand_ins.get(module, module.stem)) for module in modules]
     for module in modules:
         # Blank lines in place of the imports keep the line numbers true.
         text = SIBLING_IMPORT.sub(lambda match: "\n" * match[0].count("\n"), module.read_text("utf-8"))

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ftstore import kernels
 from ftstore.adapting.common import lacking
 from ftstore.adapting.gensim_base import Extras
 from ftstore.adapting.gensim_views import Indexes, Keys
@@ -252,7 +253,7 @@ class KeyedVectors(Extras):
         excluded = frozenset(self.get_index(term, -1) for term in terms)
         best = np.argpartition(-scores, min(topn + len(excluded), len(scores)) - 1)[: topn + len(excluded)]
         found = list(zip(scores[best].tolist(), best.tolist(), strict=True))
-        return search.ranked(self._core, found, search.Query(vectors[0], excluded), topn)
+        return kernels.ranked(self._core, found, excluded, min(topn, len(found)))
 
     def relative_cosine_similarity(self, wa: Key, wb: Key, topn: int = 10) -> float:
         """The words' cosine, over the sum of `wa`'s cosines with its `topn` neighbours."""

@@ -58,14 +58,22 @@ def queries_and_truth(source: Path) -> tuple[list[int], list[set[int]]]:
     ]
 
 
-def at_recalls(search: Callable[[Any], Found], efforts: Sequence[Any], source: Path) -> dict[float, float]:
-    """The time of a query at each recall, between the two efforts that lie around it."""
+def at_recalls(
+    search: Callable[[Any], Any], efforts: Sequence[Any], source: Path, number: Callable[[Any], int] = int
+) -> dict[float, float]:
+    """The time of a query at each recall, between the two efforts that lie around it.
+
+    `number` turns what a search returns for a neighbour into its row's number, and is not timed.
+    """
     ranks, truth = queries_and_truth(source)
     points = []
     for effort in efforts:
         found = search(effort)
         recall = np.mean(
-            [len(set(some) & right) / len(right) for some, right in zip(found, truth, strict=True)]
+            [
+                len(set(map(number, some)) & right) / len(right)
+                for some, right in zip(found, truth, strict=True)
+            ]
         )
         points.append((recall, harness.best_seconds(lambda effort=effort: search(effort), 3, 1) / len(ranks)))
         if recall >= RECALLS[-1]:
@@ -133,10 +141,12 @@ def cells(source: Path) -> tuple[int, dict[float, float]]:
     asked, index = [words[rank] for rank in queries_and_truth(source)[0]], {w: i for i, w in enumerate(words)}
     size = info["search_index"]["size"] + sum(t["rows"] * (t["row_bytes"] + 2) for t in info["word_tiers"])
 
-    def search(recall: float) -> Found:
-        return [[index[word] for word, _ in model.most_similar(each, approximate=recall)] for each in asked]
+    def search(recall: float) -> list[Any]:
+        return [model.most_similar(each, approximate=recall) for each in asked]
 
-    return size, at_recalls(search, [0.9, 0.93, 0.95, 0.97, 0.98, 0.987, 0.993], source)
+    return size, at_recalls(
+        search, [0.9, 0.93, 0.95, 0.97, 0.98, 0.987, 0.993], source, lambda pair: index[pair[0]]
+    )
 
 
 def exact_jobs(model: Any, words: list[str], **options: Any) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ftstore import kernels
+from ftstore.builder import grids
 from ftstore.builder.candidates import Workspace
 from ftstore.builder.codecs import decode, lengths
 from ftstore.format.contents import Bounds, Contents, SearchIndex, Table, Tier
@@ -15,6 +16,8 @@ _QUERIES, _FIRST_CANDIDATES, _GROWTH = 300, 100, 1.25  # the search for how many
 _SAMPLE_ROWS, _SAMPLE_VALUES, _ITERATIONS = 20_000, 20_000_000, 10  # for fitting the planes; estimates
 _ROUNDING = 2e-7  # by which two sums for one cosine may differ
 _BITS, _AXES = 128, 160  # the format's sketch, and the principal axes that it draws on; an estimate
+_GRID_ROWS = 2000  # whose codes weigh the centroids
+_USUAL_MISS = 0.8  # the share of rows within the stated miss; the others get a longer bound in its place
 _MAX_CANDIDATES = 60_000  # keeps a query's private memory at 2 MB
 
 
@@ -39,16 +42,26 @@ def _fit_bounds(
     if not (tier.rows and spatial and all(c.itemsize <= 2 and c.dtype.kind in "iu" for c in spatial)):
         return None
     measured = measured and tier.codec == "pq" and tier.order is None
+    last = tier.parts[-1]
+    gridded = grids.suits(last) and tier.order is None
     if work is None:
         exact = blank((tier.rows,), np.float32) if measured else None
-        return Bounds(blank((tier.rows, 2), np.uint8), blank((2, 256), np.float32), exact)
+        grid = blank((5,), np.float32) if gridded else None
+        return Bounds(blank((tier.rows, 2), np.uint8), blank((2, 256), np.float32), exact, grid)
+    sums, grid = [tier.parts, (last,)], None
+    if gridded and last.codebook is not None:
+        uses = np.bincount(last.codes[:: tier.rows // _GRID_ROWS + 1].ravel(), minlength=256)
+        grid = grids.fit(last.codebook.reshape(256, 2), uses)
+        sums.append(grids.misses(tier, grid))
 
     def measure(rows: np.ndarray) -> np.ndarray:
         order = rows if tier.order is None else tier.order[rows]
-        pieces = [Tier(len(rows), parts, order=order) for parts in (tier.parts, tier.parts[-1:])]
-        return np.stack([lengths(decode(piece, dim, basis)) for piece in pieces])
+        return np.stack([lengths(decode(Tier(len(rows), parts, order=order), dim, basis)) for parts in sums])
 
     sizes = np.hstack(work.in_blocks("bounding", tier.rows, measure))
+    if grid is not None:
+        share = np.float32(max(np.quantile(sizes[2] / np.maximum(sizes[1], 1e-30), _USUAL_MISS), 1e-3))
+        grid, sizes = np.append(grid, share), np.stack([sizes[0], np.maximum(sizes[1], sizes[2] / share)])
     levels = np.quantile(sizes, np.linspace(0, 1, 256), axis=1).T * [[1 - 1e-5], [1 + 1e-5]]
     levels = np.ascontiguousarray(levels, np.float32)
     codes = [np.searchsorted(levels[0], sizes[0], "right") - 1, np.searchsorted(levels[1], sizes[1])]
@@ -62,7 +75,7 @@ def _fit_bounds(
             else tier.scale_levels[tier.scales[:, 0]]
         )
         exact = (sizes[0] * (np.asarray(scales) > 0)).astype(np.float32)
-    return Bounds(np.stack(codes, axis=1).clip(0, 255).astype(np.uint8), levels, exact)
+    return Bounds(np.stack(codes, axis=1).clip(0, 255).astype(np.uint8), levels, exact, grid)
 
 
 def fit_index(contents: Contents, work: Workspace | None) -> SearchIndex:

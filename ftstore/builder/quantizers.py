@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ftstore.builder import grids
 from ftstore.builder.clustering import kmeans, nearest
 from ftstore.builder.codecs import Codec, Rows, decode, directions, lengths, scale_bits
 from ftstore.format.contents import Part, Tier
@@ -72,7 +73,12 @@ class Quantizer:
         if width not in self._codebooks:
             subspaces = self._sample.shape[1] // width
             points = self._sample[: -(-self._points // subspaces), : subspaces * width].reshape(-1, width)
-            self._codebooks[width] = kmeans(points, _BYTE, self._iterations)
+            centroids = kmeans(points, _BYTE, self._iterations)
+            if width == 2:
+                centroids = grids.arranged(
+                    centroids, np.bincount(nearest(points, centroids), minlength=_BYTE)
+                )
+            self._codebooks[width] = centroids
         return self._codebooks[width]
 
 

@@ -100,6 +100,8 @@ class Bounds(NamedTuple):
     codes: np.ndarray  # uint8 (rows, 2): indexes into the two rows of `levels`
     levels: np.ndarray  # float32 (2, 256): at most the row's length; at least its last part's
     lengths: np.ndarray | None = None  # float32 (rows,): the lengths themselves; 0 for a row of zeros
+    # float32 (5,): a start and a step for each half of the last part's codes, and how far a row may miss them
+    grid: np.ndarray | None = None
 
 
 class Tier(NamedTuple):

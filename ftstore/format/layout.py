@@ -229,6 +229,7 @@ class _Describer:
                 self.array(entry["bounds"]),
                 self.array(entry["bound_levels"]),
                 self.array(entry.get("lengths")),
+                self.array(entry.get("grid")),
             )
         return Tier(len(records), parts, scales, levels, bounds)
 

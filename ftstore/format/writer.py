@@ -194,7 +194,10 @@ class _Plan:
         if tier.bounds is not None:
             entry["bounds"] = self.array(f"{name}.bounds", tier.bounds.codes)
             entry["bound_levels"] = self.array(f"{name}.bound_levels", tier.bounds.levels)
-            entry |= _present(lengths=self.array(f"{name}.lengths", tier.bounds.lengths))
+            entry |= _present(
+                lengths=self.array(f"{name}.lengths", tier.bounds.lengths),
+                grid=self.array(f"{name}.grid", tier.bounds.grid),
+            )
         return entry
 
     def part(self, name: str, part: Part) -> dict[str, Any]:

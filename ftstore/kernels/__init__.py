@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         write_top_labels,
     )
     from ftstore.kernels.reader import Reader
-    from ftstore.kernels.search_calls import SCORED, keep_best, nearest, score_words, write_cosines
+    from ftstore.kernels.search_calls import SCORED, keep_best, nearest, ranked, score_words, write_cosines
     from ftstore.kernels.text_calls import count_tokens, embed, tokenize
 else:
     from ftstore.kernels.levels import exporter

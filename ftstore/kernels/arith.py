@@ -6,13 +6,27 @@ Stored values may be unaligned, so they are read through memcpy, which compiles 
 import cython
 from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, p_void, pointer, void
 from cython.cimports.libc.math import sqrt, sqrtf
-from cython.cimports.libc.stdint import int8_t, int16_t, uint16_t, uint32_t
+from cython.cimports.libc.stdint import int8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
-# Stored element types go by their size in bytes. INT16 is only ever a sum of INT8.
-INT16 = declare(cython.const[cython.int], -2)
+from ftstore.kernels.lanes.avx512 import (
+    LANES,
+    Floats,
+    load_floats,
+    load_signed_bytes,
+    plus,
+    plus_ints,
+    same_floats,
+    store_floats,
+    times,
+    to_floats,
+)
+
+# Stored element types go by their size in bytes.
 INT8 = declare(cython.const[cython.int], 1)
 FLOAT16 = declare(cython.const[cython.int], 2)
+# A row as the sum of up to three runs of int8 under one gain, and of floats under another.
+Terms = cython.struct(cells=p_uchar[3], cell_gain=p_float, values=p_uchar, gain=p_float)
 
 
 @cython.cfunc
@@ -39,12 +53,38 @@ def load_uint16(at: p_uchar) -> uint32_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def set_bits(bits: uint64_t) -> uint64_t:
+    """Compilers turn this form into one instruction where there is one."""
+    ones: uint64_t = 0x0101010101010101
+    bits -= bits >> 1 & 0x55 * ones
+    bits = (bits & 0x33 * ones) + (bits >> 2 & 0x33 * ones)
+    return ((bits + (bits >> 4)) & 0x0F * ones) * ones >> 56
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def bits_below(bits: uint64_t, place: Py_ssize_t) -> Py_ssize_t:
+    return set_bits(bits & (cast(uint64_t, 1) << (place & 63)) - 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def lowest_bit(bits: uint64_t) -> Py_ssize_t:
+    return set_bits(~bits & bits - 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def load_value(values: p_uchar, index: Py_ssize_t, element: cython.int) -> cython.float:
     value: cython.float = 0
     if element == INT8:
         return cast(pointer[int8_t], values)[index]
-    if element == INT16:
-        return cast(pointer[int16_t], values)[index]
     if element == FLOAT16:
         half: uint32_t = load_uint16(values + 2 * index)
         # Move the fields into place, then multiply by 2**112 to correct the exponent's bias.
@@ -92,16 +132,48 @@ def add_elements(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def with_terms(sums: Floats, terms: Terms, cells: cython.int, weight: Floats, at: Py_ssize_t) -> Floats:
+    whole = load_signed_bytes(terms.cells[0] + at)
+    for c in range(1, cells):
+        whole = plus_ints(whole, load_signed_bytes(terms.cells[c] + at))
+    if not cells:
+        return plus(sums, times(weight, to_floats(whole)))
+    coarse = times(weight, times(load_floats(terms.cell_gain + at), to_floats(whole)))
+    fine = times(weight, times(load_floats(terms.gain + at), load_floats(terms.values + 4 * at)))
+    return plus(plus(sums, coarse), fine)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_terms(out: p_float, terms: Terms, cells: cython.int, weight: cython.float, size: Py_ssize_t) -> void:
+    """out += weight * the row, for a `size` of 16 or more. With no `cells`, it is the first run alone."""
+    weights = same_floats(weight)
+    # The last lanes may overlap those before them, so they are read first and written last.
+    last = load_floats(out + size - LANES)
+    for block in range(size // LANES):
+        at = LANES * block
+        store_floats(out + at, with_terms(load_floats(out + at), terms, cells, weights, at))
+    store_floats(out + size - LANES, with_terms(last, terms, cells, weights, size - LANES))
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def add_values(
     out: p_float, values: p_uchar, element: cython.int, gain: p_float, weight: cython.float, size: Py_ssize_t
 ) -> void:
     """out += weight * gain * values. Each call below inlines to a loop for its own element type."""
-    if element == INT8:
+    if element == INT8 and gain == cython.NULL and size >= 16:
+        terms = declare(Terms)
+        terms.cells[0] = values
+        add_terms(out, terms, 0, weight, size)
+    elif element == INT8:
         add_elements(out, values, 1, gain, weight, size)
-    elif element == INT16:
-        add_elements(out, values, -2, gain, weight, size)
     elif element == FLOAT16:
         add_elements(out, values, 2, gain, weight, size)
     else:
@@ -114,25 +186,6 @@ def add_values(
 @cython.exceptval(check=False)
 def add_floats(out: p_float, values: p_float, weight: cython.float, size: Py_ssize_t) -> void:
     add_elements(out, cast(p_uchar, values), 4, cython.NULL, weight, size)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def sum_int8(
-    out: pointer[int16_t], first: p_uchar, second: p_uchar, third: p_uchar, size: Py_ssize_t
-) -> void:
-    """`size` is at least 64, and `third` may be NULL. The last run overlaps the one before it."""
-    run = declare(int16_t[64])
-    for number in range((size + 63) >> 6):
-        start = min(64 * number, size - 64)
-        for k in range(64):
-            run[k] = cast(int8_t, first[start + k]) + cast(int8_t, second[start + k])
-        if third != cython.NULL:
-            for k in range(64):
-                run[k] += cast(int8_t, third[start + k])
-        memcpy(out + start, run, 128)
 
 
 @cython.cfunc
@@ -177,6 +230,29 @@ def dot(left: p_float, right: p_void, size: Py_ssize_t) -> cython.float:
     for i in range(size & 3):
         rest += left[whole + i] * load_value(other, whole + i, 4)
     return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]) + rest
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_four_dots(left: p_float, rows: p_float, size: Py_ssize_t, out: p_float) -> void:
+    """Four rows at once, since one product is a long chain of additions. `size` is a multiple of 16."""
+    sums, lanes = declare(Floats[64]), declare(cython.float[64])
+    for k in range(64 // LANES):
+        sums[k] = same_floats(0)
+    for block in range(size >> 4):
+        for r in range(4):
+            for k in range(16 // LANES):
+                at, own = 16 * block + LANES * k, r * (16 // LANES) + k
+                sums[own] = plus(sums[own], times(load_floats(left + at), load_floats(rows + r * size + at)))
+    for k in range(64 // LANES):
+        store_floats(address(lanes[LANES * k]), sums[k])
+    four = declare(cython.float[4])
+    for r in range(4):
+        for k in range(4):
+            at = 16 * r + k
+            four[k] = (lanes[at] + lanes[at + 8]) + (lanes[at + 4] + lanes[at + 12])
+        out[r] += (four[0] + four[2]) + (four[1] + four[3])
 
 
 @cython.cfunc

@@ -1,14 +1,15 @@
 """Turns a `Contents` into the C views that the kernels read, and Python text into bytes.
 
 Every size that a kernel trusts is checked here, so a wrong header raises ValueError and never
-leads outside an array. Nothing here reads an array's elements, except a source's `order`.
+leads outside an array. Nothing here reads an array's elements, except a source's `order` and a
+codebook of pairs.
 """
 
 from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, address, bint, cast, p_float, p_uchar, p_void, pointer, uchar, void
+from cython import Py_ssize_t, address, bint, cast, p_float, p_uchar, p_void, pointer, void
 from cython.cimports import numpy as cnp
 from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cython.cimports.cpython.unicode import (
@@ -16,14 +17,16 @@ from cython.cimports.cpython.unicode import (
     PyUnicode_DATA,
     PyUnicode_DecodeUTF8,
     PyUnicode_GET_LENGTH,
-    PyUnicode_KIND,
 )
+from cython.cimports.ftstore.kernels.strings import is_ascii_str
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 
 from ftstore.kernels.buckets import NgramsView
 from ftstore.kernels.compose import HIERARCHICAL, CellsView, ClassifierView, IndexView
-from ftstore.kernels.rows import PartView, TableView, TierView
+from ftstore.kernels.rows import PartView, TableView, TierView, is_pairs
 from ftstore.kernels.space import PANEL, SpaceView, panel_rows
+from ftstore.kernels.wide.avx512 import WIDE
+from ftstore.kernels.wide.shapes import Planes
 from ftstore.kernels.words import Span, VocabularyView
 from ftstore.system.limits import MAX_DIM, MAX_FLORET_NGRAM, MAX_NGRAM, MAX_PARTS, MAX_ROWS, MAX_TIERS
 
@@ -59,14 +62,9 @@ def decode(word: Span) -> str:
 @cython.inline
 def view_bytes(word: Any, span: pointer[Span]) -> Any:
     """Point `span` at a word's bytes, and return the object that must outlive it."""
-    if type(word) is str and PyUnicode_KIND(word) == 1:
-        characters, size = cast(p_uchar, PyUnicode_DATA(word)), PyUnicode_GET_LENGTH(word)
-        bits: uchar = 0
-        for i in range(size):
-            bits |= characters[i]
-        if bits < 0x80:  # ASCII is its own UTF-8
-            span.data, span.size = characters, size
-            return word
+    if type(word) is str and is_ascii_str(word):  # which is its own UTF-8
+        span.data, span.size = cast(p_uchar, PyUnicode_DATA(word)), PyUnicode_GET_LENGTH(word)
+        return word
     # Not PyUnicode_AsUTF8: that would leave a second copy attached to each of the caller's strings.
     data = encode(word)
     span.data, span.size = cast(p_uchar, PyBytes_AS_STRING(data)), PyBytes_GET_SIZE(data)
@@ -116,6 +114,22 @@ def record_stride(column: Any, records: Py_ssize_t) -> Py_ssize_t:
 
 
 @cython.cfunc
+def split_into_planes(codebook: p_uchar, pinned: list) -> pointer[Planes]:
+    """NULL if a value needs more than its high half."""
+    for value in range(512):
+        if codebook[4 * value] or codebook[4 * value + 1]:
+            return cython.NULL
+    start = cast(cython.size_t, allocate(cython.sizeof(Planes) + 64, pinned))
+    planes = cast(pointer[Planes], start + (-start & 63))
+    for centroid in range(256):
+        for plane in range(4):
+            planes.values[256 * plane + centroid] = codebook[8 * centroid + 2 + plane + (plane & 2)]
+    for at in range(64):
+        planes.order[at] = 4 * (at & 14) + 2 * (at >> 4) + (at & 1)
+    return planes
+
+
+@cython.cfunc
 def bind_part(view: pointer[PartView], part: Any, records: Py_ssize_t, pinned: list) -> void:
     view.stride = record_stride(part.codes, records)
     view.codes = cast(p_uchar, cnp.PyArray_DATA(part.codes))
@@ -136,12 +150,18 @@ def bind_part(view: pointer[PartView], part: Any, records: Py_ssize_t, pinned: l
         view.centroids = part.centroids
         require(view.centroids > 0 and values.flags.c_contiguous, "a codebook is empty or scattered")
         view.codebook = cast(p_uchar, cnp.PyArray_DATA(values))
+        whole = values.base  # for a file's section, all of the file
+        if isinstance(whole, cnp.ndarray) and whole.flags.c_contiguous:
+            end = cast(p_uchar, cnp.PyArray_DATA(whole)) + cast(Py_ssize_t, whole.nbytes)
+            view.padded = view.codebook + cast(Py_ssize_t, values.nbytes) + 16 <= end
     require(
         values.dtype.char in VALUE_TYPES and values.dtype.isnative, "values are not int8, float16 or float32"
     )
     view.element, view.width = values.itemsize, part.width
     if part.gain is not None:
         view.gain = cast(p_float, pin(part.gain, FLOAT32, view.width, pinned))
+    if WIDE and is_pairs(view):
+        view.planes = split_into_planes(view.codebook, pinned)
 
 
 @cython.cfunc
@@ -167,13 +187,22 @@ def bind_tier(view: pointer[TierView], tier: Any, pinned: list) -> void:
         view.bound_levels = cast(p_float, pin(tier.bounds.levels, FLOAT32, 512, pinned))
         if tier.bounds.lengths is not None:
             view.lengths = cast(p_float, pin(tier.bounds.lengths, FLOAT32, view.rows, pinned))
+        if tier.bounds.grid is not None:
+            view.grid = cast(p_float, pin(tier.bounds.grid, FLOAT32, 5, pinned))
     view.parts = cast(pointer[PartView], allocate(view.part_count * cython.sizeof(PartView), pinned))
     for p in range(view.part_count):
         part = view.parts + p
         bind_part(part, tier.parts[p], records, pinned)
-        cells: bint = part.subspaces == 1 and part.element == 1 and part.width >= 64 and not part.in_basis
+        cells: bint = part.subspaces == 1 and part.element == 1 and part.width >= 16 and not part.in_basis
         view.summed += cells and view.summed == p < 3 and part.gain == view.parts.gain
-    view.summed *= view.summed > 1
+    view.fine = view.summed
+    while view.fine < view.part_count and view.parts[view.fine].in_basis:
+        view.fine += 1
+    part = view.parts + view.fine
+    if not (
+        view.summed and view.fine < view.part_count and part.element == 4 and part.gain and view.parts.gain
+    ):
+        view.summed = 0
 
 
 @cython.cfunc
@@ -308,6 +337,8 @@ def bind_cells(
     view.centroids = cast(p_uchar, pin(index.centroids, np.int8, view.count * dim, pinned))
     view.sizes = cast(p_float, pin(index.sizes, FLOAT32, 2 * view.count, pinned))
     view.steps = cast(p_float, pin(index.steps, FLOAT32, 2, pinned))
+    view.recalls = len(index.allowances)
+    view.allowances = cast(p_float, pin(index.allowances, FLOAT32, 3 * view.recalls, pinned))
     view.starts = cast(pointer[uint32_t], pin(index.starts, UINT32, view.count + 1, pinned))
     view.words = cast(pointer[uint32_t], pin(index.words, UINT32, words, pinned))
     view.factors = cast(p_uchar, pin(index.factors, UINT8, padded, pinned))

@@ -7,7 +7,7 @@ from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr
 
 from ftstore.kernels.floret import FloretView, hash_floret
-from ftstore.kernels.rows import TableView, TierView, Work, add_record, record_of, tier_of, touch
+from ftstore.kernels.rows import TableView, TierView, Work, add_record, fetch_bytes, record_of, tier_of, touch
 from ftstore.kernels.words import HASH_START, Span, hash_step, is_end_of_sentence
 
 NgramsView = cython.struct(
@@ -218,14 +218,15 @@ def find_queued(
     rows: cython.p_Py_ssize_t,
     work: pointer[Work],
 ) -> Py_ssize_t:
-    """List the rows of the buckets that have one. The first loop starts the second one's cache misses."""
+    """List the rows of the buckets that have one. Each loop starts the next one's cache misses."""
     blocks = declare(Span[320])
-    touched: uchar = 0
     found: Py_ssize_t = 0
     for i in range(size):
+        prefetch(ngrams.starts + cast(Py_ssize_t, buckets[i] >> 8) * tiers + tiers)
+    for i in range(size):
         blocks[i] = block_of(ngrams, tiers, buckets[i], work)
-        touched ^= (blocks[i].data + (blocks[i].size >> 1) - (blocks[i].data > ngrams.lows))[0]
-    work.touched = touched
+        prefetch(blocks[i].data)
+        prefetch(blocks[i].data + 31)
     for i in range(size):
         rows[found] = row_in(ngrams, tiers, blocks[i], buckets[i], work)
         found += rows[found] >= 0
@@ -255,16 +256,6 @@ def list_rows(
 
 
 @cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def fetch_bytes(start: p_uchar, size: Py_ssize_t) -> void:
-    for line in range((size + 63) >> 6):
-        prefetch(start + 64 * line)
-    prefetch(start + size - 1)
-
-
-@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def drain(
@@ -280,15 +271,13 @@ def drain(
     size, queue.size = queue.size, 0
     found = list_rows(ngrams, queue.buckets, size, records, work)
     if out != cython.NULL:
-        touched: uchar = 0
         for i in range(found):
             tiers[i] = tier_of(table, records[i])
             records[i] = record_of(tiers[i], records[i])
-            touched ^= touch(tiers[i], records[i])
-        work.touched = touched
+            touch(tiers[i], records[i])
         for i in range(found):
             # A touch leaves most of a long row unread.
-            if i + 2 < found and tiers[i + 2].part_count and tiers[i + 2].parts.stride > 192:
+            if i + 2 < found and tiers[i + 2].part_count and tiers[i + 2].parts.stride > 308:
                 ahead = tiers[i + 2].parts
                 fetch_bytes(ahead.codes + records[i + 2] * ahead.stride, min(ahead.stride, 2048))
             add_record(table, tiers[i], records[i], 1, out, work)

@@ -27,7 +27,7 @@ from ftstore.kernels.columns import Column
 from ftstore.kernels.pieces import Pieces, normal_token
 from ftstore.kernels.pooling import POOLINGS
 from ftstore.kernels.rows import Work
-from ftstore.kernels.sentences import KEPT_ROWS, RECENT_TOKENS, Kept, Reading
+from ftstore.kernels.sentences import COMPOSED_ROWS, KEPT_ROWS, RECENT_TOKENS, Kept, Reading
 from ftstore.kernels.space import SpaceView
 from ftstore.kernels.subword_binding import token_limit
 from ftstore.kernels.subwords import release_segmenter
@@ -156,10 +156,11 @@ class Call:
     def keep_rows(self, dim: Py_ssize_t) -> void:
         """Make room for common words' rows, if the texts are long enough to repeat them."""
         if self.text_bytes() >= 8192 and dim <= 1024:
-            kept = cast(pointer[Kept], self.reserve(cython.sizeof(Kept) + 4 * KEPT_ROWS * (dim + 15) + 64))
+            places = KEPT_ROWS + COMPOSED_ROWS
+            kept = cast(pointer[Kept], self.reserve(cython.sizeof(Kept) + 4 * places * (dim + 15) + 64))
             aligned = (cast(cython.size_t, kept + 1) + 63) & ~cast(cython.size_t, 63)
             kept.rows, self.reading.kept = cast(p_float, aligned), kept
-            for i in range(KEPT_ROWS):
+            for i in range(places):
                 kept.entries[i] = 8193 + i  # none that falls here; a rarer word is not worth a place
             for i in range(RECENT_TOKENS):
                 kept.recent[i].token.size = 0

@@ -5,18 +5,36 @@ and their sketch's estimate, and a search allows for as much as its recall asks.
 """
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, pointer, uchar, void
+from cython import Py_ssize_t, address, cast, declare, pointer, void
 from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.math import fabsf, sqrtf
 from cython.cimports.libc.stdint import int16_t, int32_t, uint32_t
-from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.libc.string import memset
 
+from ftstore.kernels.arith import lowest_bit, set_bits
 from ftstore.kernels.compose import CellsView
 from ftstore.kernels.exact_scan import Scan, flush_tiers, queue_word
 from ftstore.kernels.heap import Heap, Scored, push, worst_kept
+from ftstore.kernels.lanes.avx512 import (
+    LANES,
+    Ints,
+    finish_tally,
+    load_bytes,
+    load_ints,
+    mark_at_least,
+    plus,
+    plus_ints,
+    same_floats,
+    store_floats,
+    store_ints,
+    times,
+    to_floats,
+)
 from ftstore.kernels.products import dot_int8, round_query
-from ftstore.kernels.sketch_scan import count_bits, next_hit
+from ftstore.kernels.sketch_scan import tally_all, tally_differing
 
+# Sixteen positions, with a bit for each that is in the cell, and the cell's product with the query.
+Block = cython.struct(start=uint32_t, members=uint32_t, score=cython.float)
 # A query against the sketches' axes: each side's sign, and the two bits of its size as 1, 3, 5 or 7 units.
 Probe = cython.struct(
     cells=pointer[CellsView],
@@ -27,7 +45,18 @@ Probe = cython.struct(
     unit=cython.float,  # times the step of the rows' factors
     start=Py_ssize_t,
     stop=Py_ssize_t,
+    # What the present round does with a row. See `read_block`.
+    best=pointer[Heap],
+    extra=cython.float,
+    rival=pointer[Heap],
+    taken=cython.float,
+    # Blocks, and then the positions found in them, wait their turn in rings while memory delivers them.
+    blocks=Block[16],
+    block_count=Py_ssize_t,
+    hits=uint32_t[4],
+    hit_count=Py_ssize_t,
 )
+NO_HIT = declare(cython.const[uint32_t], 0xFFFFFFFF)
 FIRST_ROWS = declare(cython.const[cython.int], 600)  # whose best estimates give the first cosine to beat
 WAITING_ROWS = declare(cython.const[cython.int], 24)  # enough to overlap their cache misses
 
@@ -55,88 +84,118 @@ def aim_probe(probe: pointer[Probe], rounded: pointer[int16_t], step: cython.flo
             twos |= (size & 1) << bit
             fours |= (size >> 1) << bit
         probe.signs[w], probe.twos[w], probe.fours[w] = signs, twos, fours
-        probe.total += 32 + 2 * count_bits(twos) + 4 * count_bits(fours)
+        probe.total += 32 + 2 * set_bits(twos) + 4 * set_bits(fours)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def compare_sketches(
-    probe: pointer[Probe], at: Py_ssize_t, sketches: pointer[uint32_t], out: pointer[uint32_t]
-) -> void:
-    """For 16 rows, add the sizes of the query's sides that differ from 128 bits of their sketches."""
-    totals = declare(uint32_t[16])
-    for w in range(4):
-        prefetch(sketches + 16 * w + 512)
-    for lane in range(16):
-        total: uint32_t = 0
-        for w in range(4):
-            bits: uint32_t = sketches[16 * w + lane] ^ probe.signs[at + w]
-            total += count_bits(bits) + 2 * count_bits(bits & probe.twos[at + w])
-            total += 4 * count_bits(bits & probe.fours[at + w])
-        totals[lane] = out[lane] + total
-    memcpy(out, totals, 64)
+def sum_differing(probe: pointer[Probe], at: Py_ssize_t, sketches: pointer[uint32_t]) -> Ints:
+    """For each lane's row, the sizes of those of 128 sides of the query that its sketch contradicts."""
+    signs = address(probe.signs[at])
+    ones = tally_all(sketches, 16, signs)
+    twos = tally_differing(sketches, 16, signs, address(probe.twos[at]))
+    fours = tally_differing(sketches, 16, signs, address(probe.fours[at]))
+    twos = plus_ints(twos, plus_ints(fours, fours))
+    return finish_tally(plus_ints(ones, plus_ints(twos, twos)))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def take_hit(scan: pointer[Scan], probe: pointer[Probe], position: uint32_t) -> void:
+    slot = probe.hit_count & 3
+    due, probe.hits[slot] = probe.hits[slot], position
+    probe.hit_count += 1
+    prefetch(probe.cells.words + position)
+    if due != NO_HIT and probe.start <= probe.cells.words[due] < probe.stop:
+        queue_word(scan, probe.cells.words[due], WAITING_ROWS, True)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def estimate_of(
-    cell: Scored, factor: cython.float, unit: cython.float, total: int32_t, differing: int32_t
-) -> cython.float:
-    return cell.score + factor * unit * cast(cython.float, total - 2 * differing)
+def read_block(scan: pointer[Scan], probe: pointer[Probe], block: Block) -> void:
+    """Offer the rows' estimates to `best`. Without it, queue the rows that may be neighbours.
 
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def read_cell(
-    scan: pointer[Scan],
-    probe: pointer[Probe],
-    cell: Scored,
-    allowance: cython.float,
-    best: pointer[Heap],
-    taken: cython.float,
-) -> void:
-    """Offer the estimates of a cell's rows to `best`. Without it, queue the rows that may be neighbours.
-
-    Rows estimated at `taken` or more are those of the first round, which alone has a negative `allowance`.
+    With their `extra`, those reach the worst of `rival`. Any that reach `taken` were queued before.
     """
-    cells, words = probe.cells, scan.model.vocabulary.size
-    first: Py_ssize_t = cells.starts[cell.index]
-    last: Py_ssize_t = cells.starts[cell.index + 1]
-    if first > last or last > words:
+    cells = probe.cells
+    differing, estimates = declare(int32_t[16]), declare(cython.float[16])
+    memset(differing, 0, 64)
+    for four in range(cells.width >> 2):
+        sketches = cells.sketches + block.start * cells.width + 64 * four
+        for k in range(16 // LANES):
+            more = sum_differing(probe, 4 * four, sketches + LANES * k)
+            store_ints(
+                address(differing[LANES * k]), plus_ints(load_ints(address(differing[LANES * k])), more)
+            )
+    hopes = declare(cython.float[16])
+    for k in range(16 // LANES):
+        factors = to_floats(load_bytes(cells.factors + block.start + LANES * k))
+        against = times(to_floats(load_ints(address(differing[LANES * k]))), same_floats(-2))
+        agreeing = plus(same_floats(probe.total), against)
+        estimate = plus(same_floats(block.score), times(times(factors, same_floats(probe.unit)), agreeing))
+        store_floats(address(estimates[LANES * k]), estimate)
+        store_floats(address(hopes[LANES * k]), plus(estimate, times(factors, same_floats(probe.extra))))
+    marks: uint32_t = mark_at_least(hopes, worst_kept(probe.rival)) & block.members
+    while marks:
+        lane = lowest_bit(marks)
+        marks &= marks - 1
+        if probe.best == cython.NULL:
+            if estimates[lane] < probe.taken:
+                take_hit(scan, probe, block.start + lane)
+        elif probe.start <= cells.words[block.start + lane] < probe.stop and estimates[lane] > worst_kept(
+            probe.best
+        ):
+            push(probe.best, estimates[lane], 0)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def take_blocks(
+    scan: pointer[Scan], probe: pointer[Probe], first: Py_ssize_t, last: Py_ssize_t, score: cython.float
+) -> void:
+    """Start fetching the blocks of positions [first, last), and read as many that have waited."""
+    cells = probe.cells
+    for number in range(first >> 4, (last + 15) >> 4):
+        start = 16 * number
+        members: uint32_t = 0xFFFF << max(first - start, 0) & 0xFFFF >> max(start + 16 - last, 0)
+        slot = probe.block_count & 15
+        due, probe.blocks[slot] = probe.blocks[slot], Block(start, members, score)
+        probe.block_count += 1
+        for four in range(cells.width >> 2):
+            for w in range(4):
+                prefetch(cells.sketches + start * cells.width + 64 * four + 16 * w)
+        prefetch(cells.factors + start)
+        if due.members:
+            read_block(scan, probe, due)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def take_cell(scan: pointer[Scan], probe: pointer[Probe], cell: Scored) -> void:
+    first, last = probe.cells.starts[cell.index], probe.cells.starts[cell.index + 1]
+    if first > last or last > scan.model.vocabulary.size:
         scan.work.damaged = True
-        return
-    differing, hits, i = declare(uint32_t[256]), declare(uchar[264]), declare(Py_ssize_t)
-    total, unit, width = probe.total, probe.unit, cells.width
-    extra: cython.float = max(allowance, 0) * cells.steps[1]
-    start = first & ~15
-    memset(hits, 0, 264)
-    while start < last:
-        size, factors = min(256, last - start), cells.factors + start
-        memset(differing, 0, 1024)
-        for block in range((size + 15) >> 4):
-            for four in range(width >> 2):
-                sketches = cells.sketches + (start + 16 * block) * width + 64 * four
-                compare_sketches(probe, 4 * four, sketches, address(differing[16 * block]))
-        needed = (
-            worst_kept(best) if best != cython.NULL else taken if allowance < 0 else worst_kept(scan.heap)
-        )
-        for i in range((size + 15) & ~15):
-            hits[i] = estimate_of(cell, factors[i], unit, total, differing[i]) + factors[i] * extra >= needed
-        i = next_hit(hits, max(first - start, 0), size)
-        while i < size:
-            estimate, word = estimate_of(cell, factors[i], unit, total, differing[i]), cells.words[start + i]
-            if probe.start <= word < probe.stop:
-                if best != cython.NULL:
-                    push(best, estimate, 0)
-                elif allowance < 0 or estimate < taken:
-                    queue_word(scan, word, WAITING_ROWS, True)
-            i = next_hit(hits, i + 1, size)
-        start += size
+    else:
+        take_blocks(scan, probe, first, last, cell.score)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def finish_round(scan: pointer[Scan], probe: pointer[Probe]) -> void:
+    for _ in range(16):
+        take_blocks(scan, probe, 1, 1, 0)  # a block with no members
+    for _ in range(4):
+        take_hit(scan, probe, NO_HIT)
+    flush_tiers(scan)
 
 
 @cython.cfunc
@@ -169,24 +228,27 @@ def order_roughly(cells: pointer[Scored], count: Py_ssize_t, spare: pointer[Scor
 @cython.nogil
 @cython.exceptval(check=False)
 def scan_cells(
-    scan: pointer[Scan],
-    room: pointer[Scored],
-    for_cells: cython.float,
-    for_rows: cython.float,
-    start: Py_ssize_t,
-    stop: Py_ssize_t,
+    scan: pointer[Scan], room: pointer[Scored], recall: cython.float, start: Py_ssize_t, stop: Py_ssize_t
 ) -> void:
     """`room` holds the cells twice, twice the wanted rows and one more, and the rounded query."""
     cells, dim = address(scan.model.cells), scan.model.dim
+    allowed = cells.allowances
+    while allowed[0] < recall and allowed < cells.allowances + 3 * (cells.recalls - 1):
+        allowed += 3
     best = Heap(room + 2 * cells.count, 0, 2 * scan.heap.limit)
     rounded = cast(pointer[int16_t], best.entries + best.limit + 1)
     step = round_query(scan.query, dim, rounded)
     probe, c = declare(Probe), declare(Py_ssize_t)
+    memset(address(probe), 0, cython.sizeof(Probe))
+    memset(probe.hits, 0xFF, 16)
     probe.cells, probe.start, probe.stop = cells, start, min(stop, scan.model.vocabulary.size)
     aim_probe(address(probe), rounded, step, dim)
     for c in range(cells.count):
         product = step * cells.sizes[2 * c] * dot_int8(rounded, cells.centroids + c * dim, dim)
         room[c] = Scored(product, cast(int32_t, c))
+
+    # The best estimates in the nearest cells are scored first, and give a cosine to beat.
+    probe.best, probe.rival, probe.taken = address(best), address(best), 1e30
     first: Py_ssize_t = 0
     rows: Py_ssize_t = 0
     while first < cells.count and (rows < FIRST_ROWS or best.size < best.limit):
@@ -195,30 +257,29 @@ def scan_cells(
             if room[c].score > highest:
                 nearest, highest = c, room[c].score
         room[first], room[nearest] = room[nearest], room[first]
-        read_cell(scan, address(probe), room[first], 0, address(best), 0)
+        take_cell(scan, address(probe), room[first])
         rows += cells.starts[room[first].index + 1] - cells.starts[room[first].index]
         first += 1
-    taken: cython.float = worst_kept(address(best))
+    finish_round(scan, address(probe))
+    probe.best = cython.NULL
     for c in range(first):
-        read_cell(scan, address(probe), room[c], -1, cython.NULL, taken)
-    flush_tiers(scan)
+        take_cell(scan, address(probe), room[c])
+    finish_round(scan, address(probe))
+
+    # Then come the other rows of those cells, and then the other cells.
+    probe.extra, probe.rival = max(allowed[2], 0) * cells.steps[1], scan.heap
+    probe.taken = worst_kept(address(best))
+    for c in range(first):
+        take_cell(scan, address(probe), room[c])
+    finish_round(scan, address(probe))
+    probe.taken, for_cells, needed = 1e30, allowed[1], worst_kept(scan.heap)
     count: Py_ssize_t = first
-    needed = worst_kept(scan.heap)
     for c in range(first, cells.count):
-        room[count] = room[c]
-        count += room[count].score + for_cells * cells.sizes[2 * room[count].index + 1] >= needed
+        cell = room[c]
+        room[count] = cell
+        count += cell.score + for_cells * cells.sizes[2 * cell.index + 1] >= needed
     order_roughly(room + first, count - first, room + cells.count)
-    for c in range(count):
-        if c == first:
-            taken = 1e30
-        if c + 1 < count:
-            following = cells.sketches + (cells.starts[room[c + 1].index] >> 4) * 16 * cast(
-                Py_ssize_t, cells.width
-            )
-            for line in range(2 * cells.width):
-                prefetch(following + 16 * line)
-        if c < first or room[c].score + for_cells * cells.sizes[2 * room[c].index + 1] >= worst_kept(
-            scan.heap
-        ):
-            read_cell(scan, address(probe), room[c], for_rows, cython.NULL, taken)
-    flush_tiers(scan)
+    for c in range(first, count):
+        if room[c].score + for_cells * cells.sizes[2 * room[c].index + 1] >= worst_kept(scan.heap):
+            take_cell(scan, address(probe), room[c])
+    finish_round(scan, address(probe))

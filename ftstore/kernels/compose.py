@@ -1,7 +1,8 @@
 """A word's vector: a user's own, a stored row, or the mean of its n-grams."""
 
 import cython
-from cython import Py_ssize_t, address, bint, declare, p_float, p_uchar, p_void, pointer, uchar, void
+from cython import Py_ssize_t, address, bint, declare, p_float, p_uchar, p_void, pointer, void
+from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.stdint import int32_t, uint32_t
 
 from ftstore.kernels.arith import clear, multiply
@@ -41,6 +42,8 @@ CellsView = cython.struct(
     centroids=p_uchar,
     sizes=p_float,
     steps=p_float,
+    allowances=p_float,
+    recalls=Py_ssize_t,  # its rows
     starts=pointer[uint32_t],
     words=pointer[uint32_t],
     factors=p_uchar,
@@ -116,19 +119,17 @@ def find_group(model: pointer[ModelView], group: pointer[Group], work: pointer[W
 def find_hashed(model: pointer[ModelView], group: pointer[Group], work: pointer[Work]) -> void:
     """Find several words at once. Each loop starts the cache misses that the next would meet one by one."""
     vocabulary, table = address(model.vocabulary), address(model.words)
-    touched: uchar = 0
     if vocabulary.data_size:
         for i in range(group.size):
             group.entries[i] = likely_index(vocabulary, group.hashes[i])
         for i in range(group.size):
-            touched ^= vocabulary.data[min(vocabulary.offsets[group.entries[i]], vocabulary.data_size - 1)]
+            prefetch(vocabulary.data + vocabulary.offsets[group.entries[i]])
     for i in range(group.size):
         group.entries[i] = find_entry(model, group.words[i], group.hashes[i], work)
     for i in range(group.size if table.rows else 0):
         row = group.entries[i] if 0 <= group.entries[i] < table.rows else 0
         tier = tier_of(table, row)
-        touched ^= touch(tier, record_of(tier, row))
-    work.touched = touched
+        touch(tier, record_of(tier, row))
 
 
 @cython.cfunc

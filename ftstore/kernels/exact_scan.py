@@ -12,14 +12,25 @@ from cython.cimports.libc.stdlib import free
 
 from ftstore.kernels.arith import cosine_with_unit
 from ftstore.kernels.compose import ModelView, entry_of_index, index_of_entry, write_entry
+from ftstore.kernels.grid import Grid, filter_by_grid, prepare_grid
 from ftstore.kernels.heap import Heap, push, worst_kept
-from ftstore.kernels.products import GROUP, Prepared, add_group, add_products, can_filter, prepare_part
+from ftstore.kernels.products import (
+    GROUP,
+    Prepared,
+    add_group,
+    add_products,
+    can_filter,
+    has_grid,
+    keep_hopeful,
+    prepare_part,
+)
 from ftstore.kernels.rows import PartView, Work, place_of, tier_of
 
 # One tier's prepared parts, and its rows that wait to be filtered together.
 TierScan = cython.struct(
     ready=bint,
     parts=Prepared[8],
+    grid=Grid,  # without weights if the tier has none
     waiting=Py_ssize_t,
     rows=int32_t[256],
     indexes=int32_t[256],  # the waiting rows' words, if the table has places
@@ -42,7 +53,10 @@ ROUNDING = declare(cython.const[cython.float], 1e-4)  # allowance for float32 su
 @cython.exceptval(check=False)
 def prepare_tier(scan: pointer[Scan], t: cython.int) -> bint:
     table, state = address(scan.model.words), scan.tiers + t
-    for p in range(0 if state.ready or scan.out_of_memory else table.tiers[t].part_count):
+    if state.ready or scan.out_of_memory:
+        return state.ready
+    gridded: bint = has_grid(table.tiers + t)
+    for p in range(table.tiers[t].part_count):
         part, prepared = table.tiers[t].parts + p, address(state.parts[p])
         # Tiers usually share their coarse cells.
         for other in range(table.tier_count if part.subspaces == 1 else 0):
@@ -58,7 +72,13 @@ def prepare_tier(scan: pointer[Scan], t: cython.int) -> bint:
                 prepared.block = cython.NULL
         if prepared.table == cython.NULL:
             last: bint = p == table.tiers[t].part_count - 1
-            scan.out_of_memory |= not prepare_part(table, part, scan.query, scan.exact, last, prepared)
+            # For every row's score, tables are quicker for the few wide subspaces of a second quantizer.
+            decodes: bint = gridded and (last or not scan.exact)
+            scan.out_of_memory |= not prepare_part(
+                table, part, scan.query, scan.exact, last, decodes, prepared
+            )
+    if gridded and not scan.exact and not scan.out_of_memory:
+        scan.out_of_memory = not prepare_grid(table.tiers + t, state.parts, address(state.grid))
     state.ready = not scan.out_of_memory
     return state.ready
 
@@ -132,6 +152,17 @@ def filter_rows(scan: pointer[Scan], t: cython.int, size: Py_ssize_t) -> Py_ssiz
     slack: cython.float = 0
     for p in range(tier.part_count):
         slack += state.parts[p].slack
+    if state.grid.weights != cython.NULL:
+        for i in range(size):
+            margins[i] = slack
+        for p in range(tier.summed, tier.part_count):
+            if tier.parts[p].subspaces <= 1:
+                add_products(tier.parts + p, address(state.parts[p]), rows, margins, size, scan.work)
+        size = filter_by_grid(tier, address(state.grid), needed, rows, margins, size)
+        for p in range(tier.part_count if size else 0):
+            if tier.parts[p].subspaces > 1:
+                add_products(tier.parts + p, address(state.parts[p]), rows, margins, size, scan.work)
+        return keep_hopeful(rows, margins, margins, size)
     for i in range(size):
         margins[i] = slack - needed * levels[bounds[2 * cast(Py_ssize_t, rows[i])]]
     for p in range(tier.part_count):
@@ -140,15 +171,8 @@ def filter_rows(scan: pointer[Scan], t: cython.int, size: Py_ssize_t) -> Py_ssiz
             for i in range(size):
                 reaches[i] = levels[256 + bounds[2 * cast(Py_ssize_t, rows[i]) + 1]]
             return add_subspaces(part, prepared, rows, margins, reaches, size)
-        add_products(part, prepared, rows, margins, size)
-    hopeful: cython.int = 0
-    for i in range(size):
-        hopeful += margins[i] >= 0
-    kept: Py_ssize_t = 0
-    for i in range(size if hopeful else 0):
-        rows[kept] = rows[i]
-        kept += margins[i] >= 0
-    return kept
+        add_products(part, prepared, rows, margins, size, scan.work)
+    return keep_hopeful(rows, margins, margins, size)
 
 
 @cython.cfunc
@@ -253,4 +277,5 @@ def release_scan(scan: pointer[Scan]) -> void:
     for t in range(scan.model.words.tier_count):
         for p in range(8):
             free(scan.tiers[t].parts[p].block)
+        free(scan.tiers[t].grid.weights)
     free(scan.tiers)

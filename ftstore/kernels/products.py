@@ -4,19 +4,32 @@ import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.math import fabsf, sqrtf
-from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint32_t
+from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint32_t, uint64_t
 from cython.cimports.libc.stdlib import malloc, qsort
 from cython.cimports.libc.string import memcpy, memset
 
-from ftstore.kernels.arith import INT8, add_floats, add_values, clear, dot, load_uint16, load_value
+from ftstore.kernels.arith import (
+    INT8,
+    add_floats,
+    add_four_dots,
+    add_values,
+    clear,
+    dot,
+    load_uint16,
+    load_value,
+    lowest_bit,
+)
 from ftstore.kernels.heap import Scored
-from ftstore.kernels.rows import PartView, TableView, TierView
+from ftstore.kernels.lanes.avx512 import mark_at_least
+from ftstore.kernels.rows import PartView, TableView, TierView, Work, fetch_bytes, gather, is_pairs
 from ftstore.kernels.wide.avx512 import WIDE, sum_looked_up
 from ftstore.kernels.wide.shapes import BytePass
 
 # A query made ready for one part.
 Prepared = cython.struct(
     block=cython.p_void,  # the memory behind the pointers below
+    query=p_float,  # times the part's gain
+    decoded=p_float,  # NULL, or room for four rows: they are decoded and multiplied, which needs no table
     rounded=pointer[int16_t],  # for int8 values: the query is about rounded * step
     step=cython.float,
     slack=cython.float,  # what to add to a product, since rounding may have taken that much off
@@ -33,7 +46,7 @@ GROUP = declare(cython.const[cython.int], 8)  # subspaces added between two chec
 @cython.exceptval(check=False)
 def by_falling_score(left: cython.p_const_void, right: cython.p_const_void) -> cython.int:
     a, b = cast(pointer[Scored], left), cast(pointer[Scored], right)
-    return (a.score < b.score) - (a.score > b.score)
+    return (a.score < b.score) - (a.score > b.score) or (a.index > b.index) - (a.index < b.index)
 
 
 @cython.cfunc
@@ -188,6 +201,18 @@ def fill_passes(part: pointer[PartView], query: p_float, prepared: pointer[Prepa
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def whole_power(count: Py_ssize_t) -> Py_ssize_t:
+    """A table of this many entries is safe to index with any code under a mask."""
+    power: Py_ssize_t = 1
+    while power < count:
+        power *= 2
+    return power
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def prepare_part(
@@ -196,24 +221,30 @@ def prepare_part(
     unit: p_float,
     exact: bint,
     last: bint,
+    decodes: bint,
     prepared: pointer[Prepared],
 ) -> bint:
     """False if memory ran out. Subspaces are sorted only in a `last` part, which a bound may cut short."""
     slots, widest = part.subspaces + GROUP, part.width
-    prepared.pass_count = 0 if exact else count_passes(part)
-    tabulated: bint = part.subspaces > 1 and not prepared.pass_count
-    cells = 256 * slots if tabulated else part.width if part.in_basis else part.centroids
+    decodes &= part.subspaces > 1
+    padded = (part.width + 15) & ~15
+    prepared.pass_count = 0 if exact or decodes else count_passes(part)
+    tabulated: bint = part.subspaces > 1 and not prepared.pass_count and not decodes
+    cells = 256 * slots if tabulated else part.width if part.in_basis else whole_power(part.centroids)
     for run in range(part.runs if tabulated else 0):
         widest = max(widest, 256 * part.run_width[run])
+    widest = 4 * padded if decodes else (widest + 15) & ~15
     size = prepared.pass_count * cython.sizeof(BytePass)
-    prepared.block = malloc(size + 4 * (cells + widest) + 12 * slots + 6 * part.width + 128)
+    prepared.block = malloc(size + 4 * (cells + widest) + 12 * slots + 6 * padded + 192)
     if prepared.block == cython.NULL:
         return False
-    prepared.passes = cast(pointer[BytePass], prepared.block)
+    query = prepared.query = cast(
+        p_float, (cast(cython.size_t, prepared.block) + 63) & ~cast(cython.size_t, 63)
+    )
+    spare = query + padded
+    prepared.passes = cast(pointer[BytePass], spare + widest)
     prepared.table = cast(p_float, prepared.passes + prepared.pass_count)
-    spare = prepared.table + cells
-    query = spare + widest
-    prepared.ranked = cast(pointer[Scored], query + part.width)
+    prepared.ranked = cast(pointer[Scored], prepared.table + cells)
     places = cast(pointer[int32_t], prepared.ranked + slots)
     prepared.rounded = cast(pointer[int16_t], places + slots)
     if part.in_basis:
@@ -222,20 +253,24 @@ def prepare_part(
         return True
     for d in range(part.width):
         query[d] = unit[d] * (1 if part.gain == cython.NULL else part.gain[d])
-    if prepared.pass_count:
+    if decodes:
+        prepared.decoded = spare
+        clear(query + part.width, 5 * padded - part.width)
+    elif prepared.pass_count:
         fill_passes(part, query, prepared)
     elif tabulated:
         rank_subspaces(part, unit, prepared.ranked, last and not exact)
         tabulate(part, query, prepared, spare, places)
-    elif exact and cells:
-        for c in range(cells):
+    elif exact and part.centroids:
+        for c in range(part.centroids):
             clear(spare, part.width)
             add_values(spare, part.codebook + c * part.width, INT8, cython.NULL, 1, part.width)
             prepared.table[c] = dot(query, spare, part.width)
     else:
         prepared.step = round_query(query, part.width, prepared.rounded)
         prepared.slack = 64 * part.width * prepared.step
-        for c in range(cells):
+        clear(prepared.table + part.centroids, cells - part.centroids)
+        for c in range(part.centroids):
             product = dot_int8(prepared.rounded, part.codebook + c * part.width, part.width)
             prepared.table[c] = prepared.step * product
     return True
@@ -261,6 +296,41 @@ def can_filter(tier: pointer[TierView], dim: Py_ssize_t) -> bint:
         elif part.element != INT8:
             return False
     return True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def has_grid(tier: pointer[TierView]) -> bint:
+    """Of a tier that `can_filter`. Codes that were not numbered for a grid miss it by too much."""
+    part = tier.parts + tier.part_count - 1
+    for p in range(tier.part_count):
+        if tier.parts[p].subspaces > 1 and tier.parts[p].element != 4:
+            return False
+        if p < tier.summed and tier.parts[p].stride != part.stride:
+            return False
+    fits: bint = is_pairs(part) and part.stride >= 16 and tier.rows > 4
+    return tier.grid != cython.NULL and fits and tier.grid[4] < 0.5
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def keep_hopeful(rows: pointer[int32_t], margins: p_float, hopes: p_float, size: Py_ssize_t) -> Py_ssize_t:
+    """Move to the front the rows whose hope is not negative, which few are. `hopes` has room for 256."""
+    kept: Py_ssize_t = 0
+    for i in range(size, (size + 63) & ~63):
+        hopes[i] = -1
+    for block in range((size + 63) >> 6):
+        marks: uint64_t = 0
+        for k in range(4):
+            marks |= cast(uint64_t, mark_at_least(hopes + 64 * block + 16 * k, 0)) << 16 * k
+        while marks:
+            at = 64 * block + lowest_bit(marks)
+            rows[kept], margins[kept] = rows[at], margins[at]
+            kept, marks = kept + 1, marks & marks - 1
+    return kept
 
 
 @cython.cfunc
@@ -333,16 +403,43 @@ def add_in_order(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def add_decoded(
+    part: pointer[PartView],
+    queries: pointer[pointer[Prepared]],
+    count: Py_ssize_t,
+    rows: pointer[int32_t],
+    sums: p_float,
+    size: Py_ssize_t,
+    work: pointer[Work],
+) -> void:
+    """Decode each row once for `count` queries, whose sums lie 256 apart."""
+    padded, decoded = (part.width + 15) & ~15, queries[0].decoded
+    for q in range(count):
+        clear(sums + 256 * q + size, -size & 3)
+    for i in range(size):
+        codes = part.codes + rows[i] * part.stride
+        fetch_bytes(codes + size * part.stride, part.stride if size > 32 else 0)
+        gather(part, codes, cast(p_uchar, decoded + (i & 3) * padded), work)
+        for q in range(count if i & 3 == 3 or i == size - 1 else 0):
+            add_four_dots(queries[q].query, decoded, padded, sums + 256 * q + (i & ~3))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def add_products(
     part: pointer[PartView],
     prepared: pointer[Prepared],
     rows: pointer[int32_t],
     sums: p_float,
     size: Py_ssize_t,
+    work: pointer[Work],
 ) -> void:
-    """Add one part's product with the query to each row's sum. `rows` has room to be padded to 16."""
+    """Add one part's product with the query to each row's sum. Both arrays have room for whole sixteens."""
     base, stride, table, last = part.codes, part.stride, prepared.table, part.centroids - 1
-    if prepared.pass_count:
+    if prepared.decoded != cython.NULL:
+        add_decoded(part, address(prepared), 1, rows, sums, size, work)
+    elif WIDE and prepared.pass_count:
         products = declare(int32_t[256])
         for i in range(size, (size + 15) & ~15):
             rows[i] = rows[0]

@@ -6,43 +6,15 @@ from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.stdint import int8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.arith import INT8, load_value
-from ftstore.kernels.buckets import NgramsView, block_of, fetch_bytes, list_rows
-from ftstore.kernels.rows import TableView, TierView, Work, add_row, record_of, tier_of
+from ftstore.kernels.arith import INT8, bits_below, load_value, lowest_bit, set_bits
+from ftstore.kernels.buckets import NgramsView, block_of, list_rows
+from ftstore.kernels.rows import TableView, TierView, Work, add_row, fetch_bytes, record_of, tier_of
 
 # A bit for each bucket of a pruned model, most of whose n-grams have no row. NULL: there are none.
 Presence = cython.struct(
     bits=pointer[uint64_t], before=pointer[uint32_t]
 )  # `before`: the rows before each 64 buckets
 ROWS_AHEAD = declare(cython.const[cython.int], 8)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def set_bits(bits: uint64_t) -> uint64_t:
-    """Compilers turn this form into one instruction where there is one."""
-    ones: uint64_t = 0x0101010101010101
-    bits -= bits >> 1 & 0x55 * ones
-    bits = (bits & 0x33 * ones) + (bits >> 2 & 0x33 * ones)
-    return ((bits + (bits >> 4)) & 0x0F * ones) * ones >> 56
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def bits_below(bits: uint64_t, place: Py_ssize_t) -> Py_ssize_t:
-    return set_bits(bits & (cast(uint64_t, 1) << (place & 63)) - 1)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def lowest_bit(bits: uint64_t) -> Py_ssize_t:
-    return set_bits(~bits & bits - 1)
 
 
 @cython.cfunc

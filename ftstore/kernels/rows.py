@@ -1,11 +1,14 @@
 """The one decoder: from a row's number to its values, under any codec."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, p_float, p_uchar, p_void, pointer, uchar, void
-from cython.cimports.libc.stdint import int16_t, int64_t, uint16_t, uint32_t, uint64_t
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, p_void, pointer, void
+from cython.cimports.ftstore.kernels.hints import prefetch
+from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.arith import INT16, add_floats, add_values, float_from_bits, load_uint16, sum_int8
+from ftstore.kernels.arith import Terms, add_floats, add_terms, add_values, float_from_bits, load_uint16
+from ftstore.kernels.wide.avx512 import WIDE, decode_pairs
+from ftstore.kernels.wide.shapes import Planes
 
 # These mirror ftstore.format.contents. binding.py fills them, and checks every size that they hold.
 PartView = cython.struct(
@@ -19,10 +22,12 @@ PartView = cython.struct(
     codebook=p_uchar,
     centroids=Py_ssize_t,
     shared=bint,
+    padded=bint,  # 16 bytes after the codebook may be read
     subspaces=Py_ssize_t,
     runs=cython.int,
     run_count=Py_ssize_t[4],
     run_width=Py_ssize_t[4],
+    planes=pointer[Planes],  # NULL unless `decode_pairs` serves
 )
 Places = cython.struct(values=p_void, wide=bint, limit=Py_ssize_t)  # NULL: row i is at i
 TierView = cython.struct(
@@ -36,8 +41,11 @@ TierView = cython.struct(
     bounds=p_uchar,
     bound_levels=p_float,
     lengths=p_float,
+    grid=p_float,
     part_count=cython.int,
-    summed=cython.int,  # 0, or the 2 or 3 first parts: int8 cells under one gain, which add up as integers
+    # 0, or up to three first parts, which are int8 cells under one gain. One pass adds them and `fine`.
+    summed=cython.int,
+    fine=cython.int,  # the next part that is not in the basis
     parts=pointer[PartView],
 )
 TableView = cython.struct(
@@ -51,7 +59,17 @@ TableView = cython.struct(
     pending=Py_ssize_t,  # where this table's coefficients wait in Work.coefficients
 )
 # One call's scratch space. `coefficients` is all zeros between uses.
-Work = cython.struct(vector=p_float, gathered=p_uchar, coefficients=p_float, damaged=bint, touched=uchar)
+Work = cython.struct(vector=p_float, gathered=p_uchar, coefficients=p_float, damaged=bint)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_pairs(part: pointer[PartView]) -> bint:
+    """Whether each byte names one of the same 256 pairs of floats."""
+    in_bytes: bint = part.code_bytes == 1 and part.centroids == 256
+    return in_bytes and part.shared and part.runs == 1 and part.run_width[0] == 2 and part.element == 4
 
 
 @cython.cfunc
@@ -92,14 +110,22 @@ def cell_of(part: pointer[PartView], record: Py_ssize_t, work: pointer[Work]) ->
 @cython.nogil
 @cython.exceptval(check=False)
 def copy_centroids(
-    out: p_uchar, codes: p_uchar, codebook: p_uchar, count: Py_ssize_t, size: Py_ssize_t, step: Py_ssize_t
+    out: p_uchar,
+    codes: p_uchar,
+    part: pointer[PartView],
+    codebook: p_uchar,
+    count: Py_ssize_t,
+    size: Py_ssize_t,
 ) -> void:
+    step = 0 if part.shared else size * 256
     j: Py_ssize_t = 0
     eight: uint64_t = 0
-    while step == 0 and j + 8 <= count:
+    # One move of a power of two beats two or three of the right size. The next centroid covers the excess.
+    moved = 16 if size == 12 else 32 if size == 20 or size == 24 else 64 if size == 60 else size
+    while part.shared and (moved == size or part.padded) and j + 8 + (moved > size) <= count:
         memcpy(address(eight), codes + j, 8)
         for k in range(8):
-            memcpy(out + (j + k) * size, codebook + (eight >> 8 * k & 255) * size, size)
+            memcpy(out + (j + k) * size, codebook + (eight >> 8 * k & 255) * size, moved)
         j += 8
     while j + 4 <= count:
         for k in range(4):
@@ -113,9 +139,12 @@ def copy_centroids(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def gather(part: pointer[PartView], codes: p_uchar, work: pointer[Work]) -> p_uchar:
-    """The centroids that `codes` name, end to end, in the codebook's element type."""
-    out, codebook = work.gathered, part.codebook
+def gather(part: pointer[PartView], codes: p_uchar, out: p_uchar, work: pointer[Work]) -> void:
+    """Write the centroids that `codes` name, end to end, in the codebook's element type."""
+    if WIDE and part.planes != cython.NULL:
+        decode_pairs(part.planes, codes, part.subspaces, out)
+        return
+    codebook = part.codebook
     checked: bint = part.code_bytes != 1 or part.centroids != 256
     for run in range(part.runs):
         count, size = part.run_count[run], part.run_width[run] * part.element
@@ -125,27 +154,26 @@ def gather(part: pointer[PartView], codes: p_uchar, work: pointer[Work]) -> p_uc
             for j in range(count):
                 memcpy(out + j * size, codebook + j * step + checked_code(part, codes, j, work) * size, size)
         elif size == 8:
-            copy_centroids(out, codes, codebook, count, 8, step)
+            copy_centroids(out, codes, part, codebook, count, 8)
         elif size == 12:
-            copy_centroids(out, codes, codebook, count, 12, step)
+            copy_centroids(out, codes, part, codebook, count, 12)
         elif size == 16:
-            copy_centroids(out, codes, codebook, count, 16, step)
+            copy_centroids(out, codes, part, codebook, count, 16)
         elif size == 20:
-            copy_centroids(out, codes, codebook, count, 20, step)
+            copy_centroids(out, codes, part, codebook, count, 20)
         elif size == 24:
-            copy_centroids(out, codes, codebook, count, 24, step)
+            copy_centroids(out, codes, part, codebook, count, 24)
         elif size == 32:
-            copy_centroids(out, codes, codebook, count, 32, step)
+            copy_centroids(out, codes, part, codebook, count, 32)
         elif size == 40:
-            copy_centroids(out, codes, codebook, count, 40, step)
+            copy_centroids(out, codes, part, codebook, count, 40)
         elif size == 60:
-            copy_centroids(out, codes, codebook, count, 60, step)
+            copy_centroids(out, codes, part, codebook, count, 60)
         else:
-            copy_centroids(out, codes, codebook, count, size, step)
+            copy_centroids(out, codes, part, codebook, count, size)
         out += count * size
         codes += count * part.code_bytes
         codebook += size * part.centroids * (1 if part.shared else count)
-    return work.gathered
 
 
 @cython.cfunc
@@ -194,14 +222,37 @@ def record_of(tier: pointer[TierView], row: Py_ssize_t) -> Py_ssize_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def touch(tier: pointer[TierView], record: Py_ssize_t) -> uchar:
+def fetch_bytes(start: p_uchar, size: Py_ssize_t) -> void:
+    for line in range((size + 63) >> 6):
+        prefetch(start + 64 * line)
+    prefetch(start + size - 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def touch(tier: pointer[TierView], record: Py_ssize_t) -> void:
     """Start fetching a record. Touching many before decoding any overlaps their cache misses."""
-    if tier.part_count == 0:
-        return 0
-    part = tier.parts + tier.part_count - 1
+    if tier.part_count:
+        # The same few lines for every length, since a loop's end would be mispredicted.
+        start, quarter = tier.parts.codes + record * tier.parts.stride, min(tier.parts.stride, 308) >> 2
+        for k in range(5):
+            prefetch(start - 2 + k * quarter)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def values_of(part: pointer[PartView], record: Py_ssize_t, work: pointer[Work]) -> p_uchar:
+    if part.subspaces == 1:
+        return cell_of(part, record, work)
     codes = part.codes + record * part.stride
-    last = (part.subspaces or part.width) * part.code_bytes - 1
-    return codes[0] ^ codes[last >> 1] ^ codes[last]
+    if not part.subspaces:
+        return codes
+    gather(part, codes, work.gathered, work)
+    return work.gathered
 
 
 @cython.cfunc
@@ -221,20 +272,22 @@ def add_record(
     elif tier.scales != cython.NULL:
         weight *= float_from_bits(load_uint16(tier.scales + record * tier.scale_stride) << 15)
     if tier.summed:
-        part = tier.parts
-        third = cell_of(part + 2, record, work) if tier.summed == 3 else cast(p_uchar, cython.NULL)
-        sums = cast(pointer[int16_t], work.gathered)
-        sum_int8(sums, cell_of(part, record, work), cell_of(part + 1, record, work), third, part.width)
-        add_values(out, work.gathered, INT16, part.gain, weight, part.width)
+        terms, part = declare(Terms), tier.parts + tier.fine
+        for p in range(tier.summed):
+            terms.cells[p] = cell_of(tier.parts + p, record, work)
+        terms.cell_gain, terms.gain, terms.values = tier.parts.gain, part.gain, values_of(part, record, work)
+        # Each call inlines to a loop for its own number of cells.
+        if tier.summed == 1:
+            add_terms(out, terms, 1, weight, part.width)
+        elif tier.summed == 2:
+            add_terms(out, terms, 2, weight, part.width)
+        else:
+            add_terms(out, terms, 3, weight, part.width)
     for p in range(tier.summed, tier.part_count):
-        part = tier.parts + p
-        values = part.codes + record * part.stride
-        if part.subspaces == 1:
-            values = cell_of(part, record, work)
-        elif part.subspaces:
-            values = gather(part, values, work)
-        target = work.coefficients + table.pending if part.in_basis else out
-        add_values(target, values, part.element, part.gain, weight, part.width)
+        if not (tier.summed and p == tier.fine):
+            part = tier.parts + p
+            target = work.coefficients + table.pending if part.in_basis else out
+            add_values(target, values_of(part, record, work), part.element, part.gain, weight, part.width)
 
 
 @cython.cfunc

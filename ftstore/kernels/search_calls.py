@@ -5,14 +5,15 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
+from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.stdint import int32_t, int64_t
-from cython.cimports.libc.stdlib import calloc
+from cython.cimports.libc.stdlib import calloc, qsort
 
 from ftstore.kernels.arith import clear, clipped, cosine_with_unit, dot, inverse_length
-from ftstore.kernels.binding import FLOAT32, INT64, data_of, require
+from ftstore.kernels.binding import FLOAT32, INT64, data_of, decode, require
 from ftstore.kernels.call import Call
 from ftstore.kernels.cell_scan import scan_cells
-from ftstore.kernels.compose import entry_of_index, write_entry
+from ftstore.kernels.compose import entry_of_index, entry_word, write_entry
 from ftstore.kernels.core import Core
 from ftstore.kernels.exact_scan import (
     BLOCK,
@@ -24,7 +25,7 @@ from ftstore.kernels.exact_scan import (
     scan_range,
 )
 from ftstore.kernels.heap import Heap, Scored, push, worst_kept
-from ftstore.kernels.products import add_products, can_filter
+from ftstore.kernels.products import Prepared, add_decoded, add_products, by_falling_score, can_filter
 from ftstore.kernels.rows import add_record, settle
 from ftstore.kernels.sketch_scan import Candidate, scan_sketches
 from ftstore.kernels.sums import spend
@@ -46,13 +47,12 @@ def nearest(
 ) -> list:
     """The k (cosine, index) pairs nearest a unit query among words [start, stop), in no order.
 
-    `effort` uses the search index: how many sketches' words to read, or the two allowances of cells.
+    `effort` uses the search index: how many sketches' words to read, or the recall to ask of cells.
     """
     view = address(core.view)
     candidates: Py_ssize_t = min(effort or 0, view.size) if view.index.sketches != cython.NULL else 0
     by_cells: bint = view.cells.count and effort is not None
-    for_cells: cython.float = effort[0] if by_cells else 0
-    for_rows: cython.float = max(effort[1], 0) if by_cells else 0
+    recall: cython.float = effort if by_cells else 0
     require(0 < k <= view.size and start >= 0 and candidates >= 0, "a search is out of range")
     unit = cast(p_float, data_of(query, FLOAT32, view.dim))
     call = core.start()
@@ -63,7 +63,7 @@ def nearest(
     with cython.nogil:
         scan_own_words(address(scan), start, stop)
         if by_cells:
-            scan_cells(address(scan), entries + k + 1, for_cells, for_rows, start, stop)
+            scan_cells(address(scan), entries + k + 1, recall, start, stop)
         elif candidates:
             scan_sketches(address(scan), cast(pointer[Candidate], entries + k + 1), candidates, start, stop)
         else:
@@ -75,24 +75,92 @@ def nearest(
     return [(entries[i].score, entries[i].index) for i in range(heap.size)]
 
 
+def ranked(core: Core, found: list, excluded: frozenset, topn: Py_ssize_t) -> list:
+    """The best (word, cosine) pairs among (cosine, index) pairs. Of equals, the lower index goes first."""
+    view, call = address(core.view), core.start()
+    entries = cast(pointer[Scored], call.reserve(8 * len(found)))
+    count: Py_ssize_t = 0
+    for score, index in found:
+        if index not in excluded:
+            entries[count] = Scored(score, index)
+            require(0 <= entries[count].index < view.size, "a search is out of range")
+            prefetch(view.vocabulary.offsets + entries[count].index)
+            count += 1
+    qsort(entries, count, cython.sizeof(Scored), by_falling_score)
+    count, work = min(count, topn), address(call.work)
+    for i in range(count):
+        prefetch(entry_word(view, entries[i].index, work).data)
+    pairs = [(decode(entry_word(view, entries[i].index, work)), entries[i].score) for i in range(count)]
+    core.finish(call)
+    return pairs
+
+
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def write_coded_cosines(
-    scan: pointer[Scan], t: cython.int, first: Py_ssize_t, last: Py_ssize_t, out: p_float
-) -> void:
-    """For a tier's rows [first, last), from tables of the query's products and the rows' stored lengths."""
-    tier, state = scan.model.words.tiers + t, scan.tiers + t
-    rows = cast(pointer[int32_t], state.rows)
-    while first < last and prepare_tier(scan, t):
+def fill_coded_cosines(
+    scans: pointer[Scan],
+    count: Py_ssize_t,
+    t: cython.int,
+    first: Py_ssize_t,
+    last: Py_ssize_t,
+    out: p_float,
+    step: Py_ssize_t,
+) -> bint:
+    """For a tier's rows [first, last), from their codes and stored lengths. False if memory ran out."""
+    tier = scans.model.words.tiers + t
+    rows, sums, parts = declare(int32_t[256]), declare(cython.float[1024]), declare(pointer[Prepared][4])
+    for q in range(count):
+        if not prepare_tier(scans + q, t):
+            return False
+    while first < last:
         size = min(BLOCK // 2, last - first)  # whose codes stay in the first cache
         for i in range(size):
-            rows[i], out[i] = cast(int32_t, first + i), 0
+            rows[i] = cast(int32_t, first + i)
+        clear(sums, 256 * count)
         for p in range(tier.part_count):
-            add_products(tier.parts + p, address(state.parts[p]), rows, out, size)
-        for i in range(size):
-            out[i] = clipped(out[i] / tier.lengths[first + i]) if tier.lengths[first + i] > 0 else 0
+            for q in range(count):
+                parts[q] = address(scans[q].tiers[t].parts[p])
+            if parts[0].decoded != cython.NULL:
+                add_decoded(tier.parts + p, parts, count, rows, sums, size, scans.work)
+                continue
+            for q in range(count):
+                add_products(tier.parts + p, parts[q], rows, address(sums[256 * q]), size, scans.work)
+        for q in range(count):
+            for i in range(size):
+                length = tier.lengths[first + i]
+                out[q * step + i] = clipped(sums[256 * q + i] / length) if length > 0 else 0
         first, out = first + size, out + size
+    return True
+
+
+@cython.cfunc
+def write_coded_cosines(
+    core: Core,
+    call: Call,
+    units: p_float,
+    count: Py_ssize_t,
+    t: cython.int,
+    first: Py_ssize_t,
+    last: Py_ssize_t,
+    out: p_float,
+    step: Py_ssize_t,
+) -> void:
+    """For up to four queries, whose cosines lie `step` apart."""
+    scans = declare(Scan[4])
+    started: Py_ssize_t = 0
+    filled: bint = False
+    try:
+        while started < count:
+            scans[started] = start_scan(core, call, units + started * core.view.dim, cython.NULL)
+            started += 1
+        with cython.nogil:
+            filled = fill_coded_cosines(scans, count, t, first, last, out, step)
+    finally:
+        for q in range(started):
+            release_scan(address(scans[q]))
+    if not filled:
+        raise MemoryError
 
 
 def write_cosines(
@@ -117,19 +185,19 @@ def write_cosines(
         stop = first + size if by_word else min(first + size, tier.first + tier.rows)
         measured: bint = not by_word and tier.lengths != cython.NULL and can_filter(tier, view.dim)
         if measured and stop - start > 4096:
-            for q in range(count):
-                scan = start_scan(core, call, units + q * view.dim, cython.NULL)
-                with cython.nogil:
-                    write_coded_cosines(
-                        address(scan),
-                        t,
-                        start - tier.first,
-                        stop - tier.first,
-                        cosines + q * columns + start,
-                    )
-                    release_scan(address(scan))
-                if scan.out_of_memory:
-                    raise MemoryError
+            for q in range(0, count, 4):
+                some, into = units + q * view.dim, cosines + q * columns + start
+                write_coded_cosines(
+                    core,
+                    call,
+                    some,
+                    min(4, count - q),
+                    t,
+                    start - tier.first,
+                    stop - tier.first,
+                    into,
+                    columns,
+                )
             continue
         with cython.nogil:
             for i in range(start, stop):

@@ -26,18 +26,21 @@ from ftstore.kernels.tokens import (
     next_token,
     start_cursor,
 )
-from ftstore.kernels.words import Span, hash_word
+from ftstore.kernels.words import Span, hash_word, same_word, slot_among
 
 # Decoded rows of common words. Half of a text's tokens are among a few hundred words, which most
 # models have first, so each place keeps the lowest entry that has fallen on it.
 KEPT_ROWS = declare(cython.const[cython.int], 512)
+# Then come places for the last words that were composed: a rare word is often used again soon.
+COMPOSED_ROWS = declare(cython.const[cython.int], 32)
 RECENT_TOKENS = declare(cython.const[cython.int], 2048)
 # A token that was not stored, and its pieces if they are few. It has the place that its hash picks.
 Recent = cython.struct(token=Span, size=Py_ssize_t, items=Piece[3])
 Kept = cython.struct(
-    entries=Py_ssize_t[512],
-    weights=cython.float[512],
-    importances=cython.float[512],
+    entries=Py_ssize_t[544],  # for a composed word, its size
+    spellings=uchar[1024],  # 32 bytes for each composed word
+    weights=cython.float[544],
+    importances=cython.float[544],
     rows=p_float,
     recent=Recent[2048],
 )
@@ -103,7 +106,7 @@ def fill_group(
         group.hashes[group.size] = cursor.hashed
         group.size += 1
         effort += cursor.token.size + 4
-    if cursor.rule == AUTO:
+    if cursor.rule != WORDS and cursor.text.split:
         find_hashed(model, group, work)
     else:
         find_group(model, group, work)
@@ -159,7 +162,7 @@ def split_or_recall(reading: pointer[Reading], token: Span, hashed: uint32_t) ->
         split_chunk(pieces, token, reading.rule)
         return
     recent = address(reading.kept.recent[(hashed ^ hashed >> 16) & (RECENT_TOKENS - 1)])
-    if recent.token.size == token.size and memcmp(recent.token.data, token.data, token.size) == 0:
+    if same_word(recent.token, token):
         pieces.size = recent.size
         memcpy(pieces.items, recent.items, cython.sizeof(recent.items))
         return
@@ -256,6 +259,28 @@ def next_group(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def claim_place(kept: pointer[Kept], entry: Py_ssize_t, word: Span, filled: pointer[bint]) -> Py_ssize_t:
+    """Where a word's row is to be kept, or -1. `filled` says whether it is there already."""
+    if entry >= 0:
+        place = entry & (KEPT_ROWS - 1)
+        if entry > kept.entries[place]:
+            return -1
+        filled[0], kept.entries[place] = entry == kept.entries[place], entry
+        return place
+    if word.size > 32:
+        return -1
+    place = slot_among(hash_word(word), COMPOSED_ROWS)
+    spelling = address(kept.spellings[32 * place])
+    filled[0] = same_word(Span(spelling, kept.entries[KEPT_ROWS + place]), word)
+    kept.entries[KEPT_ROWS + place] = word.size
+    memcpy(spelling, word.data, word.size)
+    return KEPT_ROWS + place
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def write_sentence(
@@ -282,21 +307,22 @@ def write_sentence(
                 continue
             weight: cython.float = 0
             importance: cython.float = 1
-            vector, place = work.vector, entry & (KEPT_ROWS - 1)
-            keeps: bint = kept != cython.NULL and 0 <= entry <= kept.entries[place]
-            if keeps:
-                vector = kept.rows + place * ((model.dim + 15) & ~15)
-            if keeps and entry == kept.entries[place]:
+            has_vector: bint = not reading.counting if entry >= 0 else model.composes
+            filled: bint = False
+            place: Py_ssize_t = -1
+            if kept != cython.NULL and has_vector:
+                place = claim_place(kept, entry, group.words[i], address(filled))
+            vector = work.vector if place < 0 else kept.rows + place * ((model.dim + 15) & ~15)
+            if filled:
                 weight, importance = kept.weights[place], kept.importances[place]
-            elif (entry >= 0 and not reading.counting) or (entry < 0 and model.composes):
+            elif has_vector:
                 write_word(model, entry, group.words[i], vector, reading.totals + model.dim, work, watch)
                 weight = inverse_length(vector, model.dim)
                 if space != cython.NULL:
                     word = entry_word(model, entry, work) if entry >= 0 else group.words[i]
                     importance = importance_of(space, word, work)
-                if keeps:
-                    kept.entries[place], kept.weights[place] = entry, weight
-                    kept.importances[place] = importance
+                if place >= 0:
+                    kept.weights[place], kept.importances[place] = weight, importance
             if weight != 0:
                 add_floats(rows.out, vector, weight * importance, model.dim)
                 rows.count += 1

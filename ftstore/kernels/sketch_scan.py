@@ -1,13 +1,29 @@
 """Approximate search: compare 128-bit sketches, then give the best few to the exact scan."""
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, p_uchar, pointer, uchar, void
+from cython import Py_ssize_t, address, cast, declare, pointer, void
 from cython.cimports.libc.math import fabsf, sqrtf
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
-from ftstore.kernels.arith import dot
+from ftstore.kernels.arith import dot, lowest_bit
 from ftstore.kernels.exact_scan import BLOCK, Scan, flush_tiers, queue_word, score_stored
+from ftstore.kernels.lanes.avx512 import (
+    LANES,
+    Ints,
+    common_bits,
+    differing_bits,
+    finish_tally,
+    load_ints,
+    mark_at_least,
+    plus_ints,
+    same_floats,
+    same_ints,
+    store_floats,
+    tally_bits,
+    times,
+    to_floats,
+)
 
 Candidate = cython.struct(index=int32_t, distance=int32_t)
 # The candidates so far, in index order. Only those at a distance of at most `cut` still count.
@@ -19,35 +35,6 @@ Shortlist = cython.struct(
     closer=Py_ssize_t,  # how many are below `cut`
     tally=Py_ssize_t[386],
 )
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def count_bits(bits: uint32_t) -> uint32_t:
-    """Compilers know this form, and use an instruction for it where there is one."""
-    bits -= bits >> 1 & 0x55555555
-    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
-    bits = (bits + (bits >> 4)) & 0x0F0F0F0F
-    return cast(uint32_t, bits * cast(uint32_t, 0x01010101)) >> 24
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def next_hit(hits: p_uchar, at: Py_ssize_t, size: Py_ssize_t) -> Py_ssize_t:
-    """The first place from `at` on that holds 1, or at least `size`. Eight more bytes must be readable."""
-    eight: uint64_t = 0
-    while at < size:
-        memcpy(address(eight), hits + at, 8)
-        if eight:
-            # The bytes below the lowest set bit become ones, and the product adds them up.
-            ones: uint64_t = 0x0101010101010101
-            return at + ((((eight & -eight) - 1) & ones) * ones >> 56)
-        at += 8
-    return at
 
 
 @cython.cfunc
@@ -71,6 +58,45 @@ def offer(shortlist: pointer[Shortlist], index: Py_ssize_t, distance: int32_t) -
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def tally_one(sketch: pointer[uint32_t], signs: uint32_t, chosen: uint32_t) -> Ints:
+    return tally_bits(common_bits(differing_bits(load_ints(sketch), same_ints(signs)), same_ints(chosen)))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def tally_differing(
+    sketches: pointer[uint32_t], step: Py_ssize_t, signs: pointer[uint32_t], chosen: pointer[uint32_t]
+) -> Ints:
+    """For each lane's 128 bits, which lie `step` apart in 32s, the `chosen` ones that differ from `signs`.
+
+    It is written out, since a loop here would be vectorised in place of the one over the lanes.
+    """
+    first = plus_ints(
+        tally_one(sketches, signs[0], chosen[0]), tally_one(sketches + step, signs[1], chosen[1])
+    )
+    sketches += 2 * step
+    second = plus_ints(
+        tally_one(sketches, signs[2], chosen[2]), tally_one(sketches + step, signs[3], chosen[3])
+    )
+    return plus_ints(first, second)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def tally_all(sketches: pointer[uint32_t], step: Py_ssize_t, signs: pointer[uint32_t]) -> Ints:
+    every = declare(uint32_t[4])
+    memset(every, 0xFF, 16)
+    return tally_differing(sketches, step, signs, every)
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def match_sketches(
@@ -80,9 +106,7 @@ def match_sketches(
     index, words = address(scan.model.index), scan.model.vocabulary.size
     sides = declare(cython.float[128])
     signs, sure = declare(uint32_t[4]), declare(uint32_t[4])
-    distances = declare(int32_t[256])
-    hits, i = declare(uchar[264]), declare(Py_ssize_t)
-    memset(hits, 0, 264)
+    nearness, rest = declare(cython.float[64]), declare(uint32_t[256])
     for bit in range(128):
         sides[bit] = dot(scan.query, index.axes + bit * scan.model.dim, scan.model.dim) - index.centres[bit]
     spread = sqrtf(dot(sides, sides, 128) / 128)
@@ -92,18 +116,25 @@ def match_sketches(
             signs[plane] |= cast(uint32_t, sides[32 * plane + bit] > 0) << bit
             sure[plane] |= cast(uint32_t, fabsf(sides[32 * plane + bit]) > spread) << bit
     while start < stop:
-        size, sketches, cut = min(256, stop - start), index.sketches + start, shortlist.cut
-        for i in range(size):
-            total: uint32_t = 0
+        size, sketches, step = min(64, stop - start), index.sketches + start, words
+        if size < 64:
+            memset(rest, 0, 1024)
             for plane in range(4):
-                differing: uint32_t = sketches[plane * words + i] ^ signs[plane]
-                total += count_bits(differing) + 2 * count_bits(differing & sure[plane])
-            distances[i], hits[i] = total, cast(int32_t, total) < cut
-        i = next_hit(hits, 0, size)
-        while i < size:
-            if distances[i] < shortlist.cut:
-                offer(shortlist, start + i, distances[i])
-            i = next_hit(hits, i + 1, size)
+                memcpy(address(rest[64 * plane]), sketches + plane * words, 4 * size)
+            sketches, step = rest, 64
+        for k in range(64 // LANES):
+            ones = tally_all(sketches + LANES * k, step, signs)
+            twos = tally_differing(sketches + LANES * k, step, signs, sure)
+            distances = to_floats(finish_tally(plus_ints(ones, plus_ints(twos, twos))))
+            store_floats(address(nearness[LANES * k]), times(distances, same_floats(-1)))
+        marks: uint64_t = 0
+        for k in range(4):
+            marks |= cast(uint64_t, mark_at_least(address(nearness[16 * k]), 1 - shortlist.cut)) << 16 * k
+        while marks:
+            i = lowest_bit(marks)
+            marks &= marks - 1
+            if i < size and -nearness[i] < shortlist.cut:
+                offer(shortlist, start + i, cast(int32_t, -nearness[i]))
         start += size
 
 

@@ -15,7 +15,7 @@ Cursor = cython.struct(
     rule=cython.int,
     nul_splits=bint,
     token=Span,
-    hashed=uint32_t,  # of a chunk: hashing hides behind the search for its end
+    hashed=uint32_t,  # of a chunk, or of a token between spaces: hashing hides behind the search for its end
     punctuation=bint,
     cut=bint,  # the token is only the start of a run that has no white space
 )
@@ -141,9 +141,11 @@ def next_token(cursor: pointer[Cursor]) -> bint:
     while at < text.size and is_space(text.data[at], cursor.nul_splits):
         at += 1
     start = at
+    hashed: uint32_t = HASH_START
     while at < text.size and not is_space(text.data[at], cursor.nul_splits):
+        hashed = hash_step(hashed, text.data[at])
         at += 1
-    cursor.token, cursor.at = Span(text.data + start, at - start), at
+    cursor.token, cursor.hashed, cursor.at = Span(text.data + start, at - start), hashed, at
     return at > start
 
 

@@ -48,6 +48,14 @@ def hash_word(word: Span) -> uint32_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def same_word(left: Span, right: Span) -> bint:
+    return left.size == right.size and memcmp(left.data, right.data, left.size) == 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def word_at(vocabulary: pointer[VocabularyView], index: Py_ssize_t, work: pointer[Work]) -> Span:
     start: Py_ssize_t = vocabulary.offsets[index]
     stop: Py_ssize_t = vocabulary.offsets[index + 1]
@@ -98,8 +106,7 @@ def find_word(
             index = cast(Py_ssize_t, slot & vocabulary.index_mask) - 1
             if index < 0 or index >= vocabulary.size:
                 break
-            stored = word_at(vocabulary, index, work)
-            if stored.size == word.size and memcmp(stored.data, word.data, word.size) == 0:
+            if same_word(word_at(vocabulary, index, work), word):
                 return index
         at = at + 1 if at + 1 < vocabulary.slot_count else 0
     work.damaged = True

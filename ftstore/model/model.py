@@ -316,12 +316,18 @@ class Model(kernels.Reader):
         topn=None the result is an array of every word's cosine.
         """
         core = self._core
-        span = search.word_span(len(self), clip_start, clip_end, restrict_vocab)
+        span = search.word_span(core.size, clip_start, clip_end, restrict_vocab)
         query = search.make_query(core, positive, negative)
-        with self._inner.searching(span):
-            if topn is None:
+        if topn is None:
+            with self._inner.searching(span):
                 return search.cosines(core, query.vector[None], span, threads)[0]
-            return search.neighbours(core, query, topn, span, approximate, threads)
+        effort = search.plan(core, approximate, topn, span)
+        if (
+            type(effort) is float
+        ):  # cells are scattered, so reading ahead would only cost its two system calls
+            return search.neighbours(core, query, topn, span, effort, threads)
+        with self._inner.searching(span):
+            return search.neighbours(core, query, topn, span, effort, threads)
 
     def most_similar_batch(
         self,

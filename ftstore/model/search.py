@@ -9,12 +9,13 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.errors import OptionError
-from ftstore.format.contents import CellIndex, SearchIndex
+from ftstore.format.contents import CellIndex
 from ftstore.model import rules
 from ftstore.system import parallel
 
 Neighbours = list[tuple[str, float]]
 
+_NUMBERS = (float, int, Real, np.bool_)  # the plain types first, as they are quicker to test
 _WORDS_PER_THREAD = 50_000  # fewer are scanned before a thread has started
 _QUERIES_FOR_PRODUCT = 64  # from here on, decoding each row once for a matrix product can pay
 _QUERIES_PER_PRODUCT = 1024
@@ -49,11 +50,13 @@ def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
             f"{core.name}: there is nothing to search, as this model has n-grams and stores no words; "
             "build it with vocab or corpus"
         )
+    if type(positive) is int and core.contents.subwords is None:
+        positive = core.word(positive)
     # The usual query needs no arithmetic.
     if type(positive) is str and negative is None and core.contents.subwords is None:
         if (vector := core.vector(positive, True)) is None:
             raise KeyError(positive)
-        if not math.isfinite(vector @ vector):
+        if not math.isfinite(vector.dot(vector)):
             raise OptionError("a query's vectors and weights must be finite")
         return Query(vector, frozenset({core.index(positive)} - {-1}))
     terms = [_weighted(term, 1.0) for term in terms_of(positive)]
@@ -126,20 +129,20 @@ def _weighted(term: Any, sign: float) -> tuple[Any, float]:
     return term, sign
 
 
-def _effort(
-    index: SearchIndex | CellIndex | None, approximate: float, wanted: int, words: int, size: int
-) -> Any:
-    """What `kernels.nearest` needs in order to use the index; None if an exact search is as good."""
-    if not (isinstance(approximate, Real | np.bool_) and 0 <= approximate <= 1):
+def plan(core: kernels.Core, approximate: float, topn: int, span: range) -> float | int | None:
+    """How to use the index: a recall for its cells, or a count of its sketches. None for an exact search."""
+    if not approximate:
+        return None
+    if not (isinstance(approximate, _NUMBERS) and 0 <= approximate <= 1):
         raise OptionError(f"approximate must be True, False or a recall between 0 and 1, not {approximate!r}")
     recall = _USUAL_RECALL if approximate is True or approximate is np.True_ else float(approximate)
-    if index is None or not 0 < recall < 1:
+    index, wanted, words = core.contents.search_index, topn + 1, len(span)
+    if index is None or recall == 1:
         return None
-    if isinstance(index, CellIndex):
-        at = index.allowances[:, 0].searchsorted(np.float32(recall))
-        worthwhile = at < len(index.allowances) and 4 * words > size and 100 * wanted < words
-        return index.allowances[at, 1:].tolist() if worthwhile else None
-    more = max(1.0, (wanted - 1) / 10) * (1 - _USUAL_RECALL) / (1 - recall)
+    if type(index) is CellIndex:
+        worthwhile = 4 * words > core.size and 100 * wanted < words
+        return recall if worthwhile and recall <= index.allowances.item(-3) else None
+    more = max(1.0, topn / 10) * (1 - _USUAL_RECALL) / (1 - recall)
     candidates = int(index.candidates * more**0.7) + 10 * wanted
     # Past that share of the words, the exact scan is as quick.
     return candidates if 8 * candidates < words else None
@@ -151,26 +154,21 @@ def _shares(span: range, threads: int | None, least: int) -> list[range]:
 
 
 def neighbours(
-    core: kernels.Core, query: Query, topn: int, span: range, approximate: float, threads: int | None
+    core: kernels.Core, query: Query, topn: int, span: range, effort: float | None, threads: int | None
 ) -> Neighbours:
-    wanted = min(topn + len(query.excluded), len(span))
-    effort = _effort(core.contents.search_index, approximate or False, wanted, len(span), core.size)
-    if topn < 1 or not wanted or not query.vector @ query.vector:
+    vector, excluded = query
+    wanted = min(topn + len(excluded), len(span))
+    if topn < 1 or not wanted or not vector.dot(vector):
         return []
     if effort is not None:
-        return ranked(
-            core, kernels.nearest(core, query.vector, wanted, span.start, span.stop, effort), query, topn
+        found = kernels.nearest(core, vector, wanted, span.start, span.stop, effort)
+    else:
+        parts = _shares(span, threads, _WORDS_PER_THREAD)
+        results = parallel.run(
+            lambda part: kernels.nearest(core, vector, wanted, part.start, part.stop), parts, len(parts)
         )
-    parts = _shares(span, threads, _WORDS_PER_THREAD)
-    results = parallel.run(
-        lambda part: kernels.nearest(core, query.vector, wanted, part.start, part.stop), parts, len(parts)
-    )
-    return ranked(core, [pair for result in results for pair in result], query, topn)
-
-
-def ranked(core: kernels.Core, found: list[tuple[float, int]], query: Query, topn: int) -> Neighbours:
-    found.sort(key=lambda pair: (-pair[0], pair[1]))
-    return [(core.word(index), score) for score, index in found if index not in query.excluded][:topn]
+        found = [pair for result in results for pair in result]
+    return kernels.ranked(core, found, excluded, min(topn, wanted))
 
 
 def batch_neighbours(
@@ -181,14 +179,11 @@ def batch_neighbours(
     approximate: float,
     threads: int | None,
 ) -> list[Neighbours]:
-    indexed = (
-        _effort(core.contents.search_index, approximate or False, topn + 1, len(span), core.size) is not None
-    )
+    effort = plan(core, approximate, topn, span)
+    indexed = effort is not None
     bounded = all(tier.bounds is not None for tier in core.contents.words.tiers)
     if indexed or topn < 1 or not span or len(queries) < (_QUERIES_FOR_PRODUCT if bounded else 3):
-        return parallel.run(
-            lambda query: neighbours(core, query, topn, span, approximate, 1), queries, threads
-        )
+        return parallel.run(lambda query: neighbours(core, query, topn, span, effort, 1), queries, threads)
     groups = parallel.slices(len(queries), _QUERIES_PER_PRODUCT)
     return [result for group in groups for result in _by_product(core, queries[group], topn, span, threads)]
 
@@ -222,7 +217,9 @@ def _by_product(
     )  # BLAS has its own threads
     found = zip(*parallel.run(search, parts, len(parts)), strict=True)
     return [
-        ranked(core, [pair for pairs in each for pair in pairs], query, topn) if query.vector.any() else []
+        kernels.ranked(core, [pair for pairs in each for pair in pairs], query.excluded, min(topn, wanted))
+        if query.vector.any()
+        else []
         for each, query in zip(found, queries, strict=True)
     ]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fasttext_files import clustered_rows, random_rows, write_bin
+from fasttext_files import clustered_rows, numbered, random_rows, write_bin
 
 import ftstore
 from ftstore.kernels import levels
@@ -48,6 +48,9 @@ def test_every_instruction_level_gives_the_same_bits(tmp_path, lee_small, classi
         source = write_bin(tmp_path / f"{dim}.bin", words, rows)
         ftstore.build(source, source.with_suffix(".fts"), index=True, **options)
         paths.append(source.with_suffix(".fts"))
+    # Enough rows for every word's score to come from the codes.
+    ftstore.build(numbered(clustered_rows(4500, 138)), tmp_path / "pairs.fts", code_bytes=69, index=True)
+    paths.append(tmp_path / "pairs.fts")
     command = [sys.executable, "-c", ANSWERS, *paths, source, tmp_path / "built.fts"]
     outputs = [
         subprocess.check_output(command, env=os.environ | {"FTSTORE_KERNELS": level}, text=True).splitlines()

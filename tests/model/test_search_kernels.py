@@ -14,6 +14,8 @@ SIZE = 9000
 BUILDS = {
     "default": (140, {}),
     "widths 2 and 3": (301, {"code_bytes": 140}),
+    "pairs": (138, {"code_bytes": 69}),
+    "widths 1 and 2": (128, {"code_bytes": 80}),
     "width 4": (64, {"code_bytes": 16}),
     "width 1": (20, {"code_bytes": 20}),
     "int8": (100, {"codec": "int8"}),
@@ -102,3 +104,20 @@ def test_a_damaged_index_cannot_lead_outside_the_file(tmp_path, field):
 def test_repeated_words_in_a_batch_are_the_single_lookups(lee_small, lee_sentences):
     model, words = ftstore.open(lee_small), [word for story in lee_sentences[:30] for word in story]
     assert_array_equal(model[words], [model[word] for word in words])
+
+
+@pytest.mark.parametrize("tokenizer", ["whitespace", "auto"])
+def test_repeated_unseen_words_in_a_batch_are_composed_alike(lee_small, tokenizer):
+    model, rng = ftstore.open(lee_small), np.random.default_rng(0)
+    # The first two have one hash, and 32 bytes is the longest that is remembered.
+    pool = [
+        "costarring",
+        "liquid",
+        *("ż" * 15 + "q" * n for n in range(1, 5)),
+        *(f"zq{n}x" for n in range(60)),
+    ]
+    texts = [" ".join(rng.choice(pool, 8)) for _ in range(400)]
+    words = ["", *" ".join(texts).split(), ""]
+    assert_array_equal(model[words], [model[word] for word in words])
+    singly = [model.embed(text, tokenizer=tokenizer) for text in texts]
+    assert_array_equal(model.embed(texts, tokenizer=tokenizer), singly)

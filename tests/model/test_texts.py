@@ -161,7 +161,7 @@ def interrupted_share(call):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda model, word: model[[word] * 30_000],
+        lambda model, word: model[[f"{word}{number}" for number in range(30_000)]],
         lambda model, word: model[word * 30_000],
         lambda model, word: model.embed(f"{word} " * 30_000),
         lambda model, word: model.embed([f"{word} " * 15_000] * 2, threads=2),

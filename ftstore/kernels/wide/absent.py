@@ -4,9 +4,17 @@ import cython
 from cython import Py_ssize_t, declare, p_uchar, pointer, void
 from cython.cimports.libc.stdint import int32_t
 
-from ftstore.kernels.wide.shapes import BytePass
+from ftstore.kernels.wide.shapes import BytePass, Planes
 
 WIDE = declare(cython.const[cython.int], 0)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def decode_pairs(planes: pointer[Planes], codes: p_uchar, count: Py_ssize_t, out: p_uchar) -> void:
+    pass
 
 
 @cython.cfunc

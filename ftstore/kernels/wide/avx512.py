@@ -1,13 +1,51 @@
-"""The byte filters, on the permutations of VBMI and the products of VNNI."""
+"""The byte filters and the decoder of pairs, on the permutations of VBMI and the products of VNNI."""
 
 import cython
 from cython import Py_ssize_t, address, cast, declare, p_uchar, pointer, void
 from cython.cimports.ftstore.kernels.wide import intrinsics as z
 from cython.cimports.libc.stdint import int32_t
 
-from ftstore.kernels.wide.shapes import BytePass
+from ftstore.kernels.lanes.avx512 import Ints, load_ints, same_ints, store_four_totals, store_ints
+from ftstore.kernels.wide.shapes import BytePass, Planes
 
 WIDE = declare(cython.const[cython.int], 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def look_up_bytes(table: pointer[Ints], codes: Ints) -> Ints:
+    """One instruction spans 128 entries, and leaves the codes that it skips for the next one."""
+    high = z.top_bits(codes)
+    return z.look_up_some(
+        table[2], z.look_up_some(table[0], codes, z.other_bits(high), table[1]), high, table[3]
+    )
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def decode_pairs(planes: pointer[Planes], codes: p_uchar, count: Py_ssize_t, out: p_uchar) -> void:
+    """Write each code's two floats. `out` is filled up to a whole line of 64 bytes."""
+    table, found, pairs = declare(Ints[16]), declare(Ints[4]), declare(Ints[4])
+    for line in range(16):
+        table[line] = load_ints(address(planes.values[64 * line]))
+    while count > 0:
+        some = z.load_some_bytes(~cast(z.Mask, 0) >> (64 - min(count, 64)), codes)
+        some = z.pick_bytes(load_ints(planes.order), some)
+        for plane in range(4):
+            found[plane] = look_up_bytes(address(table[4 * plane]), some)
+        first, second = z.mix_low_bytes(found[0], found[1]), z.mix_low_bytes(found[2], found[3])
+        pairs[0], pairs[1] = z.mix_low_shorts(first, second), z.mix_high_shorts(first, second)
+        first, second = z.mix_high_bytes(found[0], found[1]), z.mix_high_bytes(found[2], found[3])
+        pairs[2], pairs[3] = z.mix_low_shorts(first, second), z.mix_high_shorts(first, second)
+        for k in range(4):
+            if 16 * k < count:
+                store_ints(out + 128 * k, z.mix_low_shorts(same_ints(0), pairs[k]))
+            if 16 * k + 8 < count:
+                store_ints(out + 128 * k + 64, z.mix_high_shorts(same_ints(0), pairs[k]))
+        codes, count, out = codes + 64, count - 64, out + 512
 
 
 @cython.cfunc
@@ -22,39 +60,22 @@ def sum_looked_up(
     out: pointer[int32_t],
 ) -> void:
     """For 16 rows, the product of the query with the centroids that their codes name."""
-    sums, values, starts = declare(z.Lanes[16]), declare(z.Lanes[8]), declare(p_uchar[16])
+    sums, values, starts = declare(Ints[16]), declare(Ints[8]), declare(p_uchar[16])
     for r in range(16):
-        sums[r], starts[r] = z.zero_lanes(), base + rows[r] * stride
+        sums[r], starts[r] = same_ints(0), base + rows[r] * stride
     for p in range(count):
         step = passes + p
         for part in range(8):
-            values[part] = z.load_lanes(address(step.values[64 * part]))
-        first, second = z.load_lanes(step.query), z.load_lanes(address(step.query[64]))
+            values[part] = load_ints(address(step.values[64 * part]))
+        first, second = load_ints(step.query), load_ints(address(step.query[64]))
         wanted: z.Mask = ~cast(z.Mask, 0) >> (64 - step.size)
         start = step.start
         for r in range(16):
             codes = z.load_some_bytes(wanted, starts[r] + start)
-            # A look-up spans 128 entries, and leaves the codes that it skips for the next one.
-            high = z.top_bits(codes)
-            low = z.other_bits(high)
-            found = z.look_up_some(
-                values[2], z.look_up_some(values[0], codes, low, values[1]), high, values[3]
-            )
-            other = z.look_up_some(
-                values[6], z.look_up_some(values[4], codes, low, values[5]), high, values[7]
-            )
+            found, other = look_up_bytes(values, codes), look_up_bytes(address(values[4]), codes)
             sums[r] = z.add_byte_products(z.add_byte_products(sums[r], found, first), other, second)
-    # Adding neighbouring lanes of two rows at a time leaves, after four rounds, one lane for each row.
-    numbers = declare(int32_t[16])
-    for lane in range(16):
-        numbers[lane] = 2 * lane
-    even = z.load_lanes(numbers)
-    odd = z.add_ints(even, z.repeat_int(1))
-    for depth in range(4):
-        for r in range(8 >> depth):
-            left, right = sums[2 * r], sums[2 * r + 1]
-            sums[r] = z.add_ints(z.pick_ints(left, even, right), z.pick_ints(left, odd, right))
-    z.store_lanes(out, sums[0])
+    for r in range(4):
+        store_four_totals(out + 4 * r, address(sums[4 * r]))
 
 
 @cython.cfunc
@@ -62,17 +83,17 @@ def sum_looked_up(
 @cython.exceptval(check=False)
 def multiply_bytes(rows: p_uchar, queries: p_uchar, width: Py_ssize_t, out: pointer[int32_t]) -> void:
     """`out` (6, 64) gets six signed `queries` times 64 unsigned `rows`, which lie as (width / 4, 64, 4)."""
-    sums, columns = declare(z.Lanes[24]), declare(z.Lanes[4])
+    sums, columns = declare(Ints[24]), declare(Ints[4])
     for q in range(6):
         for r in range(4):
-            sums[4 * q + r] = z.zero_lanes()
+            sums[4 * q + r] = same_ints(0)
     for k in range(width >> 2):
         for r in range(4):
-            columns[r] = z.load_lanes(rows + 256 * k + 64 * r)
+            columns[r] = load_ints(rows + 256 * k + 64 * r)
         for q in range(6):
-            four = z.repeat_int(cast(pointer[int32_t], queries + q * width)[k])
+            four = same_ints(cast(pointer[int32_t], queries + q * width)[k])
             for r in range(4):
                 sums[4 * q + r] = z.add_byte_products(sums[4 * q + r], columns[r], four)
     for q in range(6):
         for r in range(4):
-            z.store_lanes(out + 64 * q + 16 * r, sums[4 * q + r])
+            store_ints(out + 64 * q + 16 * r, sums[4 * q + r])

@@ -1,0 +1,37 @@
+cdef extern from "immintrin.h" nogil:
+    ctypedef struct Floats "__m256":
+        pass
+    ctypedef struct Ints "__m256i":
+        pass
+    ctypedef struct Quarter "__m128i":
+        pass
+
+    Floats read_floats "_mm256_loadu_ps" (const void *source)
+    void store_floats "_mm256_storeu_ps" (float *target, Floats values)
+    Floats same_floats "_mm256_set1_ps" (float value)
+    Floats plus "_mm256_add_ps" (Floats left, Floats right)
+    Floats times "_mm256_mul_ps" (Floats left, Floats right)
+    Floats to_floats "_mm256_cvtepi32_ps" (Ints values)
+    Ints read_ints "_mm256_loadu_si256" (const void *source)
+    void write_ints "_mm256_storeu_si256" (void *target, Ints values)
+    Ints same_ints "_mm256_set1_epi32" (int value)
+    Ints plus_ints "_mm256_add_epi32" (Ints left, Ints right)
+    Ints common_bits "_mm256_and_si256" (Ints left, Ints right)
+    Ints differing_bits "_mm256_xor_si256" (Ints left, Ints right)
+
+    Ints shift_down "_mm256_srli_epi32" (Ints values, int bits)
+    Ints widen_signed "_mm256_cvtepi8_epi32" (Quarter values)
+    Ints widen "_mm256_cvtepu8_epi32" (Quarter values)
+    Quarter quarter_of "_mm256_extracti128_si256" (Ints values, int which)
+    Quarter add_quarters "_mm_add_epi32" (Quarter left, Quarter right)
+    void store_quarter "_mm_storeu_si128" (void *target, Quarter values)
+    Quarter load_eight "_mm_loadl_epi64" (const void *source)
+    Ints repeat_longs "_mm256_set_epi64x" (long long d, long long c, long long b, long long a)
+    Ints look_up "_mm256_shuffle_epi8" (Ints table, Ints indexes)
+    Ints byte_products "_mm256_maddubs_epi16" (Ints unsigned_bytes, Ints signed_bytes)
+    Ints short_products "_mm256_madd_epi16" (Ints left, Ints right)
+    Ints plus_shorts "_mm256_add_epi16" (Ints left, Ints right)
+    Ints add_neighbours "_mm256_hadd_epi32" (Ints left, Ints right)
+    Floats compare "_mm256_cmp_ps" (Floats left, Floats right, int how)
+    unsigned int sign_bits "_mm256_movemask_ps" (Floats values)
+    enum: AT_LEAST "_CMP_GE_OQ"

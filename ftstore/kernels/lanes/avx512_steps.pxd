@@ -1,0 +1,36 @@
+cdef extern from "immintrin.h" nogil:
+    ctypedef struct Floats "__m512":
+        pass
+    ctypedef struct Ints "__m512i":
+        pass
+    ctypedef struct Quarter "__m128i":
+        pass
+
+    Floats load_floats "_mm512_loadu_ps" (const void *source)
+    void store_floats "_mm512_storeu_ps" (float *target, Floats values)
+    Floats same_floats "_mm512_set1_ps" (float value)
+    Floats plus "_mm512_add_ps" (Floats left, Floats right)
+    Floats times "_mm512_mul_ps" (Floats left, Floats right)
+    Floats to_floats "_mm512_cvtepi32_ps" (Ints values)
+    Ints load_ints "_mm512_loadu_si512" (const void *source)
+    void store_ints "_mm512_storeu_si512" (void *target, Ints values)
+    Ints same_ints "_mm512_set1_epi32" (int value)
+    Ints plus_ints "_mm512_add_epi32" (Ints left, Ints right)
+    Ints common_bits "_mm512_and_si512" (Ints left, Ints right)
+    Ints differing_bits "_mm512_xor_si512" (Ints left, Ints right)
+
+    Ints shift_down "_mm512_srli_epi32" (Ints values, int bits)
+    Ints widen_signed "_mm512_cvtepi8_epi32" (Quarter values)
+    Ints widen "_mm512_cvtepu8_epi32" (Quarter values)
+    Quarter quarter_of "_mm512_extracti32x4_epi32" (Ints values, int which)
+    Quarter add_quarters "_mm_add_epi32" (Quarter left, Quarter right)
+    void store_quarter "_mm_storeu_si128" (void *target, Quarter values)
+    Quarter load_quarter "_mm_loadu_si128" (const void *source)
+    Ints tally_bits "_mm512_popcnt_epi32" (Ints values)
+    Ints add_byte_products "_mm512_dpbusd_epi32" (Ints sums, Ints unsigned_bytes, Ints signed_bytes)
+    Ints mix_low_ints "_mm512_unpacklo_epi32" (Ints left, Ints right)
+    Ints mix_high_ints "_mm512_unpackhi_epi32" (Ints left, Ints right)
+    Ints mix_low_longs "_mm512_unpacklo_epi64" (Ints left, Ints right)
+    Ints mix_high_longs "_mm512_unpackhi_epi64" (Ints left, Ints right)
+    unsigned int compare "_mm512_cmp_ps_mask" (Floats left, Floats right, int how)
+    enum: AT_LEAST "_CMP_GE_OQ"

@@ -1,0 +1,181 @@
+"""One value at a time, which leaves the vectors to the compiler."""
+
+import cython
+from cython import cast, declare, p_float, p_uchar, p_void, pointer, void
+from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint32_t
+from cython.cimports.libc.string import memcpy
+
+Floats = cython.typedef(cython.float)
+Ints = cython.typedef(int32_t)
+LANES = declare(cython.const[cython.int], 1)
+NIBBLE_BYTES = declare(cython.const[cython.int], 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_floats(source: p_void) -> cython.float:
+    value: cython.float = 0
+    memcpy(cython.address(value), source, 4)
+    return value
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def store_floats(target: p_float, values: cython.float) -> void:
+    target[0] = values
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def same_floats(value: cython.float) -> cython.float:
+    return value
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def plus(left: cython.float, right: cython.float) -> cython.float:
+    return left + right
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def times(left: cython.float, right: cython.float) -> cython.float:
+    return left * right
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def mark_at_least(values: p_float, least: cython.float) -> uint32_t:
+    """A bit for each of 16 values, whatever the number of lanes. Few are expected."""
+    count: int32_t = 0
+    for k in range(16):
+        count += values[k] >= least
+    marks: uint32_t = 0
+    for k in range(16 if count else 0):
+        marks |= cast(uint32_t, values[k] >= least) << k
+    return marks
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def to_floats(values: int32_t) -> cython.float:
+    return values
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_ints(source: p_void) -> int32_t:
+    return cast(pointer[int32_t], source)[0]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_signed_bytes(source: p_uchar) -> int32_t:
+    return cast(int8_t, source[0])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_bytes(source: p_uchar) -> int32_t:
+    return source[0]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def store_ints(target: p_void, values: int32_t) -> void:
+    cast(pointer[int32_t], target)[0] = values
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def same_ints(value: int32_t) -> int32_t:
+    return value
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def plus_ints(left: int32_t, right: int32_t) -> int32_t:
+    return cast(uint32_t, left) + cast(uint32_t, right)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def common_bits(left: int32_t, right: int32_t) -> int32_t:
+    return left & right
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def differing_bits(left: int32_t, right: int32_t) -> int32_t:
+    return left ^ right
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def tally_bits(values: int32_t) -> int32_t:
+    """Each lane's set bits, in a form that `finish_tally` reads. Up to 31 tallies may be added first."""
+    bits: uint32_t = values
+    bits -= bits >> 1 & 0x55555555
+    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
+    return (bits + (bits >> 4)) & 0x0F0F0F0F
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def finish_tally(tallies: int32_t) -> int32_t:
+    halves: int32_t = (tallies & 0x00FF00FF) + (tallies >> 8 & 0x00FF00FF)
+    return (halves & 0xFFFF) + (halves >> 16)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_nibble_products(
+    sums: int32_t, codes: p_uchar, highs: pointer[int8_t], lows: pointer[int8_t]
+) -> int32_t:
+    """Add the halves of NIBBLE_BYTES codes times their weights, each to one lane or another."""
+    return sums + cast(int16_t, (codes[0] >> 4) * highs[0] + (codes[0] & 15) * lows[0])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def store_four_totals(target: p_void, sums: pointer[int32_t]) -> void:
+    """The sum of the lanes of each of four registers."""
+    memcpy(target, sums, 16)
