@@ -7,6 +7,8 @@ from ftstore.builder.candidates import Candidates
 from ftstore.builder.cell_indexing import fit_cell_index
 from ftstore.format.contents import CellIndex, Contents
 
+_MEASURED_WORDS = 100_000  # with fewer, every word's score takes a few ms without the rows' lengths
+
 
 class SearchParts(NamedTuple):
     bounded: bool = False
@@ -20,9 +22,8 @@ def attach(contents: Contents, candidates: Candidates, search: SearchParts, blan
     """
     work, roomy = None if blank else candidates.work, candidates.options.size is None
     if search.bounded and not contents.raw:
-        contents = contents._replace(
-            words=indexing.with_bounds(contents.words, contents.dim, work, roomy and search.indexed)
-        )
+        measured = roomy and (search.indexed or contents.vocabulary.words.size >= _MEASURED_WORDS)
+        contents = contents._replace(words=indexing.with_bounds(contents.words, contents.dim, work, measured))
     index = contents.search_index if search.indexed else None
     # The larger index is built only when asked for. Its bytes cannot tell apart rows with a common part.
     asked = candidates.options.index or isinstance(candidates.contents.search_index, CellIndex)

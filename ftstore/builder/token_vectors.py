@@ -14,7 +14,7 @@ from ftstore.builder.candidates import Candidates
 from ftstore.builder.codecs import lengths
 from ftstore.builder.options import Options
 from ftstore.builder.packing import Built, Packer
-from ftstore.builder.planner import Plan, Planner
+from ftstore.builder.planner import BOUNDED_WORDS, Plan, Planner
 from ftstore.builder.word_vectors import WordVectors
 from ftstore.errors import OptionError, SourceError
 from ftstore.format.contents import Contents
@@ -58,6 +58,7 @@ class TokenVectors(WordVectors):
         exact = packer.pack(planner.most_exact()) if candidates.options.reshapes else candidates.contents
         neighbours = measuring.NeighbourCheck(Model.over(exact), candidates.work.threads)
         sentences = _sentences(candidates, samples.CHECK)
+        planner.search = planner.search._replace(bounded=candidates.words.size >= BOUNDED_WORDS)
         codecs = [rated for rated in planner.word_codecs if rated.error * candidates.common.rest <= _LIMIT]
         for plan in sorted((planner.at(CHEAPEST, (rated,), ()) for rated in codecs), key=packer.size_of):
             contents = packer.pack(plan)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     )
     from ftstore.kernels.reader import Reader
     from ftstore.kernels.search_calls import SCORED, keep_best, nearest, ranked, score_words, write_cosines
+    from ftstore.kernels.shared_rows import nearest_rows, words_of_rows
     from ftstore.kernels.text_calls import count_tokens, embed, tokenize
 else:
     from ftstore.kernels.levels import exporter

@@ -233,10 +233,16 @@ def dot(left: p_float, right: p_void, size: Py_ssize_t) -> cython.float:
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def add_four_dots(left: p_float, rows: p_float, size: Py_ssize_t, out: p_float) -> void:
-    """Four rows at once, since one product is a long chain of additions. `size` is a multiple of 16."""
+def add_four_dots(
+    left: p_float, left_step: Py_ssize_t, rows: p_float, size: Py_ssize_t, out: p_float
+) -> void:
+    """Four rows at once, since one product is a long chain of additions. `size` is a multiple of 16.
+
+    Each row is multiplied by its own vector of `left`, and those lie `left_step` apart, which may be 0.
+    """
     sums, lanes = declare(Floats[64]), declare(cython.float[64])
     for k in range(64 // LANES):
         sums[k] = same_floats(0)
@@ -244,7 +250,10 @@ def add_four_dots(left: p_float, rows: p_float, size: Py_ssize_t, out: p_float) 
         for r in range(4):
             for k in range(16 // LANES):
                 at, own = 16 * block + LANES * k, r * (16 // LANES) + k
-                sums[own] = plus(sums[own], times(load_floats(left + at), load_floats(rows + r * size + at)))
+                sums[own] = plus(
+                    sums[own],
+                    times(load_floats(left + r * left_step + at), load_floats(rows + r * size + at)),
+                )
     for k in range(64 // LANES):
         store_floats(address(lanes[LANES * k]), sums[k])
     four = declare(cython.float[4])

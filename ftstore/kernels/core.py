@@ -140,6 +140,12 @@ class Core:
         """Whether each word's vector is just its row in the table."""
         return not (self.view.raw or self.view.own_vocabulary.size)
 
+    @property
+    def shares_rows(self) -> bool:
+        """Whether words that have one place in the table have the very same vector."""
+        placed: bint = self.view.words.places.values != cython.NULL
+        return placed and self.view.subwords.weights == cython.NULL and self.by_row
+
     def guard(self, buffer: Any, expected: bytes) -> None:
         """Make every call fail once a mapping no longer starts with these 64 bytes."""
         require(self.guard_count < 2 and len(expected) == 64, "a guard is two files' first 64 bytes at most")

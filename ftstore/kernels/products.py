@@ -421,7 +421,7 @@ def add_decoded(
         fetch_bytes(codes + size * part.stride, part.stride if size > 32 else 0)
         gather(part, codes, cast(p_uchar, decoded + (i & 3) * padded), work)
         for q in range(count if i & 3 == 3 or i == size - 1 else 0):
-            add_four_dots(queries[q].query, decoded, padded, sums + 256 * q + (i & ~3))
+            add_four_dots(queries[q].query, 0, decoded, padded, sums + 256 * q + (i & ~3))
 
 
 @cython.cfunc

@@ -6,14 +6,16 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
 from cython.cimports.ftstore.kernels.hints import prefetch
+from cython.cimports.libc.math import sqrtf
 from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.libc.stdlib import calloc, qsort
+from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.arith import clear, clipped, cosine_with_unit, dot, inverse_length
+from ftstore.kernels.arith import add_four_dots, clear, clipped, cosine_with_unit, inverse_length
 from ftstore.kernels.binding import FLOAT32, INT64, data_of, decode, require
 from ftstore.kernels.call import Call
 from ftstore.kernels.cell_scan import scan_cells
-from ftstore.kernels.compose import entry_of_index, entry_word, write_entry
+from ftstore.kernels.compose import ModelView, entry_of_index, entry_word, write_entry
 from ftstore.kernels.core import Core
 from ftstore.kernels.exact_scan import (
     BLOCK,
@@ -24,9 +26,10 @@ from ftstore.kernels.exact_scan import (
     scan_own_words,
     scan_range,
 )
+from ftstore.kernels.grid import BYTES_AHEAD
 from ftstore.kernels.heap import Heap, Scored, push, worst_kept
 from ftstore.kernels.products import Prepared, add_decoded, add_products, by_falling_score, can_filter
-from ftstore.kernels.rows import add_record, settle
+from ftstore.kernels.rows import TierView, Work, add_record, fetch_bytes, settle
 from ftstore.kernels.sketch_scan import Candidate, scan_sketches
 from ftstore.kernels.sums import spend
 
@@ -163,6 +166,51 @@ def write_coded_cosines(
         raise MemoryError
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def decode_row(
+    model: pointer[ModelView], tier: pointer[TierView], index: Py_ssize_t, out: p_float, work: pointer[Work]
+) -> void:
+    """A tier's row, by its number in the table; without a tier, a word's vector."""
+    if tier == cython.NULL:
+        write_entry(model, entry_of_index(model, index, work), out, work)
+        return
+    record = index - tier.first if tier.order == cython.NULL else tier.order[index - tier.first]
+    if tier.part_count:
+        fetch_bytes(tier.parts.codes + record * tier.parts.stride + BYTES_AHEAD, min(tier.parts.stride, 2048))
+    clear(out, model.dim)
+    add_record(address(model.words), tier, record, 1, out, work)
+    settle(address(model.words), out, work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def write_four_cosines(
+    rows: p_float,
+    size: Py_ssize_t,
+    padded: Py_ssize_t,
+    units: p_float,
+    count: Py_ssize_t,
+    out: p_float,
+    step: Py_ssize_t,
+) -> void:
+    """Of the first `size` of four rows, with `count` unit queries, whose cosines lie `step` apart."""
+    scales, products = declare(cython.float[4]), declare(cython.float[4])
+    clear(scales, 4)
+    add_four_dots(rows, padded, rows, padded, scales)
+    for r in range(size):
+        usual: bint = 1e-30 < scales[r] < 1e30
+        scales[r] = 1 / sqrtf(scales[r]) if usual else inverse_length(rows + r * padded, padded)
+    for q in range(count):
+        clear(products, 4)
+        add_four_dots(units + q * padded, 0, rows, padded, products)
+        for r in range(size):
+            out[q * step + r] = clipped(scales[r] * products[r])
+
+
 def write_cosines(
     core: Core, queries: Any, first: Py_ssize_t, size: Py_ssize_t, out: Any, at: Py_ssize_t
 ) -> None:
@@ -179,6 +227,13 @@ def write_cosines(
     require(0 <= first <= rows - size and 0 <= at <= columns - size, "a search is out of range")
     units = cast(p_float, data_of(queries, FLOAT32, count * view.dim))
     cosines = cast(p_float, data_of(out, FLOAT32, count * columns)) + at - first
+    # Four rows, and then the queries, each padded with zeros.
+    padded = (view.dim + 15) & ~15
+    block = cast(cython.size_t, call.reserve(4 * (4 + count) * padded + 64))
+    decoded = cast(p_float, block + (-block & 63))
+    clear(decoded, (4 + count) * padded)
+    for q in range(count):
+        memcpy(decoded + (4 + q) * padded, units + q * view.dim, 4 * view.dim)
     for t in range(1 if by_word else table.tier_count):
         tier = table.tiers + t
         start = first if by_word else max(first, tier.first)
@@ -200,20 +255,15 @@ def write_cosines(
                 )
             continue
         with cython.nogil:
-            for i in range(start, stop):
-                spend(watch, 4)
-                if by_word:
-                    write_entry(view, entry_of_index(view, i, work), work.vector, work)
-                else:
-                    clear(work.vector, view.dim)
-                    record = i - tier.first if tier.order == cython.NULL else tier.order[i - tier.first]
-                    add_record(table, tier, record, 1, work.vector, work)
-                    settle(table, work.vector, work)
-                scale = inverse_length(work.vector, view.dim)
-                for q in range(count):
-                    cosines[q * columns + i] = clipped(
-                        scale * dot(units + q * view.dim, work.vector, view.dim)
-                    )
+            while start < stop:
+                spend(watch, 16)
+                some_rows = min(4, stop - start)
+                for r in range(some_rows):
+                    decode_row(view, cython.NULL if by_word else tier, start + r, decoded + r * padded, work)
+                write_four_cosines(
+                    decoded, some_rows, padded, decoded + 4 * padded, count, cosines + start, columns
+                )
+                start += some_rows
     core.finish(call)
 
 

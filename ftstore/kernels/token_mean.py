@@ -5,10 +5,9 @@ from cython import Py_ssize_t, address, bint, declare, p_float, p_uchar, pointer
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.arith import INT8, clear, float_from_bits, load_uint16, load_value, normalize
-from ftstore.kernels.buckets import fetch_bytes
 from ftstore.kernels.compose import Group, ModelView, add_entry
 from ftstore.kernels.row_lists import fetch_row
-from ftstore.kernels.rows import Work
+from ftstore.kernels.rows import Work, fetch_bytes
 from ftstore.kernels.sentences import Reading, next_group, start_reading
 from ftstore.kernels.sums import Sum, spend, spill, write_mean
 from ftstore.kernels.tokens import SUBWORDS, Text

@@ -1,7 +1,7 @@
 """Nearest neighbours: building a query as gensim does, and sharing the scan out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from ftstore.model import rules
 from ftstore.system import parallel
 
 Neighbours = list[tuple[str, float]]
+Found = list[tuple[float, int]]  # cosines and indexes, in no order
 
 _NUMBERS = (float, int, Real, np.bool_)  # the plain types first, as they are quicker to test
 _WORDS_PER_THREAD = 50_000  # fewer are scanned before a thread has started
@@ -153,6 +154,29 @@ def _shares(span: range, threads: int | None, least: int) -> list[range]:
     return [span[part] for part in parallel.slices(len(span), -(-len(span) // count))]
 
 
+def _scan(
+    nearest: Callable[..., Found],
+    core: kernels.Core,
+    vector: np.ndarray,
+    wanted: int,
+    span: range,
+    threads: int | None,
+) -> Found:
+    parts = _shares(span, threads, _WORDS_PER_THREAD)
+    results = parallel.run(
+        lambda part: nearest(core, vector, wanted, part.start, part.stop), parts, len(parts)
+    )
+    return [pair for result in results for pair in result]
+
+
+def _by_shared_rows(core: kernels.Core, vector: np.ndarray, wanted: int, threads: int | None) -> Found:
+    """Nothing if the nearest rows have too few words, since a source may hold rows that no word has."""
+    every_row = range(sum(tier.rows for tier in core.contents.words.tiers))
+    rows = _scan(kernels.nearest_rows, core, vector, wanted, every_row, threads)
+    found = kernels.words_of_rows(core, sorted(rows, key=lambda pair: (-pair[0], pair[1]))[:wanted], wanted)
+    return found if len(found) >= wanted else []
+
+
 def neighbours(
     core: kernels.Core, query: Query, topn: int, span: range, effort: float | None, threads: int | None
 ) -> Neighbours:
@@ -163,11 +187,12 @@ def neighbours(
     if effort is not None:
         found = kernels.nearest(core, vector, wanted, span.start, span.stop, effort)
     else:
-        parts = _shares(span, threads, _WORDS_PER_THREAD)
-        results = parallel.run(
-            lambda part: kernels.nearest(core, vector, wanted, part.start, part.stop), parts, len(parts)
+        found = (
+            _by_shared_rows(core, vector, wanted, threads)
+            if core.shares_rows and len(span) == core.size
+            else []
         )
-        found = [pair for result in results for pair in result]
+        found = found or _scan(kernels.nearest, core, vector, wanted, span, threads)
     return kernels.ranked(core, found, excluded, min(topn, wanted))
 
 
@@ -197,7 +222,7 @@ def _by_product(
     # Bytes cannot tell apart rows that are mostly their common part.
     by_bytes = kernels.HAS_BYTE_PRODUCTS and core.contents.words.basis is None and 16 <= core.dim <= 16384
 
-    def search(part: range) -> list[list[tuple[float, int]]]:
+    def search(part: range) -> list[Found]:
         heaps: Any = np.zeros((len(queries), wanted + 1 + (not by_bytes) * _SPARE), kernels.SCORED)
         sizes = np.zeros(len(queries), np.int64)
         if by_bytes:
