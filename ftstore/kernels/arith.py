@@ -139,8 +139,6 @@ def with_terms(sums: Floats, terms: Terms, cells: cython.int, weight: Floats, at
     whole = load_signed_bytes(terms.cells[0] + at)
     for c in range(1, cells):
         whole = plus_ints(whole, load_signed_bytes(terms.cells[c] + at))
-    if not cells:
-        return plus(sums, times(weight, to_floats(whole)))
     coarse = times(weight, times(load_floats(terms.cell_gain + at), to_floats(whole)))
     fine = times(weight, times(load_floats(terms.gain + at), load_floats(terms.values + 4 * at)))
     return plus(plus(sums, coarse), fine)
@@ -151,7 +149,7 @@ def with_terms(sums: Floats, terms: Terms, cells: cython.int, weight: Floats, at
 @cython.nogil
 @cython.exceptval(check=False)
 def add_terms(out: p_float, terms: Terms, cells: cython.int, weight: cython.float, size: Py_ssize_t) -> void:
-    """out += weight * the row, for a `size` of 16 or more. With no `cells`, it is the first run alone."""
+    """out += weight * the row, for a `size` of 16 or more."""
     weights = same_floats(weight)
     # The last lanes may overlap those before them, so they are read first and written last.
     last = load_floats(out + size - LANES)
@@ -162,16 +160,37 @@ def add_terms(out: p_float, terms: Terms, cells: cython.int, weight: cython.floa
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_byte_rows(
+    out: p_float, rows: pointer[p_uchar], weights: p_float, count: Py_ssize_t, size: Py_ssize_t
+) -> void:
+    """out += each row of 64 or more int8 in turn, times its weight. 64 sums at a time stay in registers."""
+    sums, last = declare(Floats[64]), declare(Floats[64])
+    for k in range(64 // LANES):  # as in `add_terms`
+        last[k] = load_floats(out + size - 64 + LANES * k)
+    for block in range((size + 63) >> 6):
+        at = min(64 * block, size - 64)
+        for k in range(64 // LANES):
+            sums[k] = load_floats(out + at + LANES * k) if at < size - 64 else last[k]
+        for r in range(count):
+            weight, values = same_floats(weights[r]), rows[r] + at
+            for k in range(64 // LANES):
+                sums[k] = plus(sums[k], times(weight, to_floats(load_signed_bytes(values + LANES * k))))
+        for k in range(64 // LANES):
+            store_floats(out + at + LANES * k, sums[k])
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def add_values(
     out: p_float, values: p_uchar, element: cython.int, gain: p_float, weight: cython.float, size: Py_ssize_t
 ) -> void:
     """out += weight * gain * values. Each call below inlines to a loop for its own element type."""
-    if element == INT8 and gain == cython.NULL and size >= 16:
-        terms = declare(Terms)
-        terms.cells[0] = values
-        add_terms(out, terms, 0, weight, size)
+    if element == INT8 and gain == cython.NULL and size >= 64:
+        add_byte_rows(out, address(values), address(weight), 1, size)
     elif element == INT8:
         add_elements(out, values, 1, gain, weight, size)
     elif element == FLOAT16:

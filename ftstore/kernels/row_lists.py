@@ -1,14 +1,14 @@
 """Finding and adding up many rows at a time, which is most of a classifier's work."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.stdint import int8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.arith import INT8, bits_below, load_value, lowest_bit, set_bits
+from ftstore.kernels.arith import INT8, add_byte_rows, bits_below, load_value, lowest_bit, set_bits
 from ftstore.kernels.buckets import NgramsView, block_of, list_rows
-from ftstore.kernels.rows import TableView, TierView, Work, add_row, fetch_bytes, record_of, tier_of
+from ftstore.kernels.rows import TableView, TierView, Work, add_row, fetch_bytes, record_of, scale_of, tier_of
 
 # A bit for each bucket of a pruned model, most of whose n-grams have no row. NULL: there are none.
 Presence = cython.struct(
@@ -178,6 +178,33 @@ def add_pairs(tier: pointer[TierView], rows: pointer[Py_ssize_t], size: Py_ssize
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def add_plain_bytes(
+    table: pointer[TableView], rows: pointer[Py_ssize_t], size: Py_ssize_t, weights: p_float, out: p_float
+) -> bint:
+    """Rows that are int8 values and a scale, each times its entry in any `weights`. False for others."""
+    tier = table.tiers
+    if table.tier_count != 1 or tier.part_count != 1 or table.places.values != cython.NULL or table.dim < 64:
+        return False
+    part = tier.parts
+    if part.element != INT8 or part.subspaces or part.in_basis or part.gain != cython.NULL:
+        return False
+    starts, factors = declare(p_uchar[32]), declare(cython.float[32])
+    for group in range((size + 31) >> 5):
+        some, count = rows + 32 * group, min(32, size - 32 * group)
+        for i in range(count):
+            starts[i] = part.codes + record_of(tier, some[i]) * part.stride
+            fetch_bytes(starts[i], min(table.dim, 1024))
+        for i in range(count):
+            factors[i] = (1 if weights == cython.NULL else weights[some[i]]) * scale_of(
+                tier, record_of(tier, some[i])
+            )
+        add_byte_rows(out, starts, factors, count, table.dim)
+    return True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def add_rows(
     table: pointer[TableView],
     rows: pointer[Py_ssize_t],
@@ -195,6 +222,8 @@ def add_rows(
         levelled: bint = plain or tier.scale_levels != cython.NULL
         if tier.part_count == 1 and levelled and add_pairs(tier, rows, size, out):
             return
+    if add_plain_bytes(table, rows, size, cython.NULL, out):
+        return
     for i in range(size):
         if i + ROWS_AHEAD < listed:
             fetch_row(table, rows[i + ROWS_AHEAD], 2048)

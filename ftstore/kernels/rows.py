@@ -256,6 +256,18 @@ def values_of(part: pointer[PartView], record: Py_ssize_t, work: pointer[Work]) 
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def scale_of(tier: pointer[TierView], record: Py_ssize_t) -> cython.float:
+    if tier.scale_levels != cython.NULL:
+        return tier.scale_levels[tier.scales[record * tier.scale_stride]]
+    if tier.scales != cython.NULL:
+        return float_from_bits(load_uint16(tier.scales + record * tier.scale_stride) << 15)
+    return 1
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def add_record(
@@ -267,10 +279,7 @@ def add_record(
     work: pointer[Work],
 ) -> void:
     """out += weight * row, except for basis coefficients, which wait for `settle`."""
-    if tier.scale_levels != cython.NULL:
-        weight *= tier.scale_levels[tier.scales[record * tier.scale_stride]]
-    elif tier.scales != cython.NULL:
-        weight *= float_from_bits(load_uint16(tier.scales + record * tier.scale_stride) << 15)
+    weight *= scale_of(tier, record)
     if tier.summed:
         terms, part = declare(Terms), tier.parts + tier.fine
         for p in range(tier.summed):

@@ -98,10 +98,10 @@ def test_rows_of_bytes_add_up_to_the_bits_of_one_row_after_another(dim, scaled, 
     weights = rng.uniform(0.1, 3, count).astype(np.float32) if weighed else None
     contents = contents._replace(dim=dim, subwords=contents.subwords._replace(weights=weights))
     texts = [" ".join(rng.choice(samples.CORPUS.split(), size)) for size in (*range(10), 33, 70, 1500)]
-    # A tier whose rows lie in an order of their own is read by the one decoder.
+    # A table with places is read one row at a time.
     found, wanted = (
-        Model.over(contents._replace(words=Table((each,)))).embed(texts)
-        for each in (tier, tier._replace(order=np.arange(count)))
+        Model.over(contents._replace(words=Table((tier,), places=places))).embed(texts)
+        for places in (None, np.arange(count, dtype=np.uint32))
     )
     assert found.tobytes() == wanted.tobytes()
     assert found[1:].any(axis=1).all()
