@@ -12,6 +12,8 @@ from cython.cimports.libc.string import memcpy, memset
 from ftstore.kernels.lanes.avx512 import (
     LANES,
     Floats,
+    SixtyFour,
+    fold_sixteen,
     load_floats,
     load_signed_bytes,
     plus,
@@ -167,19 +169,19 @@ def add_byte_rows(
     out: p_float, rows: pointer[p_uchar], weights: p_float, count: Py_ssize_t, size: Py_ssize_t
 ) -> void:
     """out += each row of 64 or more int8 in turn, times its weight. 64 sums at a time stay in registers."""
-    sums, last = declare(Floats[64]), declare(Floats[64])
+    sums, last = declare(SixtyFour), declare(SixtyFour)
     for k in range(64 // LANES):  # as in `add_terms`
-        last[k] = load_floats(out + size - 64 + LANES * k)
+        last.at[k] = load_floats(out + size - 64 + LANES * k)
     for block in range((size + 63) >> 6):
         at = min(64 * block, size - 64)
         for k in range(64 // LANES):
-            sums[k] = load_floats(out + at + LANES * k) if at < size - 64 else last[k]
+            sums.at[k] = load_floats(out + at + LANES * k) if at < size - 64 else last.at[k]
         for r in range(count):
             weight, values = same_floats(weights[r]), rows[r] + at
             for k in range(64 // LANES):
-                sums[k] = plus(sums[k], times(weight, to_floats(load_signed_bytes(values + LANES * k))))
+                sums.at[k] = plus(sums.at[k], times(weight, to_floats(load_signed_bytes(values + LANES * k))))
         for k in range(64 // LANES):
-            store_floats(out + at + LANES * k, sums[k])
+            store_floats(out + at + LANES * k, sums.at[k])
 
 
 @cython.cfunc
@@ -225,62 +227,65 @@ def multiply(out: p_float, factor: cython.float, size: Py_ssize_t) -> void:
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def dot(left: p_float, right: p_void, size: Py_ssize_t) -> cython.float:
-    """Sixteen running sums, because the compiler may not reorder a single one."""
-    lanes = declare(cython.float[16])
-    other = cast(p_uchar, right)
-    whole = size & ~15
-    for lane in range(16):
-        lanes[lane] = 0
-    for block in range(size >> 4):
-        for lane in range(16):
-            lanes[lane] += left[16 * block + lane] * load_value(other, 16 * block + lane, 4)
-    for lane in range(8):
-        lanes[lane] += lanes[lane + 8]
-    for lane in range(4):
-        lanes[lane] += lanes[lane + 4]
-    while whole + 4 <= size:
-        for lane in range(4):
-            lanes[lane] += left[whole + lane] * load_value(other, whole + lane, 4)
-        whole += 4
-    rest: cython.float = 0
-    for i in range(size & 3):
-        rest += left[whole + i] * load_value(other, whole + i, 4)
-    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]) + rest
+def add_sixteen_products(sums: pointer[Floats], left: p_float, right: p_uchar, block: Py_ssize_t) -> void:
+    """A product has sixteen running sums on every level, which fixes its bits."""
+    for k in range(16 // LANES):
+        at = 16 * block + LANES * k
+        sums[k] = plus(sums[k], times(load_floats(left + at), load_floats(right + 4 * at)))
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def add_four_dots(
-    left: p_float, left_step: Py_ssize_t, rows: p_float, size: Py_ssize_t, out: p_float
-) -> void:
-    """Four rows at once, since one product is a long chain of additions. `size` is a multiple of 16.
+def finish_dot(sums: pointer[Floats], left: p_float, right: p_uchar, size: Py_ssize_t) -> cython.float:
+    four = declare(cython.float[4])
+    fold_sixteen(four, sums)
+    whole = size & ~15
+    while whole + 4 <= size:
+        for k in range(4):
+            four[k] += left[whole + k] * load_value(right, whole + k, 4)
+        whole += 4
+    rest: cython.float = 0
+    for k in range(size & 3):
+        rest += left[whole + k] * load_value(right, whole + k, 4)
+    return (four[0] + four[2]) + (four[1] + four[3]) + rest
 
-    Each row is multiplied by its own vector of `left`, and those lie `left_step` apart, which may be 0.
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def dot(left: p_float, right: p_void, size: Py_ssize_t) -> cython.float:
+    sums = declare(SixtyFour)
+    for k in range(16 // LANES):
+        sums.at[k] = same_floats(0)
+    for block in range(size >> 4):
+        add_sixteen_products(sums.at, left, cast(p_uchar, right), block)
+    return finish_dot(sums.at, left, cast(p_uchar, right), size)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def write_four_dots(
+    left: p_float, left_step: Py_ssize_t, rows: p_uchar, stride: Py_ssize_t, size: Py_ssize_t, out: p_float
+) -> void:
+    """Four rows of floats, `stride` bytes apart, times vectors that are `left_step` floats apart.
+
+    One product is a long chain of additions, so four take little longer.
     """
-    sums, lanes = declare(Floats[64]), declare(cython.float[64])
+    sums = declare(SixtyFour)
+    each: Py_ssize_t = 16 // LANES
     for k in range(64 // LANES):
-        sums[k] = same_floats(0)
+        sums.at[k] = same_floats(0)
     for block in range(size >> 4):
         for r in range(4):
-            for k in range(16 // LANES):
-                at, own = 16 * block + LANES * k, r * (16 // LANES) + k
-                sums[own] = plus(
-                    sums[own],
-                    times(load_floats(left + r * left_step + at), load_floats(rows + r * size + at)),
-                )
-    for k in range(64 // LANES):
-        store_floats(address(lanes[LANES * k]), sums[k])
-    four = declare(cython.float[4])
+            add_sixteen_products(address(sums.at[r * each]), left + r * left_step, rows + r * stride, block)
     for r in range(4):
-        for k in range(4):
-            at = 16 * r + k
-            four[k] = (lanes[at] + lanes[at + 8]) + (lanes[at + 4] + lanes[at + 12])
-        out[r] += (four[0] + four[2]) + (four[1] + four[3])
+        out[r] = finish_dot(address(sums.at[r * each]), left + r * left_step, rows + r * stride, size)
 
 
 @cython.cfunc

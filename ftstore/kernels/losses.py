@@ -1,15 +1,24 @@
 """A classifier's output layer: from texts' vectors to probabilities, under fastText's four losses."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
 from cython.cimports.libc.math import expf
 from cython.cimports.libc.stdint import int32_t, uint32_t
 
-from ftstore.kernels.arith import clear, dot, float_from_bits
+from ftstore.kernels.arith import clear, dot, float_from_bits, write_four_dots
 from ftstore.kernels.compose import SOFTMAX, ModelView
 from ftstore.kernels.heap import Heap, Scored, push, worst_kept
-from ftstore.kernels.row_lists import fetch_bytes
-from ftstore.kernels.rows import TableView, TierView, Work, add_record, record_of, settle, tier_of
+from ftstore.kernels.lanes.avx512 import mark_at_least
+from ftstore.kernels.rows import (
+    TableView,
+    TierView,
+    Work,
+    add_record,
+    fetch_bytes,
+    record_of,
+    settle,
+    tier_of,
+)
 
 # fastText adds this to every probability before it takes the logarithm, and never takes it off.
 EPSILON = declare(cython.const[cython.float], 1e-5)
@@ -56,13 +65,15 @@ def write_logits(
     labels, dim, table = model.classifier.labels.size, model.dim, address(model.classifier.output)
     tier = table.tiers
     in_line: bint = table.tier_count == 1 and not tier.order and not tier.places.values and is_plain(tier)
-    for i in range(labels):
-        label = labels - 1 - i if backwards else i
-        row: cython.p_void = tier.parts.codes + label * tier.parts.stride if in_line else cython.NULL
-        if in_line:
-            fetch_bytes(cast(p_uchar, row) + (-4 if backwards else 4) * tier.parts.stride, 4 * dim)
-        else:
-            row = output_row(table, label, work)
+    fours = labels >> 2 if in_line else 0
+    for i in range(fours):
+        label, stride = 4 * (fours - 1 - i if backwards else i), tier.parts.stride
+        rows = tier.parts.codes + label * stride
+        fetch_bytes(rows + (-8 if backwards else 8) * stride, 4 * stride)
+        for text in range(texts):
+            write_four_dots(hidden + text * dim, 0, rows, stride, dim, out + text * labels + label)
+    for label in range(4 * fours, labels):
+        row = output_row(table, label, work)
         for text in range(texts):
             out[text * labels + label] = dot(hidden + text * dim, row, dim)
 
@@ -152,11 +163,15 @@ def offer_labels(
     probabilities: p_float, labels: Py_ssize_t, threshold: cython.float, heap: pointer[Heap]
 ) -> void:
     worst = worst_kept(heap)
-    for label in range(labels):
-        score: cython.float = probabilities[label] + EPSILON
-        if score >= worst and probabilities[label] >= threshold:
-            push(heap, score, label)
-            worst = worst_kept(heap)
+    for block in range((labels + 15) >> 4):
+        first = 16 * block
+        if first + 16 <= labels and not mark_at_least(probabilities + first, worst - 2 * EPSILON):
+            continue
+        for label in range(first, min(first + 16, labels)):
+            score: cython.float = probabilities[label] + EPSILON
+            if score >= worst and probabilities[label] >= threshold:
+                push(heap, score, label)
+                worst = worst_kept(heap)
 
 
 @cython.cfunc

@@ -5,13 +5,13 @@ from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, 
 from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.stdint import uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.stdlib import calloc, free
-from cython.cimports.libc.string import memcmp, memcpy
+from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.compose import GROUP_WORDS, ModelView
 from ftstore.kernels.row_lists import Presence, mark_buckets
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import has_label_prefix
-from ftstore.kernels.words import Span, slot_among, word_at
+from ftstore.kernels.words import Span, same_word, slot_among, word_at
 
 # With a presence of at most 0.4 MB, these keep a model's private memory under 2 MB.
 LASTING_BYTES, PASSING_BYTES = 1 << 20, 1 << 18
@@ -39,14 +39,6 @@ Memo = cython.struct(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def same_bytes(left: Span, right: Span) -> bint:
-    return left.size == right.size and memcmp(left.data, right.data, right.size) == 0
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
 def key_place(memo: pointer[Memo], hashed: uint32_t) -> Py_ssize_t:
     return slot_among(hashed, memo.places)
 
@@ -67,7 +59,7 @@ def fetch_token(memo: pointer[Memo], hashed: uint32_t) -> void:
 @cython.exceptval(check=False)
 def recall_token(key: pointer[Key], token: Span) -> bint:
     """Whether a key that has the token's hash is the token's."""
-    if not same_bytes(Span(address(key.text[0]), key.size), token):
+    if not same_word(Span(address(key.text[0]), key.size), token):
         return False
     key.credit += key.credit < 4
     return True

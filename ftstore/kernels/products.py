@@ -11,13 +11,13 @@ from cython.cimports.libc.string import memcpy, memset
 from ftstore.kernels.arith import (
     INT8,
     add_floats,
-    add_four_dots,
     add_values,
     clear,
     dot,
     load_uint16,
     load_value,
     lowest_bit,
+    write_four_dots,
 )
 from ftstore.kernels.heap import Scored
 from ftstore.kernels.lanes.avx512 import mark_at_least
@@ -414,14 +414,15 @@ def add_decoded(
 ) -> void:
     """Decode each row once for `count` queries, whose sums lie 256 apart."""
     padded, decoded = (part.width + 15) & ~15, queries[0].decoded
-    for q in range(count):
-        clear(sums + 256 * q + size, -size & 3)
+    four = declare(cython.float[4])
     for i in range(size):
         codes = part.codes + rows[i] * part.stride
         fetch_bytes(codes + size * part.stride, part.stride if size > 32 else 0)
         gather(part, codes, cast(p_uchar, decoded + (i & 3) * padded), work)
         for q in range(count if i & 3 == 3 or i == size - 1 else 0):
-            add_four_dots(queries[q].query, 0, decoded, padded, sums + 256 * q + (i & ~3))
+            write_four_dots(queries[q].query, 0, cast(p_uchar, decoded), 4 * padded, padded, four)
+            for r in range((i & 3) + 1):
+                sums[256 * q + (i & ~3) + r] += four[r]
 
 
 @cython.cfunc
@@ -435,7 +436,7 @@ def add_products(
     size: Py_ssize_t,
     work: pointer[Work],
 ) -> void:
-    """Add one part's product with the query to each row's sum. Both arrays have room for whole sixteens."""
+    """Add one part's product with the query to each row's sum. `rows` has room to be padded to 16."""
     base, stride, table, last = part.codes, part.stride, prepared.table, part.centroids - 1
     if prepared.decoded != cython.NULL:
         add_decoded(part, address(prepared), 1, rows, sums, size, work)

@@ -4,14 +4,20 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.math import sqrtf
 from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.libc.stdlib import calloc, qsort
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.arith import add_four_dots, clear, clipped, cosine_with_unit, inverse_length
+from ftstore.kernels.arith import (
+    clear,
+    clipped,
+    cosine_with_unit,
+    inverse_length,
+    write_four_dots,
+)
 from ftstore.kernels.binding import FLOAT32, INT64, data_of, decode, require
 from ftstore.kernels.call import Call
 from ftstore.kernels.cell_scan import scan_cells
@@ -199,14 +205,12 @@ def write_four_cosines(
 ) -> void:
     """Of the first `size` of four rows, with `count` unit queries, whose cosines lie `step` apart."""
     scales, products = declare(cython.float[4]), declare(cython.float[4])
-    clear(scales, 4)
-    add_four_dots(rows, padded, rows, padded, scales)
+    write_four_dots(rows, padded, cast(p_uchar, rows), 4 * padded, padded, scales)
     for r in range(size):
         usual: bint = 1e-30 < scales[r] < 1e30
         scales[r] = 1 / sqrtf(scales[r]) if usual else inverse_length(rows + r * padded, padded)
     for q in range(count):
-        clear(products, 4)
-        add_four_dots(units + q * padded, 0, rows, padded, products)
+        write_four_dots(units + q * padded, 0, cast(p_uchar, rows), 4 * padded, padded, products)
         for r in range(size):
             out[q * step + r] = clipped(scales[r] * products[r])
 

@@ -5,8 +5,8 @@ from cython import Py_ssize_t, address, cast, declare, p_uchar, pointer, uchar, 
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
+from ftstore.kernels.arith import lowest_bit
 from ftstore.kernels.compose import GROUP_WORDS, Group
-from ftstore.kernels.row_lists import lowest_bit
 from ftstore.kernels.tokens import Cursor, is_space
 from ftstore.kernels.words import HASH_START, Span, hash_step
 

@@ -9,15 +9,15 @@ from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.stdint import uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 
-from ftstore.kernels.arith import clear
+from ftstore.kernels.arith import clear, lowest_bit, set_bits
 from ftstore.kernels.buckets import count_ngrams, hash_ngrams, to_buckets
 from ftstore.kernels.compose import Group, ModelView, add_entry, find_entry, guess_entry, is_finished
-from ftstore.kernels.memo import Memo, fetch_token, keep_token, key_place, recall_token, same_bytes
-from ftstore.kernels.row_lists import add_rows, fetch_starts, find_runs, lowest_bit, set_bits
+from ftstore.kernels.memo import Memo, fetch_token, keep_token, key_place, recall_token
+from ftstore.kernels.row_lists import add_rows, fetch_starts, find_runs
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import has_label_prefix
 from ftstore.kernels.sums import LONG_WORD, Watch, spend
-from ftstore.kernels.words import ABSENT, UNSURE, Span, find_word, home_slot, word_at
+from ftstore.kernels.words import ABSENT, UNSURE, Span, find_word, home_slot, same_word, word_at
 
 LABEL = declare(cython.const[cython.int], -3)  # in place of an entry
 # For each token of a group, its sum and the number of rows in it, which is -1 for a label.
@@ -55,7 +55,7 @@ def find_tokens(
     fetch_starts(address(model.words), rows, group.size if model.words.rows else 0)
     for i in range(group.size):
         token, hashed, entry = group.words[i], group.hashes[i], group.entries[i]
-        if entry == UNSURE or (entry >= 0 and not same_bytes(word_at(vocabulary, entry, work), token)):
+        if entry == UNSURE or (entry >= 0 and not same_word(word_at(vocabulary, entry, work), token)):
             entry = max(find_entry(model, token, hashed, work), ABSENT)
         if entry < 0 and has_label_prefix(token):
             entry = LABEL

@@ -10,7 +10,7 @@ from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.buckets import fetch_bytes
+from ftstore.kernels.rows import fetch_bytes
 from ftstore.kernels.segmenting import BPE, Segmenter, fetch_found, found_tokens, segment_word
 from ftstore.kernels.subword_tables import make_room
 from ftstore.kernels.words import GOLDEN, Span

@@ -16,6 +16,7 @@ import token_samples as samples
 from numpy.testing import assert_allclose
 
 import ftstore
+from ftstore.model import inner
 from ftstore.model2vec import StaticModel
 
 SPEC = samples.specs()["bert"]
@@ -243,3 +244,13 @@ def test_static_model(hub):
     assert short.model.path == static.model.path
     (hub / "owner/static/config.json").write_text("{}")
     assert not StaticModel.from_pretrained("owner/static").normalize
+
+
+def test_a_default_build_bounds_its_rows_for_searches(tmp_path):
+    vocab = samples.numbered(["<unk>", *(f"t{number}" for number in range(2500))])
+    spec = samples.spec_of(samples.word_piece() | {"vocab": vocab})
+    table = np.random.default_rng(0).standard_normal((len(vocab), 16), np.float32)
+    model = built(tmp_path, samples.model2vec_files(spec, embeddings=table), threads=1)
+    assert all(tier.bounds is not None for tier in inner(model).contents.words.tiers)
+    cosines = model.most_similar(table[7], topn=None)
+    close([score for _, score in model.most_similar(table[7])], np.sort(cosines)[:-11:-1])

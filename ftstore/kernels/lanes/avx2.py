@@ -18,6 +18,7 @@ from cython.cimports.ftstore.kernels.lanes.avx2_steps import (  # noqa: F401
 )
 from cython.cimports.libc.stdint import int8_t, uint32_t
 
+SixtyFour = cython.struct(at=Floats[8])
 LANES = declare(cython.const[cython.int], 8)
 NIBBLE_BYTES = declare(cython.const[cython.int], 32)
 
@@ -112,3 +113,12 @@ def store_four_totals(target: p_void, sums: pointer[Ints]) -> void:
         steps.add_neighbours(sums[0], sums[1]), steps.add_neighbours(sums[2], sums[3])
     )
     steps.store_quarter(target, steps.add_quarters(steps.quarter_of(fours, 0), steps.quarter_of(fours, 1)))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fold_sixteen(target: p_float, sums: pointer[Floats]) -> void:
+    eight = plus(sums[0], sums[1])
+    steps.store_four(target, steps.add_fours(steps.four_of(eight, 0), steps.four_of(eight, 1)))

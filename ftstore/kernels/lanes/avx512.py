@@ -22,6 +22,7 @@ from cython.cimports.ftstore.kernels.lanes.avx512_steps import (  # noqa: F401
 )
 from cython.cimports.libc.stdint import int8_t, uint32_t
 
+SixtyFour = cython.struct(at=Floats[4])
 LANES = declare(cython.const[cython.int], 16)
 NIBBLE_BYTES = declare(cython.const[cython.int], 64)
 
@@ -79,3 +80,13 @@ def store_four_totals(target: p_void, sums: pointer[Ints]) -> void:
     low = steps.add_quarters(steps.quarter_of(fours, 0), steps.quarter_of(fours, 1))
     high = steps.add_quarters(steps.quarter_of(fours, 2), steps.quarter_of(fours, 3))
     steps.store_quarter(target, steps.add_quarters(low, high))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fold_sixteen(target: p_float, sums: pointer[Floats]) -> void:
+    low = steps.add_fours(steps.four_of(sums[0], 0), steps.four_of(sums[0], 2))
+    high = steps.add_fours(steps.four_of(sums[0], 1), steps.four_of(sums[0], 3))
+    steps.store_four(target, steps.add_fours(low, high))

@@ -3,6 +3,8 @@ cdef extern from "immintrin.h" nogil:
         pass
     ctypedef struct Ints "__m512i":
         pass
+    ctypedef struct Four "__m128":
+        pass
     ctypedef struct Quarter "__m128i":
         pass
 
@@ -22,6 +24,9 @@ cdef extern from "immintrin.h" nogil:
     Ints shift_down "_mm512_srli_epi32" (Ints values, int bits)
     Ints widen_signed "_mm512_cvtepi8_epi32" (Quarter values)
     Ints widen "_mm512_cvtepu8_epi32" (Quarter values)
+    Four four_of "_mm512_extractf32x4_ps" (Floats values, int which)
+    Four add_fours "_mm_add_ps" (Four left, Four right)
+    void store_four "_mm_storeu_ps" (float *target, Four values)
     Quarter quarter_of "_mm512_extracti32x4_epi32" (Ints values, int which)
     Quarter add_quarters "_mm_add_epi32" (Quarter left, Quarter right)
     void store_quarter "_mm_storeu_si128" (void *target, Quarter values)

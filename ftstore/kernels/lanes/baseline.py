@@ -7,6 +7,7 @@ from cython.cimports.libc.string import memcpy
 
 Floats = cython.typedef(cython.float)
 Ints = cython.typedef(int32_t)
+SixtyFour = cython.struct(at=cython.float[64])  # the registers that hold so many floats
 LANES = declare(cython.const[cython.int], 1)
 NIBBLE_BYTES = declare(cython.const[cython.int], 1)
 
@@ -179,3 +180,13 @@ def add_nibble_products(
 def store_four_totals(target: p_void, sums: pointer[int32_t]) -> void:
     """The sum of the lanes of each of four registers."""
     memcpy(target, sums, 16)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fold_sixteen(target: p_float, sums: pointer[cython.float]) -> void:
+    """Four values from the 16 in `sums`: the second half is added to the first, and then again."""
+    for k in range(4):
+        target[k] = (sums[k] + sums[k + 8]) + (sums[k + 4] + sums[k + 12])
