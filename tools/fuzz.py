@@ -135,6 +135,7 @@ def query(model: ftstore.Model) -> None:
         lambda: model.embed(TEXTS, threads=1),
         lambda: model.most_similar("house", threads=1),
         lambda: model.most_similar("house", approximate=True, threads=1),
+        lambda: model.most_similar("house", topn=None, threads=1),
         lambda: (model.labels, model.predict(TEXTS, k=-1, threads=1)),
     ]
     for call in calls:
@@ -202,6 +203,9 @@ def fts_files(folder: Path, sources: dict[str, bytes]) -> Iterator[tuple[str, by
             " ".join([f"fts of {name}", *(f"{k}={v}" for k, v in options.items())]),
             (folder / "built").read_bytes(),
         )
+    # The small sources above get none of these aids to searching.
+    for name in ("grid", "cells", "places"):
+        yield f"fts with {name}", (Path(__file__).parents[1] / "tests/golden" / f"{name}.fts").read_bytes()
 
 
 def token_targets(folder: Path) -> Iterator[Target]:
