@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -87,6 +88,12 @@ def kernel(unit: str, level: str, flags: list[str]) -> Extension:
     return extension(f"ftstore.kernels._{unit}_{level}", joined, flags)
 
 
+def inlining(compiler: str, platform: str) -> list[tuple[str, str]]:
+    """Kernels pass constants to an inline function to get a loop for each. Clang must be told to."""
+    is_clang = "clang" in compiler or platform == "darwin"
+    return [("CYTHON_INLINE", "__inline__ __attribute__((always_inline, unused))")] if is_clang else []
+
+
 def extension(name: str, source: Path, flags: list[str]) -> Extension:
     return Extension(
         name,
@@ -95,6 +102,7 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+            *inlining(os.environ.get("CC") or sysconfig.get_config_var("CC") or "", sys.platform),
         ],
         extra_compile_args=flags + os.environ.get("FTSTORE_BUILD_FLAGS", "").split(),
     )

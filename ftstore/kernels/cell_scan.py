@@ -79,7 +79,7 @@ def aim_probe(probe: pointer[Probe], rounded: pointer[int16_t], step: cython.flo
         twos: uint32_t = 0
         fours: uint32_t = 0
         for bit in range(32):
-            size: uint32_t = min(3, cast(cython.int, fabsf(sides[32 * w + bit]) / level))
+            size: uint32_t = min(3, cast(cython.int, fabsf(cast(cython.float, sides[32 * w + bit])) / level))
             signs |= cast(uint32_t, sides[32 * w + bit] > 0) << bit
             twos |= (size & 1) << bit
             fours |= (size >> 1) << bit

@@ -176,6 +176,7 @@ def fill_passes(part: pointer[PartView], query: p_float, prepared: pointer[Prepa
     current, codebook = prepared.passes, part.codebook
     start: Py_ssize_t = 0
     half: Py_ssize_t = 0
+    value: cython.float
     for run in range(part.runs):
         count, width = part.run_count[run], part.run_width[run]
         for chunk in range((count + 63) // 64):

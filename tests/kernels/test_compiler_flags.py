@@ -45,3 +45,17 @@ def test_cython_remembers_a_tracebacks_frames_by_their_file_too(script, tmp_path
     uses = re.findall(r"^ +.*__pyx_(find|insert)_code_object\((.*)\);", text, re.MULTILINE)
     assert {verb for verb, _ in uses} == {"find", "insert"}
     assert all("filename" in key for _, key in uses)
+
+
+def test_only_clang_is_made_to_inline(script):
+    assert script["inlining"]("clang-19 -pthread", "linux") == script["inlining"]("cc", "darwin") != []
+    assert script["inlining"]("gcc", "linux") == script["inlining"]("", "win32") == []
+
+
+def test_a_universal_build_includes_no_intrinsics(script, tmp_path, monkeypatch):
+    (tmp_path / "ftstore").symlink_to(Path(__file__).parents[2] / "ftstore")
+    monkeypatch.chdir(tmp_path)
+    for archflags, lanes in [("", "baseline"), ("-arch x86_64", "avx2")]:
+        flags = script["levels"]("macosx-10.13-universal2", archflags)["avx2"]
+        text = Path(script["kernel"]("reader", "avx2", flags).sources[0]).read_text()
+        assert re.findall(r"(?:lanes|wide)/(avx\w+|baseline)", text) == [lanes]
