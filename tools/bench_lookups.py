@@ -14,6 +14,7 @@ import queries
 from harness import duration, verdict
 
 FILES = {"default": {}, "14 MB": {"size": "14MB"}, "7 MB": {"size": "7MB"}}
+TURNS = 4
 TARGETS = {
     "known word": ("gensim", 2.5),
     "running text": ("gensim", 2.5),
@@ -29,7 +30,7 @@ def indexing(model: Any, keys: list[Any]) -> float:
         for key in keys:
             model[key]
 
-    return harness.best_seconds(loop, 9) / len(keys)
+    return harness.best_seconds(loop, 5) / len(keys)
 
 
 def speeds(
@@ -43,10 +44,10 @@ def speeds(
     return {
         "known word": indexing(model, known),
         "running text": indexing(model, text),
-        "unseen word": harness.seconds_each(contender.word, unseen, 9),
-        "1,000 words of running text": harness.seconds_each(contender.words, batches, 9),
-        "sentence": harness.seconds_each(contender.sentence, sentences, 9),
-        "sentence in a batch": harness.best_seconds(lambda: contender.sentences(sentences), 9)
+        "unseen word": harness.seconds_each(contender.word, unseen, 5),
+        "1,000 words of running text": harness.seconds_each(contender.words, batches, 5),
+        "sentence": harness.seconds_each(contender.sentence, sentences, 5),
+        "sentence in a batch": harness.best_seconds(lambda: contender.sentences(sentences), 5)
         / len(sentences),
     }
 
@@ -111,14 +112,14 @@ def main() -> None:
     text, unseen, sentences = queries.known_text(50_000), queries.unseen(10_000), queries.sentences(5000)
     files = {name: models.built(models.ENGLISH, **options) for name, options in FILES.items()}
     contenders.load_gensim_vectors(models.ENGLISH)  # saved on first use
-    times = {
-        peer: harness.isolated(speeds, peer, models.ENGLISH, text, unseen, sentences)
-        for peer in ("gensim", "fasttext")
-    }
-    times |= {
-        name: harness.isolated(speeds, "ftstore", path, text, unseen, sentences)
-        for name, path in files.items()
-    }
+    runs = {peer: (peer, models.ENGLISH) for peer in ("gensim", "fasttext")}
+    runs |= {name: ("ftstore", path) for name, path in files.items()}
+    # They take turns, and each keeps its best times, since a shared machine's speed drifts.
+    turns = [
+        {name: harness.isolated(speeds, *run, text, unseen, sentences) for name, run in runs.items()}
+        for _ in range(TURNS)
+    ]
+    times = {name: {job: min(turn[name][job] for turn in turns) for job in TARGETS} for name in runs}
     rows = []
     for job, (peer, target) in TARGETS.items():
         ratios = {name: times[peer][job] / times[name][job] for name in files}

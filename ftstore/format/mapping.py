@@ -3,8 +3,7 @@
 import mmap
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from ftstore.errors import FormatError, ModelChangedError
 from ftstore.format import layout
@@ -14,6 +13,17 @@ SEARCH_PATH = "FTSTORE_PATH"
 _ADVISABLE = hasattr(mmap, "MADV_RANDOM")
 # Once a call has a lookup for every this many bytes of the file, reading ahead beats page by page.
 _BYTES_PER_BULK_LOOKUP = 64_000
+
+
+class _ReadingAhead:
+    def __init__(self, buffer: mmap.mmap) -> None:
+        self.advise = buffer.madvise
+
+    def __enter__(self) -> None:
+        self.advise(mmap.MADV_NORMAL)
+
+    def __exit__(self, *_: object) -> None:
+        self.advise(mmap.MADV_RANDOM)
 
 
 class MappedFile:
@@ -39,14 +49,9 @@ class MappedFile:
                 slack = section.offset % mmap.PAGESIZE
                 self._advise("MADV_WILLNEED", section.offset - slack, section.size + slack)
 
-    @contextmanager
-    def reading_ahead(self) -> Iterator[None]:
+    def reading_ahead(self) -> AbstractContextManager[None]:
         """For scans and bulk lookups, which random advice makes many times slower on a cold file."""
-        self._advise("MADV_NORMAL")
-        try:
-            yield
-        finally:
-            self._advise("MADV_RANDOM")
+        return _ReadingAhead(self.buffer) if _ADVISABLE else nullcontext()
 
     def preamble(self) -> bytes:
         """With the hash that was read at first, in case the file has been overwritten since."""

@@ -7,7 +7,7 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, p_uchar, pointer, uchar, void
 from cython.cimports import numpy as cnp
-from cython.cimports.libc.stdint import int64_t, uint32_t
+from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import malloc
 from cython.cimports.libc.string import memcmp, memcpy, memset
 
@@ -32,13 +32,10 @@ from ftstore.kernels.binding import (
 from ftstore.kernels.buckets import find_bucket
 from ftstore.kernels.call import Call, floats_of, new_vectors
 from ftstore.kernels.compose import (
-    GROUP_WORDS,
-    Group,
     ModelView,
     entry_of_index,
     entry_word,
     find_entry,
-    find_hashed,
     index_of_entry,
     write_entry,
     write_vector,
@@ -46,18 +43,15 @@ from ftstore.kernels.compose import (
 from ftstore.kernels.memo import Memos
 from ftstore.kernels.rows import add_row, settle
 from ftstore.kernels.subword_binding import bind_subwords
-from ftstore.kernels.sums import LONG_WORD, spend, write_word
-from ftstore.kernels.token_mean import start_segmenter, write_token_mean
-from ftstore.kernels.tokens import Text
-from ftstore.kernels.words import Span, hash_word, same_word, slot_among
+from ftstore.kernels.sums import LONG_WORD, spend
+from ftstore.kernels.token_mean import start_segmenter
+from ftstore.kernels.word_lists import write_words
+from ftstore.kernels.words import Span, hash_word
 from ftstore.system.limits import MAX_DIM
 
 FREE_THREADED = declare(bint, "free-threading" in sys.version)
 # The start of a mapped file, and what it held when the file was opened.
 Guard = cython.struct(mapped=p_uchar, expected=uchar[64])
-# In a list of words: one more than where a hash was last met, and a word that is the same as an earlier one.
-Earlier = cython.struct(after=Py_ssize_t, hashed=uint32_t)
-Repeat = cython.struct(source=Py_ssize_t, target=Py_ssize_t)
 
 
 @cython.final
@@ -279,53 +273,9 @@ class Core:
         size = call.span_count
         out, indexes = new_vectors(size, self.view.dim), np.empty(size, INT64)
         rows, entries = floats_of(out), cast(pointer[int64_t], cnp.PyArray_DATA(indexes))
-        view, work, spans = address(self.view), address(call.work), call.spans
-        totals, watch = call.reading.totals, address(call.reading.watch)
-        # Running text repeats its words, and copying a row is quicker than finding and decoding it.
-        group, repeats, earlier = declare(Group), declare(Repeat[128]), declare(Earlier[1024])
-        targets = declare(Py_ssize_t[32])
-        places: Py_ssize_t = min(size, 1024)
-        memset(earlier, 0, cython.sizeof(Earlier) * places)
-        at: Py_ssize_t = 0
+        view, reading = address(self.view), address(call.reading)
         with cython.nogil:
-            while at < size:
-                group.size = 0
-                repeated: Py_ssize_t = 0
-                while at < size and group.size < GROUP_WORDS and repeated < 128:
-                    hashed = hash_word(spans[at])
-                    before = address(earlier[slot_among(hashed, places)])
-                    if (
-                        before.after
-                        and before.hashed == hashed
-                        and same_word(spans[before.after - 1], spans[at])
-                    ):
-                        repeats[repeated] = Repeat(before.after - 1, at)
-                        repeated += 1
-                    else:
-                        before[0], n = Earlier(at + 1, hashed), group.size
-                        group.words[n], group.hashes[n], group.entries[n], targets[n] = (
-                            spans[at],
-                            hashed,
-                            -1,
-                            at,
-                        )
-                        group.size += 1
-                    spend(watch, spans[at].size + 4)
-                    at += 1
-                if known:
-                    find_hashed(view, address(group), work)
-                for i in range(group.size):
-                    row, entry = rows + targets[i] * view.dim, group.entries[i]
-                    entries[targets[i]] = max(index_of_entry(view, entry, work), -1)
-                    if view.subwords.kind:
-                        text = Text(spans + targets[i], 1, True, False)
-                        write_token_mean(view, text, address(call.reading), row, work)
-                    else:
-                        write_word(view, entry, group.words[i], row, totals, work, watch)
-                for i in range(repeated):
-                    source, target = repeats[i].source, repeats[i].target
-                    entries[target] = entries[source]
-                    memcpy(rows + target * view.dim, rows + source * view.dim, 4 * view.dim)
+            write_words(view, call.spans, size, known, rows, entries, reading, address(call.work))
         self.finish(call)
         return out, indexes
 

@@ -121,3 +121,22 @@ def test_repeated_unseen_words_in_a_batch_are_composed_alike(lee_small, tokenize
     assert_array_equal(model[words], [model[word] for word in words])
     singly = [model.embed(text, tokenizer=tokenizer) for text in texts]
     assert_array_equal(model.embed(texts, tokenizer=tokenizer), singly)
+
+
+@pytest.mark.parametrize("size", [3, 400])
+def test_words_with_one_ending_are_told_apart(lee_small, size):
+    model = ftstore.open(lee_small)
+    words = [
+        "",
+        "\0",
+        "\0\0a",
+        "\0a",
+        "a",
+        b"a",
+        "é",
+        b"\xc3\xa9",
+        "government",
+        "novernment",
+        "vernment",
+    ] * size
+    assert_array_equal(model[words], [model[word] for word in words])
