@@ -7,6 +7,7 @@ from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr
 
 from ftstore.kernels.floret import FloretView, hash_floret
+from ftstore.kernels.lanes.avx512 import find_byte
 from ftstore.kernels.rows import TableView, TierView, Work, add_record, fetch_bytes, record_of, tier_of, touch
 from ftstore.kernels.words import HASH_START, Span, hash_step, is_end_of_sentence
 
@@ -163,11 +164,8 @@ def place_in(ngrams: pointer[NgramsView], block: Span, low: uchar) -> Py_ssize_t
         hit = cast(p_uchar, memchr(block.data, low, block.size))
         return -1 if hit == cython.NULL else hit - block.data
     # Most blocks are short, and a fixed window needs no branch on whether it has the byte.
-    first: uchar = 255
-    for k in range(32):
-        place: uchar = cast(uchar, k) | cast(uchar, -(block.data[k] != low))
-        first = min(first, place)
-    return cast(Py_ssize_t, first) | -cast(Py_ssize_t, first >= block.size)
+    first = find_byte(block.data, low)
+    return first | -cast(Py_ssize_t, first >= block.size)
 
 
 @cython.cfunc
@@ -228,8 +226,10 @@ def find_queued(
         prefetch(blocks[i].data)
         prefetch(blocks[i].data + 31)
     for i in range(size):
-        rows[found] = row_in(ngrams, tiers, blocks[i], buckets[i], work)
-        found += rows[found] >= 0
+        rows[i] = row_in(ngrams, tiers, blocks[i], buckets[i], work)
+    for i in range(size):  # apart, so that no search waits for the one before it
+        row = rows[found] = rows[i]
+        found += row >= 0
     return found
 
 

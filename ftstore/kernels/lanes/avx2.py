@@ -1,7 +1,7 @@
 """Eight values at a time. Most steps are one instruction, which the declarations name."""
 
 import cython
-from cython import declare, p_float, p_uchar, p_void, pointer, void
+from cython import Py_ssize_t, declare, p_float, p_uchar, p_void, pointer, uchar, void
 from cython.cimports.ftstore.kernels.lanes import avx2_steps as steps
 from cython.cimports.ftstore.kernels.lanes.avx2_steps import (  # noqa: F401
     Floats,
@@ -122,3 +122,12 @@ def store_four_totals(target: p_void, sums: pointer[Ints]) -> void:
 def fold_sixteen(target: p_float, sums: pointer[Floats]) -> void:
     eight = plus(sums[0], sums[1])
     steps.store_four(target, steps.add_fours(steps.four_of(eight, 0), steps.four_of(eight, 1)))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find_byte(thirty_two: p_void, value: uchar) -> Py_ssize_t:
+    marks = steps.byte_signs(steps.equal_bytes(steps.load_bytes(thirty_two), steps.same_bytes(value)))
+    return steps.count_ones(~marks & marks - 1)

@@ -5,6 +5,8 @@ cdef extern from "immintrin.h" nogil:
         pass
     ctypedef struct Four "__m128":
         pass
+    ctypedef struct Bytes "__m256i":
+        pass
     ctypedef struct Quarter "__m128i":
         pass
 
@@ -39,4 +41,9 @@ cdef extern from "immintrin.h" nogil:
     Ints add_neighbours "_mm256_hadd_epi32" (Ints left, Ints right)
     Floats compare "_mm256_cmp_ps" (Floats left, Floats right, int how)
     unsigned int sign_bits "_mm256_movemask_ps" (Floats values)
+    Bytes load_bytes "_mm256_loadu_si256" (const void *source)
+    Bytes same_bytes "_mm256_set1_epi8" (char value)
+    Bytes equal_bytes "_mm256_cmpeq_epi8" (Bytes left, Bytes right)
+    unsigned int byte_signs "_mm256_movemask_epi8" (Bytes values)
+    int count_ones "_mm_popcnt_u32" (unsigned int bits)
     enum: AT_LEAST "_CMP_GE_OQ"

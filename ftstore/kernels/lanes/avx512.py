@@ -1,7 +1,7 @@
 """Sixteen values at a time. Most steps are one instruction, which the declarations name."""
 
 import cython
-from cython import declare, p_float, p_uchar, p_void, pointer, void
+from cython import Py_ssize_t, declare, p_float, p_uchar, p_void, pointer, uchar, void
 from cython.cimports.ftstore.kernels.lanes import avx512_steps as steps
 from cython.cimports.ftstore.kernels.lanes.avx512_steps import (  # noqa: F401
     Floats,
@@ -90,3 +90,12 @@ def fold_sixteen(target: p_float, sums: pointer[Floats]) -> void:
     low = steps.add_fours(steps.four_of(sums[0], 0), steps.four_of(sums[0], 2))
     high = steps.add_fours(steps.four_of(sums[0], 1), steps.four_of(sums[0], 3))
     steps.store_four(target, steps.add_fours(low, high))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find_byte(thirty_two: p_void, value: uchar) -> Py_ssize_t:
+    marks = steps.byte_signs(steps.equal_bytes(steps.load_bytes(thirty_two), steps.same_bytes(value)))
+    return steps.count_ones(~marks & marks - 1)

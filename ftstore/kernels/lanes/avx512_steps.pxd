@@ -5,6 +5,8 @@ cdef extern from "immintrin.h" nogil:
         pass
     ctypedef struct Four "__m128":
         pass
+    ctypedef struct Bytes "__m256i":
+        pass
     ctypedef struct Quarter "__m128i":
         pass
 
@@ -38,4 +40,9 @@ cdef extern from "immintrin.h" nogil:
     Ints mix_low_longs "_mm512_unpacklo_epi64" (Ints left, Ints right)
     Ints mix_high_longs "_mm512_unpackhi_epi64" (Ints left, Ints right)
     unsigned int compare "_mm512_cmp_ps_mask" (Floats left, Floats right, int how)
+    Bytes load_bytes "_mm256_loadu_si256" (const void *source)
+    Bytes same_bytes "_mm256_set1_epi8" (char value)
+    Bytes equal_bytes "_mm256_cmpeq_epi8" (Bytes left, Bytes right)
+    unsigned int byte_signs "_mm256_movemask_epi8" (Bytes values)
+    int count_ones "_mm_popcnt_u32" (unsigned int bits)
     enum: AT_LEAST "_CMP_GE_OQ"

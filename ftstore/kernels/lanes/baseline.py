@@ -1,7 +1,7 @@
 """One value at a time, which leaves the vectors to the compiler."""
 
 import cython
-from cython import cast, declare, p_float, p_uchar, p_void, pointer, void
+from cython import Py_ssize_t, cast, declare, p_float, p_uchar, p_void, pointer, uchar, void
 from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint32_t
 from cython.cimports.libc.string import memcpy
 
@@ -190,3 +190,16 @@ def fold_sixteen(target: p_float, sums: pointer[cython.float]) -> void:
     """Four values from the 16 in `sums`: the second half is added to the first, and then again."""
     for k in range(4):
         target[k] = (sums[k] + sums[k + 8]) + (sums[k + 4] + sums[k + 12])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find_byte(thirty_two: p_void, value: uchar) -> Py_ssize_t:
+    """Its first place, or at least 32."""
+    first: uchar = 255
+    for k in range(32):
+        place: uchar = cast(uchar, k) | cast(uchar, -(cast(p_uchar, thirty_two)[k] != value))
+        first = min(first, place)
+    return first
