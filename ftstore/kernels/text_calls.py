@@ -3,7 +3,7 @@
 from typing import Any
 
 import cython
-from cython import address, bint, cast, declare, p_float, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, void
 from cython.cimports.libc.stdlib import malloc
 
 from ftstore.kernels.arith import normalize
@@ -12,6 +12,7 @@ from ftstore.kernels.call import Call, Rule, Tally, floats_of, new_vectors
 from ftstore.kernels.compose import Group
 from ftstore.kernels.core import Core
 from ftstore.kernels.pooling import ALL_ROWS, pool_text
+from ftstore.kernels.rows import fetch_bytes
 from ftstore.kernels.sentences import next_group, start_reading, write_sentence
 from ftstore.kernels.space import TEXTS_AT_ONCE, write_mapped
 from ftstore.kernels.tokens import AUTO
@@ -83,7 +84,8 @@ def embed(core: Core, texts: Any, rule: Rule, unit: bint, out: Any, tally: Tally
     core.require_vectors()
     call = start_texts(core, texts, rule, tally)
     view, work, reading = address(core.view), address(call.work), address(call.reading)
-    rows = cast(p_float, data_of(out, FLOAT32, call.text_count * (rule.width or view.dim)))
+    width: Py_ssize_t = rule.width or view.dim
+    rows = cast(p_float, data_of(out, FLOAT32, call.text_count * width))
     if rule.pooling != ALL_ROWS and not view.subwords.kind:
         call.keep_rows(view.dim)
     if rule.width:
@@ -92,6 +94,10 @@ def embed(core: Core, texts: Any, rule: Rule, unit: bint, out: Any, tally: Tally
             raise MemoryError
     with cython.nogil:
         for i in range(call.text_count):
+            # This text's row and the next text's start are in no cache, and are not needed for a while.
+            fetch_bytes(cast(p_uchar, rows + i * width), 4 * min(width, 512))
+            if i + 1 < call.text_count and call.texts[i + 1].count:
+                fetch_bytes(call.texts[i + 1].spans.data, 128)
             if rule.width:
                 waiting = i % TEXTS_AT_ONCE
                 pool_text(view, call.texts[i], reading, call.centred + waiting * view.dim, work)
