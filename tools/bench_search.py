@@ -6,6 +6,7 @@ Name a peer in SKIP to leave it out. With FTSTORE_KERNELS=avx2 it measures what 
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,13 @@ from harness import duration, verdict
 import ftstore
 
 SOURCES = {"English": models.ENGLISH, "German": models.GERMAN}
+# Files of other shapes, which have no targets: shared rows, another tool's codes, tokens, and a set size.
+OTHERS = {
+    "English web": (models.CACHE / "en_core_web_lg", {}),
+    "Russian": (models.RUSSIAN, {}),
+    "WordLlama": (models.CACHE / "m2v-bpe", {}),
+    "English, 28 MB": (models.ENGLISH, {"size": "28MB", "min_words": "all"}),
+}
 RECALLS = (0.95, 0.98)
 TARGETS = {
     "exact": 6,
@@ -191,6 +199,20 @@ def ours(path: Path, words: list[str], threads: int) -> dict[str, float]:
     }
 
 
+def beside_its_own_vectors(path: Path) -> list[str]:
+    """gensim gets the file's decoded vectors, in memory."""
+    model = ftstore.open(path)
+    peer, cells = model.to_gensim(), []
+    peer.fill_norms()
+    asked = model[peer.index_to_key[7 :: len(model) // 20]]
+    for topn in (10, None):
+        with np.errstate(invalid="ignore"):  # gensim divides by the length of a zero row
+            theirs = harness.seconds_each(partial(peer.most_similar, topn=topn), list(asked), 3)
+        own = harness.seconds_each(partial(model.most_similar, topn=topn, threads=1), list(asked), 3)
+        cells += [duration(theirs), f"{duration(own)}, {theirs / own:.1f}×"]
+    return cells
+
+
 def row(job: str, peer: str, theirs: float, own: float, target: float) -> list[str]:
     return [
         job,
@@ -242,6 +264,11 @@ def main() -> None:
     harness.print_table(
         ["approximate search", "library", "rows and index", *(f"at {r}" for r in RECALLS)], notes
     )
+    others = [
+        [name, *harness.isolated(beside_its_own_vectors, models.built(source, **options))]
+        for name, (source, options) in OTHERS.items()
+    ]
+    harness.print_table(["file", "exact: gensim", "ftstore", "every score: gensim", "ftstore"], others)
 
 
 if __name__ == "__main__":
