@@ -17,6 +17,7 @@ import numpy as np
 from harness import duration, verdict
 
 import ftstore
+from ftstore.kernels import levels
 
 SOURCES = {"English": models.ENGLISH, "German": models.GERMAN}
 # Files of other shapes, which have no targets: shared rows, another tool's codes, tokens, and a set size.
@@ -226,6 +227,9 @@ def row(job: str, peer: str, theirs: float, own: float, target: float) -> list[s
 
 
 def main() -> None:
+    # Left to itself, the OpenBLAS inside faiss may not know the CPU, and then runs at a quarter of its speed.
+    if kind := {"avx512": "SkylakeX", "avx2": "Haswell"}.get(levels.available()[0]):
+        os.environ["OPENBLAS_CORETYPE"] = kind
     rows, notes = [], []
     peers = {"rabitqlib": rabitq, "faiss": faiss_fast_scan, "usearch": usearch_graph}
     for name, source in SOURCES.items():

@@ -3,10 +3,10 @@
 from typing import Any
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer
+from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.libc.math import sqrtf
-from cython.cimports.libc.stdint import int8_t, int32_t, int64_t, uint32_t
-from cython.cimports.libc.string import memset
+from cython.cimports.libc.stdint import int8_t, int32_t, int64_t
+from cython.cimports.libc.string import memcpy, memset
 
 from ftstore.kernels.arith import cosine_with_unit, inverse_length
 from ftstore.kernels.binding import FLOAT32, INT64, data_of, require
@@ -14,13 +14,22 @@ from ftstore.kernels.compose import entry_of_index, write_entry
 from ftstore.kernels.core import Core
 from ftstore.kernels.exact_scan import ROUNDING
 from ftstore.kernels.heap import Heap, Scored, push, worst_kept
+from ftstore.kernels.lanes.avx512 import (
+    BYTE_LIMIT,
+    LANES,
+    Ints,
+    add_byte_products,
+    load_ints,
+    same_ints,
+    store_ints,
+)
 from ftstore.kernels.products import largest_magnitude, nearest_int
 from ftstore.kernels.search_calls import SCORED
 from ftstore.kernels.sums import spend
-from ftstore.kernels.wide.avx512 import WIDE, multiply_bytes
-from ftstore.kernels.wide.shapes import TILE_QUERIES, TILE_ROWS
 
-HAS_BYTE_PRODUCTS = bool(WIDE)
+HAS_BYTE_PRODUCTS = LANES > 1  # else BLAS is quicker
+TILE_ROWS = declare(cython.const[cython.int], 64)
+TILE_QUERIES = declare(cython.const[cython.int], 6)
 # A unit vector as bytes: their step, their sum, and the length of what they miss.
 Rounding = cython.struct(step=cython.float, total=int32_t, error=cython.float)
 
@@ -28,9 +37,11 @@ Rounding = cython.struct(step=cython.float, total=int32_t, error=cython.float)
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def round_to_bytes(vector: p_float, scale: cython.float, size: Py_ssize_t, out: pointer[int8_t]) -> Rounding:
-    """`vector` times `scale` is of unit length, or zeros."""
-    step: cython.float = largest_magnitude(vector, size) / 127
+def round_to_bytes(
+    vector: p_float, scale: cython.float, size: Py_ssize_t, most: cython.int, out: pointer[int8_t]
+) -> Rounding:
+    """`vector` times `scale` is of unit length, or zeros. No byte is larger than `most`."""
+    step: cython.float = largest_magnitude(vector, size) / most
     inverse: cython.float = 1 / step
     total: int32_t = 0
     missed: int32_t = 0
@@ -43,6 +54,30 @@ def round_to_bytes(vector: p_float, scale: cython.float, size: Py_ssize_t, out: 
     return Rounding(step * scale, total, sqrtf(missed) / 32 * step * scale)
 
 
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def multiply_bytes(rows: p_uchar, queries: p_uchar, width: Py_ssize_t, out: pointer[int32_t]) -> void:
+    """`out` (6, 64) gets six signed `queries` times 64 unsigned `rows`, which lie as (width / 4, 64, 4)."""
+    sums, columns = declare(Ints[24]), declare(Ints[4])
+    across: Py_ssize_t = (LANES + 3) >> 2  # the registers of rows whose sums fit in the others
+    for piece in range(64 // (across * LANES)):
+        first = piece * across * LANES
+        for q in range(6):
+            for r in range(across):
+                sums[4 * q + r] = same_ints(0)
+        for k in range(width >> 2):
+            for r in range(across):
+                columns[r] = load_ints(rows + 256 * k + 4 * (first + LANES * r))
+            for q in range(6):
+                four = same_ints(cast(pointer[int32_t], queries + q * width)[k])
+                for r in range(across):
+                    sums[4 * q + r] = add_byte_products(sums[4 * q + r], columns[r], four)
+        for q in range(6):
+            for r in range(across):
+                store_ints(out + 64 * q + first + LANES * r, sums[4 * q + r])
+
+
 def nearest_to_many(
     core: Core, queries: Any, start: Py_ssize_t, stop: Py_ssize_t, heaps: Any, sizes: Any
 ) -> None:
@@ -51,40 +86,41 @@ def nearest_to_many(
     work, watch, dim = address(call.work), address(call.reading.watch), view.dim
     count: Py_ssize_t = len(queries)
     room: Py_ssize_t = heaps.shape[1]
-    require(WIDE and 0 <= start <= stop <= view.size and dim <= 16384, "a search is out of range")
+    require(0 <= start <= stop <= view.size and dim <= 16384, "a search is out of range")
     units = cast(p_float, data_of(queries, FLOAT32, count * dim))
     entries = cast(pointer[Scored], data_of(heaps, SCORED, count * room))
     filled = cast(pointer[int64_t], data_of(sizes, INT64, count))
     width, padded = (dim + 3) & ~3, count + TILE_QUERIES
-    size = TILE_ROWS * 5 * width + width + padded * (width + cython.sizeof(Rounding)) + 64
+    size = TILE_ROWS * 5 * width + 2 * width + padded * (width + cython.sizeof(Rounding)) + 64
     block = cast(p_uchar, memset(call.reserve(size), 0, size))
     tile = block + (-cast(cython.size_t, block) & 63)
     decoded = cast(p_float, tile + TILE_ROWS * width)
     roundings = cast(pointer[Rounding], decoded + TILE_ROWS * width)
     row_bytes = cast(pointer[int8_t], roundings + padded)
-    query_bytes = row_bytes + width
+    raised = cast(p_uchar, row_bytes + width)
+    query_bytes = row_bytes + 2 * width
     steps, errors, hopes = declare(cython.float[64]), declare(cython.float[64]), declare(cython.float[64])
     products, heap = declare(int32_t[384]), declare(Heap)
-    plus_128: uint32_t = 0x80808080
+    zero: int32_t = (BYTE_LIMIT + 1) >> 1  # what a row's bytes are raised by, to have no sign
     with cython.nogil:
         for q in range(count):
-            roundings[q] = round_to_bytes(units + q * dim, 1, dim, query_bytes + q * width)
+            roundings[q] = round_to_bytes(units + q * dim, 1, dim, 127, query_bytes + q * width)
         while start < stop:
             rows = min(TILE_ROWS, stop - start)
             for r in range(TILE_ROWS):
                 vector = decoded + r * width
                 write_entry(view, entry_of_index(view, start + min(r, rows - 1), work), vector, work)
-                rounding = round_to_bytes(vector, inverse_length(vector, dim), dim, row_bytes)
+                rounding = round_to_bytes(vector, inverse_length(vector, dim), dim, zero - 1, row_bytes)
                 steps[r], errors[r] = rounding.step, rounding.error
+                for d in range(width):
+                    raised[d] = row_bytes[d] + zero
                 for k in range(width >> 2):
-                    cast(pointer[uint32_t], tile)[64 * k + r] = (
-                        cast(pointer[uint32_t], row_bytes)[k] ^ plus_128
-                    )
+                    memcpy(tile + 256 * k + 4 * r, raised + 4 * k, 4)
             for q in range(count):
                 if q % TILE_QUERIES == 0:
                     multiply_bytes(tile, cast(p_uchar, query_bytes + q * width), width, products)
                 heap = Heap(entries + q * room, filled[q], room - 1)
-                own, offset = address(products[64 * (q % TILE_QUERIES)]), 128 * roundings[q].total
+                own, offset = address(products[64 * (q % TILE_QUERIES)]), zero * roundings[q].total
                 step, error = roundings[q].step, roundings[q].error
                 needed: cython.float = worst_kept(address(heap)) - error - ROUNDING
                 grown: cython.float = 1 + error

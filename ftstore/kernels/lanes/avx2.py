@@ -20,6 +20,7 @@ from cython.cimports.libc.stdint import int8_t, uint32_t
 
 SixtyFour = cython.struct(at=Floats[8])
 LANES = declare(cython.const[cython.int], 8)
+BYTE_LIMIT = declare(cython.const[cython.int], 127)  # two products must fit 16 bits
 NIBBLE_BYTES = declare(cython.const[cython.int], 32)
 
 
@@ -91,6 +92,15 @@ def tally_bits(values: Ints) -> Ints:
 @cython.exceptval(check=False)
 def finish_tally(tallies: Ints) -> Ints:
     return steps.short_products(steps.byte_products(tallies, same_ints(0x01010101)), same_ints(0x00010001))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_byte_products(sums: Ints, unsigned_bytes: Ints, signed_bytes: Ints) -> Ints:
+    pairs = steps.byte_products(unsigned_bytes, signed_bytes)
+    return plus_ints(sums, steps.short_products(pairs, same_ints(0x00010001)))
 
 
 @cython.cfunc

@@ -6,6 +6,7 @@ from cython.cimports.ftstore.kernels.lanes import avx512_steps as steps
 from cython.cimports.ftstore.kernels.lanes.avx512_steps import (  # noqa: F401
     Floats,
     Ints,
+    add_byte_products,
     common_bits,
     differing_bits,
     load_floats,
@@ -24,6 +25,7 @@ from cython.cimports.libc.stdint import int8_t, uint32_t
 
 SixtyFour = cython.struct(at=Floats[4])
 LANES = declare(cython.const[cython.int], 16)
+BYTE_LIMIT = declare(cython.const[cython.int], 255)
 NIBBLE_BYTES = declare(cython.const[cython.int], 64)
 
 
@@ -65,8 +67,8 @@ def finish_tally(tallies: Ints) -> Ints:
 @cython.exceptval(check=False)
 def add_nibble_products(sums: Ints, codes: p_uchar, highs: pointer[int8_t], lows: pointer[int8_t]) -> Ints:
     both, half = load_ints(codes), same_ints(0x0F0F0F0F)
-    sums = steps.add_byte_products(sums, common_bits(both, half), load_ints(lows))
-    return steps.add_byte_products(sums, common_bits(steps.shift_down(both, 4), half), load_ints(highs))
+    sums = add_byte_products(sums, common_bits(both, half), load_ints(lows))
+    return add_byte_products(sums, common_bits(steps.shift_down(both, 4), half), load_ints(highs))
 
 
 @cython.cfunc

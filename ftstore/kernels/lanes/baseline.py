@@ -9,6 +9,7 @@ Floats = cython.typedef(cython.float)
 Ints = cython.typedef(int32_t)
 SixtyFour = cython.struct(at=cython.float[64])  # the registers that hold so many floats
 LANES = declare(cython.const[cython.int], 1)
+BYTE_LIMIT = declare(cython.const[cython.int], 255)
 NIBBLE_BYTES = declare(cython.const[cython.int], 1)
 
 
@@ -160,6 +161,17 @@ def tally_bits(values: int32_t) -> int32_t:
 def finish_tally(tallies: int32_t) -> int32_t:
     halves: int32_t = (tallies & 0x00FF00FF) + (tallies >> 8 & 0x00FF00FF)
     return (halves & 0xFFFF) + (halves >> 16)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_byte_products(sums: int32_t, unsigned_bytes: int32_t, signed_bytes: int32_t) -> int32_t:
+    """Add the products of each lane's four pairs of bytes. No unsigned one may pass BYTE_LIMIT."""
+    for k in range(4):
+        sums += cast(uchar, unsigned_bytes >> 8 * k) * cast(int8_t, signed_bytes >> 8 * k)
+    return sums
 
 
 @cython.cfunc

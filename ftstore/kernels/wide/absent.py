@@ -30,11 +30,3 @@ def sum_looked_up(
     out: pointer[int32_t],
 ) -> void:
     pass
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def multiply_bytes(rows: p_uchar, queries: p_uchar, width: Py_ssize_t, out: pointer[int32_t]) -> void:
-    pass

@@ -1,11 +1,18 @@
-"""The byte filters and the decoder of pairs, on the permutations of VBMI and the products of VNNI."""
+"""The byte filter and the decoder of pairs, on the permutations of VBMI and the products of VNNI."""
 
 import cython
 from cython import Py_ssize_t, address, cast, declare, p_uchar, pointer, void
 from cython.cimports.ftstore.kernels.wide import intrinsics as z
 from cython.cimports.libc.stdint import int32_t
 
-from ftstore.kernels.lanes.avx512 import Ints, load_ints, same_ints, store_four_totals, store_ints
+from ftstore.kernels.lanes.avx512 import (
+    Ints,
+    add_byte_products,
+    load_ints,
+    same_ints,
+    store_four_totals,
+    store_ints,
+)
 from ftstore.kernels.wide.shapes import BytePass, Planes
 
 WIDE = declare(cython.const[cython.int], 1)
@@ -73,27 +80,6 @@ def sum_looked_up(
         for r in range(16):
             codes = z.load_some_bytes(wanted, starts[r] + start)
             found, other = look_up_bytes(values, codes), look_up_bytes(address(values[4]), codes)
-            sums[r] = z.add_byte_products(z.add_byte_products(sums[r], found, first), other, second)
+            sums[r] = add_byte_products(add_byte_products(sums[r], found, first), other, second)
     for r in range(4):
         store_four_totals(out + 4 * r, address(sums[4 * r]))
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def multiply_bytes(rows: p_uchar, queries: p_uchar, width: Py_ssize_t, out: pointer[int32_t]) -> void:
-    """`out` (6, 64) gets six signed `queries` times 64 unsigned `rows`, which lie as (width / 4, 64, 4)."""
-    sums, columns = declare(Ints[24]), declare(Ints[4])
-    for q in range(6):
-        for r in range(4):
-            sums[4 * q + r] = same_ints(0)
-    for k in range(width >> 2):
-        for r in range(4):
-            columns[r] = load_ints(rows + 256 * k + 64 * r)
-        for q in range(6):
-            four = same_ints(cast(pointer[int32_t], queries + q * width)[k])
-            for r in range(4):
-                sums[4 * q + r] = z.add_byte_products(sums[4 * q + r], columns[r], four)
-    for q in range(6):
-        for r in range(4):
-            store_ints(out + 64 * q + 16 * r, sums[4 * q + r])

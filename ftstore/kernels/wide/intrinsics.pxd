@@ -12,4 +12,3 @@ cdef extern from "immintrin.h" nogil:
     Ints mix_high_bytes "_mm512_unpackhi_epi8" (Ints left, Ints right)
     Ints mix_low_shorts "_mm512_unpacklo_epi16" (Ints left, Ints right)
     Ints mix_high_shorts "_mm512_unpackhi_epi16" (Ints left, Ints right)
-    Ints add_byte_products "_mm512_dpbusd_epi32" (Ints sums, Ints unsigned_bytes, Ints signed_bytes)
