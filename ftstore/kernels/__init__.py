@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ftstore.kernels.call import SPLITTINGS, Rule, Tally, composed, is_missing, lowered, split_texts
     from ftstore.kernels.columns import Column, column_of
     from ftstore.kernels.core import Core
+    from ftstore.kernels.every_cosine import write_cosines
     from ftstore.kernels.predict_calls import (
         ONE_OF_MANY,
         ONE_OF_ONE,
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
         write_top_labels,
     )
     from ftstore.kernels.reader import Reader
-    from ftstore.kernels.search_calls import SCORED, keep_best, nearest, ranked, score_words, write_cosines
+    from ftstore.kernels.search_calls import SCORED, keep_best, nearest, ranked, score_words
     from ftstore.kernels.shared_rows import nearest_rows, words_of_rows
     from ftstore.kernels.text_calls import count_tokens, embed, tokenize
 else:
