@@ -322,9 +322,8 @@ class Model(kernels.Reader):
             with self._inner.searching(span):
                 return search.cosines(core, query.vector[None], span, threads)[0]
         effort = search.plan(core, approximate, topn, span)
-        if (
-            type(effort) is float
-        ):  # cells are scattered, so reading ahead would only cost its two system calls
+        # Cells are scattered, so reading ahead would only cost its two system calls.
+        if type(effort) is float:
             return search.neighbours(core, query, topn, span, effort, threads)
         with self._inner.searching(span):
             return search.neighbours(core, query, topn, span, effort, threads)

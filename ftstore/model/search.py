@@ -187,11 +187,8 @@ def neighbours(
     if effort is not None:
         found = kernels.nearest(core, vector, wanted, span.start, span.stop, effort)
     else:
-        found = (
-            _by_shared_rows(core, vector, wanted, threads)
-            if core.shares_rows and len(span) == core.size
-            else []
-        )
+        by_rows = core.shares_rows and len(span) == core.size
+        found = _by_shared_rows(core, vector, wanted, threads) if by_rows else []
         found = found or _scan(kernels.nearest, core, vector, wanted, span, threads)
     return kernels.ranked(core, found, excluded, min(topn, wanted))
 
@@ -205,9 +202,9 @@ def batch_neighbours(
     threads: int | None,
 ) -> list[Neighbours]:
     effort = plan(core, approximate, topn, span)
-    indexed = effort is not None
     bounded = all(tier.bounds is not None for tier in core.contents.words.tiers)
-    if indexed or topn < 1 or not span or len(queries) < (_QUERIES_FOR_PRODUCT if bounded else 3):
+    few = len(queries) < (_QUERIES_FOR_PRODUCT if bounded else 3)
+    if effort is not None or topn < 1 or not span or few:
         return parallel.run(lambda query: neighbours(core, query, topn, span, effort, 1), queries, threads)
     groups = parallel.slices(len(queries), _QUERIES_PER_PRODUCT)
     return [result for group in groups for result in _by_product(core, queries[group], topn, span, threads)]
