@@ -16,6 +16,7 @@ from ftstore.kernels.lanes.avx512 import (
     fold_sixteen,
     load_floats,
     load_signed_bytes,
+    mark_at_least,
     plus,
     plus_ints,
     same_floats,
@@ -77,6 +78,27 @@ def bits_below(bits: uint64_t, place: Py_ssize_t) -> Py_ssize_t:
 @cython.exceptval(check=False)
 def lowest_bit(bits: uint64_t) -> Py_ssize_t:
     return set_bits(~bits & bits - 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def mark_sixty_four(values: p_float, least: cython.float) -> uint64_t:
+    """A bit for each of 64 values that is at least `least`."""
+    marks: uint64_t = 0
+    for k in range(4):
+        marks |= cast(uint64_t, mark_at_least(values + 16 * k, least)) << 16 * k
+    return marks
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def line_aligned(start: p_void) -> p_uchar:
+    """The first cache line from `start` on, which is up to 63 bytes later."""
+    return cast(p_uchar, start) + (-cast(cython.size_t, start) & 63)
 
 
 @cython.cfunc
@@ -289,11 +311,11 @@ def write_four_dots(
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def inverse_length(vector: p_float, size: Py_ssize_t) -> cython.float:
-    """What makes `vector` unit length; 0 for a zero vector. One of extreme length is rescaled first."""
-    quick = dot(vector, vector, size)
+def inverse_length_given(quick: cython.float, vector: p_float, size: Py_ssize_t) -> cython.float:
+    """As `inverse_length`, where `quick` is the vector's float32 product with itself."""
     if 1e-30 < quick < 1e30:
         return 1 / sqrtf(quick)
     squares: cython.double = 0
@@ -304,6 +326,14 @@ def inverse_length(vector: p_float, size: Py_ssize_t) -> cython.float:
     for i in range(size):
         vector[i] = vector[i] / sqrt(squares)
     return 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def inverse_length(vector: p_float, size: Py_ssize_t) -> cython.float:
+    """What makes `vector` unit length; 0 for a zero vector. One of extreme length is rescaled first."""
+    return inverse_length_given(dot(vector, vector, size), vector, size)
 
 
 @cython.cfunc

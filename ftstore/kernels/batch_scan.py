@@ -8,7 +8,7 @@ from cython.cimports.libc.math import sqrtf
 from cython.cimports.libc.stdint import int8_t, int32_t, int64_t
 from cython.cimports.libc.string import memcpy, memset
 
-from ftstore.kernels.arith import cosine_with_unit, inverse_length
+from ftstore.kernels.arith import cosine_with_unit, inverse_length, line_aligned
 from ftstore.kernels.binding import FLOAT32, INT64, data_of, require
 from ftstore.kernels.compose import entry_of_index, write_entry
 from ftstore.kernels.core import Core
@@ -93,7 +93,7 @@ def nearest_to_many(
     width, padded = (dim + 3) & ~3, count + TILE_QUERIES
     size = TILE_ROWS * 5 * width + 2 * width + padded * (width + cython.sizeof(Rounding)) + 64
     block = cast(p_uchar, memset(call.reserve(size), 0, size))
-    tile = block + (-cast(cython.size_t, block) & 63)
+    tile = line_aligned(block)
     decoded = cast(p_float, tile + TILE_ROWS * width)
     roundings = cast(pointer[Rounding], decoded + TILE_ROWS * width)
     row_bytes = cast(pointer[int8_t], roundings + padded)

@@ -21,6 +21,7 @@ from cython.cimports.cpython.unicode import (
 from cython.cimports.ftstore.kernels.strings import is_ascii_str
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 
+from ftstore.kernels.arith import line_aligned
 from ftstore.kernels.buckets import NgramsView
 from ftstore.kernels.compose import HIERARCHICAL, CellsView, ClassifierView, IndexView
 from ftstore.kernels.rows import PartView, TableView, TierView, is_pairs
@@ -119,8 +120,7 @@ def split_into_planes(codebook: p_uchar, pinned: list) -> pointer[Planes]:
     for value in range(512):
         if codebook[4 * value] or codebook[4 * value + 1]:
             return cython.NULL
-    start = cast(cython.size_t, allocate(cython.sizeof(Planes) + 64, pinned))
-    planes = cast(pointer[Planes], start + (-start & 63))
+    planes = cast(pointer[Planes], line_aligned(allocate(cython.sizeof(Planes) + 64, pinned)))
     for centroid in range(256):
         for plane in range(4):
             planes.values[256 * plane + centroid] = codebook[8 * centroid + 2 + plane + (plane & 2)]

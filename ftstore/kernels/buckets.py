@@ -8,7 +8,17 @@ from cython.cimports.libc.string import memchr
 
 from ftstore.kernels.floret import FloretView, hash_floret
 from ftstore.kernels.lanes.avx512 import find_byte
-from ftstore.kernels.rows import TableView, TierView, Work, add_record, fetch_bytes, record_of, tier_of, touch
+from ftstore.kernels.rows import (
+    TOUCHED_BYTES,
+    TableView,
+    TierView,
+    Work,
+    add_record,
+    fetch_bytes,
+    record_of,
+    tier_of,
+    touch,
+)
 from ftstore.kernels.words import HASH_START, Span, hash_step, is_end_of_sentence
 
 NgramsView = cython.struct(
@@ -277,7 +287,7 @@ def drain(
             touch(tiers[i], records[i])
         for i in range(found):
             # A touch leaves most of a long row unread.
-            if i + 2 < found and tiers[i + 2].part_count and tiers[i + 2].parts.stride > 308:
+            if i + 2 < found and tiers[i + 2].part_count and tiers[i + 2].parts.stride > TOUCHED_BYTES:
                 ahead = tiers[i + 2].parts
                 fetch_bytes(ahead.codes + records[i + 2] * ahead.stride, min(ahead.stride, 2048))
             add_record(table, tiers[i], records[i], 1, out, work)

@@ -21,6 +21,7 @@ from cython.cimports import numpy as cnp
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.stdlib import free, malloc, realloc
 
+from ftstore.kernels.arith import line_aligned
 from ftstore.kernels.binding import bind_space, decode, encode, view_bytes
 from ftstore.kernels.characters import UNSETTLED, flags_of, load_characters, normal_form, write_case
 from ftstore.kernels.columns import Column
@@ -158,8 +159,7 @@ class Call:
         if self.text_bytes() >= 8192 and dim <= 1024:
             places = KEPT_ROWS + COMPOSED_ROWS
             kept = cast(pointer[Kept], self.reserve(cython.sizeof(Kept) + 4 * places * (dim + 15) + 64))
-            aligned = (cast(cython.size_t, kept + 1) + 63) & ~cast(cython.size_t, 63)
-            kept.rows, self.reading.kept = cast(p_float, aligned), kept
+            kept.rows, self.reading.kept = cast(p_float, line_aligned(kept + 1)), kept
             for i in range(places):
                 kept.entries[i] = 8193 + i  # none that falls here; a rarer word is not worth a place
             for i in range(RECENT_TOKENS):

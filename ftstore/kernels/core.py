@@ -12,7 +12,7 @@ from cython.cimports.libc.stdlib import malloc
 from cython.cimports.libc.string import memcmp, memcpy, memset
 
 from ftstore.errors import ClosedError, FormatError, OptionError
-from ftstore.kernels.arith import clear, cosine_with_unit, normalize
+from ftstore.kernels.arith import clear, cosine_with_unit, line_aligned, normalize
 from ftstore.kernels.binding import (
     INT64,
     UINT8,
@@ -179,8 +179,7 @@ class Core:
         )
         if call.block == cython.NULL:
             raise MemoryError
-        aligned = (cast(cython.size_t, call.block) + 63) & ~cast(cython.size_t, 63)
-        call.reading.totals = cast(p_double, aligned)
+        call.reading.totals = cast(p_double, line_aligned(call.block))
         call.work.vector = cast(p_float, call.reading.totals + ((2 * self.view.dim + 7) & ~7))
         call.work.gathered = cast(p_uchar, call.work.vector + self.scratch_floats)
         call.reading.summed = call.work.vector + 2 * self.scratch_floats

@@ -4,14 +4,14 @@ from typing import Any
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
-from cython.cimports.libc.math import sqrtf
 from cython.cimports.libc.stdint import int32_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.arith import (
     clear,
     clipped,
-    inverse_length,
+    inverse_length_given,
+    line_aligned,
     write_four_dots,
 )
 from ftstore.kernels.binding import FLOAT32, data_of, require
@@ -134,8 +134,7 @@ def write_four_cosines(
     scales, products = declare(cython.float[4]), declare(cython.float[4])
     write_four_dots(rows, padded, cast(p_uchar, rows), 4 * padded, padded, scales)
     for r in range(size):
-        usual: bint = 1e-30 < scales[r] < 1e30
-        scales[r] = 1 / sqrtf(scales[r]) if usual else inverse_length(rows + r * padded, padded)
+        scales[r] = inverse_length_given(scales[r], rows + r * padded, padded)
     for q in range(count):
         write_four_dots(units + q * padded, 0, cast(p_uchar, rows), 4 * padded, padded, products)
         for r in range(size):
@@ -160,8 +159,7 @@ def write_cosines(
     cosines = cast(p_float, data_of(out, FLOAT32, count * columns)) + at - first
     # Four rows, and then the queries, each padded with zeros.
     padded = (view.dim + 15) & ~15
-    block = cast(cython.size_t, call.reserve(4 * (4 + count) * padded + 64))
-    decoded = cast(p_float, block + (-block & 63))
+    decoded = cast(p_float, line_aligned(call.reserve(4 * (4 + count) * padded + 64)))
     clear(decoded, (4 + count) * padded)
     for q in range(count):
         memcpy(decoded + (4 + q) * padded, units + q * view.dim, 4 * view.dim)

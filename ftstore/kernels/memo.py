@@ -7,6 +7,7 @@ from cython.cimports.libc.stdint import uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.stdlib import calloc, free
 from cython.cimports.libc.string import memcpy
 
+from ftstore.kernels.arith import line_aligned
 from ftstore.kernels.compose import GROUP_WORDS, ModelView
 from ftstore.kernels.row_lists import Presence, mark_buckets
 from ftstore.kernels.rows import Work
@@ -97,8 +98,7 @@ class Zeroed:
         self.block = calloc(size + 64, 1)
         if self.block == cython.NULL:
             raise MemoryError
-        aligned = (cast(cython.size_t, self.block) + 63) & ~cast(cython.size_t, 63)
-        self.start = cast(p_uchar, aligned)
+        self.start = line_aligned(self.block)
 
     def __dealloc__(self) -> None:
         free(self.block)

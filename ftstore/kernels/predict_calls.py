@@ -9,7 +9,7 @@ from cython.cimports import numpy as cnp
 from cython.cimports.libc.stdint import int32_t
 
 from ftstore.errors import OptionError
-from ftstore.kernels.arith import clear
+from ftstore.kernels.arith import clear, line_aligned
 from ftstore.kernels.binding import FLOAT32, INT32, data_of, decode, require, view_bytes
 from ftstore.kernels.call import Call, Rule, Tally, floats_of, new_vectors
 from ftstore.kernels.compose import HIERARCHICAL, ModelView
@@ -68,8 +68,8 @@ def start_judging(
     judge.texts, judge.size = call.texts, call.text_count
     judge.block = 8 if call.text_count > 1 and labels <= 16384 else 1
     floats = judge.block * (model.dim + labels)
-    start = cast(cython.size_t, call.reserve(64 + 4 * floats + 8 * (labels + 1 + entries)))
-    judge.hidden = cast(p_float, (start + 63) & ~cast(cython.size_t, 63))
+    start = call.reserve(64 + 4 * floats + 8 * (labels + 1 + entries))
+    judge.hidden = cast(p_float, line_aligned(start))
     judge.probabilities = judge.hidden + judge.block * model.dim
     judge.stack = cast(pointer[Scored], judge.hidden + floats)
     judge.entries = judge.stack + labels + 1

@@ -14,13 +14,14 @@ from ftstore.kernels.arith import (
     add_values,
     clear,
     dot,
+    line_aligned,
     load_uint16,
     load_value,
     lowest_bit,
+    mark_sixty_four,
     write_four_dots,
 )
 from ftstore.kernels.heap import Scored
-from ftstore.kernels.lanes.avx512 import mark_at_least
 from ftstore.kernels.rows import PartView, TableView, TierView, Work, fetch_bytes, gather, is_pairs
 from ftstore.kernels.wide.avx512 import WIDE, sum_looked_up
 from ftstore.kernels.wide.shapes import BytePass
@@ -239,9 +240,7 @@ def prepare_part(
     prepared.block = malloc(size + 4 * (cells + widest) + 12 * slots + 6 * padded + 192)
     if prepared.block == cython.NULL:
         return False
-    query = prepared.query = cast(
-        p_float, (cast(cython.size_t, prepared.block) + 63) & ~cast(cython.size_t, 63)
-    )
+    query = prepared.query = cast(p_float, line_aligned(prepared.block))
     spare = query + padded
     prepared.passes = cast(pointer[BytePass], spare + widest)
     prepared.table = cast(p_float, prepared.passes + prepared.pass_count)
@@ -324,9 +323,7 @@ def keep_hopeful(rows: pointer[int32_t], margins: p_float, hopes: p_float, size:
     for i in range(size, (size + 63) & ~63):
         hopes[i] = -1
     for block in range((size + 63) >> 6):
-        marks: uint64_t = 0
-        for k in range(4):
-            marks |= cast(uint64_t, mark_at_least(hopes + 64 * block + 16 * k, 0)) << 16 * k
+        marks: uint64_t = mark_sixty_four(hopes + 64 * block, 0)
         while marks:
             at = 64 * block + lowest_bit(marks)
             rows[kept], margins[kept] = rows[at], margins[at]

@@ -58,6 +58,7 @@ TableView = cython.struct(
     rank=Py_ssize_t,
     pending=Py_ssize_t,  # where this table's coefficients wait in Work.coefficients
 )
+TOUCHED_BYTES = declare(cython.const[cython.int], 308)  # of a record, by `touch`
 # One call's scratch space. `coefficients` is all zeros between uses.
 Work = cython.struct(vector=p_float, gathered=p_uchar, coefficients=p_float, damaged=bint)
 
@@ -236,7 +237,10 @@ def touch(tier: pointer[TierView], record: Py_ssize_t) -> void:
     """Start fetching a record. Touching many before decoding any overlaps their cache misses."""
     if tier.part_count:
         # The same few lines for every length, since a loop's end would be mispredicted.
-        start, quarter = tier.parts.codes + record * tier.parts.stride, min(tier.parts.stride, 308) >> 2
+        start, quarter = (
+            tier.parts.codes + record * tier.parts.stride,
+            min(tier.parts.stride, TOUCHED_BYTES) >> 2,
+        )
         for k in range(5):
             prefetch(start - 2 + k * quarter)
 

@@ -34,11 +34,21 @@ SCORED = np.dtype([("score", np.float32), ("index", np.int32)])
 
 @cython.cfunc
 def start_scan(core: Core, call: Call, query: p_float, heap: pointer[Heap]) -> Scan:
-    """`release_scan` must follow."""
+    """`finish_scan` or `release_scan` must follow."""
     tiers = cast(pointer[TierScan], calloc(core.view.words.tier_count + 1, cython.sizeof(TierScan)))
     if tiers == cython.NULL:
         raise MemoryError
     return Scan(address(core.view), query, heap, address(call.work), tiers, heap == cython.NULL, False)
+
+
+@cython.cfunc
+def finish_scan(core: Core, call: Call, scan: pointer[Scan]) -> list:
+    """Release the scan, and return its heap's (cosine, index) pairs."""
+    release_scan(scan)
+    if scan.out_of_memory:
+        raise MemoryError
+    core.finish(call)
+    return [(scan.heap.entries[i].score, scan.heap.entries[i].index) for i in range(scan.heap.size)]
 
 
 def nearest(
@@ -67,11 +77,7 @@ def nearest(
             scan_sketches(address(scan), cast(pointer[Candidate], entries + k + 1), candidates, start, stop)
         else:
             scan_range(address(scan), start, stop)
-        release_scan(address(scan))
-    if scan.out_of_memory:
-        raise MemoryError
-    core.finish(call)
-    return [(entries[i].score, entries[i].index) for i in range(heap.size)]
+    return finish_scan(core, call, address(scan))
 
 
 def ranked(core: Core, found: list, excluded: frozenset, topn: Py_ssize_t) -> list:

@@ -10,10 +10,10 @@ from cython.cimports.libc.string import memset
 
 from ftstore.kernels.binding import FLOAT32, data_of, require
 from ftstore.kernels.core import Core
-from ftstore.kernels.exact_scan import release_scan, scan_range
+from ftstore.kernels.exact_scan import scan_range
 from ftstore.kernels.heap import Heap, Scored
 from ftstore.kernels.rows import TierView, claimed_place
-from ftstore.kernels.search_calls import start_scan
+from ftstore.kernels.search_calls import finish_scan, start_scan
 
 # A row that was found, and how many more of its words are wanted.
 FoundRow = cython.struct(row=int32_t, wanted=int32_t, score=cython.float)
@@ -33,11 +33,7 @@ def nearest_rows(core: Core, query: Any, k: Py_ssize_t, start: Py_ssize_t, stop:
     scan.model = address(view)
     with cython.nogil:
         scan_range(address(scan), start, stop)
-        release_scan(address(scan))
-    if scan.out_of_memory:
-        raise MemoryError
-    core.finish(call)
-    return [(heap.entries[i].score, heap.entries[i].index) for i in range(heap.size)]
+    return finish_scan(core, call, address(scan))
 
 
 @cython.cfunc

@@ -6,7 +6,7 @@ from cython.cimports.libc.math import fabsf, sqrtf
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
-from ftstore.kernels.arith import dot, lowest_bit
+from ftstore.kernels.arith import dot, lowest_bit, mark_sixty_four
 from ftstore.kernels.exact_scan import BLOCK, Scan, flush_tiers, queue_word, score_stored
 from ftstore.kernels.lanes.avx512 import (
     LANES,
@@ -15,7 +15,6 @@ from ftstore.kernels.lanes.avx512 import (
     differing_bits,
     finish_tally,
     load_ints,
-    mark_at_least,
     plus_ints,
     same_floats,
     same_ints,
@@ -127,9 +126,7 @@ def match_sketches(
             twos = tally_differing(sketches + LANES * k, step, signs, sure)
             distances = to_floats(finish_tally(plus_ints(ones, plus_ints(twos, twos))))
             store_floats(address(nearness[LANES * k]), times(distances, same_floats(-1)))
-        marks: uint64_t = 0
-        for k in range(4):
-            marks |= cast(uint64_t, mark_at_least(address(nearness[16 * k]), 1 - shortlist.cut)) << 16 * k
+        marks: uint64_t = mark_sixty_four(nearness, 1 - shortlist.cut)
         while marks:
             i = lowest_bit(marks)
             marks &= marks - 1

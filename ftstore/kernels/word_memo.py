@@ -10,6 +10,7 @@ from cython.cimports.ftstore.kernels.hints import prefetch
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
+from ftstore.kernels.arith import line_aligned
 from ftstore.kernels.rows import fetch_bytes
 from ftstore.kernels.segmenting import BPE, Segmenter, fetch_found, found_tokens, segment_word
 from ftstore.kernels.subword_tables import make_room
@@ -35,8 +36,7 @@ def borrow_known_words(idle: list, segmenter: pointer[Segmenter]) -> Any:
         table = idle.pop()
     except IndexError:
         table = np.zeros((cython.sizeof(KnownWord) << KNOWN_BITS) + 64, np.uint8)
-    start = cast(cython.size_t, cnp.PyArray_DATA(table))
-    segmenter.known = cast(p_void, start + (64 - start % 64))
+    segmenter.known = line_aligned(cnp.PyArray_DATA(table))
     return table
 
 

@@ -13,7 +13,7 @@ from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, 
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.arith import clear, multiply
+from ftstore.kernels.arith import clear, line_aligned, multiply
 from ftstore.kernels.binding import FLOAT32, FLOAT64, INT32, INT64, UINT32, allocate, data_of, pin
 from ftstore.kernels.building.counting import LINE_END
 from ftstore.kernels.building.descent import (
@@ -191,8 +191,8 @@ class Learner:
         slots: Py_ssize_t = 1 << int(min(2 * net.window, longest)).bit_length()
         pinned: list = []
         line = cast(pointer[uint32_t], allocate(4 * longest, pinned))
-        block = cast(cython.size_t, allocate(4 * (2 * slots + 2 + STEP_INPUTS) * net.stride + 64, pinned))
-        walk.spare = cast(p_float, (block + 63) & ~cast(cython.size_t, 63))
+        block = allocate(4 * (2 * slots + 2 + STEP_INPUTS) * net.stride + 64, pinned)
+        walk.spare = cast(p_float, line_aligned(block))
         walk.ring, walk.ring_mask = walk.spare + (2 + STEP_INPUTS) * net.stride, slots - 1
         walk.random, walk.watch = seed, Watch(0, address(self.stopped))
         for piece, walk.rate in zip(pieces, rates, strict=True):
