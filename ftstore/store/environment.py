@@ -79,6 +79,15 @@ class Environment:
         if not self.in_place():
             raise moved(self.folder)
 
+    def _path_to_read(self) -> str:
+        """A name for the catalog that has no lock file beside it, where the system has one.
+
+        py-lmdb notes the inode of that file even if it does not open it, and refuses any other catalog
+        that has it: one that was renamed over ours, or a stranger that was given a deleted file's number.
+        """
+        link = f"/proc/self/fd/{self._descriptor}"
+        return link if inode_of(link) == self.inode else self.path
+
     def _close(self) -> None:
         env, self._env, self._writing = self._env, None, False
         if env is not None:
@@ -93,7 +102,8 @@ class Environment:
         with ExitStack() as undo:
             lock = locks.open_catalog_lock(self.path)
             undo.callback(os.close, lock)
-            env = undo.enter_context(_open_lmdb(self.path, self._size, writable=to_write, lock=to_write))
+            path = self.path if to_write else self._path_to_read()
+            env = undo.enter_context(_open_lmdb(path, self._size, writable=to_write, lock=to_write))
             self._check_in_place()
             # LMDB would die of SIGBUS on a page that lies past the end of the file.
             if _used(env) > self._size:

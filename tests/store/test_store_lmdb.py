@@ -68,6 +68,16 @@ def test_a_store_made_again_at_the_same_path(store, tmp_path):
         assert marks(again) == marks(store) == {"fr": 20}
 
 
+def test_the_inode_of_a_deleted_lock_file_goes_to_another_store(store, tmp_path):
+    # A file system hands the number on when it likes. A rename does so for certain.
+    (tmp_path / "other").mkdir()
+    Store(tmp_path / "other").close()
+    os.replace(f"{catalog(store)}-lock", tmp_path / "other/catalog.mdb-lock")
+    with Store(tmp_path / "other") as other:
+        other.add("fr", model_file(tmp_path, 20))
+        assert marks(other) == {"fr": 20} and marks(store) == {"de": 10}
+
+
 def test_a_child_that_closes_what_it_inherited(store, bare, tmp_path):
     with bare.begin():
         assert str(os.getpid()) in bare.readers()

@@ -1,5 +1,6 @@
 """A store follows its path."""
 
+import glob
 import os
 import pickle
 import resource
@@ -88,6 +89,17 @@ def test_between_the_two_renames():
     shutil.rmtree("live")
     with pytest.raises(StoreError, match="no such folder"):
         store.remove("de")
+
+
+def test_a_new_catalog_beside_the_old_lock_file():
+    """As rsync leaves it, which renames each changed file into place."""
+    store, idle = Store("live"), Store("live")
+    held = store["de"]
+    for name in [*glob.glob("*.fts", root_dir="new"), "catalog.mdb"]:
+        os.replace(f"new/{name}", f"live/{name}")
+    assert marks(store) == marks(Store("live")) == NEW and mark(held) == 10
+    store.remove("it")
+    assert marks(idle) == {"de": 11}
 
 
 def test_the_same_store_under_a_new_link():
