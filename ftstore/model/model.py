@@ -142,20 +142,10 @@ class Model(kernels.Reader):
         # A longer chunk decodes the common words less often, so take it if every thread still gets several.
         characters = min(max(len(texts) * length // (4 * threads), _CHUNK_CHARACTERS), 4 * _CHUNK_CHARACTERS)
         chunks = parallel.slices(len(texts), max(1, min(_CHUNK_TEXTS, characters // length)))
-
-        def share(chunk: slice) -> R:
-            try:
-                return function(chunk)
-            except KeyboardInterrupt:
-                tally.stopped = True  # only the main thread sees it, and then waits for the others
-                raise
-
-        try:
-            with self._inner.reading_ahead(len(texts) * length // 6):
-                # A user's tokenizer holds the GIL, and need not be thread-safe.
-                results = parallel.run(share, chunks, threads if rule.function is None else 1)
-        finally:
-            tally.stopped = True
+        # A user's tokenizer holds the GIL, and need not be thread-safe.
+        threads = threads if rule.function is None else 1
+        with self._inner.reading_ahead(len(texts) * length // 6):
+            results = parallel.run(function, chunks, threads, lambda: setattr(tally, "stopped", True))
         # A user's tokenizer may give phrases on purpose.
         if tally.phrases and rule.function is None:
             self._inner.monitor.check_phrases(tally)

@@ -84,15 +84,24 @@ def single_threaded_blas() -> Iterator[None]:
                 library.set_num_threads(threads)
 
 
-def run(function: Callable[[T], R], items: Sequence[T], threads: int | None) -> list[R]:
+def run(
+    function: Callable[[T], R],
+    items: Sequence[T],
+    threads: int | None,
+    stop: Callable[[], object] = lambda: None,
+) -> list[R]:
     """`function` of each item, in order. The caller works too, and no thread outlives the call,
-    which keeps a later fork safe."""
+    which keeps a later fork safe. At a failure or Ctrl-C, `stop` cuts short the items under way."""
     helpers = 0 if threads is None and len(items) < 2 else min(thread_count(threads), len(items)) - 1
     if helpers < 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     errors: list[BaseException] = []
     pending = deque(range(len(items)))  # with no GIL, a shared iterator can give an item twice
+
+    def fail(error: BaseException) -> None:
+        errors.append(error)
+        stop()
 
     def work() -> None:
         try:
@@ -103,14 +112,19 @@ def run(function: Callable[[T], R], items: Sequence[T], threads: int | None) -> 
                     return
                 results[position] = function(items[position])
         except BaseException as error:
-            errors.append(error)
+            fail(error)
 
     workers = [threading.Thread(target=work) for _ in range(helpers)]
-    for worker in workers:
-        worker.start()
-    work()
-    for worker in workers:
-        worker.join()
+    try:
+        for worker in workers:
+            worker.start()
+        work()
+        for worker in workers:
+            worker.join()
+    except BaseException as error:  # Ctrl-C between the items, or no more threads to be had
+        fail(error)
+        for worker in filter(threading.Thread.is_alive, workers):
+            worker.join()
     if errors:
         raise errors[0]
     return results

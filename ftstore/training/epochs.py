@@ -40,23 +40,17 @@ def learn(tables: Tables, corpus: Corpus, schedule: Schedule, threads: int, rng:
             raise OptionError(f"training diverged: lower learning_rate from {schedule.learning_rate}")
 
     def work(_: int) -> None:
-        try:
-            while not learner.stopped:
-                with lock:
-                    job = next(jobs, None)
-                if job is None:
-                    return
-                learner.learn(*job)
-                check_finite(tables.outputs[0])  # the commonest word meets any NaN soon
-                advance(sum(map(len, job[0])))
-        except InterruptedError:
-            return  # another thread has the cause
-        except BaseException:
-            learner.stopped = True
-            raise
+        while not learner.stopped:
+            with lock:
+                job = next(jobs, None)
+            if job is None:
+                return
+            learner.learn(*job)
+            check_finite(tables.outputs[0])  # the commonest word meets any NaN soon
+            advance(sum(map(len, job[0])))
 
     with progress("training", schedule.epochs * len(corpus.tokens), " tokens") as advance:
-        parallel.run(work, range(threads), threads)
+        parallel.run(work, range(threads), threads, lambda: setattr(learner, "stopped", True))
     for block in tables.blocks(len(tables.inputs)):
         check_finite(tables.inputs[block])
 

@@ -1,4 +1,4 @@
-"""Default thread counts, and the limit on BLAS."""
+"""Default thread counts, stopping threads, and the limit on BLAS."""
 
 import os
 import threading
@@ -36,9 +36,8 @@ def test_omp_num_threads_caps_the_default_alone(machine, monkeypatch):
         monkeypatch.setenv("OMP_NUM_THREADS", value)
         assert (parallel.thread_count(None), parallel.thread_count(5)) == (count, 5)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert set(parallel.run(lambda _: threading.active_count(), range(50), None)) == {
-        threading.active_count()
-    }
+    before = set(threading.enumerate())
+    assert set(parallel.run(lambda _: set(threading.enumerate()) <= before, range(50), None)) == {True}
 
 
 def version_1(folder, quota):
@@ -77,3 +76,29 @@ def test_blas_is_restored_by_the_last_of_overlapping_blocks():
             assert set(counts()) == {1}
             raise KeyError
         assert counts() == before
+
+
+@pytest.mark.parametrize("step", ["start", "join"])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])
+def test_a_failure_between_the_items_leaves_no_thread_at_work(monkeypatch, step, error):
+    real, failures = getattr(threading.Thread, step), [None, error]
+    begun, stopped, ended = threading.Event(), threading.Event(), []
+
+    def failing(thread):
+        failure = failures.pop(0 if step == "start" else -1) if failures else None
+        if failure is None:
+            return real(thread)
+        assert begun.wait(30)
+        raise failure
+
+    def work(_):
+        if threading.current_thread() is threading.main_thread():
+            return begun.wait(30)
+        begun.set()
+        ended.append(stopped.wait(30))
+
+    before = set(threading.enumerate())
+    monkeypatch.setattr(threading.Thread, step, failing)
+    with pytest.raises(error):
+        parallel.run(work, range(3), 3, stopped.set)
+    assert ended and all(ended) and set(threading.enumerate()) <= before

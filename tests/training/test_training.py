@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from types import SimpleNamespace
 
 import fasttext
 import numpy as np
@@ -16,7 +17,8 @@ from numpy.testing import assert_array_equal
 
 import ftstore
 from ftstore.cli import main
-from ftstore.training.epochs import learn
+from ftstore.system import parallel
+from ftstore.training import epochs
 
 SMALL = {"dim": 12, "buckets": 500, "epochs": 1, "min_count": 1, "threads": 1, "codec": "float32"}
 TOPICS = [["cat", "dog", "mouse", "horse"], ["red", "blue", "green", "pink"]]
@@ -232,18 +234,22 @@ def test_divergence_is_an_error_and_writes_nothing(tmp_path):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_ctrl_c_stops_every_thread(tmp_path, monkeypatch, threads):
-    def interrupted(*arguments):
-        timer.start()
-        learn(*arguments)
+    def work_then_interrupt(work, *arguments):
+        def timed(number):
+            if threading.current_thread() is threading.main_thread():
+                timer.start()
+            work(number)
 
-    timer, before = threading.Timer(0.2, _thread.interrupt_main), threading.active_count()
-    monkeypatch.setattr("ftstore.training.trainer.learn", interrupted)
+        return parallel.run(timed, *arguments)
+
+    timer, before = threading.Timer(0.2, _thread.interrupt_main), set(threading.enumerate())
+    monkeypatch.setattr(epochs, "parallel", SimpleNamespace(run=work_then_interrupt, slices=parallel.slices))
     # One call of the kernel on this would take minutes.
     slow = {"dim": 2000, "window": 10_000, "epochs": 1000, "learning_rate": 1e-6, "threads": threads}
     with pytest.raises(KeyboardInterrupt):
         trained(tmp_path, " ".join(str(n % 1000) for n in range(100_000)), **slow)
     timer.join()
-    assert threading.active_count() == before
+    assert set(threading.enumerate()) <= before
     assert os.listdir(tmp_path) == ["corpus.txt"]
 
 
