@@ -11,6 +11,7 @@ from ftstore.kernels.subword_tables import (
     StepView,
     SubwordsView,
     charted,
+    is_continuation,
     make_room,
     read_charted,
     read_scalar,
@@ -26,6 +27,7 @@ RUNS_STEP = declare(cython.const[cython.int], 4)
 STRIP_STEP = declare(cython.const[cython.int], 5)
 REPLACE_STEP = declare(cython.const[cython.int], 6)
 PREPEND_STEP = declare(cython.const[cython.int], 7)
+ALWAYS_STRAY = declare(cython.const[cython.int], 0xFF)  # no UTF-8 has this byte
 STEP_KINDS = ("map", "charsmap", "order", "compose", "runs", "strip", "replace", "prepend")
 
 
@@ -37,6 +39,18 @@ def append_bytes(out: pointer[Growing], data: p_uchar, size: Py_ssize_t) -> cyth
     make_room(out, out.size + size)
     memcpy(out.data + out.size, data, size)
     out.size += size
+    return 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def append_kept(out: pointer[Growing], text: Span, start: Py_ssize_t, stop: Py_ssize_t) -> cython.int:
+    """The stretch after a replacement. A stray byte there must not complete a character with earlier ones."""
+    append_bytes(out, text.data + start, stop - start)
+    if 0 < start < stop and is_continuation(text.data[start]):
+        out.data[out.size - (stop - start)] = ALWAYS_STRAY
     return 0
 
 
@@ -97,6 +111,10 @@ def substitute_characters(step: pointer[StepView], text: Span, out: pointer[Grow
                     to[0] = pool.data[i]
                     # In a replacement, the byte 255 stands for the character itself.
                     to = to + 1 if to[0] != 255 else copy_character(text.data + start, at - start, to)
+                # As in `append_kept`. A step that changes stray bytes leaves none to keep apart.
+                if at < text.size and is_continuation(text.data[at]) and not charted(address(chart), 0xFFFD):
+                    to[0] = ALWAYS_STRAY
+                    to, at = to + 1, at + 1
         size = to - out.data
     out.size = size
     return 0
@@ -171,11 +189,11 @@ def map_clusters(step: pointer[StepView], text: Span, out: pointer[Growing]) -> 
                 read_scalar(text, address(at))
                 place = find_in_charsmap(step, Span(text.data + start, at - start))
             if place >= 0:
-                append_bytes(out, text.data + kept, start - kept)
+                append_kept(out, text, kept, start)
                 append_from_charsmap(step, place, out)
                 kept = at
             start = at
-    return append_bytes(out, text.data + kept, text.size - kept)
+    return append_kept(out, text, kept, text.size)
 
 
 @cython.cfunc
@@ -275,10 +293,10 @@ def replace_runs(step: pointer[StepView], text: Span, out: pointer[Growing]) -> 
         while at < text.size and read_charted(address(step.chart), text, address(at)):
             count, stop = count + 1, at
         if count and count >= step.number:
-            append_bytes(out, text.data + kept, start - kept)
+            append_kept(out, text, kept, start)
             append_bytes(out, step.text.data, step.text.size)
             kept = stop
-    return append_bytes(out, text.data + kept, text.size - kept)
+    return append_kept(out, text, kept, text.size)
 
 
 @cython.cfunc
@@ -290,12 +308,12 @@ def replace_string(step: pointer[StepView], text: Span, out: pointer[Growing]) -
     kept: Py_ssize_t = 0
     while at + step.number <= text.size:
         if text.data[at] == step.text.data[0] and memcmp(text.data + at, step.text.data, step.number) == 0:
-            append_bytes(out, text.data + kept, at - kept)
+            append_kept(out, text, kept, at)
             append_bytes(out, step.text.data + step.number, step.text.size - step.number)
             kept = at = at + step.number
         else:
             at += 1
-    return append_bytes(out, text.data + kept, text.size - kept)
+    return append_kept(out, text, kept, text.size)
 
 
 @cython.cfunc

@@ -131,19 +131,28 @@ MALFORMED = [
 ]
 
 
+def tokens_of(model, data):
+    return ["<0x>" if token in samples.BYTES else token for token in model.tokenize(data)]
+
+
 @pytest.mark.parametrize("name", samples.specs())
 def test_each_byte_of_a_malformed_sequence_is_a_stray_byte(name):
     model, _ = compiled(name)
     for data in map(bytes.fromhex, MALFORMED):
         for text in (b"the %b house", b"the%bhouse", b"%ba a%b", b"%b<mask>%b"):
             found, wanted = (
-                [
-                    "<0x>" if token in samples.BYTES else token
-                    for token in model.tokenize(text.replace(b"%b", run))
-                ]
-                for run in (data, b"\xff" * len(data))
+                tokens_of(model, text.replace(b"%b", run)) for run in (data, b"\xff" * len(data))
             )
             assert found == wanted, (text, data)
+
+
+@pytest.mark.parametrize("name", samples.specs())
+def test_a_deleted_character_does_not_join_the_stray_bytes_around_it(name):
+    model, _ = compiled(name)
+    for between in map(str.encode, "\0\x01\xad\u0301\u200b\ufeff\ufffd"):
+        for whole in map(str.encode, "é中▁"):
+            found = tokens_of(model, b"caf" + whole[:-1] + between + whole[-1:])
+            assert found == tokens_of(model, b"caf" + b"\xff" * len(whole[:-1]) + between + b"\xff"), between
 
 
 def test_stray_bytes_count_as_characters_where_a_text_is_cut():
