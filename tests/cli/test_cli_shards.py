@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import shutil
 import signal
-import time
 import tracemalloc
 from collections import Counter
 from contextlib import contextmanager
@@ -243,21 +242,37 @@ def long_crawl(crawl):
         save(Path("crawl", f"long{number}.jsonl.zst"), crawl["a.jsonl"] * 100)
 
 
+# The command, held once its first shard is finished, so that it cannot end before it is stopped.
+HELD = """
+import sys, time
+from ftstore.cli import main
+from ftstore.cli.shards.journal import Journal
+
+def add_and_wait(*arguments, add=Journal.add):
+    add(*arguments)
+    print("held", flush=True)
+    for _ in range(6000):
+        time.sleep(0.01)
+
+Journal.add = add_and_wait
+main(sys.argv[3:])
+"""
+
+
 @pytest.mark.parametrize("how", ["kill", "interrupt"])
 def test_a_stopped_run_is_finished_with_the_same_output(predict, long_crawl, spawn, classifier_lossless, how):
     if how == "interrupt" and os.name == "nt":
         pytest.skip("Ctrl-C cannot be sent to one process")
     flags = ["crawl", "-c", "text", "--keep-all", "-o", "out", "--threads", 2]
-    process, record = spawn("predict", classifier_lossless, *flags), Path("out", journal.NAME)
-    while process.poll() is None and not (record.exists() and record.stat().st_size):
-        time.sleep(0.002)
+    process = spawn("predict", classifier_lossless, *flags, python=["-c", HELD])
+    assert process.stdout.readline().strip() == b"held"
     process.kill() if how == "kill" else process.send_signal(signal.SIGINT)
     # The workers hold these pipes too, so this also shows that they end.
     assert process.communicate(timeout=60) == (b"", b"")
     unfinished = next(name for name in NAMES if not Path("out", name).exists())
     Path("out", unfinished).parent.mkdir(parents=True, exist_ok=True)
     Path("out", unfinished).with_name(".ftstore-0123.tmp").write_bytes(b"half")
-    assert "of them earlier" in predict()
+    assert "1 of them earlier" in predict()
     predict("-o", "unbroken")
     assert tree("out") == tree("unbroken")
 

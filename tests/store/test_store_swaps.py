@@ -79,13 +79,15 @@ def test_copies_in_workers_follow_too(swap):
         store["de"]
 
 
-def test_between_the_two_renames():
+def test_between_the_two_renames(monkeypatch):
+    monkeypatch.setattr("ftstore.store.store._SWAP_SECONDS", 30)
     store = Store("live")
     held = store["de"]
     os.rename("live", "old")
     assert store["de"] is held and list(store) == list(OLD)
     threading.Timer(0.05, os.rename, ("old", "live")).start()
     assert mark(store["fr"]) == 20
+    monkeypatch.setattr("ftstore.store.store._SWAP_SECONDS", 0.05)
     shutil.rmtree("live")
     with pytest.raises(StoreError, match="no such folder"):
         store.remove("de")
