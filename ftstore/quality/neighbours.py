@@ -27,11 +27,19 @@ def units(rows: np.ndarray) -> np.ndarray:
     return scaled / np.maximum(np.sqrt(np.einsum("ij,ij->i", scaled, scaled)), np.float32(1e-30))[:, None]
 
 
-def nearest(model: Model, queries: np.ndarray, own: np.ndarray, k: int, threads: int | None) -> np.ndarray:
+def nearest(
+    model: Model,
+    queries: np.ndarray,
+    own: np.ndarray,
+    k: int,
+    threads: int | None,
+    among: np.ndarray | None = None,
+) -> np.ndarray:
     """The indexes (n, at most k) of the words nearest each unit query, but for its `own` index."""
-    core, size = inner(model).core, len(model)
+    among = np.arange(len(model)) if among is None else among
+    core, size = inner(model).core, len(among)
     room = min(k + 1, size)
-    centre = core.rows(np.arange(0, size, size // 256 + 1), True).mean(axis=0)
+    centre = core.rows(among[:: size // 256 + 1].copy(), True).mean(axis=0)
     # The last column takes off half of a row's squared length. Halved, all scores lie within [-1, 1].
     left = np.hstack([queries - centre, np.ones((len(queries), 1), np.float32)]) / 2
 
@@ -39,7 +47,7 @@ def nearest(model: Model, queries: np.ndarray, own: np.ndarray, k: int, threads:
         heaps: Any = np.zeros((len(queries), room + 1), kernels.SCORED)
         sizes = np.zeros(len(queries), np.int64)
         for at in parallel.slices(span.stop - span.start, min(1024, _BLOCK_VALUES // model.dim + 1)):
-            rows = core.rows(np.arange(at.start, at.stop) + span.start, True)
+            rows = core.rows(among[span][at], True)
             right = np.empty((len(rows), model.dim + 1), np.float32)
             centred = np.subtract(rows, centre, out=right[:, :-1])
             right[:, -1] = -(np.einsum("ij,ij->i", centred, centred) + ~rows.any(axis=1)) / 2
@@ -49,9 +57,22 @@ def nearest(model: Model, queries: np.ndarray, own: np.ndarray, k: int, threads:
 
     spans = parallel.slices(size, max(_LEAST_RANGE, -(-size // _RANGES)))
     found = np.hstack(parallel.run(search, spans, threads))
-    scores = np.where(found["index"] == own[:, None], -np.inf, found["score"])
-    order = np.lexsort((found["index"], -scores))[:, : room - 1]
-    return np.take_along_axis(found["index"], order, axis=1).astype(np.int64)
+    indexes = among[found["index"]]
+    scores = np.where(indexes == own[:, None], -np.inf, found["score"])
+    return np.take_along_axis(indexes, np.lexsort((indexes, -scores))[:, : room - 1], axis=1)
+
+
+def _first_of_equals(model: Model, threads: int | None) -> np.ndarray:
+    """For each word, the first word that has the same unit vector, by a hash of its bits."""
+    core = inner(model).core
+    factors = np.random.default_rng(0).integers(2**64, size=model.dim, dtype=np.uint64)
+
+    def hashes(at: slice) -> np.ndarray:
+        return np.einsum("ij,j->i", core.rows(np.arange(at.start, at.stop), True).view(np.uint32), factors)
+
+    blocks = parallel.run(hashes, parallel.slices(len(model), _BLOCK_VALUES // model.dim + 1), threads)
+    _, firsts, kinds = np.unique(np.concatenate(blocks), return_index=True, return_inverse=True)
+    return firsts[kinds]
 
 
 def _distances(queries: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> np.ndarray:
@@ -99,6 +120,8 @@ class Shortlists:
     """Some words' nearest words in the original, searched once, on which any coding of it can be judged.
 
     It never flatters: a word whose neighbours are too shuffled for its shortlist counts as all missed.
+    Words with the same direction are listed once, with their number, or they could fill a list and hide
+    the rivals that may overtake them.
     """
 
     def __init__(self, original: Model, groups: Sequence[Sequence[bytes]], threads: int | None) -> None:
@@ -107,18 +130,24 @@ class Shortlists:
         self.group = np.repeat(np.arange(len(groups)), [len(words) for words, _, _ in asked])
         self.queries = np.concatenate([vectors for _, vectors, _ in asked])
         own = np.concatenate([indexes for _, _, indexes in asked])
-        found = nearest(original, self.queries, own, _SHORTLIST, threads)
+        firsts = _first_of_equals(original, threads)
+        copies, own = np.bincount(firsts), np.where(own < 0, -1, firsts[own])
+        distinct, alone = np.flatnonzero(copies), np.where(copies[own] == 1, own, -1)
+        found = nearest(original, self.queries, alone, _SHORTLIST, threads, distinct)
         self.indexes, picks = np.unique(found, return_inverse=True)
         self.listed = [inner(original).core.word(i) for i in self.indexes.tolist()]
         self.rows, picks = units(inner(original).core.rows(self.indexes)), picks.reshape(found.shape)
         distances = _distances(self.queries, self.rows, picks)
         # Farthest first, so that a tie, as between equal vectors, falls the wrong way.
         order = np.argsort(-distances, axis=1, kind="stable")
-        self.picks, distances = (np.take_along_axis(values, order, axis=1) for values in (picks, distances))
-        self.top = min(TOP, found.shape[1])
-        self.right = distances <= distances[:, -self.top :][:, :1] * _TIED
+        self.picks, self.copies, distances = (
+            np.take_along_axis(values, order, axis=1)
+            for values in (picks, copies[found] - (found == own[:, None]), distances)
+        )
+        in_top = _taken(self.copies[:, ::-1])[:, ::-1] > 0
+        self.right = distances <= distances.max(axis=1, keepdims=True, initial=0, where=in_top) * _TIED
         self.deep = (
-            (np.arange(found.shape[1], 0, -1) > _DEEP) & ~self.right & (len(original) > _SHORTLIST + 1)
+            (np.arange(found.shape[1], 0, -1) > _DEEP) & ~self.right & (len(distinct) > _SHORTLIST + 1)
         )
 
     def vectors_of(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
@@ -136,9 +165,15 @@ class Shortlists:
         return self._missed(-np.array(cosines).reshape(self.picks[at].shape), at)
 
     def _missed(self, distances: np.ndarray, at: np.ndarray) -> np.ndarray:
-        if not self.top:
-            return np.zeros(len(at))
-        chosen = np.argsort(distances, axis=1, kind="stable")[:, : self.top]
-        right, deep = (np.take_along_axis(flags[at], chosen, axis=1) for flags in (self.right, self.deep))
-        missed = 1 - right.mean(axis=1)
-        return np.where(deep.sum(axis=1) > 1, 1, missed)
+        order = np.argsort(distances, axis=1, kind="stable")
+        copies, right, deep = (
+            np.take_along_axis(values[at], order, axis=1) for values in (self.copies, self.right, self.deep)
+        )
+        taken = _taken(copies)
+        missed = taken.sum(axis=1, where=~right) / np.maximum(taken.sum(axis=1), 1)
+        return np.where(taken.sum(axis=1, where=deep) > 1, 1, missed)
+
+
+def _taken(copies: np.ndarray) -> np.ndarray:
+    """How many of the first ten words each entry of a list supplies."""
+    return np.diff(np.minimum(copies.cumsum(axis=1), TOP), axis=1, prepend=0)

@@ -102,6 +102,22 @@ def test_a_sized_build_counts_dropped_words_as_missed(lee_bin, lee_gensim, targe
     assert f"stored words {report.neighbours['stored']:.3f}" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("kind", ["sparse", "shared rows"])
+def test_words_that_tie_do_not_hide_those_that_overtake_them(kind, target):
+    rng = np.random.default_rng(0)
+    if kind == "sparse":
+        rows = np.abs(rng.normal(size=(6000, 37))) * (rng.random((6000, 37)) < 0.06)
+    else:
+        rows = np.vstack([np.repeat(rng.normal(size=(200, 50)), 25, axis=0), rng.normal(size=(3000, 50))])
+    words, rows = numbered(rows[rows.any(axis=1)].astype(np.float32))
+    report, model, shares = ftstore.build((words, rows), target), ftstore.open(target), []
+    for index, cosines_to in zip(range(0, len(rows), 3), unit(rows[::3]) @ unit(rows).T, strict=True):
+        cosines_to[index] = -1
+        found = [int(word[1:]) for word, _ in model.most_similar(words[index])]
+        shares.append(np.mean(cosines_to[found] >= np.partition(cosines_to, -10)[-10] - 1e-6))
+    assert np.mean(shares) >= max(0.95, report.neighbours["stored"] - 0.015)
+
+
 def test_a_constant_model_keeps_no_neighbours(lee_words_only, target):
     original = ftstore.open(lee_words_only)
     words = [word.encode() for word in original]
