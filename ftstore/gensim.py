@@ -122,6 +122,9 @@ class KeyedVectors(Extras):
             raise KeyError(attr)
         return count
 
+    def _is_key(self, key: Any) -> bool:
+        return isinstance(key, str | bytes) or self.has_index_for(key)
+
     def _rows(self, keys: Sequence[Any], unit: bool, ignore_missing: bool) -> tuple[np.ndarray, np.ndarray]:
         """A row for each key or vector, and whether it has one. `unit` leaves vectors as they are."""
         given = {}
@@ -129,13 +132,16 @@ class KeyedVectors(Extras):
             rows, indexes = self._core.vectors(keys)
         except TypeError:
             given = {at: key for at, key in enumerate(keys) if isinstance(key, np.ndarray)}
+            absent = [at for at, key in enumerate(keys) if at not in given and not self._is_key(key)]
+            blank = {*given, *absent}
             rows, indexes = self._core.vectors(
-                ["" if at in given else self._word(k) for at, k in enumerate(keys)]
+                ["" if at in blank else self._word(k) for at, k in enumerate(keys)]
             )
+            rows[absent], indexes[absent] = 0, -2
         if isinstance(self.model, SourceModel) and not (finite := np.isfinite(rows).all(axis=1)).all():
             raise not_finite(self.name, f"the vector of {keys[int(finite.argmin())]!r}")
         if unit:
-            rows /= np.maximum(np.sqrt(np.vecdot(rows, rows)), 1e-30)[:, None]
+            rows /= _lengths(rows)
         for at, vector in given.items():
             rows[at], indexes[at] = vector, 0
         present = indexes >= (-1 if self._composes else 0)
@@ -182,7 +188,9 @@ class KeyedVectors(Extras):
     def n_similarity(self, ws1: Sequence[Key], ws2: Sequence[Key]) -> float:
         if not len(ws1) or not len(ws2):
             raise ZeroDivisionError("n_similarity needs at least one word on each side")
-        left, right = (self._rows(list(words), False, True)[0].sum(axis=0) for words in (ws1, ws2))
+        left, right = (
+            self._rows(list(words), False, True)[0].sum(axis=0, dtype=float) for words in (ws1, ws2)
+        )
         return float(left.dot(right)) / ((float(left.dot(left)) * float(right.dot(right))) ** 0.5 or 1)
 
     def _direction(self, key: Any) -> np.ndarray:
@@ -245,13 +253,14 @@ class KeyedVectors(Extras):
         terms = wanted + unwanted
         vectors = self._rows(terms, True, False)[0]
         # A vector counts with its length, as in gensim, but the scan takes unit vectors.
-        lengths = np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+        lengths = _lengths(vectors)
         shifted = (1 + lengths * self._cosines(vectors / lengths, restrict_vocab)) / 2
         scores = shifted[: len(wanted)].prod(axis=0) / (shifted[len(wanted) :].prod(axis=0) + 1e-6)
         if topn is None:
             return scores
         excluded = frozenset(self.get_index(term, -1) for term in terms)
-        best = np.argpartition(-scores, min(topn + len(excluded), len(scores)) - 1)[: topn + len(excluded)]
+        rank = max(len(scores) - topn - len(excluded), 0)
+        best = np.flatnonzero(scores >= np.partition(scores, rank)[rank : rank + 1])
         found = list(zip(scores[best].tolist(), best.tolist(), strict=True))
         return kernels.ranked(self._core, found, excluded, min(topn, len(found)))
 
@@ -298,6 +307,11 @@ class KeyedVectors(Extras):
 
     def rank(self, key1: Key, key2: Key) -> int:
         return len(self._closer(key1, key2)) + 1
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    """A column to divide the rows by. Their squares may not fit float32."""
+    return np.maximum(np.sqrt(np.vecdot(rows, rows, dtype=float)), 1e-45).astype(np.float32)[:, None]
 
 
 def load(path: StrPath) -> KeyedVectors:

@@ -75,7 +75,7 @@ class Extras(kernels.Reader):
         """Every stored row's length, measured on first use and then kept."""
         norms = np.empty(len(self), np.float32)
         for at in parallel.slices(len(self), 1024):
-            norms[at] = np.linalg.norm(self._stored_rows(at), axis=1)
+            norms[at] = np.linalg.norm(self._stored_rows(at).astype(float), axis=1)
         return _frozen(norms)
 
     def fill_norms(self, force: bool = False) -> None:

@@ -16,6 +16,7 @@ from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner
 from ftstore.model.rules import tokenize
 from ftstore.quality import samples
+from ftstore.quality.neighbours import units
 from ftstore.system import parallel
 
 CANDIDATES = 300_000  # an analogy's answer is sought among this many words, as in gensim
@@ -40,10 +41,7 @@ def speller(reference: Model) -> Callable[[str], str]:
 
 def unit_vectors(model: Model, words: Sequence[str]) -> np.ndarray:
     """Zeros for a word that the model can give no vector."""
-    vectors = inner(model).lookup(words)[0]
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    vectors /= np.where(lengths > 0, lengths, 1)[:, None]
-    return vectors
+    return units(inner(model).lookup(words)[0])
 
 
 def pair_outcomes(model: Model, pairs: Pairs, spell: Callable[[str], str]) -> Outcomes:

@@ -13,7 +13,7 @@ from ftstore.kernels.binding import FLOAT32, INT64, data_of, require
 from ftstore.kernels.compose import entry_of_index, write_entry
 from ftstore.kernels.core import Core
 from ftstore.kernels.exact_scan import ROUNDING
-from ftstore.kernels.heap import Heap, Scored, push, worst_kept
+from ftstore.kernels.heap import Heap, Scored, offer_word, worst_kept
 from ftstore.kernels.lanes.avx512 import (
     BYTE_LIMIT,
     LANES,
@@ -131,8 +131,7 @@ def nearest_to_many(
                 for r in range(rows if hits else 0):
                     if hopes[r] >= needed:
                         score = cosine_with_unit(units + q * dim, decoded + r * width, dim)
-                        if score > worst_kept(address(heap)):
-                            push(address(heap), score, start + r)
+                        offer_word(address(heap), score, start + r)
                 filled[q] = heap.size
             start += rows
             spend(watch, count)

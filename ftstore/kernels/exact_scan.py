@@ -13,7 +13,7 @@ from cython.cimports.libc.stdlib import free
 from ftstore.kernels.arith import cosine_with_unit
 from ftstore.kernels.compose import ModelView, entry_of_index, index_of_entry, write_entry
 from ftstore.kernels.grid import Grid, filter_by_grid, prepare_grid
-from ftstore.kernels.heap import Heap, push, worst_kept
+from ftstore.kernels.heap import Heap, offer_word, worst_kept
 from ftstore.kernels.products import (
     GROUP,
     Prepared,
@@ -88,9 +88,7 @@ def prepare_tier(scan: pointer[Scan], t: cython.int) -> bint:
 @cython.exceptval(check=False)
 def score_entry(scan: pointer[Scan], entry: Py_ssize_t, index: Py_ssize_t) -> void:
     write_entry(scan.model, entry, scan.work.vector, scan.work)
-    score = cosine_with_unit(scan.query, scan.work.vector, scan.model.dim)
-    if score > worst_kept(scan.heap):
-        push(scan.heap, score, index)
+    offer_word(scan.heap, cosine_with_unit(scan.query, scan.work.vector, scan.model.dim), index)
 
 
 @cython.cfunc

@@ -2,11 +2,12 @@
 
 Equal scores are common in a one-vs-all classifier, and fastText leaves their order to its heap.
 This one therefore moves entries just as a textbook bottom-up binary heap does, which is the kind
-in the C++ library that fastText is built with on Linux.
+in the C++ library that fastText is built with on Linux. A search meets its words in an order that
+depends on threads and batches, so there the lower index always wins a tie.
 """
 
 import cython
-from cython import Py_ssize_t, cast, pointer, void
+from cython import Py_ssize_t, bint, cast, pointer, void
 from cython.cimports.libc.stdint import int32_t
 
 Scored = cython.struct(score=cython.float, index=int32_t)
@@ -18,28 +19,37 @@ Heap = cython.struct(entries=pointer[Scored], size=Py_ssize_t, limit=Py_ssize_t)
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def rise(entries: pointer[Scored], hole: Py_ssize_t, entry: Scored) -> void:
-    while hole > 0 and entries[(hole - 1) >> 1].score > entry.score:
+def beats(one: Scored, other: Scored, by_index: bint) -> bint:
+    return one.score > other.score or (by_index and one.score == other.score and one.index < other.index)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def rise(entries: pointer[Scored], hole: Py_ssize_t, entry: Scored, by_index: bint) -> void:
+    while hole > 0 and beats(entries[(hole - 1) >> 1], entry, by_index):
         entries[hole] = entries[(hole - 1) >> 1]
         hole = (hole - 1) >> 1
     entries[hole] = entry
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def retire_worst(entries: pointer[Scored], size: Py_ssize_t) -> void:
+def retire_worst(entries: pointer[Scored], size: Py_ssize_t, by_index: bint) -> void:
     """Move the worst of `size` entries to the end, and keep the others a heap."""
     size -= 1
     last, entries[size] = entries[size], entries[0]
     hole: Py_ssize_t = 0
     while 2 * hole + 1 < size:
         child = 2 * hole + 2
-        if child == size or entries[child].score > entries[child - 1].score:
+        if child == size or beats(entries[child], entries[child - 1], by_index):
             child -= 1
         entries[hole], hole = entries[child], child
     if size > 0:
-        rise(entries, hole, last)
+        rise(entries, hole, last, by_index)
 
 
 @cython.cfunc
@@ -52,12 +62,13 @@ def worst_kept(heap: pointer[Heap]) -> cython.float:
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def push(heap: pointer[Heap], score: cython.float, index: Py_ssize_t) -> void:
-    rise(heap.entries, heap.size, Scored(score, cast(int32_t, index)))
+def insert(heap: pointer[Heap], entry: Scored, by_index: bint) -> void:
+    rise(heap.entries, heap.size, entry, by_index)
     if heap.size == heap.limit:
-        retire_worst(heap.entries, heap.size + 1)
+        retire_worst(heap.entries, heap.size + 1, by_index)
     else:
         heap.size += 1
 
@@ -65,6 +76,22 @@ def push(heap: pointer[Heap], score: cython.float, index: Py_ssize_t) -> void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def push(heap: pointer[Heap], score: cython.float, index: Py_ssize_t) -> void:
+    insert(heap, Scored(score, cast(int32_t, index)), False)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def offer_word(heap: pointer[Heap], score: cython.float, index: Py_ssize_t) -> void:
+    entry = Scored(score, cast(int32_t, index))
+    if heap.size < heap.limit or beats(entry, heap.entries[0], True):
+        insert(heap, entry, True)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def sort_best_first(heap: pointer[Heap]) -> void:
     for size in range(heap.size, 1, -1):
-        retire_worst(heap.entries, size)
+        retire_worst(heap.entries, size, False)

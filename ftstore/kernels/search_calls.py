@@ -25,7 +25,7 @@ from ftstore.kernels.exact_scan import (
     scan_own_words,
     scan_range,
 )
-from ftstore.kernels.heap import Heap, Scored, push, worst_kept
+from ftstore.kernels.heap import Heap, Scored, offer_word, worst_kept
 from ftstore.kernels.products import by_falling_score
 from ftstore.kernels.sketch_scan import Candidate, scan_sketches
 
@@ -131,5 +131,5 @@ def keep_best(scores: Any, first: Py_ssize_t, heaps: Any, sizes: Any) -> None:
                     better += row[i] > worst
                 for i in range(size if better else 0):
                     if row[i] > worst_kept(address(heap)):
-                        push(address(heap), clipped(row[i]), first + 64 * group + i)
+                        offer_word(address(heap), clipped(row[i]), first + 64 * group + i)
             filled[q] = heap.size

@@ -22,6 +22,7 @@ _QUERIES_FOR_PRODUCT = 64  # from here on, decoding each row once for a matrix p
 _QUERIES_PER_PRODUCT = 1024
 _BLOCK_VALUES = 300_000
 _SPARE = 4  # further rows to keep from BLAS, whose rounding may swap near ties
+_BLAS_ROUNDING = 2e-6  # of a cosine
 _ROWS_PER_CALL = 500_000  # of every word's score: a few ms between looks for Ctrl-C
 _USUAL_RECALL = (
     0.983  # what `approximate=True` asks for, and what a sketch index's candidates were measured at
@@ -170,10 +171,12 @@ def _scan(
 
 
 def _by_shared_rows(core: kernels.Core, vector: np.ndarray, wanted: int, threads: int | None) -> Found:
-    """Nothing if the nearest rows have too few words, since a source may hold rows that no word has."""
+    """Nothing if the rows that beat all others have too few words: they may tie, or belong to no word."""
     every_row = range(sum(tier.rows for tier in core.contents.words.tiers))
-    rows = _scan(kernels.nearest_rows, core, vector, wanted, every_row, threads)
-    found = kernels.words_of_rows(core, sorted(rows, key=lambda pair: (-pair[0], pair[1]))[:wanted], wanted)
+    rows = sorted(_scan(kernels.nearest_rows, core, vector, min(wanted + 1, core.size), every_row, threads))
+    if len(rows) > wanted:
+        rows = [pair for pair in rows[-wanted:] if pair[0] > rows[-wanted - 1][0]]
+    found = kernels.words_of_rows(core, rows, wanted)
     return found if len(found) >= wanted else []
 
 
@@ -228,11 +231,17 @@ def _by_product(
         for at in parallel.slices(len(part), min(1024, _BLOCK_VALUES // core.dim + 1)):
             rows = core.rows(np.arange(part[at].start, part[at].stop), True)
             kernels.keep_best(vectors @ rows.T, part[at].start, heaps, sizes)
-        # BLAS sums in an order of its own, so the few that are left are scored as any search scores them.
         return [
-            kernels.score_words(core, vector, heap["index"][:size].tolist())
+            rescored(vector, heap[:size], part)
             for vector, heap, size in zip(vectors, heaps, sizes, strict=True)
         ]
+
+    def rescored(vector: np.ndarray, kept: np.ndarray, part: range) -> Found:
+        """BLAS sums in an order of its own, so the few that are left are scored as any search scores them."""
+        scores = np.sort(kept["score"])
+        if len(kept) < len(part) and scores[_SPARE] - scores[0] < _BLAS_ROUNDING:  # a tie may reach further
+            return kernels.nearest(core, vector, wanted, part.start, part.stop)
+        return kernels.score_words(core, vector, kept["index"].tolist())
 
     parts = (
         _shares(span, threads, _WORDS_PER_THREAD // 10) if by_bytes else [span]

@@ -253,3 +253,37 @@ def test_loads_and_saves_by_gensims_calls(lee_lossless, lee_gensim, tmp_path):
         ours.init_sims(replace=True)
     with pytest.raises(TypeError, match="a path"):
         adapter(300)
+
+
+@pytest.mark.parametrize(
+    "keys", [["fire", None], [float("nan"), "fire"], [0, 10**9], [-1, "fire", 2]], ids=str
+)
+def test_a_mean_skips_what_is_no_key(lee_words_only, lee_gensim, keys):
+    theirs = KeyedVectors(lee_gensim.vector_size)
+    theirs.add_vectors(lee_gensim.index_to_key, lee_gensim.vectors)
+    ours = ftstore.gensim.load(lee_words_only)
+    assert_same(ours.get_mean_vector(keys), theirs.get_mean_vector(keys))
+    with pytest.raises(KeyError):
+        ours.get_mean_vector(keys, ignore_missing=False)
+
+
+@pytest.mark.parametrize("scale", [1e20, 1e-25])
+def test_no_cosine_depends_on_the_scale(tmp_path, scale):
+    words, rows = [f"w{number}" for number in range(50)], np.random.default_rng(0).normal(size=(50, 20))
+    (tmp_path / "pairs.tsv").write_text("".join(f"w{n}\tw{n + 1}\t{n}\n" for n in range(40)))
+    results = []
+    for factor in (1, scale):
+        ftstore.build((words, rows * factor), path := tmp_path / f"{factor}.fts", codec="float32")
+        kv = ftstore.gensim.load(path)
+        (score,) = ftstore.evaluate(path, pairs=tmp_path / "pairs.tsv").scores
+        results.append(
+            [
+                kv.n_similarity(["w1", "w3"], ["w2"]),
+                *kv.most_similar_cosmul("w1", "w2", topn=None)[3:],
+                *kv.get_mean_vector(words),
+                *kv.distances("w1", words),
+                *kv.norms / factor,
+                score.model.value,
+            ]
+        )
+    assert_allclose(*results, rtol=1e-4, atol=1e-6)

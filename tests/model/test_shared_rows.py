@@ -5,6 +5,7 @@ import pytest
 from fasttext_files import clustered_rows, numbered, random_rows
 
 import ftstore
+from ftstore import kernels
 from ftstore.format import writer
 from ftstore.model import inner, search
 
@@ -38,6 +39,29 @@ def test_the_nearest_rows_give_the_nearest_words(model, monkeypatch, topn, threa
     for vector in [model["w0"], model["w77"], *random_rows(2, 40, 9)]:
         found = model.most_similar(vector, topn=topn, threads=threads)
         assert [word for word, _ in found] == nearest(model, vector, topn)
+
+
+@pytest.mark.parametrize("by_bytes", {False, kernels.HAS_BYTE_PRODUCTS})
+@pytest.mark.parametrize("threads", [1, 3])
+def test_every_kind_of_search_settles_a_tie_alike(model, monkeypatch, threads, by_bytes):
+    monkeypatch.setattr(search, "_WORDS_PER_THREAD", 500)
+    monkeypatch.setattr(kernels, "HAS_BYTE_PRODUCTS", by_bytes)
+    words = [f"w{number}" for number in range(70)]
+    expected = [model.most_similar(word, threads=1) for word in words]
+    assert model.most_similar_batch(words, threads=threads) == expected
+    for word, pairs in zip(words, expected, strict=True):
+        if f"w{len(model) - 1}" not in dict(pairs):
+            assert model.most_similar(word, restrict_vocab=len(model) - 1, threads=threads) == pairs
+
+
+def test_rows_of_one_direction_give_their_earliest_words(tmp_path):
+    rows = np.eye(40, dtype=np.float32)[np.arange(ROWS) % 40] * 2.0 ** (np.arange(ROWS)[:, None] // 40 - 30)
+    places = np.random.default_rng(0).integers(ROWS, size=4 * ROWS)
+    ftstore.build(numbered(rows[places]), tmp_path / "m.fts", codec="float32")
+    expected = [f"w{index}" for index in np.flatnonzero(places % 40 == 0)[:10]]
+    model = ftstore.open(tmp_path / "m.fts")
+    assert list(dict(model.most_similar(rows[0]))) == expected
+    assert list(dict(ftstore.gensim.KeyedVectors(model).most_similar_cosmul(np.eye(40)[0]))) == expected
 
 
 def test_more_words_may_be_asked_for_than_there_are_rows(model):
