@@ -7,7 +7,7 @@ words, their parts between hyphens and apostrophes, and last the words of a scri
 import cython
 from cython import Py_ssize_t, address, bint, declare, p_uchar, pointer, uchar, void
 from cython.cimports.libc.stdint import uint32_t
-from cython.cimports.libc.string import memcmp
+from cython.cimports.libc.string import memchr, memcmp, memcpy
 
 from ftstore.kernels.characters import (
     APOSTROPHE,
@@ -93,8 +93,18 @@ def add_if_stored(pieces: pointer[Pieces], word: Span) -> bint:
 def add_mark(pieces: pointer[Pieces], mark: Span) -> void:
     """Punctuation says nothing of a text's subject, but a classifier may have learnt from it."""
     at: Py_ssize_t = 0
-    if mark.size and (pieces.model.classifier.loss or read_kind(mark, address(at)) == SYMBOL):
-        add_if_stored(pieces, mark)
+    symbol: bint = mark.size and read_kind(mark, address(at)) == SYMBOL
+    if not (symbol or (mark.size and pieces.model.classifier.loss)) or add_if_stored(pieces, mark):
+        return
+    # An emoji may be stored without its skin tone, and with or without the selector of its coloured form.
+    spelled = declare(uchar[8])
+    memcpy(spelled, mark.data, at)
+    memcpy(address(spelled[at]), b"\xef\xb8\x8f", 3)
+    for k in range(2 if symbol and at > 2 else 0):
+        entry = find_exact(pieces.model, Span(address(spelled[0]), at + 3 * k), pieces.work)
+        if entry >= 0:
+            add_piece(pieces, mark, entry)
+            return
 
 
 @cython.cfunc
@@ -291,6 +301,60 @@ def add_words(pieces: pointer[Pieces], text: Span, sought: bint) -> void:
 
 
 @cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_after_initials(pieces: pointer[Pieces], text: Span) -> void:
+    """As `add_words`, but stored initials at the start stay whole, as in U.S.-based."""
+    at: Py_ssize_t = 0
+    while at + 1 < text.size and text.data[at + 1] == 46 and 97 <= text.data[at] | 32 <= 122:
+        at += 2
+    if at < 4 or not add_if_stored(pieces, Span(text.data, at)):
+        add_words(pieces, text, True)
+        return
+    rest = Span(text.data + at, text.size - at)
+    if not (flags_of(next_joiner(rest, 0)) & APOSTROPHE and add_if_stored(pieces, rest)):
+        add_words(pieces, rest, False)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def with_own_marks(chunk: Span, inner: Span) -> Span:
+    """`inner` with the marks beside it that may be part of its name, as in #tag, .NET, C# and U.S."""
+    start: Py_ssize_t = inner.data - chunk.data
+    stop: Py_ssize_t = start + inner.size
+    if start and memchr(b"#@.", chunk.data[start - 1], 3) and (start == 1 or chunk.data[start - 2] != 46):
+        start -= 1
+    if stop < chunk.size:
+        mark = chunk.data[stop]
+        stop += mark == 35 or mark == 37 or (mark == 46 and inner.size > 2 and chunk.data[stop - 2] == 46)
+    return Span(chunk.data + start, stop - start)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def find_inner(pieces: pointer[Pieces], chunk: Span, inner: Span, flags: cython.int) -> Piece:
+    """The stored word that a chunk is, but for its outer punctuation; or `inner` with no entry."""
+    model, work = pieces.model, pieces.work
+    word = with_own_marks(chunk, inner)
+    entry: Py_ssize_t = find_spelling(model, word, work) if word.size > inner.size else -1
+    if entry >= 0:
+        return Piece(word, entry)
+    if inner.size < chunk.size:
+        entry = find_exact(model, inner, work)
+    if entry < 0:
+        entry = find_respelled(model, inner, flags, work)
+    # Any other point ends a sentence, unless the word is stored only with it.
+    word = Span(inner.data, inner.size + 1)
+    if entry < 0 and word.data + word.size <= chunk.data + chunk.size and inner.data[inner.size] == 46:
+        entry = find_spelling(model, word, work)
+        return Piece(word if entry >= 0 else inner, entry)
+    return Piece(inner, entry)
+
+
+@cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
@@ -327,26 +391,17 @@ def split_chunk(pieces: pointer[Pieces], token: Span, rule: cython.int) -> void:
     if chunk.data != token.data:
         inner = without_punctuation(chunk, address(flags))
     pieces.flags |= flags
-    before: Py_ssize_t = inner.data - chunk.data
+    found = find_inner(pieces, chunk, inner, flags) if inner.size else Piece(inner, -1)
+    before: Py_ssize_t = found.word.data - chunk.data
+    after: Py_ssize_t = before + found.word.size
     marks: bint = pieces.model.classifier.loss != 0
     if marks:
         add_words(pieces, Span(chunk.data, before), False)
-    # The last point of an abbreviation such as U.S. belongs to it.
-    pointed: bint = before + inner.size < chunk.size and inner.data[inner.size] == 46
-    if pointed and inner.size > 2 and inner.data[inner.size - 2] == 46:
-        pointed = add_if_stored(pieces, Span(inner.data, inner.size + 1))
-    else:
-        pointed = False
-    if inner.size and not pointed and inner.size < chunk.size:
-        entry = find_exact(pieces.model, inner, pieces.work)
-    if inner.size and not pointed and entry < 0:
-        entry = find_respelled(pieces.model, inner, flags, pieces.work)
-    if entry >= 0:
-        add_piece(pieces, inner, entry)
-    elif inner.size and not pointed:
+    if found.entry >= 0:
+        add_piece(pieces, found.word, found.entry)
+    elif inner.size:
         plain = normal_token(pieces, inner, True) if flags & FOLDS else inner
         if plain.data == inner.data or (plain.size and not add_if_stored(pieces, plain)):
-            add_words(pieces, plain, True)
-    before += inner.size + pointed
+            add_after_initials(pieces, plain)
     if marks:
-        add_words(pieces, Span(chunk.data + before, chunk.size - before), False)
+        add_words(pieces, Span(chunk.data + after, chunk.size - after), False)

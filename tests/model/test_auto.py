@@ -111,6 +111,21 @@ def test_raw_text_becomes_the_stored_words(model, text, tokens):
     assert model.coverage(text)[2:] == (lost / len(tokens), len(tokens))
 
 
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("C#, (c#) C, (.NET) .NET, ...net (net)", "C# C# C .NET .NET net net"),
+        ("#tag, #Tag tag, #net @user: 100%,", "#tag #tag tag net @user 100%"),
+        ("Mr., (etc.) MR. net.) Ph.D.,", "Mr. etc. Mr. net Ph.D."),
+        ("U.S.'s U.S.’s u.s.-based U.S./net C.C.", "U.S. 's U.S. 's U.S. based U.S. net C C"),
+        ("👍🏽 ❤️❤️ net❤ 👍️👍", "👍 ❤️ ❤️ net ❤️ 👍 👍"),
+    ],
+)
+def test_a_word_keeps_the_marks_that_are_its_own(tmp_path, text, tokens):
+    words = ".NET net net. #tag tag @user C# C Mr. etc. U.S. Ph.D. 's based 100% 100 👍 ❤️"
+    assert build(tmp_path, words.split()).tokenize(text) == tokens.split()
+
+
 @pytest.mark.parametrize("tokenizer", ["auto", "words", "jieba"])
 def test_accents_and_spaces_are_normalised(model, tokenizer):
     plain = model.embed("Ärger Hilfe", tokenizer=tokenizer)
