@@ -12,6 +12,7 @@ from ftstore.errors import OptionError
 
 _FULL, _TOLERANCE = 0.97, 0.003  # of the size: what counts as using it (0.95 is promised), and the aim
 _UNFILLED_PENALTY = 2  # of two plans that are about as good, take the one that uses the size
+_FEWER_TIERS_ALLOWANCE = 1.5  # times the error; a plan of fewer tiers is quicker to read
 _CODEBOOK_SHARES = (1, 0.05, 0.01)  # prices do not see codebooks, so also try without the costly ones
 _UNLISTED_RATIO = 25  # a dropped word's charge is at most this many times the file's error; an estimate
 
@@ -93,13 +94,15 @@ class _Search:
         if not self.fits(planner.at(DEAREST, all_words, all_ngrams)):
             return
         price = self._bisect(all_words, all_ngrams)[0]
+        # Without a small tier, the last bytes may have to come from dropping words.
+        tolerable = _FEWER_TIERS_ALLOWANCE * self.error_of(planner.at(price, all_words, all_ngrams))
         short_words = allocation.shortlist(planner.words, all_words, price, word_tier)
         short_ngrams = allocation.shortlist(planner.ngrams, all_ngrams, price, ngram_tier)
         for words, ngrams in [(short_words, short_ngrams), (all_words, all_ngrams)]:
             while words and self.fits(planner.at(DEAREST, words, ngrams)):
                 plan, over = (planner.at(price, words, ngrams) for price in self._bisect(words, ngrams))
                 yield plan
-                if self.is_full(plan):
+                if self.is_full(plan) and self.error_of(plan) <= tolerable:
                     return
                 # The next step up opens a tier whose codebook does not fit: go on without it.
                 before, words = (words, ngrams), without_opened(words, plan.words, over.words)

@@ -1,7 +1,7 @@
 """Matrices and words that come as numpy arrays: in memory, in .npy files, or as quantizer codes."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from tokenize import TokenError
 from typing import Any
 
@@ -21,7 +21,7 @@ def read(source: tuple[Any, ...] | list[Any], scratch: Scratch) -> Source:
         raise SourceError("expected (words, vectors) or (words, vectors, counts), with words as a list")
     if isinstance(source[0], set | frozenset):
         raise SourceError("the words are a set, which has no order to match the vectors by")
-    words = pack_keys(source[0])
+    words = pack_keys(_in_row_order(source[0]))
     try:
         vectors = np.asarray(source[1])
         counts = None if len(source) == 2 or source[2] is None else np.asarray(source[2])
@@ -30,6 +30,15 @@ def read(source: tuple[Any, ...] | list[Any], scratch: Scratch) -> Source:
     table = dense_table(vectors, scratch)
     size = vectors.nbytes + words.data.nbytes
     return source_of("array", vectors.shape[1], words, table, whole_counts(counts, words.size), size=size)
+
+
+def _in_row_order(words: Iterable[Any]) -> Iterable[Any]:
+    """A dict from words to row numbers, as scikit-learn and tokenizers give, is seldom in that order."""
+    if not isinstance(words, Mapping) or not all(isinstance(row, int | np.integer) for row in words.values()):
+        return words
+    by_row = {row: word for word, row in words.items()}
+    rows = range(len(words))
+    return [by_row[row] for row in rows] if by_row.keys() == set(rows) else words
 
 
 def pack_keys(keys: Iterable[Any]) -> Words:

@@ -94,7 +94,8 @@ class _Reader:
     def _field(self, *names: str) -> Any:
         """The first of `names` that is set. A side file's name is made of these, never of the pickle's."""
         name = next((name for name in names if not self._lacks(name)), None)
-        if name is None or self.blob is None or name not in self._side_files():
+        # A model that was loaded and then pickled still lists its side files, though its arrays are inside.
+        if name is None or self.blob is None or self.fields.get(name) is not None:
             return pickles.plain(self.fields.get(name))
         # gensim, too, goes by the name here.
         suffix = "npz" if self.blob.path.endswith((".gz", ".bz2")) else "npy"

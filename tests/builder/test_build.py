@@ -290,3 +290,20 @@ def test_a_build_that_dies_leaves_the_target_and_no_litter(lee_bin, target, faul
 
 def test_the_file_is_read_only(lee_small):
     assert not lee_small.stat().st_mode & 0o222
+
+
+@pytest.mark.parametrize(
+    ("words", "order"),
+    [({"dog": 2, "cat": 0, "fish": 1}, ["cat", "fish", "dog"]), ({"dog": 9, "cat": 1, "fish": 2}, None)],
+    ids=["rows", "counts"],
+)
+def test_a_dict_of_row_numbers_gives_each_word_its_row(tmp_path, words, order):
+    ftstore.build((words, np.eye(3)), tmp_path / "m.fts", codec="float32")
+    assert (ftstore.open(tmp_path / "m.fts")[order or list(words)] == np.eye(3)).all()
+
+
+def test_a_size_that_float16_nearly_fits_drops_no_word(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(5000, 40))
+    source = [f"w{number}" for number in range(5000)], rows, np.arange(5000, 0, -1)
+    for size in range(480_000, 510_000, 10_000):
+        assert ftstore.build(source, tmp_path / "m.fts", size=size).words == 5000

@@ -224,6 +224,13 @@ def test_side_file_names_in_the_pickle_are_not_followed(tmp_path):
     assert assert_same(path, vectors)[0].files == (str(path),)
 
 
+@pytest.mark.parametrize("name", ["model", "another"])
+def test_arrays_in_the_pickle_win_over_stale_side_files(tmp_path, name):
+    vectors = KeyedVectors.load(str(saved(keyed_vectors(), tmp_path / "model", sep_limit=0)))
+    vectors.vectors *= 5
+    assert_same(written(tmp_path, pickle.dumps(vectors), name), vectors)
+
+
 def test_a_missing_or_cut_side_file_is_named(tmp_path):
     path, side = saved(keyed_vectors(), tmp_path / "model", sep_limit=0), tmp_path / "model.vectors.npy"
     written(tmp_path, side.read_bytes()[:-1], side.name)
