@@ -96,7 +96,10 @@ def _add(args: argparse.Namespace) -> None:
 
 def _align(args: argparse.Namespace) -> None:
     with Store(args.folder, create=False) as store:
+        first = not store.alignments()
         print(f"aligned {store.align(args.name, args.to, args.dictionary, args.parallel)}")
+    if first:
+        print(f"this first map also sets the space of {_shown(args.to)}: embed any earlier texts again")
 
 
 def _unalign(args: argparse.Namespace) -> None:

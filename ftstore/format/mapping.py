@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 
 from ftstore.errors import FormatError, ModelChangedError
 from ftstore.format import layout
+from ftstore.io.disk import absolute
 from ftstore.io.mapping import map_file
 
 SEARCH_PATH = "FTSTORE_PATH"
@@ -31,7 +32,7 @@ class MappedFile:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = os.fsdecode(path)
-        self.path = os.path.abspath(self.name)
+        self.path = absolute(self.name)
         self.buffer = map_file(self.name)
         self.size = len(self.buffer)
         self.bulk_lookups = max(256, self.size // _BYTES_PER_BULK_LOOKUP)

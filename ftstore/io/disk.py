@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ftstore.errors import WriteError
+from ftstore.errors import FtstoreError, WriteError
 
 StrPath = str | os.PathLike[str]
 _IN_MEMORY_BYTES = 16_000_000
@@ -32,11 +32,19 @@ else:
         """Only on Windows does `replace` leave anything behind."""
 
 
+def absolute(path: StrPath) -> str:
+    """As `os.path.abspath`, but ".." after a link leads where the system takes it."""
+    head, up, tail = f"{os.sep}{os.fspath(path)}{os.sep}".rpartition(f"{os.sep}..{os.sep}")
+    return os.path.abspath(os.path.realpath((head + up)[1:]) + os.sep + tail if up else path)
+
+
 @contextmanager
 def writing(path: StrPath) -> Iterator[None]:
     """Turn an OSError into a WriteError that names `path`."""
     try:
         yield
+    except FtstoreError:  # a missing model file is an OSError too, and names its own cause
+        raise
     except OSError as error:
         raise WriteError(f"{os.fspath(path)}: cannot write: {error.strerror or error}") from error
 

@@ -1,12 +1,12 @@
 """The roster of a store. It is apart because LMDB turns on the GIL, which serving a file can do without."""
 
 import asyncio
-import os
 import weakref
 from contextlib import suppress
 
 import ftstore
 from ftstore.errors import AlignmentError
+from ftstore.io.disk import absolute
 from ftstore.model import Model, inner
 from ftstore.server.roster import AUTO, Roster, Served, refusing_unaligned, served_as
 from ftstore.store.routing import CLASSIFIER
@@ -20,7 +20,7 @@ class StoreRoster(Roster):
     def __init__(self, folder: str, only: str | None = None) -> None:
         super().__init__()
         self._store, self._only = ftstore.Store(folder, create=False), only
-        self._folder = os.path.abspath(folder)
+        self._folder = absolute(folder)
         self._watched: weakref.WeakKeyDictionary[Model | Space, list[str]] = weakref.WeakKeyDictionary()
 
     def _facts(self) -> list[tuple[str, float, int, int, str | None]]:

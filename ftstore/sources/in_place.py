@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -11,12 +10,13 @@ import numpy as np
 from ftstore.errors import FormatError, SourceError
 from ftstore.format import layout
 from ftstore.format.mapping import not_located, places
-from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.disk import Scratch, StrPath, absolute
 from ftstore.io.packing import ZIP_MAGIC, compression_of
 from ftstore.io.urls import is_on_hub, is_url, without_secrets
 from ftstore.model import Inner, Model, Word, description, inner
 from ftstore.sources.base import Source
 from ftstore.sources.in_place_files import SourceFile, check_words, not_finite, stamp
+from ftstore.system.caching import cached_property
 
 _GUARDED_BYTES = 64
 _WORD_LIST_BYTES = 64_000_000
@@ -32,7 +32,7 @@ class SourceInner(Inner):
             super().__init__(source.contents._replace(text=source.text_rule, notes=notes), name)
         except layout.MALFORMED as error:
             raise layout.malformed(name, error) from None
-        self.path, self.format, self.size, core = os.path.abspath(name), source.format, source.size, self.core
+        self.path, self.format, self.size, core = absolute(name), source.format, source.size, self.core
         self.files = tuple(SourceFile(file, None if at else core) for at, file in enumerate(source.files))
         self._finite_words = 0
         # Single lookups cannot afford a `stat`, but do notice another model's header.

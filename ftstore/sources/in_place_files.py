@@ -7,6 +7,7 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.errors import FormatError, ModelChangedError
+from ftstore.io.disk import absolute
 from ftstore.io.mapping import map_file
 from ftstore.system import parallel
 
@@ -22,7 +23,7 @@ class SourceFile:
 
     def __init__(self, path: str, core: kernels.Core | None) -> None:
         """`core` is given to one of the files, which then answers for all the model's values."""
-        self.path, self._core = os.path.abspath(path), core
+        self.path, self._core = absolute(path), core
         self.stamp = stamp(path)
         self.buffer = map_file(path)
 

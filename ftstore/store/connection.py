@@ -3,12 +3,13 @@
 import os
 import weakref
 from collections.abc import Callable
+from contextlib import closing
 from typing import NamedTuple, TypeVar
 
 from ftstore.errors import ClosedError, MissingFileError, StoreError
 from ftstore.model import Model
 from ftstore.store.catalog import Catalog, Entry, open_model
-from ftstore.store.environment import CATALOG, Environment, inode_of, moved
+from ftstore.store.environment import CATALOG, Environment, inode_of, moved, part_from_links
 from ftstore.store.space import Space
 
 R = TypeVar("R")
@@ -86,12 +87,19 @@ class Connection:
 
     def write(self, function: Callable[[Catalog], object], room: int | None = None) -> None:
         """The caller is the sole writer. A commit to a store that has been swapped out would be lost."""
+        self.check_in_place()
+        if not part_from_links(self.folder, self.check_in_place):
+            self._commit(function, room)
+            return
+        # This connection still has the shared catalog. Its store goes over to the new one at its next call.
+        with closing(Connection(self.path, self.folder)) as own:
+            own._commit(function, room)  # noqa: SLF001
 
+    def _commit(self, function: Callable[[Catalog], object], room: int | None) -> None:
         def change(catalog: Catalog) -> None:
             function(catalog)
             self.check_in_place()
 
-        self.check_in_place()
         self.environment().write(lambda txn: change(Catalog(txn, self.folder)), room)
 
     def find(self, name: str) -> Entry | None:

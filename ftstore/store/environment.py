@@ -6,15 +6,16 @@ goes on from an old commit. Readers therefore never open it, and a writer opens 
 
 import errno
 import os
+import shutil
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 import lmdb
 
 from ftstore.errors import StoreError, WriteError
-from ftstore.io.disk import BINARY
+from ftstore.io.disk import BINARY, replace, replacing, sync_folder
 from ftstore.store import locks
 from ftstore.store.locks import BRIEF, LONG
 
@@ -152,14 +153,18 @@ class Environment:
 
     def read(self, function: Callable[[lmdb.Transaction], R]) -> R:
         """Run a quick function on a snapshot."""
+
+        def on_snapshot() -> R:
+            with self._begin() as txn:
+                return function(txn)
+
         locks.give_way(self.folder)
         with BRIEF:
             try:
                 if self._env is None:
                     self._open()
                 # While this process is the writer, LMDB's own table of readers guards the snapshot.
-                with nullcontext() if self._writing else locks.no_commit(self._lock), self._begin() as txn:
-                    return function(txn)
+                return on_snapshot() if self._writing else locks.without_commit(self._lock, on_snapshot)
             except (lmdb.Error, OSError) as error:
                 raise self._unreadable(error) from None
 
@@ -228,6 +233,28 @@ def create(path: str, function: Callable[[lmdb.Transaction], object]) -> None:
             function(txn)
     except lmdb.Error as error:
         raise OSError(_cause(error)) from None
+
+
+def part_from_links(folder: str, check: Callable[[], object]) -> bool:
+    """Give a store a catalog of its own if it shares one, as after `cp -al`. The caller is the sole writer.
+
+    Commits are written in place, and would change the other store too. `check` may stop the change.
+    """
+    path = os.path.join(folder, CATALOG)
+    staged = f"{path}-copy"
+    with suppress(FileNotFoundError):
+        os.unlink(staged)
+    if os.stat(path).st_nlink < 2:
+        return False
+    os.link(path, staged)  # so that the copy inherits the owner and the permissions
+    with open(path, "rb") as old, replacing(staged) as new:
+        shutil.copyfileobj(old, new)
+    check()
+    with suppress(FileNotFoundError):
+        os.unlink(f"{path}-lock")
+    replace(staged, path)
+    sync_folder(folder)
+    return True
 
 
 def _open_lmdb(path: str, size: int, *, writable: bool, lock: bool) -> lmdb.Environment:

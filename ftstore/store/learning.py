@@ -18,7 +18,7 @@ from ftstore.system.parallel import slices
 
 _NEAR = 10  # a held-out translation is near if it is among so many of the nearest candidates
 _MIN_NEAR = 0.3  # the share of them that must be
-_MIN_ENTRIES = 30  # different words or sentences on the pairs' first side
+_MIN_ENTRIES = 30  # words or sentences with different vectors, on each side of the pairs
 _HELD_OUT = 10, 500  # a tenth of those, within these bounds
 _JUDGED_WORDS = 5_000  # words are held out among so many of the commonest, since texts are made of those
 _SPELT_WORDS = 50_000  # of each model, that are searched for equal spellings
@@ -86,9 +86,10 @@ class _Side:
         texts: list[Any] = [[entry] if entry in self._model else entry for entry in entries]
         return self._model.embed(texts, pooling="semantic")
 
-    def covers(self, entries: Sequence[str]) -> np.ndarray:
-        covered = (self.vectors(entries[at]).any(axis=1) for at in slices(len(entries), _BATCH))
-        return np.concatenate([np.zeros(0, bool), *covered])
+    def keys(self, entries: Sequence[str]) -> list[int | None]:
+        """A hash of each entry's vector, or None if it has none."""
+        batches = (self.vectors(entries[at]) for at in slices(len(entries), _BATCH))
+        return [hash(_key(row)) if row.any() else None for rows in batches for row in rows]
 
     def ranks(self, words: Sequence[str]) -> np.ndarray:
         """An unseen word comes far behind. A dictionary may be in another case than the model."""
@@ -134,16 +135,21 @@ class _Seeds:
         if method == "dictionary":
             self._check_order(listed[:: len(listed) // _BATCH + 1], place)
         firsts, seconds = _sides(listed)
-        usable = [listed[at] for at in np.flatnonzero(source.covers(firsts) & target.covers(seconds))]
+        keyed = zip(listed, source.keys(firsts), target.keys(seconds), strict=True)
+        covered = [each for each in keyed if None not in each]
+        if method == "parallel":  # a sentence that answers many others would be found by any map
+            covered = list({each[2]: each for each in reversed(covered)}.values())[::-1]
+        usable = [pair for pair, _, _ in covered]
         # All the translations of an entry go the same way, or a fitted one would give the others away.
         entries = list(dict.fromkeys(first.casefold() for first, _ in usable))
         # A few sentences can be told from each other by a map that is right for no others.
         needed = max(_MIN_ENTRIES, min(source.dim, target.dim) if method == "parallel" else 0)
-        if len(entries) < needed:
+        distinct = min(len(entries), *(len({each[side] for each in covered}) for side in (1, 2)))
+        if distinct < needed:
             raise AlignmentError(
                 place,
-                f"only {len(entries):,} of {len(listed):,} entries can be used, and {needed} are needed: "
-                f"{_ADVICE[method]}",
+                f"only {distinct:,} of {len(listed):,} entries can be used and told apart, and {needed} are "
+                f"needed: {_ADVICE[method]}",
             )
         count = int(np.clip(len(entries) // 10, *_HELD_OUT))
         if method != "parallel":

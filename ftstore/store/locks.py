@@ -9,10 +9,14 @@ can lock neither, but lets nobody delete a lock file that is open.
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
+from typing import TypeVar
 
 from ftstore.io.disk import writing
+
+R = TypeVar("R")
 
 WRITER_LOCK = "writer.lock"  # what backups and release 0.1 lock
 COMMIT_LOCK = "commit.lock"
@@ -34,8 +38,11 @@ if sys.platform == "win32":
         if not lock_descriptor(descriptor, blocking=wait, poll_interval=0.001):
             raise BlockingIOError
 
+    def _unlocker(descriptor: int) -> Callable[[], object]:
+        return partial(unlock_descriptor, descriptor)
+
     def open_catalog_lock(catalog: str) -> int:
-        """What `no_commit` and `no_reader` take. A lock on the catalog itself would stop LMDB's writes."""
+        """What `without_commit` and `no_reader` take. A lock on the catalog would stop LMDB's writes."""
         try:
             return os.open(f"{catalog}-turn.lock", os.O_RDONLY | os.O_CREAT)
         except PermissionError:  # a read-only copy, which no writer here has ever opened
@@ -47,11 +54,11 @@ else:
     def _lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> None:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
 
-    def unlock_descriptor(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
+    def _unlocker(descriptor: int) -> Callable[[], object]:
+        return partial(fcntl.flock, descriptor, fcntl.LOCK_UN)
 
     def open_catalog_lock(catalog: str) -> int:
-        """What `no_commit` and `no_reader` take."""
+        """What `without_commit` and `no_reader` take."""
         return os.open(catalog, os.O_RDONLY)
 
 
@@ -73,7 +80,7 @@ def _holding(path: str, *, create: bool = False, shared: bool = False, wait: boo
 
 def _unlock(descriptor: int) -> None:
     with suppress(OSError):
-        unlock_descriptor(descriptor)
+        _unlocker(descriptor)()
 
 
 @contextmanager
@@ -105,15 +112,22 @@ def claim(folder: str) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def no_commit(catalog: int) -> Iterator[None]:
-    """Keep the catalog's newest snapshot the newest, so that no writer reuses its pages. Call with BRIEF."""
-    with suppress(OSError):
-        _lock(catalog, shared=True)
+def without_commit(catalog: int, function: Callable[[], R]) -> R:
+    """Keep the catalog's newest snapshot the newest, so that no writer reuses its pages. Call with BRIEF.
+
+    Ctrl-C can strike as any Python function starts, and a lock left held would stop every process on the
+    store. So no such function, not even a context manager's, comes between the read and the unlocking.
+    """
+    unlock = _unlocker(catalog)
     try:
-        yield
+        with suppress(OSError):
+            _lock(catalog, shared=True)
+        return function()
     finally:
-        _unlock(catalog)
+        try:  # noqa: SIM105
+            unlock()
+        except OSError:
+            pass
 
 
 @contextmanager

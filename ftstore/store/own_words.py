@@ -76,6 +76,7 @@ def publish(catalog: Catalog, entry: Entry, base: Model, scratch: Scratch, targe
         return entry._replace(own_digest=None, own_words=0)
     if inner(base).contents.subwords is not None:
         raise OptionError(f"{base.name}: a token model takes no own words, since no text would yield them")
+    inner(base).core.require_vectors()
     check_count(len(words), f"{catalog.folder}: model {entry.name!r}")
     # Sorted, so that the same words make the same file whatever their history.
     replaces = [word in base for word in words]

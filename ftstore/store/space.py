@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, KeysView, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from ftstore.store import maps
 from ftstore.store.catalog import Catalog, UnknownNameError, file_of, open_model
 from ftstore.store.routing import CLASSIFIER, NOWHERE, Router
 from ftstore.system import parallel
+from ftstore.system.caching import cached_property
 
 Languages = str | Iterable[str | None] | None
 
@@ -54,7 +54,7 @@ class Space:
         return cls(maps.Maps.of(catalog), catalog.version)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Space, (self._maps, self.version)
+        return _opened, (self._maps, self.version)
 
     def _pivot_of(self, name: Any) -> str:
         if not isinstance(name, str) or name not in self._maps.entries:
@@ -209,3 +209,10 @@ class Space:
         words = list(dict.fromkeys(found))
         scores = np.einsum("ij,j->i", semantic.mapped(space, model[words]), query).clip(-1, 1)
         return [(words[at], float(scores[at])) for at in np.argsort(-scores, kind="stable")[:topn]]
+
+
+def _opened(state: maps.Maps, version: int) -> Space:
+    """A worker's copy. It opens its files at once, since a `gc` may come before their first use."""
+    space = Space(state, version)
+    space.open_all()
+    return space

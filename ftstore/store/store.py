@@ -44,7 +44,7 @@ class Store(Mapping[str, Model]):
         self, folder: str | os.PathLike[str], *, read_only: bool | None = None, create: bool = True
     ) -> None:
         self._name = name = os.fsdecode(folder)
-        # Not `abspath`, which would drop a link that stands before "..".
+        # Not `absolute`, since a link before ".." may yet be pointed elsewhere.
         self._path = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
         self._read_only = read_only
         self._complaint = ""
@@ -83,8 +83,7 @@ class Store(Mapping[str, Model]):
             self._patience = None
             return connection
         self._patience = patience = self._patience or time.monotonic() + _SWAP_SECONDS
-        while not os.path.exists(os.path.join(self._path, CATALOG)) and time.monotonic() < patience:
-            time.sleep(0.002)
+        _await_store(self._path, patience)
         return self._follow()
 
     def _read(self, function: Callable[..., R], *arguments: Any) -> R:
@@ -280,6 +279,13 @@ def space_of(store: Store) -> Space:
     return store._read(Connection.space)  # noqa: SLF001
 
 
+def _await_store(path: str, until: float) -> bool:
+    """Whether a store is at the path by then. Between the two renames of a swap there is none."""
+    while not (found := os.path.exists(os.path.join(path, CATALOG))) and time.monotonic() < until:
+        time.sleep(0.002)
+    return found
+
+
 def _reopen(folder: str, store_id: str | None, read_only: bool | None, path: str | None = None) -> Store:
     """The store at the pickled path or, if there is none, a copy of that same store on the search path."""
     for candidate in (path or folder, folder):
@@ -292,6 +298,8 @@ def _reopen(folder: str, store_id: str | None, read_only: bool | None, path: str
                 if store._connection.id == store_id:  # noqa: SLF001
                     return store
                 store.close()
+    if _await_store(path or folder, time.monotonic() + _SWAP_SECONDS):
+        return Store(path or folder, read_only=read_only, create=False)
     raise StoreError(
         f"{folder}: the pickled store is not there, and no copy is in the working folder or on {SEARCH_PATH}"
     )

@@ -45,6 +45,15 @@ def test_a_store_is_followed_through_swaps_under_load(serve, tmp_path):
         assert value_of(client, "m") == 404
 
 
+def test_a_step_up_from_a_link_leads_where_the_system_takes_it(serve, tmp_path):
+    (tmp_path / "releases/new").mkdir(parents=True)
+    (tmp_path / "current").symlink_to("releases/new")
+    build_constant(tmp_path / "m.fts", 1)
+    meant = build_constant(tmp_path / "releases/m.fts", 2)
+    assert value_of(serve(f"{tmp_path}/current/../m.fts").client, "m") == 2
+    assert ftstore.open(f"{tmp_path}/current/../m.fts").path == str(meant)
+
+
 def test_a_file_is_followed_and_a_bad_one_is_passed_over(serve, tmp_path):
     running = serve(build_constant(tmp_path / "m.fts", 1), "--name", "mine")
     assert value_of(running.client, "mine") == 1

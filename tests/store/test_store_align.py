@@ -69,6 +69,9 @@ def test_weak_maps_are_refused_with_what_to_supply(store, tmp_path):
         ("ru", {"dictionary": []}, "only 0 of 0 entries"),
         ("ru", {"dictionary": [*dictionary("ru")[:29], ("nothing", "known")]}, "only 29 of 30 entries"),
         ("ru", {"dictionary": dictionary("en", "ru")}, "wrong way round"),
+        ("ru", {"parallel": [(text, word("en", 7)) for text in sentences("ru", 300)]}, "only 1 of 300"),
+        ("ru", {"parallel": zip(sentences("ru", 300), words("en")[:2] * 150, strict=True)}, "only 2 of 300"),
+        ("ru", {"dictionary": [(each, word("en", 7)) for each in words("ru")]}, "only 1 of 400"),
         ("ru", {"parallel": zip(sentences("ru", 300), sentences("en", 300, 3), strict=True)}, "too weak"),
     ]:
         with pytest.raises(AlignmentError, match=f"cannot align '{name}' to 'en': .*({message})"):

@@ -1,5 +1,6 @@
 """No lock file is needed for a commit to be kept, or for a read to be right."""
 
+import fcntl
 import itertools
 import os
 import sys
@@ -143,3 +144,27 @@ def test_a_reader_that_uses_the_lock_file_still_sees_commits(store, tmp_path):
     with bystander(store) as names:
         store.add("fr", model_file(tmp_path, 20))
         assert names() == ["de", "fr"]
+
+
+def test_ctrl_c_at_every_step_of_a_read_leaves_no_lock(store):
+    for step in itertools.count():
+        events = itertools.count()
+
+        def interrupt(frame, event, called, events=events, step=step):
+            # These are the moments at which Python looks for signals.
+            if event in ("call", "c_return") and next(events) == step:
+                raise KeyboardInterrupt
+
+        caught = None
+        try:
+            sys.setprofile(interrupt)
+            assert "de" in store
+        except KeyboardInterrupt as error:
+            caught = error  # a prompt keeps it, and with it every frame
+        finally:
+            sys.setprofile(None)
+        with open(f"{store.folder}/catalog.mdb") as catalog:
+            fcntl.flock(catalog, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if caught is None:
+            break
+    assert step > 10

@@ -219,3 +219,10 @@ def test_any_transactions_leave_what_plain_dicts_would(transactions):
             seen = {name: {word: model[word][0] for word in model} for name, model in store.items()}
             assert seen == {name: base | words[name] for name, base in bases.items()}
         store.verify()
+
+
+def test_a_model_without_vectors_takes_no_words(store, classifier_bin):
+    store.add("topics", classifier_bin, predict_only=True)
+    with pytest.raises(OptionError, match="predict_only"):
+        store.set_words("topics", {"new": np.ones(store["topics"].dim)})
+    store.verify()

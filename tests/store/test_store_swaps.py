@@ -104,6 +104,32 @@ def test_a_new_catalog_beside_the_old_lock_file():
     assert marks(idle) == {"de": 11}
 
 
+@pytest.mark.parametrize("changed", ["live", "copy"])
+def test_a_copy_made_of_hard_links_has_its_own_commits(tmp_path, changed):
+    os.chmod("live/catalog.mdb", 0o640)
+    live, watcher = Store("live"), Store("live")
+    with live.transaction() as changes:
+        changes.add("it", model_file(tmp_path, 30))
+        shutil.copytree("live", "snapshot", copy_function=os.link)
+    shutil.copytree("live", "copy", copy_function=os.link)
+    stores = {"live": live, "copy": Store("copy")}
+    stores[changed].remove("de")
+    stores[changed].gc()
+    for name, store in stores.items():
+        assert marks(store) == {"fr": 20, "it": 30} | ({} if name == changed else {"de": 10})
+        assert os.stat(f"{name}/catalog.mdb").st_mode & 0o777 == 0o640
+        store.verify()
+    assert marks(watcher) == marks(live) and marks(Store("snapshot")) == OLD
+
+
+def test_a_worker_that_starts_between_the_two_renames_waits(monkeypatch):
+    pickled = pickle.dumps(Store("live"))
+    os.rename("live", "old")
+    monkeypatch.setattr("ftstore.store.store._SWAP_SECONDS", 30)
+    monkeypatch.setattr("time.sleep", lambda _: os.rename("new", "live"))
+    assert marks(pickle.loads(pickled)) == NEW
+
+
 def test_the_same_store_under_a_new_link():
     os.symlink("live", "link")
     store = Store("link")

@@ -10,6 +10,7 @@ from typing import NamedTuple, NoReturn
 from ftstore.cli.tables.converting import Job
 from ftstore.cli.tables.output import is_inside
 from ftstore.errors import OptionError, SourceError, WriteError
+from ftstore.io.disk import absolute
 
 # What Spark and Hadoop leave beside their shards.
 _BOOKKEEPING = {"_SUCCESS", "_temporary", "_metadata", "_common_metadata"}
@@ -44,7 +45,7 @@ def list_inputs(inputs: Sequence[str]) -> Listing:
         searched.append((root or os.curdir, deep))
         paths += [path for match in matches for path in _files(match, ())]
     try:
-        top = os.path.commonpath([os.path.abspath(root) for root, _ in searched])
+        top = os.path.commonpath([absolute(root) for root, _ in searched])
     except ValueError:
         raise OptionError("the inputs are on different drives; run the command once for each") from None
     return Listing(dict(sorted((os.path.relpath(path, top), path) for path in paths)), searched)
