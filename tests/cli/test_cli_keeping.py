@@ -226,3 +226,28 @@ def test_zstd_output_is_one_frame(predict, monkeypatch, rows):
 )
 def test_flags_that_cannot_work(cli, predict, flags, cause):
     assert cause in predict(*flags.split(), stdin=b"fire", run=cli.fails)
+
+
+@pytest.mark.parametrize("keeping", [["--keep-all"], ["--keep", "id"]])
+def test_rows_that_are_not_written_still_give_the_types(predict, classifier_lossless, keeping):
+    label = ftstore.open(classifier_lossless).predict("the fire", -1)[-1][0]
+    only = ["--only", label, "--threshold", 0.99]
+    predict(*JSONL, *keeping, *only, "-o", "out.parquet", stdin=as_lines([{"id": 1, "text": "the fire"}]))
+    table = pq.read_table("out.parquet")
+    assert (table.num_rows, table.schema.field("id").type) == (0, pa.int64())
+
+
+def test_a_type_that_shows_only_after_the_first_row_group_is_kept(predict, monkeypatch):
+    monkeypatch.setattr("ftstore.cli.tables.parquet_writing._GROUP_ROWS", 10)
+    monkeypatch.setattr("ftstore.io.lines._BLOCK_BYTES", 1000)
+    rows = [{"id": None, "text": "a"}] * 5000 + [{"id": 5, "text": "a"}]
+    predict(*JSONL, "--keep", "id", "-o", "out.parquet", stdin=as_lines(rows))
+    assert pq.read_table("out.parquet")["id"].to_pylist() == [None] * 5000 + [5]
+
+
+@pytest.mark.parametrize(
+    "column", [pa.array([2**63 - 1], pa.timestamp("us")), pa.array([b"\xff"]).view(pa.string())]
+)
+def test_a_value_that_json_cannot_hold_names_its_column(predict, cli, column):
+    pq.write_table(pa.table({"text": ["a"], "odd": column}), "in.parquet")
+    assert "the column 'odd'" in predict("in.parquet", "-c", "text", "--keep-all", run=cli.fails)

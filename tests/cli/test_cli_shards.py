@@ -196,7 +196,7 @@ def test_a_shard_that_is_cut_short_is_never_a_few_bad_rows(predict):
         ("crawl/*/*.gz", "-o crawl/out", "among the shards"),
         ("crawl", "--rejects crawl/bad", "among the shards"),
         ("crawl/deep", "-o crawl/a.jsonl", "names a folder"),
-        ("crawl", "-o copy", "no run over shards has made this folder"),
+        ("crawl", "-o copy", "no run over shards has made it"),
         ("crawl", "-o -", "name a folder with -o"),
         ("crawl/*.csv", "", "no file matches"),
         ("crawls/", "", "crawls/: there is no such file or folder"),
@@ -222,6 +222,18 @@ def test_links_are_followed_but_never_written_through_to_an_input(predict):
     shutil.rmtree("out/deep")
     os.symlink(os.path.abspath("crawl/deep"), "out/deep")
     assert "among the shards" in predict(status=1)
+
+
+def test_only_an_inputs_own_output_is_replaced(predict, crawl):
+    for year in "2023", "2024":
+        save(Path(year, "a.jsonl"), [{"id": year, "text": "the fire"}])
+    predict(inputs=["2023/*.jsonl"])
+    assert "it is the output of " in predict(inputs=["2024/*.jsonl"], status=1)
+    save(Path("out/deep/a.json.gz"), [{"id": "mine"}])
+    assert "no run over shards has made it" in predict(inputs=["crawl/de*/*.gz"], status=1)
+    assert [load(Path("out", name))[0]["id"] for name in NAMES[:2]] == ["2023", "mine"]
+    os.rename("2023", "moved")
+    assert "earlier" not in predict(inputs=["moved"])
 
 
 def test_memory_does_not_grow_with_a_shard(predict, crawl, monkeypatch):

@@ -2,16 +2,20 @@
 
 import json
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from languages import dictionary, lid_file, make_store, model_file, sentences, vectors, word, words
+from store_samples import in_fork
 from test_docs import examples
 
 import ftstore
 from ftstore import AlignmentError, CoverageWarning, OptionError
 from ftstore.cli import main
 from ftstore.store import space
+from ftstore.store.store import space_of
 
 LANGUAGES = ["en", "de", "fr"] * 20
 TEXTS = [sentences(language)[at] for at, language in enumerate(LANGUAGES)]
@@ -190,6 +194,43 @@ def test_shards_are_embedded_again_when_a_map_changes(run, tmp_path):
         store.align("de", to="en", dictionary=dictionary("de", step=dictionary_step))
         assert "40  de" in run("embed", "store", "in", "-o", "out", "--to", "npy", "--threads", threads).err
         assert np.array_equal(np.load("out/b.npy"), store.embed(TEXTS))
+
+
+def test_a_workers_copy_outlasts_a_collection(tmp_path):
+    store = make_store(tmp_path)
+    expected, copy = store.embed(TEXTS), pickle.loads(pickle.dumps(space_of(store)))
+    for name in list(store):
+        store.remove(name)
+    store.gc()
+    assert np.array_equal(copy.embed(TEXTS, None, 1).vectors, expected)
+
+
+def test_a_child_embeds_though_a_thread_was_doing_so_at_the_fork(tmp_path, monkeypatch):
+    store, inside, go, router = make_store(tmp_path), threading.Event(), threading.Event(), space.Router
+
+    def slow(*arguments):
+        if not inside.is_set():
+            inside.set()
+            go.wait(60)
+        return router(*arguments)
+
+    monkeypatch.setattr(space, "Router", slow)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(store.embed, TEXTS)
+        try:
+            assert inside.wait(30)
+            in_fork(store.embed, TEXTS)
+        finally:
+            go.set()
+
+
+def test_each_lacking_language_is_named_and_no_reject_enters_the_store(run, store, tmp_path):
+    (tmp_path / "in").mkdir()
+    for language in "ru", "nl":
+        (tmp_path / "in" / f"{language}.txt").write_text(sentences(language)[0], "utf-8")
+    warned = run("embed", store.folder, "in", "-o", "out", "--threads", 2).err
+    assert "no model for 'ru'" in warned and "no model for 'nl'" in warned
+    assert main(["embed", store.folder, "in/ru.txt", "--rejects", store.folder]) == 1
 
 
 def test_langchain_searches_with_it(store, tmp_path):

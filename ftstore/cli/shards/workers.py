@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import re
 import signal
 import warnings
 from collections import deque
@@ -30,7 +31,7 @@ def run_jobs(task: Task, jobs: Sequence[Job], threads: int, tell: Callable[[Job,
             tell(job, _attempt(lambda: task, job, threads, partial(tell, job)))
         return
     context, pickled = multiprocessing.get_context("spawn"), pickle.dumps(task)
-    waiting, busy, started, warned = deque(jobs), dict[Any, Job](), [], False
+    waiting, busy, started, warned = deque(jobs), dict[Any, Job](), [], set[str]()
 
     def give(pipe: Any) -> None:
         if not waiting:
@@ -60,8 +61,9 @@ def run_jobs(task: Task, jobs: Sequence[Job], threads: int, tell: Callable[[Job,
                     )
                     continue
                 if isinstance(event, Warning):
-                    if not warned:
-                        warned = True
+                    # Each worker has its own counts for the same matter.
+                    if (matter := re.sub(r"[\d,]", "", str(event))) not in warned:
+                        warned.add(matter)
                         warnings.warn(event, stacklevel=1)
                 elif isinstance(event, int):
                     tell(busy[pipe], event)

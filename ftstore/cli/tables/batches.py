@@ -29,6 +29,7 @@ class Batch(NamedTuple):
     kept: dict[str, Any]  # each the same
     lines: list[bytes] | None = None  # whole JSON objects, in place of `kept`
     schema: Any = None  # Arrow's, of `kept`, if the input has one
+    left_out: "Batch | None" = None  # rows that are not written, but have a say in the columns' types
 
     def part(self, rows: slice) -> "Batch":
         kept = {name: values[rows] for name, values in self.kept.items()}

@@ -8,7 +8,7 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from ftstore.cli.tables.batches import Batch, Intake, Selection
-from ftstore.cli.tables.output import Output, destination, is_file, packed
+from ftstore.cli.tables.output import Output, check_outside, destination, is_file, packed
 from ftstore.cli.tables.reading import read_batches
 from ftstore.cli.tables.rejects import Rejects, reject_files
 from ftstore.io import disk
@@ -48,6 +48,7 @@ class Counts(NamedTuple):
 def convert(task: Task, job: Job, threads: int | None, report: Callable[[int, int], object]) -> Counts:
     """`report` is given the rows of each batch, and the bytes of the input that have been read so far."""
     read, written = Counter[str](), Counter[str]()
+    infers_types = (job.selection.format, job.format) == ("jsonl", "parquet")
 
     def answered(intake: Intake) -> Iterator[tuple[Batch, Any]]:
         for batch in read_batches(job.source, job.selection, task.rows, intake):
@@ -55,15 +56,19 @@ def convert(task: Task, job: Job, threads: int | None, report: Callable[[int, in
             rows = len(results)
             read.update({"": rows} if labels is None else labels)
             if chosen is not None and labels is not None:
-                batch, results = batch.only(chosen), list(compress(results, chosen))
+                left_out = batch.only([not each for each in chosen]) if infers_types else None
+                batch = batch.only(chosen)._replace(left_out=left_out)
+                results = list(compress(results, chosen))
                 labels = list(compress(labels, chosen))
             written.update({"": rows} if labels is None else labels)
             yield batch, results
             report(rows, intake.bytes_read)
 
     inputs = [job.source, *job.protected]
-    for path in filter(os.path.exists, reject_files(job.rejects) if job.rejects else ()):
-        disk.check_target(path, [*inputs, job.target])
+    for path in reject_files(job.rejects) if job.rejects else ():
+        check_outside(path, job.protected)
+        if os.path.exists(path):
+            disk.check_target(path, [*inputs, job.target])
     # The bad rows are saved first: an output must not stand without them.
     with destination(job.target, inputs, seeks=job.format == "npy") as file, ExitStack() as stack:
         intake = Rejects(job.rejects, stack) if job.rejects else Intake()

@@ -42,8 +42,8 @@ def destination(target: str, inputs: Sequence[str], *, seeks: bool = False) -> I
         other = _status(path, sys.stdin)
         if status and other and stat.S_ISREG(status.st_mode) and os.path.samestat(status, other):
             raise WriteError(f"{name}: cannot write: it is also an input")
-        if not standard and os.path.isdir(path) and is_inside(target, path):
-            raise WriteError(f"{name}: cannot write: it is inside the store {path}")
+    if not standard:
+        check_outside(target, inputs)
     if is_file(target):
         with disk.replacing(target) as file:
             yield file
@@ -104,6 +104,13 @@ def _status(path: str, standard: IO[str]) -> os.stat_result | None:
         return os.stat(standard.fileno() if path == "-" else path)
     except OSError:
         return None
+
+
+def check_outside(target: str, inputs: Sequence[str]) -> None:
+    """A folder among the inputs is a store."""
+    for path in filter(os.path.isdir, inputs):
+        if is_inside(target, path):
+            raise WriteError(f"{target}: cannot write: it is inside the store {path}")
 
 
 def is_inside(path: str, folder: str) -> bool:

@@ -9,13 +9,12 @@ import numpy as np
 from ftstore.cli.tables.batches import Batch
 from ftstore.cli.tables.output import Output
 from ftstore.cli.tables.parquet import INT96_MARK, pa, pq
-from ftstore.cli.tables.shapes import KINDS, ONE_TYPE, typed
+from ftstore.cli.tables.shapes import ONE_TYPE, typed
 from ftstore.errors import SourceError
 from ftstore.io import jsontext
 
 _GROUP_BYTES = 32_000_000
 _GROUP_ROWS = 100_000
-_KINDS = KINDS | {list: "texts", dict: "texts"}
 
 
 def vector_columns(vectors: np.ndarray) -> list[Any]:
@@ -36,18 +35,11 @@ def write_parquet(
     columns_of: Callable[[Any], list[Any]],
     no_results: Any,
 ) -> None:
-    """Unless the input has types, the first row group settles those of the kept columns."""
     selection = output.selection
-    if selection.keep_all and selection.format == "jsonl":
+    if selection.format == "jsonl" and (selection.keep_all or selection.keep):
         batches = typed(batches, output.scratch)
-    kinds: dict[str, set[str]] = {name: set() for name in selection.keep}
 
     def table_of(batch: Batch, results: Any) -> Any:
-        # Arrow's casts would turn "007" into 7 and true into 1, wherever a batch happens to end.
-        for name in kinds if batch.schema is None else ():
-            kinds[name] |= {_KINDS[type(v)] for v in batch.kept[name] if v is not None and v == v}
-            if len(kinds[name]) > 1:
-                raise SourceError(f"{ONE_TYPE}: {name!r} holds {' and '.join(sorted(kinds[name]))}")
         table = pa.Table.from_arrays(columns_of(results), list(selection.added))
         for at, (name, values) in enumerate(batch.kept.items()):
             field = jsontext.valid(name) if batch.schema is None else batch.schema.field(at)
@@ -105,11 +97,7 @@ def _row_groups(tables: Iterator[Any]) -> Iterator[Any]:
 
 
 def _array(values: Any) -> Any:
-    return pa.array(list(map(_cell, values)), from_pandas=True) if isinstance(values, list) else values
-
-
-def _cell(value: Any) -> Any:
-    # JSON's lists and objects can differ in shape from row to row, which no one type covers.
-    if isinstance(value, list | dict):
-        return jsontext.dumps(value).decode()
-    return jsontext.valid(value) if isinstance(value, str) else value
+    """A list holds a text file's cells."""
+    if not isinstance(values, list):
+        return values
+    return pa.array([value and jsontext.valid(value) for value in values], pa.string())

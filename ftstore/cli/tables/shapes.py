@@ -1,4 +1,4 @@
-"""Whole JSON objects as Arrow's typed columns. Importing this module needs the 'parquet' extra."""
+"""JSON's values as Arrow's typed columns. Importing this module needs the 'parquet' extra."""
 
 import pickle
 import tempfile
@@ -12,7 +12,7 @@ from ftstore.errors import SourceError
 from ftstore.io import jsontext
 
 ONE_TYPE = "a kept column needs one type to be written as Parquet"
-KINDS = {
+_KINDS = {
     str: "texts",
     int: "numbers",
     float: "numbers",
@@ -46,8 +46,9 @@ class _Shape:
         if value is None:
             return
         if (kind := type(value)) is not self.kind:
-            if self.kind and KINDS[self.kind] != KINDS[kind]:
-                raise SourceError(f"{ONE_TYPE}: {self.name!r} holds {KINDS[self.kind]} and {KINDS[kind]}")
+            if self.kind and _KINDS[self.kind] != _KINDS[kind]:
+                kinds = " and ".join(sorted([_KINDS[self.kind], _KINDS[kind]]))
+                raise SourceError(f"{ONE_TYPE}: {self.name!r} holds {kinds}")
             self.kind = float if self.kind else kind
         if kind is dict:
             for key, item in value.items():
@@ -87,13 +88,27 @@ class _Shape:
         return {jsontext.valid(key): self.inner[key].fitted(item) for key, item in value.items()}
 
 
+def _records(batch: Batch) -> list[dict[str, Any]]:
+    if batch.lines is not None:
+        return list(map(parsed, batch.lines))
+    rows = zip(*batch.kept.values(), strict=True)
+    return [dict(zip(batch.kept, map(_cell, row), strict=True)) for row in rows]
+
+
+def _cell(value: Any) -> Any:
+    # JSON's lists and objects can differ in shape from row to row, which no one type covers.
+    if isinstance(value, list | dict):
+        return jsontext.dumps(value).decode()
+    return value if value == value else None
+
+
 def typed(batches: Iterable[tuple[Batch, Any]], scratch: str | None) -> Iterator[tuple[Batch, Any]]:
-    """The last line can add a key, and Parquet needs them all first. So the rows wait on disk."""
+    """The last line can add a key or a type, and Parquet needs those first. So the rows wait on disk."""
     whole, count = _Shape("", 0, [0]), 0
     with tempfile.TemporaryFile(dir=scratch) as file:
         for batch, results in batches:
-            records = list(map(parsed, batch.lines or ()))
-            for record in records:
+            records = _records(batch)
+            for record in records + (_records(batch.left_out) if batch.left_out else []):
                 whole.take(record)
             pickle.dump((records, results), file)
             count += 1

@@ -9,6 +9,7 @@ import numpy as np
 
 from ftstore.cli.tables.batches import Batch
 from ftstore.cli.tables.output import Output, send
+from ftstore.errors import SourceError
 from ftstore.io import jsontext
 from ftstore.io.number_kernels import number_text
 from ftstore.model import Prediction
@@ -101,9 +102,19 @@ def _label_lines(predictions: list[Prediction]) -> bytes:
     return ("".join(map(templates.__getitem__, counts)) % values).encode("utf-8", "surrogateescape")
 
 
+def _as_json(name: str, column: Any) -> Any:
+    try:
+        return jsontext.textual(column.to_pylist())
+    except (OverflowError, ValueError) as error:
+        raise SourceError(
+            f"the column {name!r} has a value that cannot be written as JSON ({error}); "
+            "write Parquet, or leave it out"
+        ) from None
+
+
 def _records(batch: Batch, names: Sequence[str], results: list[Any]) -> bytes:
     columns = {
-        name: values if isinstance(values, list) else jsontext.textual(values.to_pylist())
+        name: values if isinstance(values, list) else _as_json(name, values)
         for name, values in batch.kept.items()
     }
     columns |= zip(names, results, strict=True)
