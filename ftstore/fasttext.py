@@ -1,17 +1,17 @@
 """The fasttext module's read API over a mapped file, in its return shapes."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ftstore import kernels
-from ftstore.adapting.common import Absent, as_model, lacking
+from ftstore.adapting.common import Absent, as_word_model, lacking
 from ftstore.errors import OptionError
 from ftstore.format.contents import Vocabulary
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner, predicting, rules
 from ftstore.model.texts import as_sequence, is_one_text
+from ftstore.system.caching import cached_property
 
 if TYPE_CHECKING:
     from ftstore.adapting.fasttext_matrix import InputMatrix
@@ -41,7 +41,7 @@ class FastText:
     """
 
     def __init__(self, model: Model | StrPath, threads: int | None = None) -> None:
-        model = as_model(model)
+        model = as_word_model(model)
         self.model, self.threads = model, threads
         # A build records "auto" unasked, so only the other tokenizers overrule fastText's.
         self._tokenizer = "whitespace" if inner(model).contents.text.tokenizer == "auto" else None

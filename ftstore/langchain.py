@@ -6,7 +6,7 @@ from typing import Any
 from ftstore import opening
 from ftstore.errors import MissingExtraError
 from ftstore.io.disk import StrPath
-from ftstore.model import Model
+from ftstore.model import Model, inner
 from ftstore.store import Store
 from ftstore.store.environment import CATALOG
 
@@ -19,17 +19,18 @@ except ImportError:
 class Embeddings(embeddings.Embeddings):
     """Unit vectors for search. `source` is a Model, a Store, or the path of either.
 
-    `options` are those of its `embed`. A model pools semantically unless they say otherwise, and a store
-    puts all its languages into one space.
+    `options` are those of its `embed`. Word vectors pool semantically unless they say otherwise, and a
+    store puts all its languages into one space.
     """
 
     def __init__(self, source: Model | Store | StrPath, **options: Any) -> None:
         if not isinstance(source, Model | Store):
             is_store = os.path.exists(os.path.join(source, CATALOG))
             source = Store(source, read_only=True) if is_store else opening.open(source)
-        defaults: dict[str, Any] = (
-            {"pooling": "semantic", "normalize": True} if isinstance(source, Model) else {}
-        )
+        defaults: dict[str, Any] = {}
+        if isinstance(source, Model):
+            of_words = inner(source).contents.subwords is None
+            defaults = {"pooling": "semantic" if of_words else "mean", "normalize": True}
         self.source, self.options = source, defaults | options
         # A wrong option, or a source that cannot do this, should fail here and not in a chain.
         self.embed_documents([])

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,10 +12,12 @@ import ftstore
 from ftstore import kernels
 from ftstore.adapting.common import as_model, lacking
 from ftstore.errors import OptionError, SourceError
-from ftstore.io.disk import StrPath
+from ftstore.io.blobs import local_file, read_json
+from ftstore.io.disk import Scratch, StrPath
 from ftstore.io.faults import naming
 from ftstore.model import Model, inner, rules
 from ftstore.model.texts import as_texts
+from ftstore.system.caching import cached_property
 
 _FILES = ("*.json", "*.safetensors")
 _AS_THE_SOURCE = 1 << 60  # a size that the source's own values fit
@@ -25,6 +26,11 @@ _AS_THE_SOURCE = 1 << 60  # a size that the source's own values fit
 @lacking(
     dict.fromkeys(("save_pretrained", "push_to_hub"), "the .fts file is the saved model; copy that")
     | dict.fromkeys(("tokenizer", "rust_tokenizer"), "the tokenizer runs from the file; call tokenize")
+    | {
+        "base_model_name language": "the model card is not read",
+        "embedding_dtype": "vectors are float32; model.model.info() gives the stored codec",
+        "weights token_mapping": "`embedding` has every token's row, with its weight",
+    }
 )
 class StaticModel:
     def __init__(
@@ -63,6 +69,9 @@ class StaticModel:
         """Open an .fts file; or a folder or a repository of the Hub, which is built once into a cache."""
         if vocabulary_quantization is not None:
             raise OptionError("vocabulary_quantization is not offered; ftstore.build with a size does better")
+        is_local = os.fspath(path).startswith((".", "/", "~")) or os.fspath(path).endswith(".fts")
+        if is_local and not os.path.exists(path):
+            raise SourceError(f"{os.fspath(path)}: there is no such file or folder")
         if not os.path.isfile(path):
             folder = Path(path if os.path.isdir(path) else _fetched(os.fspath(path), token, subfolder))
             path = _built(folder / (subfolder or ""), getattr(quantize_to, "value", quantize_to))
@@ -125,6 +134,16 @@ def _fetched(repo: str, token: str | None, subfolder: str | None) -> str:
         return hub.snapshot_download(repo.removeprefix("hf://"), token=token, allow_patterns=patterns)
 
 
+def _source(folder: Path, scratch: Scratch) -> Any:
+    from ftstore.sources import open_source, static
+
+    source, config = open_source(folder, scratch), folder / "config_sentence_transformers.json"
+    if not config.exists():  # then model2vec would not open it as sentence-transformers' folder
+        return source
+    with naming(os.fspath(config)):
+        return static.as_model2vec_reads(source, read_json(local_file(os.fspath(config), scratch, []), dict))
+
+
 def _built(folder: Path, codec: str | None) -> Path:
     """The cached file for this state of the folder."""
     if not folder.is_dir():
@@ -137,8 +156,9 @@ def _built(folder: Path, codec: str | None) -> Path:
     )
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
+        source = _source(folder, Scratch(os.fspath(target.parent)))
         if codec is None:
-            ftstore.build(folder, target, size=_AS_THE_SOURCE)
+            ftstore.build(source, target, size=_AS_THE_SOURCE)
         else:
-            ftstore.build(folder, target, codec="float32" if codec == "float64" else codec)
+            ftstore.build(source, target, codec="float32" if codec == "float64" else codec)
     return target

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 from ftstore import opening
+from ftstore.errors import OptionError
 from ftstore.io.disk import StrPath
-from ftstore.model import Model
+from ftstore.model import Model, inner
 
 T = TypeVar("T", bound=type)
 
@@ -17,6 +18,14 @@ def as_model(model: Model | StrPath) -> Model:
     if isinstance(model, str | bytes | os.PathLike):
         return opening.open(model)
     raise TypeError(f"an adapter takes a path or an ftstore.Model, not {type(model).__name__}")
+
+
+def as_word_model(given: Model | StrPath) -> Model:
+    """gensim's and fastText's calls take a key for its row, which a token's spelling is not."""
+    model = as_model(given)
+    if inner(model).contents.subwords is not None:
+        raise OptionError(f"{model.name}: this is a token model; use ftstore.open or ftstore.model2vec")
+    return model
 
 
 class Absent:

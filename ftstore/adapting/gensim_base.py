@@ -1,25 +1,25 @@
 """The gensim adapter's loaders, its whole arrays, and the calls that gensim itself answers on a copy."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ftstore import kernels
-from ftstore.adapting.common import as_model
+from ftstore.adapting.common import as_word_model
 from ftstore.errors import MissingExtraError, OptionError
 from ftstore.format.contents import Ngrams
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner
 from ftstore.system import parallel
+from ftstore.system.caching import cached_property
 
 
 class Extras(kernels.Reader):
     """The base of `ftstore.gensim.KeyedVectors`."""
 
     def __init__(self, model: Model | StrPath) -> None:
-        self.model = as_model(model)
+        self.model = as_word_model(model)
         # Indexing with a word, and `len`, are the compiled base class's.
         self._attach(inner(self.model))
 

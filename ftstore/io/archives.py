@@ -3,7 +3,7 @@
 import re
 import tarfile
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import IO
 
@@ -17,6 +17,7 @@ from ftstore.io.packing import ZIP_MAGIC
 MAX_MEMBERS = 10_000
 _LISTED = 20
 _CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|Thumbs\.db$)")
+_TABLE, _HEAD = "model.safetensors", "head.safetensors"
 
 
 def matches(head: bytes) -> bool:
@@ -45,6 +46,13 @@ def only_text_member(file: IO[bytes]) -> IO[bytes]:
     if len(found) != 1:
         raise SourceError(f"a zip of text must hold one file, but this holds {listing(found)}")
     return found.popitem()[1]()
+
+
+def without_heads(names: Iterable[str]) -> list[str]:
+    """A model2vec classifier keeps its head beside its embeddings, and that is no model of its own."""
+    names = list(names)
+    heads = {name.removesuffix(_TABLE) + _HEAD for name in names if name.endswith(_TABLE)}
+    return [name for name in names if name not in heads]
 
 
 def listing(names: Collection[str]) -> str:

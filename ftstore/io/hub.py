@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ftstore.errors import MissingExtraError, SourceError
-from ftstore.io.archives import listing
+from ftstore.io.archives import listing, without_heads
 from ftstore.io.blobs import Blob, local_file
 from ftstore.io.disk import Scratch
 from ftstore.io.faults import AbsentError
@@ -51,7 +51,7 @@ def hub_file(address: str, scratch: Scratch, opened: list[str]) -> Blob:
     inside = [name for name in names if name.startswith(path + "/") or not path]
     models = list(filter(_MODEL.search, inside)) or list(filter(_TEXT.search, inside))
     # A static model is often published with a copy in another framework's format.
-    models = [name for name in models if name.endswith(".safetensors")] or models
+    models = without_heads(name for name in models if name.endswith(".safetensors")) or models
     if len(models) != 1:
         cause = "several models" if models else "no such model"
         raise SourceError(f"it holds {cause}; add a file's name to the address: {listing(models or names)}")

@@ -16,10 +16,11 @@ def as_sequence(items: Any) -> Sequence[Any]:
     """A list or tuple of the elements of any iterable, numpy array, or pandas or pyarrow column."""
     if isinstance(items, (list, tuple)):
         return items
-    if hasattr(items, "columns"):
+    # Of the type, since a pandas Series shows its index's labels as attributes.
+    if hasattr(type(items), "columns"):
         raise TypeError("expected one column of texts, not a whole table")
     for method in ("to_pylist", "tolist"):
-        if hasattr(items, method):
+        if hasattr(type(items), method):
             values = getattr(items, method)()
             return values if isinstance(values, list) else [values]
     return list(items)
@@ -39,7 +40,7 @@ def as_texts(texts: Any) -> Sequence[Any]:
 
 def as_batch(texts: Any) -> Any:
     """As `as_texts`, but a column of strings that lies in Arrow's layout stays in its buffers."""
-    if isinstance(texts, (list, tuple)) or hasattr(texts, "columns"):
+    if isinstance(texts, (list, tuple)) or hasattr(type(texts), "columns"):
         return as_texts(texts)
     column = texts
     if any(kind.__module__.partition(".")[0] == "pandas" for kind in type(texts).__mro__):

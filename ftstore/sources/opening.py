@@ -162,6 +162,8 @@ def _is_model(blob: Blob) -> bool:
 
 
 def _choose(models: dict[str, Callable[[], Source]], member: str | None) -> Source:
+    if member is None:
+        models = {name: models[name] for name in archives.without_heads(models)}
     if member is None and len(models) > 1:
         raise SourceError(f"it holds several models; name one as the member: {archives.listing(models)}")
     name = next(iter(models)) if member is None else member.rstrip("/")

@@ -18,7 +18,7 @@ from ftstore.sources import arrays
 from ftstore.sources.base import Source, check_shape, source_of
 from ftstore.sources.safetensors import Tensors, matches
 
-__all__ = ["matches", "read", "tables_in"]
+__all__ = ["as_model2vec_reads", "matches", "read", "tables_in"]
 
 _MODEL2VEC_TOKENS = 512  # its limit where the config has none
 
@@ -94,11 +94,22 @@ def _model2vec_rule(config: dict[str, Any], tokens: list[str]) -> dict[str, Any]
     }
 
 
+def as_model2vec_reads(source: Source, config: dict[str, Any]) -> Source:
+    """model2vec opens sentence-transformers' folders too, but embeds by its own rule."""
+    contents = source.contents
+    if source.format != "sentence-transformers" or contents.subwords is None:
+        return source
+    tokens = [token.decode() for token in contents.vocabulary.words.each()]
+    subwords = contents.subwords._replace(**_model2vec_rule(config, tokens))
+    return source._replace(contents=contents._replace(subwords=subwords))
+
+
 def _transformers_rule(folder: _Folder, spec: dict[str, Any]) -> dict[str, Any]:
-    above = "../" if folder.path.endswith("StaticEmbedding") else ""
+    modules = folder.first(list, "modules.json")[1]
+    above = "../" if modules is None and folder.path.endswith("StaticEmbedding") else ""
     kinds = [
         str(module.get("type") if isinstance(module, dict) else module).rpartition(".")[2]
-        for module in folder.first(list, above + "modules.json")[1] or ()
+        for module in (folder.first(list, "../modules.json")[1] if above else modules) or ()
     ]
     if others := [kind for kind in kinds if kind not in ("StaticEmbedding", "Normalize")]:
         raise SourceError(f"modules.json has the module {quoted(others[0])}, which ftstore does not run")

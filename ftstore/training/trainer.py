@@ -27,7 +27,7 @@ from ftstore.training.tables import as_contents, new_tables
 
 METHODS = ("skipgram", "cbow")
 # Training sets the shape itself, and its corpus gives the counts.
-BUILD_OPTIONS = set(Options._fields) - {"dim", "buckets", "basis", "corpus", "member"}
+BUILD_OPTIONS = set(Options._fields) - {"dim", "buckets", "basis", "corpus", "member", "predict_only"}
 _WIDEST_WINDOW = 10_000
 
 
@@ -55,7 +55,7 @@ def train(
 
     maxn=0 trains words without n-grams. The file records `tokenizer` and `lower`, so that `embed` splits
     text as training did. `save_bin` also keeps the full model, in fastText's format. `build_options`
-    are those of `build` but for basis, corpus and member.
+    are those of `build` but for basis, corpus, member and predict_only.
 
     Raises OptionError, SourceError or WriteError, before the training starts wherever it can.
     """
@@ -123,7 +123,10 @@ def _rehearse(words: Words, options: Options, dim: int) -> None:
     floor = 1 if options.vocab is not None else floor
     rows = np.random.default_rng(0).standard_normal((floor, dim), np.float32)
     with tempfile.TemporaryDirectory(prefix="ftstore-") as folder:
-        kept = {name: getattr(options, name) for name in ("size", "codec", "code_bytes", "threads")}
+        kept = {
+            name: getattr(options, name)
+            for name in ("size", "codec", "code_bytes", "threads", "pooling", "index")
+        }
         try:
             builder.build(
                 ([words.at(i) for i in range(floor)], rows),

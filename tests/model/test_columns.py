@@ -180,3 +180,10 @@ def test_word_vectors_give_no_probabilities(lee_small):
     for call in (ftstore.open(lee_small).predict_proba, ftstore.open(lee_small).predict_columns):
         with pytest.raises(ftstore.OptionError, match="not a classifier"):
             call(["fire"])
+
+
+@pytest.mark.parametrize("label", ["columns", "to_pylist"])
+def test_a_label_of_a_series_is_not_taken_for_an_attribute(lee_lossless, label):
+    model, series = ftstore.open(lee_lossless), pd.Series(["fire", "water"], [label, "other"], object)
+    assert np.array_equal(model.embed(series), model.embed(["fire", "water"]))
+    assert np.array_equal(model[series], model[["fire", "water"]])

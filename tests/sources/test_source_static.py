@@ -104,6 +104,42 @@ def test_sentence_transformers_rule(tmp_path):
         built(tmp_path, files)
 
 
+def transformers_files():
+    return {
+        "model.safetensors": safetensors.numpy.save({"embedding.weight": TABLE}),
+        "tokenizer.json": SPEC,
+        "modules.json": [{"type": "StaticEmbedding"}, {"type": "Normalize"}],
+        "config_sentence_transformers.json": {},
+    }
+
+
+def test_a_folders_name_does_not_hide_its_modules(tmp_path):
+    close(built(tmp_path / "my-StaticEmbedding", transformers_files()).embed(TEXTS), means(normalize=True))
+
+
+def test_the_adapter_embeds_a_sentence_transformers_folder_as_model2vec_does(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    model = StaticModel.from_pretrained(samples.write_folder(tmp_path / "model", transformers_files()))
+    close(model.encode(TEXTS), means(limit=512, model2vec=True))
+    with pytest.raises(ftstore.SourceError, match="no such file or folder"):
+        StaticModel.from_pretrained("absent.fts")
+
+
+@pytest.mark.parametrize("source", [".", "all.zip"])
+def test_a_classifiers_head_is_passed_over(tmp_path, source):
+    files = samples.model2vec_files(SPEC) | {"head.safetensors": safetensors.numpy.save({"weight": TABLE})}
+    model = built(tmp_path, files | {"all.zip": source_samples.zip_of(files)}, source)
+    close(model.embed(TEXTS), means(limit=512, model2vec=True))
+
+
+def test_langchain_takes_a_token_model_and_the_word_adapters_do_not(model):
+    pytest.importorskip("langchain_core")
+    close(ftstore.langchain.Embeddings(model).embed_documents(TEXTS), model.embed(TEXTS))
+    for load in ftstore.gensim.load, ftstore.fasttext.load_model:
+        with pytest.raises(ftstore.OptionError, match=r"m\.fts: this is a token model"):
+            load(model.path)
+
+
 @pytest.mark.parametrize("source", [".", "weights/l2_16.safetensors", "all.zip"])
 def test_wordllamas_rule(source, tmp_path):
     files = {

@@ -114,6 +114,8 @@ def test_embed_splits_as_training_did(tmp_path, options, text, tokens):
         ({"min_words": 9, "max_words": 3}, "contradict"),
         ({"vocab": "absent.txt"}, "no such file"),
         ({"save_bin": "absent/full.bin"}, "folder does not exist"),
+        ({"size": 1500, "codec": None, "index": True}, "smallest size"),
+        ({"predict_only": True}, "no option 'predict_only'"),
         ({"member": "a"}, "no option 'member'"),
         ({"min_count": 10**6}, "lower min_count"),
     ],

@@ -33,7 +33,9 @@ def _failures() -> Iterator[None]:
     except (KeyboardInterrupt, SystemExit, MemoryError):
         raise
     except BaseException as error:  # the library raises bare Exceptions, and its panics are not even those
-        cause = " ".join(str(error).split())[:200]
+        cause = " ".join(str(error).split())
+        # Version 1 reads only some of what earlier ones wrote.
+        cause = cause[:200] + ('; try pip install "tokenizers<1"' if "tk-convert" in cause else "")
         raise SourceError(f"the tokenizers library cannot use it: {cause}") from None
 
 
