@@ -32,6 +32,11 @@ else:
         """Only on Windows does `replace` leave anything behind."""
 
 
+def anchored(path: StrPath) -> str:
+    """The same path from any working folder. Nothing is resolved, as its links may be pointed elsewhere."""
+    return os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
 def absolute(path: StrPath) -> str:
     """As `os.path.abspath`, but ".." after a link leads where the system takes it."""
     head, up, tail = f"{os.sep}{os.fspath(path)}{os.sep}".rpartition(f"{os.sep}..{os.sep}")

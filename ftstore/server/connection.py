@@ -3,6 +3,7 @@
 from collections import deque
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 ARRIVED = "ftstore.arrived"  # in a request's scope once its whole body is here
@@ -16,6 +17,7 @@ TICK_SECONDS = 1  # one slow clock for each connection costs less than a timer f
 
 class Connection(HttpToolsProtocol):
     _head_bytes = 0  # since the parser last passed on a request's head or a piece of body
+    _plain_head = b""  # that of a request that offers another protocol, less the offer
     _stalled = 0  # seconds for which the client has left a reply waiting
 
     def connection_made(self, transport: Any) -> None:
@@ -42,9 +44,27 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        while data:
+            data = self._parse(data)
         if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The request's headers are over the limit of {MAX_HEAD_BYTES} bytes.")
+
+    def _parse(self, data: bytes) -> bytes:
+        """Returns what must be parsed again.
+
+        Java's client and `curl --http2` offer an upgrade, at which the parser stops short of the body.
+        """
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self.send_400_response("Invalid HTTP request received.")
+        except httptools.HttpParserUpgrade as stop:
+            head, self._plain_head = self._plain_head, b""
+            self.parser = httptools.HttpRequestParser(self)
+            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own
+            return head and head + data[stop.args[0] :]
+        return b""
 
     def on_message_begin(self) -> None:
         self._patience = HEAD_SECONDS
@@ -52,6 +72,11 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
+        if self.parser.should_upgrade() and (method := self.parser.get_method()) != b"CONNECT":
+            lines = [b"%b %b HTTP/%b" % (method, self.url, self.parser.get_http_version().encode())]
+            lines += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+            self._plain_head = b"\r\n".join([*lines, b"", b""])
+            return
         if len(self.pipeline) >= MAX_PIPELINED:
             self.transport.abort()
             return
@@ -64,8 +89,9 @@ class Connection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self.scope[ARRIVED] = True  # type: ignore[literal-required]
-        super().on_message_complete()
+        if not self._plain_head:
+            self.scope[ARRIVED] = True  # type: ignore[literal-required]
+            super().on_message_complete()
 
     def on_response_complete(self) -> None:
         self._patience, self._stalled = IDLE_SECONDS, 0

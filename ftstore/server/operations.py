@@ -151,7 +151,9 @@ def _vectors(served: Served, given: Any) -> dict[str, Any]:
 
 
 def _similar(most: int, served: Served, given: Any) -> dict[str, Any]:
-    model = _with_vectors(served)
+    if not len(model := _with_vectors(served)):
+        message = f"{shown(served.name)} stores no words to search; build it with vocab or corpus"
+        raise Refusal(400, "no_vectors", message, "model")
     positive, negative = (
         _terms(served, side, getattr(given, side), most) for side in ("positive", "negative")
     )

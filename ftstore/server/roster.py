@@ -15,7 +15,7 @@ import xxhash  # noqa: F401  # `verify` would import it later, when no descripto
 import ftstore
 from ftstore.errors import AlignmentError, FormatError, FtstoreError
 from ftstore.format.mapping import MappedFile
-from ftstore.io.disk import absolute
+from ftstore.io.disk import anchored
 from ftstore.model import Model, inner
 from ftstore.server.replies import Refusal, shown
 
@@ -141,7 +141,7 @@ class FileRoster(Roster):
 
     def __init__(self, path: str, name: str | None = None) -> None:
         super().__init__()
-        self._path, self._name = absolute(path), Path(path).stem if name is None else name
+        self._path, self._name = anchored(path), Path(path).stem if name is None else name
         ftstore.open(path).close()  # for the plainer error
         stamps = self._stamps(self._name)
         _verify(served := self._open(self._name), [])

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import ftstore
 from ftstore.errors import AlignmentError
-from ftstore.io.disk import absolute
+from ftstore.io.disk import anchored
 from ftstore.model import Model, inner
 from ftstore.server.roster import AUTO, Roster, Served, refusing_unaligned, served_as
 from ftstore.store.routing import CLASSIFIER
@@ -20,7 +20,7 @@ class StoreRoster(Roster):
     def __init__(self, folder: str, only: str | None = None) -> None:
         super().__init__()
         self._store, self._only = ftstore.Store(folder, create=False), only
-        self._folder = absolute(folder)
+        self._folder = anchored(folder)
         self._watched: weakref.WeakKeyDictionary[Model | Space, list[str]] = weakref.WeakKeyDictionary()
 
     def _facts(self) -> list[tuple[str, float, int, int, str | None]]:

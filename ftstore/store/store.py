@@ -11,6 +11,7 @@ import numpy as np
 
 from ftstore.errors import CoverageWarning, MissingFileError, StoreError
 from ftstore.format.mapping import SEARCH_PATH
+from ftstore.io.disk import anchored
 from ftstore.model import Model, Word
 from ftstore.model.texts import as_sequence, as_texts, is_one_text
 from ftstore.store.catalog import Alignment, Entry, file_of
@@ -44,8 +45,7 @@ class Store(Mapping[str, Model]):
         self, folder: str | os.PathLike[str], *, read_only: bool | None = None, create: bool = True
     ) -> None:
         self._name = name = os.fsdecode(folder)
-        # Not `absolute`, since a link before ".." may yet be pointed elsewhere.
-        self._path = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+        self._path = anchored(name)
         self._read_only = read_only
         self._complaint = ""
         self._patience: float | None = None  # until when to wait for a store at the path

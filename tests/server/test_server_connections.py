@@ -132,3 +132,16 @@ def test_pipelined_requests_are_answered_up_to_a_limit(connect, monkeypatch):
     monkeypatch.setattr(connection, "STALL_SECONDS", 0.1)
     assert status(connect(LARGE * 3)) == 200
     wait_until(lambda: not connect.open)
+
+
+@pytest.mark.parametrize("offer", [b"h2c", b"websocket"])
+@pytest.mark.parametrize("cut", [0, 5])
+def test_an_offer_of_another_protocol_is_passed_over(connect, offer, cut):
+    first, last = (
+        post(count).replace(b"\r\n", b"\r\nConnection: Upgrade%b\r\nUpgrade: %b\r\n" % (end, offer), 1)
+        for count, end in [(1, b""), (3, b", close")]
+    )
+    client = connect(first + last[: len(last) - cut])
+    assert status(client) == 200
+    client.sendall(last[len(last) - cut :])
+    assert len(json.loads(rest(client).rpartition(b"\r\n\r\n")[2])["data"]) == 3

@@ -50,8 +50,12 @@ def test_a_step_up_from_a_link_leads_where_the_system_takes_it(serve, tmp_path):
     (tmp_path / "current").symlink_to("releases/new")
     build_constant(tmp_path / "m.fts", 1)
     meant = build_constant(tmp_path / "releases/m.fts", 2)
-    assert value_of(serve(f"{tmp_path}/current/../m.fts").client, "m") == 2
+    client = serve(f"{tmp_path}/current/../m.fts").client
+    assert value_of(client, "m") == 2
     assert ftstore.open(f"{tmp_path}/current/../m.fts").path == str(meant)
+    (tmp_path / "current").unlink()
+    (tmp_path / "current").symlink_to("releases")
+    assert value_of(client, "m") == 1
 
 
 def test_a_file_is_followed_and_a_bad_one_is_passed_over(serve, tmp_path):
