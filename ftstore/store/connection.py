@@ -58,6 +58,9 @@ class Connection:
     def environment(self) -> Environment:
         if (shared := self._shared) is None:
             raise ClosedError(f"{self.folder}: the store is closed")
+        # A copy made of hard links has the same environment, and may have left its own folder there.
+        if shared.folder != self.folder and inode_of(os.path.join(self.folder, CATALOG)) == shared.inode:
+            shared.folder = self.folder
         return shared
 
     def replaced(self) -> bool:

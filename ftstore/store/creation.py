@@ -15,7 +15,7 @@ def create(folder: str) -> None:
         work = workspace.Workspace(folder)
     try:
         staged, path = (os.path.join(parent, environment.CATALOG) for parent in (work.path, folder))
-        with locks.sole_writer(folder):
+        with locks.interruptible(), locks.sole_writer(folder):
             if os.path.lexists(path):
                 return
             # Under a new, empty catalog the next `gc` would delete them all.

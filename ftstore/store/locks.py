@@ -28,7 +28,7 @@ LONG = threading.RLock()
 BRIEF = threading.RLock()
 
 _WINDOWS = sys.platform == "win32"
-_held: dict[object, int] = {}
+_held: dict[tuple[int, object], int] = {}  # descriptors, by their thread and a token
 
 if sys.platform == "win32":
     from filelock import lock_descriptor, unlock_descriptor
@@ -65,17 +65,34 @@ else:
 @contextmanager
 def _holding(path: str, *, create: bool = False, shared: bool = False, wait: bool = True) -> Iterator[None]:
     """Lock a file or folder. Each call has its own descriptor, so threads exclude each other too."""
-    token = object()
+    token = threading.get_ident(), object()
     with BRIEF:
         descriptor = _held[token] = os.open(path, os.O_RDONLY | (os.O_CREAT if create else 0), 0o666)
     try:
         _lock(descriptor, shared=shared, wait=wait)
         yield
     finally:
-        with BRIEF:
-            if token in _held:
-                _unlock(descriptor)  # a child that is between fork and exec still shares it
-                os.close(_held.pop(token))
+        _release(token)
+
+
+def _release(token: tuple[int, object]) -> None:
+    with BRIEF:
+        if token in _held:
+            _unlock(_held[token])  # a child that is between fork and exec still shares it
+            os.close(_held.pop(token))
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Goes around code that takes locks. Ctrl-C can cut short a lock's own clean-up, but not this too."""
+    before = set(_held.copy())
+    try:
+        yield
+    except BaseException:
+        for token in _held.copy().keys() - before:
+            if token[0] == threading.get_ident():
+                _release(token)
+        raise
 
 
 def _unlock(descriptor: int) -> None:
@@ -154,7 +171,7 @@ def give_way(folder: str) -> None:
     """Before a read, let a writer that is waiting to commit go first. Call without BRIEF."""
     sign = f"{folder}{os.sep}{COMMIT_LOCK}"
     if os.access(sign, os.F_OK):
-        with suppress(OSError), _holding(sign, shared=True):
+        with suppress(OSError), interruptible(), _holding(sign, shared=True):
             pass
 
 

@@ -15,7 +15,7 @@ from ftstore.store import maps
 from ftstore.store import own_words as own
 from ftstore.store.catalog import Alignment, Catalog, Entry, UnknownNameError, check_name, file_of
 from ftstore.store.connection import Connection
-from ftstore.store.locks import sole_writer
+from ftstore.store.locks import interruptible, sole_writer
 from ftstore.store.staging import stage
 from ftstore.store.workspace import Workspace
 
@@ -205,7 +205,7 @@ class Transaction:
         room += 3 * _ENTRY_BYTES * len(list(filter(None, self._maps.values())))
         # A removal asks for no space, not even a folder's, so that it works on a full disk.
         work = self._work_folder() if room else self._folder
-        with sole_writer(self._folder):
+        with interruptible(), sole_writer(self._folder):
             self._store.write(lambda catalog: self._apply(catalog, work), room or None)
         # The commit stands, whatever has happened to the folder since.
         with suppress(StoreError):

@@ -21,6 +21,7 @@ class Collected(NamedTuple):
     size: int  # in bytes
 
 
+@locks.interruptible()
 def verify(store: Connection) -> None:
     with locks.no_writer(store.folder):
         _verify_pages(os.path.join(store.folder, environment.CATALOG))
@@ -63,6 +64,7 @@ def _verify_words(catalog: Catalog, name: str) -> None:
         own_words.check(catalog, entry)
 
 
+@locks.interruptible()
 def collect(store: Connection, older_than: float) -> Collected:
     if not older_than >= 0:
         raise OptionError(f"older_than must be zero or more seconds, not {older_than!r}")

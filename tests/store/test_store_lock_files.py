@@ -1,6 +1,7 @@
 """No lock file is needed for a commit to be kept, or for a read to be right."""
 
 import fcntl
+import gc
 import itertools
 import os
 import sys
@@ -13,7 +14,7 @@ import pytest
 from store_samples import FORK, bystander, forked, many_words, mark, marks, model_file, python
 
 from ftstore import Store
-from ftstore.store import transaction
+from ftstore.store import locks, transaction
 
 
 @pytest.fixture
@@ -146,25 +147,32 @@ def test_a_reader_that_uses_the_lock_file_still_sees_commits(store, tmp_path):
         assert names() == ["de", "fr"]
 
 
-def test_ctrl_c_at_every_step_of_a_read_leaves_no_lock(store):
+@pytest.mark.parametrize("call", ["__len__", "delete_words", "gc", "verify"])
+def test_ctrl_c_at_every_step_leaves_no_lock(store, call):
+    arguments = ("de", "absent") if call == "delete_words" else ()
+    getattr(store, call)(*arguments)  # so that no import is interrupted
     for step in itertools.count():
         events = itertools.count()
 
         def interrupt(frame, event, called, events=events, step=step):
-            # These are the moments at which Python looks for signals.
-            if event in ("call", "c_return") and next(events) == step:
+            # Python looks for signals at these moments. Those in the locks' own code matter most.
+            watched = frame.f_globals["__name__"] in ("contextlib", locks.__name__)
+            if event in ("call", "c_return") and watched and next(events) == step:
                 raise KeyboardInterrupt
 
         caught = None
         try:
             sys.setprofile(interrupt)
-            assert "de" in store
+            getattr(store, call)(*arguments)
         except KeyboardInterrupt as error:
             caught = error  # a prompt keeps it, and with it every frame
         finally:
             sys.setprofile(None)
-        with open(f"{store.folder}/catalog.mdb") as catalog:
-            fcntl.flock(catalog, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if caught is None:
+        for path in Path(store.folder), *Path(store.folder).glob("[cw]*"):
+            descriptor = os.open(path, os.O_RDONLY)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.close(descriptor)
+        if next(events) <= step and caught is None:
             break
-    assert step > 10
+    gc.collect()  # of what the interrupts left half done, before another test meets it
+    assert step > 5 and marks(store) == {"de": 10}

@@ -122,6 +122,14 @@ def test_a_copy_made_of_hard_links_has_its_own_commits(tmp_path, changed):
     assert marks(watcher) == marks(live) and marks(Store("snapshot")) == OLD
 
 
+def test_a_look_at_a_linked_copy_does_not_disturb_a_transaction(tmp_path):
+    with Store("live") as live, live.transaction() as changes:
+        changes.remove("de")
+        assert marks(Store(shutil.copytree("live", "copy", copy_function=os.link))) == OLD
+        shutil.rmtree("copy")
+    assert marks(Store("live")) == {"fr": 20}
+
+
 def test_a_worker_that_starts_between_the_two_renames_waits(monkeypatch):
     pickled = pickle.dumps(Store("live"))
     os.rename("live", "old")
