@@ -251,3 +251,15 @@ def test_a_type_that_shows_only_after_the_first_row_group_is_kept(predict, monke
 def test_a_value_that_json_cannot_hold_names_its_column(predict, cli, column):
     pq.write_table(pa.table({"text": ["a"], "odd": column}), "in.parquet")
     assert "the column 'odd'" in predict("in.parquet", "-c", "text", "--keep-all", run=cli.fails)
+
+
+@pytest.mark.parametrize("keeping", [["--keep-all"], ["--keep", "id"]])
+def test_hashes_and_gaps_reach_parquet(predict, cli, keeping):
+    def convert(*ids, run=cli.ok):
+        lines = as_lines({"id": each, "text": "a"} for each in ids)
+        return predict(*JSONL, *keeping, "-o", "out.parquet", stdin=lines, run=run)
+
+    for first, second, expected in [(1, 2**64 - 1, 2**64 - 1), ("x", float("nan"), None)]:
+        convert(first, second)
+        assert pq.read_table("out.parquet")["id"].to_pylist() == [first, expected]
+    assert "'id' holds numbers that no one type" in convert(-1, 2**63, run=cli.fails)

@@ -233,7 +233,33 @@ def test_only_an_inputs_own_output_is_replaced(predict, crawl):
     assert "no run over shards has made it" in predict(inputs=["crawl/de*/*.gz"], status=1)
     assert [load(Path("out", name))[0]["id"] for name in NAMES[:2]] == ["2023", "mine"]
     os.rename("2023", "moved")
+    save(Path("2024/a.jsonl"), [{"text": "another size"}] * 2)
+    assert "it is the output of " in predict(inputs=["2024"], status=1)
     assert "earlier" not in predict(inputs=["moved"])
+
+
+def test_a_failed_run_claims_nothing_and_a_running_one_does(predict, monkeypatch):
+    for year in "2023", "2024":
+        save(Path(year, "a.jsonl"), [{"text": "the fire"}])
+    predict("-c", "absent", inputs=["2023"], status=1)
+    save(Path("out/a.jsonl"), [{"id": "mine"}])
+    assert "no run over shards has made it" in predict(inputs=["2023"], status=1)
+    os.unlink("out/a.jsonl")
+
+    def run_another(*_):
+        monkeypatch.setattr(running, "run_jobs", run_jobs)
+        assert "an unfinished run is making it from" in predict(inputs=["2023"], status=1)
+        run_jobs(*_)
+
+    run_jobs = running.run_jobs
+    monkeypatch.setattr(running, "run_jobs", run_another)
+    predict(inputs=["2024"])
+
+
+def test_a_step_up_from_a_link_keeps_the_outputs_in_their_folder(predict):
+    os.symlink("crawl/deep/er", "link")
+    predict(inputs=["link/.."])
+    assert sorted(tree("out")) == ["a.json.gz", "er/b.jsonl.zst"]
 
 
 def test_memory_does_not_grow_with_a_shard(predict, crawl, monkeypatch):

@@ -48,7 +48,7 @@ def list_inputs(inputs: Sequence[str]) -> Listing:
         top = os.path.commonpath([absolute(root) for root, _ in searched])
     except ValueError:
         raise OptionError("the inputs are on different drives; run the command once for each") from None
-    return Listing(dict(sorted((os.path.relpath(path, top), path) for path in paths)), searched)
+    return Listing(dict(sorted((os.path.relpath(absolute(path), top), path) for path in paths)), searched)
 
 
 def _files(path: str, above: tuple[str, ...]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ftstore.cli.shards.claims import claiming
 from ftstore.cli.shards.journal import Journal
 from ftstore.cli.shards.listing import check_apart, list_inputs
 from ftstore.cli.shards.workers import Event, run_jobs
@@ -33,7 +34,7 @@ def process_shards(
     # The largest go first, so that no core is left with one at the end.
     pending = sorted((job for job in jobs if job.source in sizes), key=lambda job: -sizes[job.source])
     done, shown, litter = list(earlier.values()), Counter[str](), _staged_files(pending)
-    with progress(args.output, sum(sizes.values()), "B") as advance:
+    with claiming(args.output, jobs), progress(args.output, sum(sizes.values()), "B") as advance:
 
         def tell(job: Job, event: Event) -> None:
             reached = min(event, sizes[job.source]) if isinstance(event, int) else sizes[job.source]

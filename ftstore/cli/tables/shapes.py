@@ -40,17 +40,20 @@ class _Shape:
     def __init__(self, name: str, depth: int, count: list[int]) -> None:
         self.name, self.depth, self.count = name, depth, count
         self.kind: type | None = None
+        self.unsigned = False  # as hashes often are
         self.inner: dict[str, _Shape] = {}  # a list's items are under ""
 
     def take(self, value: Any) -> None:
-        if value is None:
+        if value is None or value != value:  # Python writes NaN for a gap in a column of any type
             return
         if (kind := type(value)) is not self.kind:
             if self.kind and _KINDS[self.kind] != _KINDS[kind]:
                 kinds = " and ".join(sorted([_KINDS[self.kind], _KINDS[kind]]))
                 raise SourceError(f"{ONE_TYPE}: {self.name!r} holds {kinds}")
             self.kind = float if self.kind else kind
-        if kind is dict:
+        if kind is int:
+            self.unsigned |= value >= 2**63
+        elif kind is dict:
             for key, item in value.items():
                 self._at(key).take(item)
         elif kind is list:
@@ -74,7 +77,7 @@ class _Shape:
             return pa.list_(self.inner[""].arrow())
         if self.inner:
             return pa.struct([(jsontext.valid(key), shape.arrow()) for key, shape in self.inner.items()])
-        return pa.type_for_alias(_TYPES[self.kind])
+        return pa.uint64() if self.unsigned and self.kind is int else pa.type_for_alias(_TYPES[self.kind])
 
     def fitted(self, value: Any) -> Any:
         if type(value) is str:
@@ -82,10 +85,18 @@ class _Shape:
         if type(value) is list:
             return list(map(self.inner[""].fitted, value))
         if type(value) is not dict:
-            return value
+            return value if value == value or self.kind is float else None
         if not self.inner:
             return "{}"
         return {jsontext.valid(key): self.inner[key].fitted(item) for key, item in value.items()}
+
+    def column(self, values: list[Any], kind: Any) -> Any:
+        try:
+            return pa.array(list(map(self.fitted, values)), kind)
+        except (OverflowError, pa.ArrowInvalid):
+            raise SourceError(
+                f"{self.name!r} holds numbers that no one type of Parquet's keeps exactly"
+            ) from None
 
 
 def _records(batch: Batch) -> list[dict[str, Any]]:
@@ -117,7 +128,7 @@ def typed(batches: Iterable[tuple[Batch, Any]], scratch: str | None) -> Iterator
         for _ in range(count):
             records, results = pickle.load(file)
             kept = {
-                key: pa.array([shape.fitted(record.get(key)) for record in records], field.type)
+                key: shape.column([record.get(key) for record in records], field.type)
                 for (key, shape), field in zip(whole.inner.items(), schema, strict=True)
             }
             yield Batch(records, kept, None, schema), results
