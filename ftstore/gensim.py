@@ -123,6 +123,8 @@ class KeyedVectors(Extras):
         return count
 
     def _is_key(self, key: Any) -> bool:
+        """As in gensim, what could not be in a dict is a mistake, and not a missing word."""
+        hash(key)
         return isinstance(key, str | bytes) or self.has_index_for(key)
 
     def _rows(self, keys: Sequence[Any], unit: bool, ignore_missing: bool) -> tuple[np.ndarray, np.ndarray]:

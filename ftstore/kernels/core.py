@@ -148,8 +148,7 @@ class Core:
         memcpy(guard.expected, cast(cython.p_char, expected), 64)
         self.guard_count += 1
 
-    @cython.cfunc
-    @cython.inline
+    @cython.ccall
     @cython.exceptval(-1, check=False)
     def check_files(self) -> cython.int:
         """Comes before any other read, since a shorter file has left pages that kill the process."""

@@ -303,17 +303,42 @@ def add_words(pieces: pointer[Pieces], text: Span, sought: bint) -> void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def add_after_initials(pieces: pointer[Pieces], text: Span) -> void:
-    """As `add_words`, but stored initials at the start stay whole, as in U.S.-based."""
-    at: Py_ssize_t = 0
-    while at + 1 < text.size and text.data[at + 1] == 46 and 97 <= text.data[at] | 32 <= 122:
-        at += 2
-    if at < 4 or not add_if_stored(pieces, Span(text.data, at)):
-        add_words(pieces, text, True)
-        return
-    rest = Span(text.data + at, text.size - at)
-    if not (flags_of(next_joiner(rest, 0)) & APOSTROPHE and add_if_stored(pieces, rest)):
-        add_words(pieces, rest, False)
+def find_initials(pieces: pointer[Pieces], part: Span) -> Py_ssize_t:
+    """The entry of a short word with a point inside, whose last point may have been taken off; or < 0."""
+    if not (2 < part.size < 8 and memchr(part.data + 1, 46, part.size - 2)):
+        return -1
+    entry = find_spelling(pieces.model, part, pieces.work)
+    spelled = declare(uchar[8])
+    memcpy(spelled, part.data, part.size)
+    spelled[part.size] = 46
+    pointed = Span(address(spelled[0]), part.size + 1)
+    return entry if entry >= 0 else find_spelling(pieces.model, pointed, pieces.work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_around_initials(pieces: pointer[Pieces], text: Span) -> void:
+    """As `add_words`, but stored initials stay whole, as in U.S.-based, anti-U.S. and a.m./p.m."""
+    done: Py_ssize_t = 0
+    start: Py_ssize_t = 0
+    at: Py_ssize_t = 0 if memchr(text.data, 46, text.size) else text.size
+    while at < text.size:
+        stop = at
+        parts: bint = read_kind(text, address(at)) > DIGIT and text.data[stop] != 46
+        if not parts and at < text.size:
+            continue
+        part = Span(text.data + start, (stop if parts else at) - start)
+        entry = find_initials(pieces, part)
+        if entry >= 0:
+            add_words(pieces, Span(text.data + done, start - done), False)
+            add_piece(pieces, part, entry)
+            done = start + part.size
+            rest = Span(text.data + done, text.size - done)
+            if flags_of(next_joiner(rest, 0)) & APOSTROPHE and add_if_stored(pieces, rest):
+                return
+        start = at
+    add_words(pieces, Span(text.data + done, text.size - done), done == 0)
 
 
 @cython.cfunc
@@ -402,6 +427,6 @@ def split_chunk(pieces: pointer[Pieces], token: Span, rule: cython.int) -> void:
     elif inner.size:
         plain = normal_token(pieces, inner, True) if flags & FOLDS else inner
         if plain.data == inner.data or (plain.size and not add_if_stored(pieces, plain)):
-            add_after_initials(pieces, plain)
+            add_around_initials(pieces, plain)
     if marks:
         add_words(pieces, Span(chunk.data + after, chunk.size - after), False)

@@ -68,7 +68,7 @@ Reading = cython.struct(
     lost=Py_ssize_t,
     listed=Py_ssize_t,  # tokens that came in lists
     phrases=Py_ssize_t,  # those of them that are not stored, and are several words
-    sentences=Py_ssize_t,  # the phrases of three words or more
+    sentences=Py_ssize_t,  # the phrases that are too long to be names
 )
 
 
@@ -78,6 +78,17 @@ Reading = cython.struct(
 @cython.exceptval(check=False)
 def has_label_prefix(token: Span) -> bint:
     return token.size >= 9 and memcmp(token.data, b"__label__", 9) == 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_wide_stop(three: cython.p_uchar) -> bint:
+    """The full stop or the comma of Chinese and Japanese, whose sentences have no spaces."""
+    return three[0] >= 0xE3 and (
+        memcmp(three, b"\xe3\x80\x82", 3) == 0 or memcmp(three, b"\xef\xbc\x8c", 3) == 0
+    )
 
 
 @cython.cfunc
@@ -207,8 +218,10 @@ def next_group(
             spaces: Py_ssize_t = 0
             for k in range(1, word.size - 1 if group.entries[i] < 0 else 0):
                 spaces += word.data[k] == 32 and word.data[k - 1] != 32
+                spaces += 3 * (k > 6 and is_wide_stop(word.data + k - 1))
             reading.phrases += spaces > 0
-            reading.sentences += spaces > 1
+            # A name among other tokens may have several words too.
+            reading.sentences += spaces > (1 if reading.cursor.text.count == 1 else 4)
         return group.size
     ahead, pieces = address(reading.ahead), reading.pieces
     size: cython.int = 0

@@ -123,10 +123,12 @@ class Model(kernels.Reader):
 
     def info(self) -> dict[str, Any]:
         """What `ftstore info --json` prints."""
+        self._core.check_files()
         return self._inner.describe()
 
     def verify(self) -> None:
         """Check every checksum; raises FormatError."""
+        self._core.check_files()  # another model's bytes would pass their own checksums
         for file in self._inner.open_files():
             file.verify()
 

@@ -96,7 +96,9 @@ class Monitor:
             raise NotTokensError(f"{self.name}: the token lists hold whole texts: {advice}")
         if not self.warned_of_phrases:
             self.warned_of_phrases = True
-            self._warn(f"{tally.phrases:,} listed tokens hold a space and are not stored: {advice}")
+            self._warn(
+                f"{tally.phrases:,} listed tokens hold a space or a full stop and are not stored: {advice}"
+            )
 
     def _warn(self, message: str) -> None:
         warnings.warn(f"{self.name}: {message}", CoverageWarning, stacklevel=5)

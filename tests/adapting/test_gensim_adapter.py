@@ -265,6 +265,8 @@ def test_a_mean_skips_what_is_no_key(lee_words_only, lee_gensim, keys):
     assert_same(ours.get_mean_vector(keys), theirs.get_mean_vector(keys))
     with pytest.raises(KeyError):
         ours.get_mean_vector(keys, ignore_missing=False)
+    with pytest.raises(TypeError):
+        ours.get_mean_vector([keys])
 
 
 @pytest.mark.parametrize("scale", [1e20, 1e-25])

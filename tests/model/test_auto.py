@@ -118,6 +118,7 @@ def test_raw_text_becomes_the_stored_words(model, text, tokens):
         ("#tag, #Tag tag, #net @user: 100%,", "#tag #tag tag net @user 100%"),
         ("Mr., (etc.) MR. net.) Ph.D.,", "Mr. etc. Mr. net Ph.D."),
         ("U.S.'s U.S.’s u.s.-based U.S./net C.C.", "U.S. 's U.S. 's U.S. based U.S. net C C"),
+        ("anti-U.S. U.S.-Ph.D. Ph.D.-based net.tag", "anti U.S. U.S. Ph.D. Ph.D. based net tag"),
         ("👍🏽 ❤️❤️ net❤ 👍️👍", "👍 ❤️ ❤️ net ❤️ 👍 👍"),
     ],
 )

@@ -70,8 +70,8 @@ def test_an_array_of_one_column_is_a_column(model):
         UserDict(text=["a"]),
         [UserDict(text="a")],
         [[text] for text in TEXTS],
-        [("1", TEXTS[0])],
-        np.array([TEXTS, TEXTS]),
+        [("1", " ".join(TEXTS * 2))],
+        np.array([[" ".join(TEXTS * 2), TEXTS[0]]] * 2),
     ],
 )
 def test_tables_are_not_texts(model, classifier_lossless, texts):
@@ -170,3 +170,22 @@ def interrupted_share(call):
 )
 def test_ctrl_c_stops_a_long_call(model, call):
     assert interrupted_share(lambda: call(model, "unseen" * 40)) < 0.7
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows refuses to overwrite a mapped file")
+def test_a_sound_model_copied_over_an_open_one_does_not_verify(tmp_path, lee_lossless):
+    model = ftstore.open(path := shutil.copyfile(lee_lossless, tmp_path / "a.fts"))
+    ftstore.build(lee_lossless, tmp_path / "b.fts", codec="float32", lower=True)
+    shutil.copyfile(tmp_path / "b.fts", path)
+    for call in model.verify, model.info:
+        with pytest.raises(ftstore.FormatError, match="overwritten"):
+            call()
+
+
+def test_a_name_among_tokens_is_no_sentence_and_a_chinese_sentence_is(lee_lossless):
+    model = ftstore.open(lee_lossless)
+    with pytest.warns(CoverageWarning, match="hold a space"):
+        assert model.embed([["New York City", "police"]]).any()
+    with pytest.raises(ftstore.OptionError, match="whole texts"):
+        model.embed([["我们喜欢北京的天气。"]])
+    assert model.embed(["one long phrase here"], tokenizer=lambda text: [text]).any()
