@@ -48,6 +48,10 @@ def export(
     if max_words is not None and max_words < 1:
         raise OptionError(f"max_words must be at least 1, not {max_words}")
     model = model if isinstance(model, Model) else opening.open(model)
+    if not len(model):
+        raise OptionError(
+            f"{model.name}: this model stores no words to export; build it with vocab or corpus"
+        )
     threads = parallel.thread_count(threads)
     check_target(target, [file.path for file in inner(model).files])
     suffix, compression = split_suffixes(os.fspath(target))

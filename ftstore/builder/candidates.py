@@ -104,6 +104,11 @@ class Candidates:
         """`ngrams`, unless the file is to have none."""
         return None if self.options.max_ngrams == 0 and not self.policy.word_ngrams else self.ngrams
 
+    @property
+    def sorts_by_use(self) -> bool:
+        """Whether the file has a corpus's most used words first. A token's place is its id."""
+        return self.policy.searched and self.options.corpus is not None and self.subwords is None
+
     @cached_property
     def common(self) -> Common:
         if not self.policy.by_direction:

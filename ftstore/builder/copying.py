@@ -20,6 +20,8 @@ def copy_source(candidates: Candidates, objective: Objective) -> Built | None:
     if not _may_copy(candidates):
         return None
     words, buckets = _kept_rows(candidates, objective)
+    if candidates.sorts_by_use:
+        words = words[np.argsort(-candidates.use.stored[words], kind="stable")]
 
     def copy(decoded: bool, blank: bool) -> Contents:
         return _Copier(candidates, decoded, blank).copy(words, buckets)
@@ -73,7 +75,7 @@ class _Copier:
 
     def copy(self, words: np.ndarray, buckets: np.ndarray | None) -> Contents:
         candidates, contents = self.candidates, self._with_words(words)
-        if candidates.listed is not None or len(words) < candidates.words.size:
+        if candidates.listed is not None or candidates.sorts_by_use or len(words) < candidates.words.size:
             contents = contents._replace(vocabulary=candidates.vocabulary(words))
         raw = contents.raw and contents.composes
         return contents._replace(ngrams=self._ngrams(buckets), raw=raw, overlay=None)
@@ -86,7 +88,8 @@ class _Copier:
         if self.finishes or self.decodes or in_source.min(initial=0) < 0:
             table = assemble.placed(self._float32(candidates.word_rows, owners), places)
             return source._replace(words=table, raw=False, search_index=None)
-        if len(kept) >= source.words.rows and (places is None or source.words.places is not None):
+        whole = len(kept) >= source.words.rows and not candidates.sorts_by_use
+        if whole and (places is None or source.words.places is not None):
             return source
         table = assemble.take_rows(source.words, in_source)
         if places is not None:

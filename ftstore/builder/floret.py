@@ -148,7 +148,7 @@ def _check_rows(source: Source) -> None:
 def _counted(model: Model, corpus: StrPath) -> list[tuple[str, int]]:
     """A corpus's words, the commonest first."""
     counts = Counter[str]()
-    for batch in samples.corpus_batches(corpus):
+    for batch in samples.batches_to_count(corpus, model):
         counts.update(t for t in chain.from_iterable(model.tokenize(batch)) if 4 * len(t) <= MAX_WORD_BYTES)
         if len(counts) > 2 * _MOST_CORPUS_WORDS:
             counts = Counter(dict(counts.most_common(_MOST_CORPUS_WORDS)))

@@ -27,16 +27,15 @@ class Packer:
 
     def __init__(self, importance: Importance) -> None:
         self.importance, self.candidates = importance, (candidates := importance.candidates)
-        self.template, has_corpus = _template(candidates), candidates.options.corpus is not None
-        has_corpus &= candidates.subwords is None  # a token's place is its id
+        self.template = _template(candidates)
         # Rows that are projected though `dim` asks for nothing keep their length, through a basis.
         self.basis = candidates.projection if candidates.options.dim is None else None
         self.counted = len(_in_divisor(candidates))
         self.word_bytes = np.diff(candidates.words.offsets).astype(np.int64)
         # Only the source's order is worth the bytes that say where each word's row is.
-        self.keeps_order = candidates.policy.searched and not has_corpus
+        self.keeps_order = candidates.policy.searched and not candidates.sorts_by_use
         self.order = np.arange(candidates.words.size)
-        if candidates.policy.searched and has_corpus:
+        if candidates.sorts_by_use:
             self.order = np.argsort(-candidates.use.stored, kind="stable")
         self._last_ngrams: tuple[Plan, Ngrams | None] | None = None
         self._coded_words: dict[Codec, tuple[np.ndarray, list[np.ndarray]]] = {}

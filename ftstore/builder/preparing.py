@@ -68,7 +68,7 @@ def prepare(source: Source, options: Options, policy: Policy, notes: dict, scrat
         subwords=subwords,
     )
     if options.vocab is not None:
-        candidates = _only_listed(candidates, read_word_list(options.vocab))
+        candidates = _only_listed(candidates, read_word_list(options.vocab, candidates.original))
     if options.buckets is not None and contents.ngrams is not None:
         candidates = _rehashed(candidates, contents.ngrams, options.buckets)
     if options.basis is not None:

@@ -44,7 +44,8 @@ def read_lines(path: StrPath) -> Iterator[str]:
     """
     with open_bytes(path) as stream:
         for lines in split_lines(text_blocks(stream)):
-            yield from lines
+            for line in lines:
+                yield line.removeprefix("\ufeff")  # `cat` leaves each file's BOM at the start of a line
 
 
 def byte_blocks(stream: Any) -> Iterator[tuple[int, bytes]]:

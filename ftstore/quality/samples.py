@@ -4,7 +4,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from ftstore.errors import SourceError
 from ftstore.format.assemble import pack
 from ftstore.format.contents import Words
 from ftstore.io.disk import StrPath
-from ftstore.io.lines import read_lines
+from ftstore.io.lines import is_utf8, name_of, read_lines
 from ftstore.model import Model, inner
 from ftstore.model.frequencies import Use, stored_use
 from ftstore.quality.stand_ins import word_pool
@@ -23,6 +23,7 @@ from ftstore.quality.stand_ins import word_pool
 FIT, CHECK, REPORT, EVALUATE = range(4)
 _MAX_CORPUS_UNSEEN = 500_000
 _LINES_AT_ONCE = 2000
+_STRAY_LINES = 0.01  # with a smaller share of broken lines, the counts hardly change
 _LABEL = re.compile(r"(?<!\S)__label__\S*")
 
 
@@ -36,6 +37,24 @@ def corpus_batches(path: StrPath) -> Iterator[list[str]]:
     lines = read_lines(path)
     while batch := list(islice(lines, _LINES_AT_ONCE)):
         yield batch
+
+
+def batches_to_count(path: StrPath, model: Model) -> Iterator[list[str]]:
+    """As `corpus_batches`, but raises at the end if another encoding has hidden the model's words.
+
+    Web text has a stray byte here and there. In another encoding, most lines with an accent have one.
+    """
+    lines = accented = broken = 0
+    for batch in corpus_batches(path):
+        lines += len(batch)
+        for line in filterfalse(str.isascii, batch):
+            accented += 1
+            broken += not (is_utf8(line) or any(not is_utf8(word) and word in model for word in line.split()))
+        yield batch
+    if broken > max(accented / 2, _STRAY_LINES * lines):
+        raise SourceError(
+            f"{name_of(path)}: {broken:,} of its {lines:,} lines are not UTF-8; save it as UTF-8"
+        )
 
 
 def held_out(line: str) -> bool:
@@ -71,7 +90,7 @@ def use_of(model: Model, corpus: StrPath | None = None) -> Use:
         return use
     prior = use.stored
     counts, others = np.zeros(len(prior)), Counter[str]()
-    for batch in corpus_batches(corpus):
+    for batch in batches_to_count(corpus, model):
         seen = _tokens(batch, model) if contents.classifier is None else _classifier_tokens(batch, model)
         for token, count in seen.items():
             if 0 <= (index := core.index(token)) < len(counts):

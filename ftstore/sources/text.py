@@ -1,28 +1,31 @@
 """Word lists."""
 
 import re
+from collections.abc import Container
 
 from ftstore.errors import SourceError, quoted
 from ftstore.io.disk import StrPath
 from ftstore.io.faults import naming
-from ftstore.io.lines import name_of, read_lines
+from ftstore.io.lines import is_utf8, name_of, read_lines
 
 _ASCII_SPACE = " \t\v\f"
 _NUMBER = r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?"
 _COUNTED = re.compile(rf"(.*[^ \t])[ \t]+{_NUMBER}")
 # Any of these can be a word, but not most of a list's words.
 _NOT_A_WORD = re.compile(
-    rf"""\t | [^\ ][,;][^\ ] | ,.*, | .[,:]$ | ^["'\[{{].*["'\]}}]$ | ^{_NUMBER}\  | \ {_NUMBER}$""",
+    rf"""\t | [^\ ][,;][^\ ] | ,.*, | .[,:]$ | ^["'\[{{].*["'\]}}]$ | ^\(.*,.*\)$
+    | ^{_NUMBER}\  | \ {_NUMBER}(\ [^\ ]+)?$ | [^0-9][|:]{_NUMBER}$""",
     re.VERBOSE,
 )
 _SENTENCE_WORDS = 6
 
 
-def read_word_list(path: StrPath) -> list[str]:
+def read_word_list(path: StrPath, stored: Container[str] = ()) -> list[str]:
     """The words of a file with one on each line, in order, without blank lines and repeats.
 
     Every word may be followed by its count, as GloVe and gensim write it. Raises SourceError for a file
-    in another layout, whose lines would pass for words that no model has.
+    in another layout, whose lines would pass for words that no model has. Only a word that is `stored` may
+    have bytes that are not UTF-8.
     """
     # No word holds a CR, so a stray one parts two words.
     entries = (entry.strip(_ASCII_SPACE) for line in read_lines(path) for entry in line.split("\r"))
@@ -52,6 +55,8 @@ def read_word_list(path: StrPath) -> list[str]:
                 f"the number in {quoted(lines[0])} could be a count, but the words would then repeat; "
                 "list each word once, with a tab and a count after it"
             )
+        if broken := next((word for word in words if not is_utf8(word) and word not in stored), None):
+            raise SourceError(f"the word {quoted(broken)} is not UTF-8; save the file as UTF-8")
     return words
 
 

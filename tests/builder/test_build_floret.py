@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ftstore
 from ftstore.builder.options import parse_size
+from ftstore.evaluation import sweeping
+from ftstore.model import inner
 
 SIZE = 3000
 
@@ -157,3 +159,10 @@ def test_evaluation_compares_with_the_table(tmp_path, trained, listed):
     result = ftstore.evaluate(tmp_path / "m.fts", against=source)
     assert 0.95 < result.cosines["unseen"].mean < 0.9999
     assert 0.5 < result.neighbours["all"] < 1
+
+
+def test_a_table_without_words_is_swept_but_not_exported(tmp_path, trained):
+    model = ftstore.open(trained[0])
+    assert min(sweeping._default_sizes(inner(model).contents)) > SIZE
+    with pytest.raises(ftstore.OptionError, match="no words to export"):
+        ftstore.export(model, tmp_path / "m.vec")

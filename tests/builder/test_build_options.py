@@ -4,7 +4,9 @@ import argparse
 import inspect
 import warnings
 
+import numpy as np
 import pytest
+from fasttext_files import cosines
 
 import ftstore
 from ftstore.builder.options import Options
@@ -34,3 +36,27 @@ def test_measuring_texts_leaves_the_warning_to_the_user(lee_words_only):
         assert fidelity.text_cosines(model, model, texts) == pytest.approx(1)
     with pytest.warns(ftstore.CoverageWarning):
         model.embed(texts)
+
+
+@pytest.mark.parametrize("option", ["corpus", "vocab"])
+def test_another_encoding_is_refused_unless_the_model_has_it_too(tmp_path, option):
+    words, rows = ["the", "café", "größe"], np.eye(3)
+    (tmp_path / "text").write_bytes("\n".join(words).encode("cp1252"))
+    with pytest.raises(ftstore.SourceError, match="not UTF-8"):
+        ftstore.build((words, rows), tmp_path / "m.fts", **{option: tmp_path / "text"})
+    source = [word.encode("cp1252") for word in words], rows
+    assert ftstore.build(source, tmp_path / "m.fts", **{option: tmp_path / "text"}).words == 3
+
+
+@pytest.mark.parametrize("options", [{}, {"codec": "float32"}, {"size": "1GB"}, {"max_words": 500}], ids=str)
+@pytest.mark.parametrize("source", ["lee_small", "lee_words_only"])
+def test_a_corpus_orders_the_words_of_a_copy_too(tmp_path, request, source, options):
+    original = ftstore.open(request.getfixturevalue(source))
+    rarest = list(original)[-3:]
+    (tmp_path / "corpus").write_text(" ".join([rarest[2]] * 900 + [rarest[0]] * 500 + [rarest[1]] * 200))
+    ftstore.build(original, tmp_path / "m.fts", corpus=tmp_path / "corpus", **options)
+    words = list(model := ftstore.open(tmp_path / "m.fts"))
+    assert words[:3] == [rarest[2], rarest[0], rarest[1]]
+    assert cosines(model[words], original[words]).min() > 0.95
+    assert model.most_similar(rarest[0], topn=None)[1] == pytest.approx(1, abs=1e-4)
+    assert model.count(rarest[2]) == original.count(rarest[2])

@@ -94,7 +94,7 @@ def test_line_limit(tmp_path, monkeypatch):
 
 
 def test_word_list(tmp_path):
-    content = "\ufeffb\r\n\r\n  a\t\r\nnew york\r\nb\r\n\xa0\r\nB".encode()
+    content = "\ufeffb\r\n\r\n  a\t\r\nnew york\r\nb\r\n\xa0\r\n\ufeffB".encode()
     assert read_word_list(written(tmp_path, content)) == ["b", "a", "new york", "\xa0", "B"]
 
 
@@ -118,6 +118,10 @@ def test_words_that_only_look_like_columns(tmp_path, words):
         "boat,10\nhouse,7\n",
         "boat;noun\nhouse;noun\n",
         "boat\tnoun\nhouse\tnoun\n",
+        "boat 10 n\nhouse 7 n\n",
+        "('boat', 10)\n('house', 7)\n",
+        "boat|10\nhouse|7\n",
+        "boat:10\nhouse:7\n",
         "boat: 10\nhouse: 7\n",
         "     10 boat\n      7 house\n",
         "0\tboat\t10\n1\thouse\t7\n",
