@@ -1,17 +1,17 @@
 """No lock file is needed for a commit to be kept, or for a read to be right."""
 
 import fcntl
-import gc
 import itertools
 import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import lmdb
 import pytest
-from store_samples import FORK, bystander, forked, many_words, mark, marks, model_file, python
+from store_samples import FORK, bystander, forked, in_fork, many_words, mark, marks, model_file, python
 
 from ftstore import Store
 from ftstore.store import locks, transaction
@@ -147,23 +147,22 @@ def test_a_reader_that_uses_the_lock_file_still_sees_commits(store, tmp_path):
         assert names() == ["de", "fr"]
 
 
-@pytest.mark.parametrize("call", ["__len__", "delete_words", "gc", "verify"])
-def test_ctrl_c_at_every_step_leaves_no_lock(store, call):
-    arguments = ("de", "absent") if call == "delete_words" else ()
-    getattr(store, call)(*arguments)  # so that no import is interrupted
+def interrupt_at_every_step(store, call):
+    call()  # so that no import is interrupted
     for step in itertools.count():
         events = itertools.count()
 
         def interrupt(frame, event, called, events=events, step=step):
             # Python looks for signals at these moments. Those in the locks' own code matter most.
+            moment = event == "call" or (event == "c_return" and called.__name__ != "__enter__")
             watched = frame.f_globals["__name__"] in ("contextlib", locks.__name__)
-            if event in ("call", "c_return") and watched and next(events) == step:
+            if moment and watched and next(events) == step:
                 raise KeyboardInterrupt
 
         caught = None
         try:
             sys.setprofile(interrupt)
-            getattr(store, call)(*arguments)
+            call()
         except KeyboardInterrupt as error:
             caught = error  # a prompt keeps it, and with it every frame
         finally:
@@ -174,5 +173,11 @@ def test_ctrl_c_at_every_step_leaves_no_lock(store, call):
             os.close(descriptor)
         if next(events) <= step and caught is None:
             break
-    gc.collect()  # of what the interrupts left half done, before another test meets it
-    assert step > 5 and marks(store) == {"de": 10}
+    assert step > 5
+
+
+@pytest.mark.parametrize("call", [["__len__"], ["delete_words", "de", "absent"], ["gc"], ["verify"]], ids=str)
+def test_ctrl_c_at_every_step_leaves_no_lock(store, call):
+    # In a child, so that nothing half done is left for other tests.
+    in_fork(interrupt_at_every_step, store, partial(getattr(store, call[0]), *call[1:]))
+    assert marks(store) == {"de": 10}
