@@ -64,10 +64,13 @@ class FastTextModel:
         import fasttext
 
         self.peer = fasttext.load_model(str(path))
-        self.dim = self.peer.get_dimension()
+        self.dim, self.size = self.peer.get_dimension(), len(self.peer.get_words())
         self.get, self.predict_only = self.peer.get_word_vector, False
         self._inner = SimpleNamespace(contents=SimpleNamespace(subwords=None))  # it is no token model
         self.labels = len(self.peer.labels) if self.peer.f.getArgs().model.name == "supervised" else 0
+
+    def __len__(self) -> int:
+        return self.size
 
     def __contains__(self, word: str) -> bool:
         return self.peer.get_word_id(word) >= 0
