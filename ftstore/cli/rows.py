@@ -12,7 +12,7 @@ from ftstore import __version__
 from ftstore.cli.arguments import add_model, add_threads, add_tokenizer
 from ftstore.cli.tables import Selection, formats
 from ftstore.cli.tables.converting import Job, Task, convert
-from ftstore.cli.tables.rejects import reject_files
+from ftstore.cli.tables.rejects import reject_files, reject_stem
 from ftstore.errors import CoverageWarning, OptionError
 from ftstore.io.packing import split_suffixes
 from ftstore.model import Model, inner
@@ -99,7 +99,7 @@ def _process_one(args: argparse.Namespace, task: Task, protected: Sequence[str])
     if format == "parquet" and target == "-" and sys.stdout.isatty():
         raise OptionError("Parquet is not for a terminal: name a file with -o")
     name = "stdin" if source == "-" else os.path.basename(source)
-    rejects = args.rejects and os.path.join(args.rejects, name)
+    rejects = args.rejects and reject_stem(args.rejects, name, source)
     job = Job(source, selection, target, str(format), rejects, protected)
     # A bar would be drawn over what is typed or printed, here or further down a pipe.
     quiet = target == "-" or (source == "-" and sys.stdin.isatty())
@@ -117,9 +117,8 @@ def _shard_job(args: argparse.Namespace, protected: Sequence[str], source: str, 
     )
     target = os.path.join(args.output, formats.renamed(name, selection.format, format))
     _check_output(args, target, format)
-    return Job(
-        source, selection, target, format, args.rejects and os.path.join(args.rejects, name), protected
-    )
+    rejects = args.rejects and reject_stem(args.rejects, name, source)
+    return Job(source, selection, target, format, rejects, protected)
 
 
 def _selection(args: argparse.Namespace, source: str) -> Selection:

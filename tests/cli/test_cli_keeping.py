@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ftstore
+from ftstore.cli.tables.rejects import Rejects
+from ftstore.errors import WriteError
 from ftstore.io.packing import zstd
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
@@ -171,11 +174,46 @@ def test_bad_rows_are_set_aside_as_they_were(cli, predict, name, head, good, bad
     result = predict(*command, run=cli)
     assert result.status == 0 and f"set {len(bad)} bad row" in result.err
     assert Path("bad", f"{name}.rejected").read_bytes() == b"".join(bad)
-    log = Path("bad", f"{name}.rejected.log").read_text().splitlines()
+    heading, *log = Path("bad", f"{name}.rejected.log").read_text().splitlines()
+    assert heading == f"bad rows of {Path(name).resolve()}"
     numbers = [int(line.split()[1].rstrip(":")) for line in log]
     assert numbers == [bool(head) + 2 + 2 * at for at in range(len(bad))]
     Path(name).write_bytes(head + good * (len(bad) + 1))
     assert predict(*command) == result.out and not list(Path("bad").iterdir())
+
+
+def saved_rows():
+    return {path.name: path.read_bytes() for path in Path("bad").glob("*.rejected")}
+
+
+@pytest.mark.parametrize("given", ["{}", "{}/in.txt"], ids=["shards", "one file"])
+def test_inputs_of_one_name_keep_their_own_bad_rows(cli, predict, given):
+    def run(folder, bad):
+        Path(folder).mkdir(exist_ok=True)
+        Path(folder, "in.txt").write_bytes(b"fire\n" + bad)
+        command = given.format(folder), "-o", f"{folder}-out", "--rejects", "bad", "--threads", "1"
+        assert predict(*command, run=cli).status == 0
+
+    run("a", b"\xe1\n"), run("clean", b""), run("b", b"\xe2\n")
+    assert saved_rows() == {"in.txt.rejected": b"\xe1\n", "in.txt.2.rejected": b"\xe2\n"}
+    run("b", b"\xe3\xe3\n")
+    assert saved_rows() == {"in.txt.rejected": b"\xe1\n", "in.txt.2.rejected": b"\xe3\xe3\n"}
+
+
+def test_each_stream_keeps_its_own_bad_rows(cli, predict):
+    for bad in (b"\xe1\n", b"", b"\xe2\n"):
+        assert predict("--rejects", "bad", stdin=b"fire\n" + bad, run=cli).status == 0
+    assert saved_rows() == {"stdin.rejected": b"\xe1\n", "stdin.2.rejected": b"\xe2\n"}
+
+
+def test_bad_rows_that_another_run_saved_meanwhile_stay(predict):
+    with ExitStack() as clean:
+        Rejects("bad/in", "clean", clean)
+        with pytest.raises(WriteError, match="another run"), ExitStack() as slow:
+            Rejects("bad/in", "slow", slow).reject("line 1", b"slow")
+            with ExitStack() as quick:
+                Rejects("bad/in", "quick", quick).reject("line 1", b"quick")
+    assert saved_rows() == {"in.rejected": b"quick\n"}
 
 
 def test_a_parquet_string_that_is_not_utf8_is_a_bad_row(cli, predict):

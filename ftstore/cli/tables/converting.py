@@ -71,7 +71,7 @@ def convert(task: Task, job: Job, threads: int | None, report: Callable[[int, in
             disk.check_target(path, [*inputs, job.target])
     # The bad rows are saved first: an output must not stand without them.
     with destination(job.target, inputs, seeks=job.format == "npy") as file, ExitStack() as stack:
-        intake = Rejects(job.rejects, stack) if job.rejects else Intake()
+        intake = Rejects(job.rejects, job.source, stack) if job.rejects else Intake()
         scratch = os.path.dirname(os.path.realpath(job.target)) if is_file(job.target) else None
         with packed(file, job.target) as stream:
             task.write(Output(stream, job.format, job.selection, scratch), answered(intake))
