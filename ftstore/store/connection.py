@@ -27,6 +27,7 @@ class Connection:
     def __init__(self, path: str, name: str) -> None:
         self.path, self.folder = path, os.path.realpath(path)
         self._catalog = os.path.join(path, CATALOG)
+        self._home = inode_of(self.folder)
         self._opened: dict[str, Opened] = {}
         self._swept = 0
         self._space: Space | None = None
@@ -79,6 +80,16 @@ class Connection:
     def check_in_place(self) -> None:
         if not self.in_place():
             raise moved(self.folder)
+
+    def renewed(self) -> "Connection":
+        """This store as it is now. After `cp -al`, another writer's commit gives it a new catalog file."""
+        if self.in_place():
+            return self
+        if self.replaced() and inode_of(self.path) == self._home:
+            fresh = Connection(self.path, self.folder)
+            if (fresh.folder, fresh.id) == (self.folder, self.id):
+                return fresh
+        raise moved(self.folder)
 
     def read(self, function: Callable[[Catalog], R]) -> R:
         return self.environment().read(lambda txn: function(Catalog(txn, self.folder)))

@@ -15,6 +15,7 @@ from ftstore.store import maps
 from ftstore.store import own_words as own
 from ftstore.store.catalog import Alignment, Catalog, Entry, UnknownNameError, check_name, file_of
 from ftstore.store.connection import Connection
+from ftstore.store.environment import moved
 from ftstore.store.locks import interruptible, sole_writer
 from ftstore.store.staging import stage
 from ftstore.store.workspace import Workspace
@@ -71,8 +72,14 @@ class Transaction:
             if workspace is not None:
                 workspace.release()
 
+    def _follow_store(self) -> None:
+        # A backup that has been restored into the folder is the same store too, but lacks the staged files.
+        if self._workspace is not None and not os.path.isdir(self._workspace.path):
+            raise moved(self._folder)
+        self._store = self._store.renewed()
+
     def _work_folder(self) -> str:
-        self._store.check_in_place()
+        self._follow_store()
         if self._workspace is None:
             self._workspace = Workspace(self._folder)
         return self._workspace.path
@@ -84,6 +91,8 @@ class Transaction:
         if self._pid != os.getpid():
             raise ClosedError(f"{self._folder}: a transaction works only in its `with` block and its process")
         check_name(name)
+        if self._store.replaced():
+            self._follow_store()
         return self._changes.get(name) or _Change()
 
     def _current(self, name: str, change: _Change) -> Entry:
@@ -206,6 +215,7 @@ class Transaction:
         # A removal asks for no space, not even a folder's, so that it works on a full disk.
         work = self._work_folder() if room else self._folder
         with interruptible(), sole_writer(self._folder):
+            self._follow_store()
             self._store.write(lambda catalog: self._apply(catalog, work), room or None)
         # The commit stands, whatever has happened to the folder since.
         with suppress(StoreError):

@@ -24,6 +24,7 @@ class Collected(NamedTuple):
 @locks.interruptible()
 def verify(store: Connection) -> None:
     with locks.no_writer(store.folder):
+        store = store.renewed()
         _verify_pages(os.path.join(store.folder, environment.CATALOG))
     faults = []
     for name in [entry.name for entry in store.entries()]:
@@ -32,6 +33,7 @@ def verify(store: Connection) -> None:
             with suppress(KeyError):
                 store.open(name).model.verify()
             with locks.no_writer(store.folder):
+                store = store.renewed()
                 store.scan(partial(_verify_words, name=name))
         except (FormatError, StoreError) as error:
             faults.append(f"model {name!r}: {error}")
@@ -70,6 +72,7 @@ def collect(store: Connection, older_than: float) -> Collected:
         raise OptionError(f"older_than must be zero or more seconds, not {older_than!r}")
     sizes: list[int] = []
     with locks.sole_writer(store.folder):
+        store = store.renewed()
         # Against a damaged catalog, files that are in use could look like garbage.
         _verify_pages(os.path.join(store.folder, environment.CATALOG))
         entries, retired = store.scan(lambda catalog: (catalog.entries(), catalog.retired()))

@@ -122,6 +122,38 @@ def test_a_copy_made_of_hard_links_has_its_own_commits(tmp_path, changed):
     assert marks(watcher) == marks(live) and marks(Store("snapshot")) == OLD
 
 
+def back_up_and_commit():
+    shutil.copytree("live", "copy", copy_function=os.link)
+    in_fork(lambda: Store("live").remove("fr"))
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_a_transaction_outlasts_the_first_commit_after_a_linked_copy(tmp_path, staged):
+    with Store("live").transaction() as changes:
+        changes.add("de", model_file(tmp_path, 12)) if staged else changes.remove("de")
+        back_up_and_commit()
+        changes.add("it", model_file(tmp_path, 30))
+    assert marks(Store("live")) == {"it": 30} | ({"de": 12} if staged else {})
+    assert marks(Store("copy")) == OLD
+
+
+@pytest.mark.parametrize("call", [verify_and_gc.verify, lambda store: verify_and_gc.collect(store, 0)])
+def test_upkeep_that_waited_for_that_commit_goes_on(call):
+    connection = Store("live")._connection
+    back_up_and_commit()
+    call(connection)
+    assert marks(Store("live")) == {"de": 10} and marks(Store("copy")) == OLD
+
+
+def test_a_backup_restored_under_a_transaction_gets_no_name_without_a_file(tmp_path):
+    shutil.copyfile("live/catalog.mdb", "saved")
+    with pytest.raises(StoreError, match="moved or deleted"), Store("live").transaction() as changes:
+        changes.add("it", model_file(tmp_path, 30))
+        os.replace("saved", "live/catalog.mdb")
+        shutil.rmtree(*glob.glob("live/.work-*"))
+    assert marks(Store("live")) == OLD
+
+
 def test_a_look_at_a_linked_copy_does_not_disturb_a_transaction(tmp_path):
     with Store("live") as live, live.transaction() as changes:
         changes.remove("de")
