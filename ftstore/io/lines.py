@@ -18,6 +18,7 @@ from ftstore.io.faults import naming, reading
 
 MAX_LINE_BYTES = 10**9  # the text8 and fil9 corpora are each one line
 NOT_UTF8 = "is not UTF-8; save it as UTF-8, or pass --raw-bytes to take it as it is"
+BOM = "\ufeff"
 _BLOCK_BYTES = 512 * 1024
 _WAIT_FOR_LINE_FEED_BYTES = 64_000_000  # after this many without one, a file's CRs are its line ends
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
@@ -36,16 +37,15 @@ def open_bytes(path: StrPath, advance: Callable[[int], object] | None = None) ->
         yield _unpacked(file, stack, advance=advance)
 
 
-def read_lines(path: StrPath) -> Iterator[str]:
+def read_lines(path: StrPath, *, keep_marks: bool = False) -> Iterator[str]:
     """Stream the lines of a file, without their ends. "-" is standard input.
 
     Bytes that are not UTF-8 pass through as surrogates. Raises SourceError if the file is missing,
-    damaged, UTF-16 or binary.
+    damaged, UTF-16 or binary. `cat` leaves each file's BOM at the start of a line; `keep_marks` keeps those.
     """
     with open_bytes(path) as stream:
         for lines in split_lines(text_blocks(stream)):
-            for line in lines:
-                yield line.removeprefix("\ufeff")  # `cat` leaves each file's BOM at the start of a line
+            yield from lines if keep_marks else (line.removeprefix(BOM) for line in lines)
 
 
 def byte_blocks(stream: Any) -> Iterator[tuple[int, bytes]]:

@@ -49,12 +49,20 @@ def batches_to_count(path: StrPath, model: Model) -> Iterator[list[str]]:
         lines += len(batch)
         for line in filterfalse(str.isascii, batch):
             accented += 1
-            broken += not (is_utf8(line) or any(not is_utf8(word) and word in model for word in line.split()))
+            broken += not is_utf8(line) and _in_another_encoding(line, model)
         yield batch
     if broken > max(accented / 2, _STRAY_LINES * lines):
         raise SourceError(
             f"{name_of(path)}: {broken:,} of its {lines:,} lines are not UTF-8; save it as UTF-8"
         )
+
+
+def _in_another_encoding(line: str, model: Model) -> bool:
+    """A line that was cut in the middle of a character has far more whole ones than stray bytes."""
+    whole = line.encode("utf-8", "ignore").decode()
+    if len(line) - len(whole) <= len(whole) - len(whole.encode("ascii", "ignore")):
+        return False
+    return not any(not is_utf8(word) and word in model for word in line.split())
 
 
 def held_out(line: str) -> bool:

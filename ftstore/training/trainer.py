@@ -14,8 +14,7 @@ from ftstore.builder.report import Report
 from ftstore.errors import OptionError, SourceError
 from ftstore.format.contents import Words
 from ftstore.io.disk import Scratch, StrPath, check_target
-from ftstore.io.lines import name_of
-from ftstore.kernels import encode
+from ftstore.io.lines import name_of, read_lines
 from ftstore.model.rules import splitter
 from ftstore.sources import Source
 from ftstore.sources.text import read_word_list
@@ -84,13 +83,17 @@ def train(
     }
     options = Options(**build_options, dim=dim).checked()
     splitter(tokenizer, False)  # a missing extra shows here
-    listed = None if options.vocab is None else read_word_list(options.vocab)
+    if options.vocab is not None:
+        next(read_lines(options.vocab), None)  # and so does a missing list
     _check_targets(target, save_bin, [corpus] if options.vocab is None else [corpus, options.vocab])
 
     started, scratch = time.perf_counter(), Scratch(os.path.dirname(os.path.realpath(target)))
     text = read_corpus(corpus, tokenizer, bool(lower), min_count, scratch)
-    if listed is not None and not maxn and set(map(encode, listed)).isdisjoint(text.words.each()):
-        raise SourceError(f"{options.vocab}: no listed word is frequent enough in the corpus to get a vector")
+    if options.vocab is not None:
+        known = {word.decode("utf-8", "surrogateescape") for word in text.words.each()}
+        if known.isdisjoint(read_word_list(options.vocab, known)) and not maxn:
+            cause = "no listed word is frequent enough in the corpus to get a vector"
+            raise SourceError(f"{options.vocab}: {cause}")
     _rehearse(text.words, options, dim)
 
     rng = np.random.default_rng(seed)

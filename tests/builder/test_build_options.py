@@ -38,6 +38,17 @@ def test_measuring_texts_leaves_the_warning_to_the_user(lee_words_only):
         model.embed(texts)
 
 
+def test_a_corpus_cut_by_bytes_is_not_in_another_encoding(tmp_path):
+    words, line = ["我们", "喜欢", "北京", "天气"], "北京 北京 我们 喜欢 天气"
+    source, options = (words, np.eye(4)), {"corpus": tmp_path / "text", "max_words": 1}
+    (tmp_path / "text").write_bytes((line.encode()[:-1] + b"\n") * 5)
+    ftstore.build(source, tmp_path / "a.fts", **options)
+    assert list(ftstore.open(tmp_path / "a.fts")) == ["北京"]
+    (tmp_path / "text").write_bytes(line.encode("gbk"))
+    with pytest.raises(ftstore.SourceError, match="not UTF-8"):
+        ftstore.build(source, tmp_path / "b.fts", **options)
+
+
 @pytest.mark.parametrize("option", ["corpus", "vocab"])
 def test_another_encoding_is_refused_unless_the_model_has_it_too(tmp_path, option):
     words, rows = ["the", "café", "größe"], np.eye(3)

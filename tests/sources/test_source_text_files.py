@@ -140,6 +140,22 @@ def test_a_list_that_would_be_misread_is_refused(tmp_path, content):
         read_word_list(written(tmp_path, content.encode()))
 
 
+@pytest.mark.parametrize("shape", ["GO:000{}", "iPhone {}", "iPhone {} Pro", "(0, {})", "a b c d e f g{}"])
+@pytest.mark.parametrize("count", ["", " 7"])
+def test_stored_words_may_look_like_anything(tmp_path, shape, count):
+    words = [shape.format(number) for number in range(3)]
+    path = written(tmp_path, "".join(f"{word}{count}\n" for word in words).encode())
+    assert read_word_list(path, words[:2]) == words
+
+
+@pytest.mark.parametrize("count", ["", "\t5"])
+def test_a_stored_word_keeps_its_byte_order_mark(tmp_path, count):
+    stored = ["a", "\ufeff", "\ufeffb", "\ufeffle", "le", "c"]
+    lines = ["a", "\ufeff", "\ufeffb", "\ufeffle", "\ufeffc"]
+    path = written(tmp_path, "".join(f"{line}{count}\n" for line in lines).encode())
+    assert read_word_list(path, stored) == stored
+
+
 def test_an_empty_word_list_is_a_failed_export(tmp_path):
     with pytest.raises(SourceError, match="model: it holds no words"):
         read_word_list(written(tmp_path, b"\n \n"))
