@@ -238,6 +238,21 @@ def test_only_an_inputs_own_output_is_replaced(predict, crawl):
     assert "earlier" not in predict(inputs=["moved"])
 
 
+def test_a_new_version_at_the_same_path_replaces_its_output(predict, monkeypatch):
+    for year in "2023", "2024":
+        save(Path("project", year, "a.jsonl"), [{"id": year, "text": "the fire"}])
+    monkeypatch.chdir("project")
+    for year in "2023", "2024":
+        Path("current").unlink(missing_ok=True)
+        os.symlink(year, "current")
+        predict(inputs=["current"])
+        assert load(Path("out/a.jsonl"))[0]["id"] == year
+    monkeypatch.chdir(shutil.copytree(".", "../copy"))
+    save(Path("current/a.jsonl"), [{"id": "edited", "text": "the fire"}])
+    predict(inputs=["current"])
+    assert load(Path("out/a.jsonl"))[0]["id"] == "edited"
+
+
 def test_a_failed_run_claims_nothing_and_a_running_one_does(predict, monkeypatch):
     for year in "2023", "2024":
         save(Path(year, "a.jsonl"), [{"text": "the fire"}])

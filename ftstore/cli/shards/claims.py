@@ -8,22 +8,28 @@ from typing import NamedTuple
 from ftstore.cli.shards.journal import append, entries, stamp
 from ftstore.cli.tables.converting import Job
 from ftstore.errors import WriteError
+from ftstore.io.disk import absolute
 
 
 class _Claim(NamedTuple):
     source: str  # empty if nobody has it
     state: list[int]  # the input's size and time of writing
     open: bool  # its run has not ended, or was killed
+    route: str  # from the output folder to the input, through links as they were given
 
     def is_under_way(self, other: "_Claim") -> bool:
-        return self.open and self.source != other.source and os.path.exists(self.source)
+        return self.open and not self._has_path_of(other) and os.path.exists(self.source)
 
     def has_input_of(self, other: "_Claim") -> bool:
         """The same path, or the same file since moved."""
-        return self.source == other.source or (self.state == other.state and not os.path.exists(self.source))
+        return self._has_path_of(other) or (self.state == other.state and not os.path.exists(self.source))
+
+    def _has_path_of(self, other: "_Claim") -> bool:
+        """A link may have been pointed at a new version, or both folders copied together."""
+        return self.source == other.source or self.route == other.route
 
 
-_NOBODY = _Claim("", [], False)
+_NOBODY = _Claim("", [], False, "")
 
 
 @contextmanager
@@ -32,10 +38,8 @@ def claiming(folder: str, jobs: Sequence[Job]) -> Iterator[None]:
     before, targets, ours = _claims(folder), {}, {}
     for job in jobs:
         name = os.path.relpath(job.target, folder)
-        targets[name], ours[name] = (
-            job.target,
-            _Claim(os.path.realpath(job.source), stamp(job.source)[:2], True),
-        )
+        targets[name], route = job.target, _route(folder, job.source)
+        ours[name] = _Claim(os.path.realpath(job.source), stamp(job.source)[:2], True, route)
         _check(job.target, ours[name], before.get(name, _NOBODY))
     stamps = {name: stamp(target) for name, target in targets.items()}
     append(folder, ours)
@@ -51,6 +55,13 @@ def claiming(folder: str, jobs: Sequence[Job]) -> Iterator[None]:
             if stamp(targets[name]) == stamps[name]:
                 owners[name] = before.get(name, _NOBODY)
         append(folder, {name: claim._replace(open=False) for name, claim in owners.items()})
+
+
+def _route(folder: str, source: str) -> str:
+    try:
+        return os.path.relpath(absolute(source), absolute(folder))
+    except ValueError:  # on another drive
+        return absolute(source)
 
 
 def _claims(folder: str) -> dict[str, _Claim]:
