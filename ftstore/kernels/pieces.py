@@ -323,13 +323,16 @@ def add_around_initials(pieces: pointer[Pieces], text: Span) -> void:
     done: Py_ssize_t = 0
     start: Py_ssize_t = 0
     at: Py_ssize_t = 0 if memchr(text.data, 46, text.size) else text.size
+    elided: bint = False  # the part follows an apostrophe
     while at < text.size:
         stop = at
         parts: bint = read_kind(text, address(at)) > DIGIT and text.data[stop] != 46
         if not parts and at < text.size:
             continue
         part = Span(text.data + start, (stop if parts else at) - start)
-        entry = find_initials(pieces, part)
+        # In don't.I the small letter ends a word. In l'U.E. the capital starts one.
+        entry: Py_ssize_t = -1 if elided and 97 <= part.data[0] <= 122 else find_initials(pieces, part)
+        elided = flags_of(Span(text.data + stop, at - stop)) & APOSTROPHE != 0
         if entry >= 0:
             add_words(pieces, Span(text.data + done, start - done), False)
             add_piece(pieces, part, entry)

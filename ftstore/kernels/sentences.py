@@ -216,10 +216,12 @@ def next_group(
             word = group.words[i]
             reading.listed += 1
             spaces: Py_ssize_t = 0
+            stops: Py_ssize_t = 0
             for k in range(1, word.size - 1 if group.entries[i] < 0 else 0):
                 spaces += word.data[k] == 32 and word.data[k - 1] != 32
-                spaces += 3 * (k > 6 and is_wide_stop(word.data + k - 1))
-            reading.phrases += spaces > 0
+                stops += k > 6 and is_wide_stop(word.data + k - 1)
+            reading.phrases += spaces + stops > 0
+            spaces += 3 * stops if word.size > 24 else 0  # up to eight characters may be a name or a number
             # A name among other tokens may have several words too.
             reading.sentences += spaces > (1 if reading.cursor.text.count == 1 else 4)
         return group.size

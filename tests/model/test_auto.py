@@ -119,11 +119,12 @@ def test_raw_text_becomes_the_stored_words(model, text, tokens):
         ("Mr., (etc.) MR. net.) Ph.D.,", "Mr. etc. Mr. net Ph.D."),
         ("U.S.'s U.S.’s u.s.-based U.S./net C.C.", "U.S. 's U.S. 's U.S. based U.S. net C C"),
         ("anti-U.S. U.S.-Ph.D. Ph.D.-based net.tag", "anti U.S. U.S. Ph.D. Ph.D. based net tag"),
+        ("U's.C net'U.S.", "U 's C net U.S."),
         ("👍🏽 ❤️❤️ net❤ 👍️👍", "👍 ❤️ ❤️ net ❤️ 👍 👍"),
     ],
 )
 def test_a_word_keeps_the_marks_that_are_its_own(tmp_path, text, tokens):
-    words = ".NET net net. #tag tag @user C# C Mr. etc. U.S. Ph.D. 's based 100% 100 👍 ❤️"
+    words = ".NET net net. #tag tag @user C# C Mr. etc. U.S. Ph.D. 's s.c U based 100% 100 👍 ❤️"
     assert build(tmp_path, words.split()).tokenize(text) == tokens.split()
 
 

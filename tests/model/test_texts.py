@@ -186,6 +186,7 @@ def test_a_name_among_tokens_is_no_sentence_and_a_chinese_sentence_is(lee_lossle
     model = ftstore.open(lee_lossless)
     with pytest.warns(CoverageWarning, match="hold a space"):
         assert model.embed([["New York City", "police"]]).any()
+    assert model.embed([["モーニング娘。"], ["1，000，000"]]).shape == (2, model.dim)
     with pytest.raises(ftstore.OptionError, match="whole texts"):
         model.embed([["我们喜欢北京的天气。"]])
     assert model.embed(["one long phrase here"], tokenizer=lambda text: [text]).any()
