@@ -40,7 +40,9 @@ def anchored(path: StrPath) -> str:
 def absolute(path: StrPath) -> str:
     """As `os.path.abspath`, but ".." after a link leads where the system takes it."""
     head, up, tail = f"{os.sep}{os.fspath(path)}{os.sep}".rpartition(f"{os.sep}..{os.sep}")
-    return os.path.abspath(os.path.realpath((head + up)[1:]) + os.sep + tail if up else path)
+    return os.path.abspath(
+        os.path.join(os.path.realpath((head + up)[1:]), os.curdir + os.sep + tail) if up else path
+    )
 
 
 @contextmanager

@@ -53,6 +53,7 @@ def test_a_step_up_from_a_link_leads_where_the_system_takes_it(serve, tmp_path):
     client = serve(f"{tmp_path}/current/../m.fts").client
     assert value_of(client, "m") == 2
     assert ftstore.open(f"{tmp_path}/current/../m.fts").path == str(meant)
+    assert ftstore.open(f"/..{meant}").path == str(meant)
     (tmp_path / "current").unlink()
     (tmp_path / "current").symlink_to("releases")
     assert value_of(client, "m") == 1
