@@ -74,6 +74,9 @@ def _inverse_root(covariance: np.ndarray) -> np.ndarray:
 def refine(seeds: Moments, source: np.ndarray, target: np.ndarray, *, trusted: bool) -> Solution:
     """Refit on the mutual neighbours among the commonest words, and on the seeds if they are `trusted`."""
     solution, before = solve(seeds), np.full(len(source), -1)
+    # A model with n-grams may store any few words, or none. Those must not outweigh the seeds.
+    if trusted and min(len(source), len(target)) < min(seeds.weight, _ROUNDS[0][0]):
+        return solution
     for words, rounds in _ROUNDS:
         for _ in range(rounds):
             rows, partners = mutual_neighbours(

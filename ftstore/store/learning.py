@@ -17,7 +17,8 @@ from ftstore.store.pairs import Given, Pair
 from ftstore.system.parallel import slices
 
 _NEAR = 10  # a held-out translation is near if it is among so many of the nearest candidates
-_MIN_NEAR = 0.3  # the share of them that must be
+_RIVALS_EACH = 20  # with fewer candidates than this for each of those places, there are fewer places
+_MIN_NEAR = 0.3  # the share of the translations that must be near
 _MIN_ENTRIES = 30  # words or sentences with different vectors, on each side of the pairs
 _HELD_OUT = 10, 500  # a tenth of those, within these bounds
 _JUDGED_WORDS = 5_000  # words are held out among so many of the commonest, since texts are made of those
@@ -56,12 +57,13 @@ def fit(source: Model, target: Model, dictionary: Given | None, parallel: Given 
     moments = reduce(Moments.plus, (each.moments() for each in seeds))
     solution = fitting.refine(moments, first.common, second.common, trusted="spelling" not in listed)
     ranks = np.concatenate([each.ranks(solution) for each in seeds])
+    places = int(np.clip(min(len(each.rivals) for each in seeds) // _RIVALS_EACH, 1, _NEAR))
     # A dictionary lists few of a word's right translations, so first places would understate a good map.
-    if (near := np.mean(ranks < _NEAR)) < _MIN_NEAR:
+    if (near := np.mean(ranks < places)) < _MIN_NEAR:
         raise AlignmentError(
             place,
-            f"the map is too weak to use: {near:.0%} of {len(ranks):,} held-out translations are among the "
-            f"nearest {_NEAR}, and {_MIN_NEAR:.0%} must be: {_ADVICE[seeds[0].method]}",
+            f"the map is too weak to use: {int(100 * near)}% of {len(ranks):,} held-out translations are "
+            f"among the nearest {places}, and {_MIN_NEAR:.0%} must be: {_ADVICE[seeds[0].method]}",
         )
     fitted = sum(len(each.fitted) for each in seeds)
     return Fit(solution, " and ".join(listed), fitted, len(ranks), float(np.mean(ranks == 0)))
@@ -77,9 +79,7 @@ class _Side:
         order = np.argsort(-stored_use(self._core.contents.vocabulary).stored, kind="stable")
         self._ranks = np.argsort(order)
         self.words = [self._core.word(index) for index in order[:_SPELT_WORDS].tolist()]
-        rows = self.vectors(self.words[: fitting.COMMON_WORDS])
-        # Words that share a row would crowd each other out.
-        self.common = rows[sorted({_key(row): at for at, row in reversed(list(enumerate(rows)))}.values())]
+        self.common = _distinct(self.vectors(self.words[: fitting.COMMON_WORDS]))
 
     def vectors(self, entries: Sequence[str]) -> np.ndarray:
         """A stored word is taken whole, and anything else is split as a text is."""
@@ -105,6 +105,11 @@ class _Side:
 def _key(row: np.ndarray) -> bytes:
     """Equal for vectors that differ by rounding alone."""
     return row.round(3).tobytes()
+
+
+def _distinct(rows: np.ndarray) -> np.ndarray:
+    """Words that share a row would crowd each other out."""
+    return rows[sorted({_key(row): at for at, row in reversed(list(enumerate(rows)))}.values())]
 
 
 def _cases(word: str) -> tuple[str, ...]:
@@ -158,6 +163,10 @@ class _Seeds:
         held = {entries[at] for at in np.random.default_rng(0).choice(len(entries), count, replace=False)}
         self.fitted = [pair for pair in usable if pair[0].casefold() not in held]
         self._held = [pair for pair in usable if pair[0].casefold() in held]
+        self.rivals = target.common[:0] if method == "parallel" else target.common
+        if len(self.rivals) < _BATCH:
+            others = list(dict.fromkeys(_sides(self._held + self.fitted)[1]))[:_BATCH]
+            self.rivals = _distinct(np.concatenate([self.rivals, target.vectors(others)]))
 
     def _check_order(self, sample: list[Pair], place: str) -> None:
         """Each language's model knows some of the other's words, and a map of only those can look good."""
@@ -199,10 +208,9 @@ class _Seeds:
         for at in slices(len(seconds), _BATCH):
             translations = fitting.unit_rows(self._target.vectors(seconds[at]) @ solution.target)
             np.maximum.at(right, owners[at], np.einsum("ij,ij->i", queries[owners[at]], translations))
-        rivals = self._target.common
-        if self.method == "parallel":
-            rivals = self._target.vectors(list(dict.fromkeys(seconds + _sides(self.fitted)[1]))[:_BATCH])
-        return (queries @ fitting.unit_rows(rivals @ solution.target).T > right[:, None] + 1e-5).sum(axis=1)
+        leads = queries @ fitting.unit_rows(self.rivals @ solution.target).T - right[:, None]
+        # One tie is the translation itself. Under a map that has collapsed, everything ties.
+        return np.maximum((leads > 1e-5).sum(axis=1), (leads > -1e-5).sum(axis=1) - 1)
 
 
 def _sides(listed: list[Pair]) -> tuple[list[str], list[str]]:

@@ -4,8 +4,10 @@ import gzip
 
 import numpy as np
 import pytest
-from languages import dictionary, found, make_store, model_file, sentences, word, words
+from floret_files import buckets, pipeline
+from languages import dictionary, found, make_store, model_file, sentences, vectors, word, words
 
+import ftstore
 from ftstore import AlignmentError, OptionError, SourceError
 from ftstore.store import fitting, pairs
 
@@ -77,6 +79,37 @@ def test_weak_maps_are_refused_with_what_to_supply(store, tmp_path):
         with pytest.raises(AlignmentError, match=f"cannot align '{name}' to 'en': .*({message})"):
             store.align(name, to="en", **given)
     assert store.alignments() == [] and not list(tmp_path.glob("store/*.map"))
+
+
+def floret_file(folder, language, vocab):
+    """Whole words are hashed, into so many rows that nearly each has its own."""
+    rows, settings = np.zeros((20_000, 24), np.float32), {"minn": 30, "maxn": 30}
+    for each, vector in zip(words(language), vectors(language), strict=True):
+        rows[buckets(each, len(rows), **settings)] = vector
+    (folder / "few").write_text("\n".join(words(language)[:3]), "utf-8")
+    source = pipeline(folder / "nlp", rows, words(language), **settings)
+    ftstore.build(source, folder / "floret.fts", codec="float32", vocab=folder / "few" if vocab else None)
+    return folder / "floret.fts"
+
+
+@pytest.mark.parametrize("vocab", [False, True])
+@pytest.mark.parametrize("method", ["dictionary", "parallel"])
+@pytest.mark.parametrize(("name", "to"), [("nl", "en"), ("en", "nl")])
+def test_a_model_that_stores_few_words_or_none(store, tmp_path, vocab, method, name, to):
+    store.add("nl", floret_file(tmp_path, "nl", vocab))
+    first, second = (
+        words(each) if method == "dictionary" else sentences(each, 300, 2) for each in (name, to)
+    )
+    with pytest.raises(AlignmentError, match="too weak"):
+        store.align(name, to, **{method: zip(first, second[::-1], strict=True)})
+    assert store.align(name, to, **{method: zip(first, second, strict=True)}).accuracy >= 0.9
+    assert found(store, name, to) >= 0.95
+
+
+def test_a_map_that_has_collapsed_is_refused(store, monkeypatch):
+    monkeypatch.setattr(fitting, "refine", lambda *_, **__: fitting.Solution(*np.zeros((2, 24, 24), "f4")))
+    with pytest.raises(AlignmentError, match="too weak to use: 0%"):
+        store.align("ru", to="en", dictionary=dictionary("ru"))
 
 
 def test_names_must_be_two_models(store):
