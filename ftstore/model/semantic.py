@@ -6,7 +6,7 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.format import assemble
-from ftstore.format.contents import PANEL, Contents, Matrix, Semantic, Words
+from ftstore.format.contents import PANEL, Floret, Matrix, Semantic, Words
 from ftstore.model.frequencies import Use, random_words, stored_use
 from ftstore.system import parallel
 
@@ -26,15 +26,15 @@ def fit(
     core: kernels.Core, use: Use | None = None, projected: Callable[[np.ndarray], np.ndarray] = np.asarray
 ) -> Semantic:
     """For the model's vectors after `projected`. `use` is a corpus's; without one, the model's own."""
-    words, shares, known = _own_words(core.contents)
-    floret = core.contents.ngrams and core.contents.ngrams.floret
-    if floret and floret.examples is not None and not known and not (use and use.tokens):
-        # The words that are stored with such a table may be any few, or none.
-        words, shares = floret.examples, np.full(floret.examples.size, 1 / floret.examples.size)
+    own = stored_use(core.contents.vocabulary)
+    words, shares, known = core.contents.vocabulary.words, own.stored, own.known and len(own.stored) > 0
+    floret = core.contents.ngrams.floret if core.contents.ngrams else None
     if use is not None and use.tokens:
-        # The model's own use counts as so much text that one occurrence never makes a word common.
-        shares = np.concatenate([use.stored * use.tokens + shares / _RARE, use.other_shares * use.tokens])
-        words, shares, known = assemble.concatenate([words, use.others]), shares / shares.sum(), True
+        words, shares, known = *_with_corpus(words, shares, use, floret), True
+    elif floret and not known and (floret.examples is not None or not words.size):
+        # The words that are stored with such a table may be any few, or none.
+        words = _stand_ins(floret)
+        shares = np.full(words.size, 1 / words.size)
     weights = weights_of(shares)
     common = np.flatnonzero(weights < 1)
 
@@ -59,13 +59,22 @@ def fit(
     )
 
 
-def _own_words(contents: Contents) -> tuple[Words, np.ndarray, bool]:
-    """The words to fit on, their shares of running text, and whether those are known."""
-    if contents.vocabulary.words.size or contents.ngrams is None or contents.ngrams.floret is None:
-        use = stored_use(contents.vocabulary)
-        return contents.vocabulary.words, use.stored, use.known
-    words = contents.ngrams.floret.examples or assemble.pack(random_words(_DRAWS, np.random.default_rng(0)))
-    return words, np.full(words.size, 1 / words.size), False
+def _with_corpus(words: Words, own: np.ndarray, use: Use, floret: Floret | None) -> tuple[Words, np.ndarray]:
+    """The model's own use counts as so much text that one occurrence never makes a word common."""
+    words = assemble.concatenate([words, use.others])
+    counts = np.concatenate([use.stored, use.other_shares]) * use.tokens
+    if floret is not None:
+        # Its stored words may be the corpus's, and so say nothing more of the language.
+        seen = set(words.each())
+        others = assemble.pack(word for word in _stand_ins(floret).each() if word not in seen)
+        words, counts = assemble.concatenate([words, others]), np.pad(counts, (0, others.size))
+        own = np.full(words.size, 1 / words.size)
+    counts[: len(own)] += own / _RARE
+    return words, counts / counts.sum()
+
+
+def _stand_ins(floret: Floret) -> Words:
+    return floret.examples or assemble.pack(random_words(_DRAWS, np.random.default_rng(0)))
 
 
 def _whitening(units: np.ndarray, weighed: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, Matrix | None]:

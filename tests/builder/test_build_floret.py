@@ -85,6 +85,15 @@ def test_the_semantic_space_is_the_languages_whatever_words_are_stored(tmp_path,
         )
 
 
+def test_a_short_corpus_changes_the_semantic_space_little(tmp_path, trained):
+    (tmp_path / "corpus").write_text("a short line about fires\n")
+    ftstore.build(trained[0], tmp_path / "m.fts", codec="float32", corpus=tmp_path / "corpus")
+    ours, theirs = (
+        ftstore.open(each).embed(trained[1], pooling="semantic") for each in (tmp_path / "m.fts", trained[0])
+    )
+    assert (ours * theirs).sum(axis=1).mean() > 0.97 and (ours @ ours.T).mean() < 0.5
+
+
 def test_fewer_dimensions(tmp_path, trained):
     report = ftstore.build(trained[0], tmp_path / "m.fts", dim=24)
     assert ftstore.open(report.target)["house"].shape == (24,)
