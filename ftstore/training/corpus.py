@@ -23,6 +23,7 @@ from ftstore.system.limits import MAX_WORD_BYTES
 from ftstore.system.progress import progress
 
 BLOCK_CHARACTERS = 250_000  # jieba and Ctrl-C both wait for a block; it must hold the longest word twice
+_CLAUSE_BYTES = 24  # eight such characters, which few words have
 _SPACES = " \n\t\v\f"
 # Text without spaces is cut after a mark that ends a word for every tokenizer that looks at marks.
 _LAST_MARK = re.compile(r"(?s).*[;!?()。，、；！？\u3000](?=\w)")
@@ -54,10 +55,11 @@ def read_corpus(
         tokens = scratch.spool(map(numbered, _blocks(path, tokenizer != "whitespace"))).view(np.uint32)
     except OverflowError as error:
         raise SourceError(f"{name}: {error}") from None
-    counts, lines = lexicon.counts, int(lexicon.counts[0])
+    kinds = Words(lexicon.data, lexicon.offsets[: len(lexicon) + 1])
+    counts, lines = lexicon.counts[: kinds.size], int(lexicon.counts[0])
     numbers = np.flatnonzero(counts[1:] >= min_count) + 1
     numbers = numbers[np.argsort(-counts[numbers], kind="stable")]
-    words = assemble.take_words(Words(lexicon.data, lexicon.offsets), numbers)
+    words = assemble.take_words(kinds, numbers)
     with naming(name):
         if not lines:
             raise SourceError("it holds no text")
@@ -71,9 +73,23 @@ def read_corpus(
                 "no line has two tokens, so no word has a context to learn from; "
                 "put a sentence on each line, and choose a tokenizer that suits the language"
             )
+        if _is_unsplit(kinds, counts, min_count):
+            raise SourceError(
+                "most of its text is in runs without spaces, each too rare to learn from; "
+                "split it into words first, or for Chinese choose the tokenizer 'jieba'"
+            )
         if len(longest := words.at(int(np.diff(words.offsets).argmax()))) > MAX_WORD_BYTES:
             raise SourceError(f"the token {quoted(longest)} is over {MAX_WORD_BYTES:,} bytes long")
     return Corpus(tokens, len(lexicon), words, counts[numbers], numbers, len(tokens) - lines)
+
+
+def _is_unsplit(tokens: Words, counts: np.ndarray, min_count: int) -> bool:
+    """Chinese, Japanese or Thai clauses pass for tokens, and only the punctuation would get vectors."""
+    sizes = np.diff(tokens.offsets).astype(np.int64)
+    long = np.flatnonzero((sizes >= _CLAUSE_BYTES) & (counts < min_count))
+    lead, second = (tokens.data[tokens.offsets[long] + at] for at in (0, 1))
+    clauses = long[((lead >= 0xE3) & (lead <= 0xE9)) | ((lead == 0xE0) & (second >> 1 == 0xB8 >> 1))]
+    return bool(2 * (sizes[clauses] @ counts[clauses]) > sizes @ counts)
 
 
 def _blocks(path: StrPath, splits_at_marks: bool) -> Iterator[str]:

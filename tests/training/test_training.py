@@ -144,6 +144,20 @@ def test_bad_corpora_cost_no_training(tmp_path, no_training, data, cause):
         trained(tmp_path, data)
 
 
+@pytest.mark.parametrize("clause", ["我们 喜欢 北京 的 天气", "わたし は ねこ が すき です", "ฉัน ชอบ กิน ข้าว"])
+def test_text_without_spaces_must_be_split_first(tmp_path, clause):
+    words = clause.split()
+    lines = [f"{' '.join(words[at:] + words[:at])} ， 。" for at in range(len(words))]
+    with pytest.raises(ftstore.SourceError, match="runs without spaces"):
+        trained(
+            tmp_path,
+            "\n".join(line.replace(" ", "", len(words) - 1) for line in lines),
+            tokenizer="auto",
+            min_count=2,
+        )
+    assert words[0] in trained(tmp_path, "\n".join(lines), tokenizer="auto", min_count=2)
+
+
 def test_the_corpus_is_never_the_target(tmp_path, no_training):
     (tmp_path / "corpus.txt").write_text("a b")
     with pytest.raises(ftstore.WriteError, match="also an input"):
