@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from ftstore import builder, opening, sources
 from ftstore.builder.options import Options, format_size, parse_size
-from ftstore.errors import OptionError, WriteError
+from ftstore.errors import OptionError
 from ftstore.evaluation import plotting
 from ftstore.evaluation.evaluator import Evaluator
 from ftstore.evaluation.results import Evaluation, plain, table
 from ftstore.format.contents import Contents
-from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.disk import Scratch, StrPath, writing
 from ftstore.system.progress import progress
 
 # The build options of each method, from the source and the size.
@@ -109,12 +109,13 @@ def sweep(
     recipes = _recipes(methods)
     listed = [sizes] if isinstance(sizes, str | int) else sizes or ()
     budgets = sorted(set(map(parse_size, listed)))
-    if keep is not None and not os.path.isdir(keep):
-        raise WriteError(f"{os.fspath(keep)}: cannot write: it is not a folder")
     member = measuring.pop("member", None)
     building.pop("member", None)
     # A slip in a file's name should not wait for a large source.
     Evaluator(**{name: value for name, value in measuring.items() if name != "corpus"})
+    if keep is not None:
+        with writing(keep):
+            os.makedirs(keep, exist_ok=True)
     opened = (
         source
         if isinstance(source, sources.Source)

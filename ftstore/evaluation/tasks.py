@@ -70,13 +70,23 @@ def sentence_outcomes(model: Model, pairs: Pairs, pooling: str) -> Outcomes:
 
 def analogy_outcomes(model: Model, analogies: Analogies, reference: Model) -> Outcomes:
     """Whether the nearest of `reference`'s words to b - a + c, by `model`'s vectors, is d in any case."""
-    candidates, spell = list(islice(reference, CANDIDATES)), speller(reference)
+    candidates, spell = _whole_words(reference), speller(reference)
     parts = [
         _answer(model, analogies.questions[at], candidates, spell)
         for at in parallel.slices(len(analogies.questions), _QUESTIONS_AT_ONCE)
     ]
     covered, correct = map(np.concatenate, zip(*parts, strict=True))
     return Outcomes(covered, correct, np.ones(len(covered)))
+
+
+def _whole_words(model: Model) -> list[str]:
+    """Of a token model, the tokens that start a word, without SentencePiece's mark for that."""
+    words = list(islice(model, CANDIDATES))
+    if (subwords := inner(model).contents.subwords) is None:
+        return words
+    marked = [word[1:] for word in words if word.startswith("▁")]
+    inner_mark = subwords.prefix or "▁"
+    return marked if 10 * len(marked) > len(words) else [w for w in words if not w.startswith(inner_mark)]
 
 
 def _answer(

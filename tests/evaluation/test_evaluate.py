@@ -5,6 +5,7 @@ import sys
 import fasttext
 import numpy as np
 import pytest
+import token_samples
 from gensim.models import KeyedVectors
 from gensim.test.utils import datapath
 
@@ -82,6 +83,24 @@ def test_analogy_accuracy_is_gensims(tmp_path):
     assert 0.2 < accuracy < 0.9
     assert score.model.value == pytest.approx(accuracy)
     assert score.coverage == (len(sections[0]["correct"]) + len(sections[0]["incorrect"])) / 400 < 1
+
+
+def test_a_token_model_answers_analogies_in_words(tmp_path):
+    rows = {
+        "<unk>": (0, 0, 1),
+        "▁a": (1, 0, 0),
+        "▁b": (1, 1, 0),
+        "▁c": (0, 0, 1),
+        "▁d": (0, 1, 1),
+        "e": (0, 1, 1.1),
+    }
+    model = {"type": "WordLevel", "vocab": token_samples.numbered(rows), "unk_token": "<unk>"}
+    spec = token_samples.spec_of(model, [], [token_samples.metaspace()])
+    files = token_samples.model2vec_files(spec, embeddings=np.array(list(rows.values()), "f4"))
+    ftstore.build(token_samples.write_folder(tmp_path / "in", files), tmp_path / "m.fts", codec="float32")
+    (tmp_path / "questions.txt").write_text("a b c d\na b d a\n")
+    (score,) = ftstore.evaluate(tmp_path / "m.fts", analogies=tmp_path / "questions.txt").scores
+    assert (score.coverage, score.model.value) == (1, 0.5)
 
 
 def test_yes_or_no_pairs_by_hand(tmp_path):

@@ -33,9 +33,9 @@ def test_each_size_and_method_is_built_or_refused(swept):
 def test_own_methods_kept_files_and_one_reading_of_the_source(source, tmp_path):
     once = iter(source[0]), source[1]
     (point,) = ftstore.sweep(
-        once, "20KB", {"short": {"dim": 4}}, keep=tmp_path, pairs=[], codec="float16"
+        once, "20KB", {"short": {"dim": 4}}, keep=tmp_path / "new", pairs=[], codec="float16"
     ).points
-    assert os.listdir(tmp_path) == ["short-20000.fts"]
+    assert os.listdir(tmp_path / "new") == ["short-20000.fts"]
     assert ftstore.open(point.evaluation.model).dim == 4
     assert ftstore.evaluate(point.evaluation.model, source, pairs=[]) == point.evaluation
 
@@ -49,7 +49,7 @@ def test_own_methods_kept_files_and_one_reading_of_the_source(source, tmp_path):
         ({"sizes": ["big"]}, "size must be"),
         ({"sizes": [10]}, "no build of the sweep is possible"),
         ({"colour": 1}, "no option 'colour'"),
-        ({"keep": "absent"}, "not a folder"),
+        ({"keep": __file__}, "cannot write"),
     ],
 )
 def test_bad_options(source, options, cause):
