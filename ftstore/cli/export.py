@@ -2,7 +2,8 @@
 
 import argparse
 
-from ftstore.cli.arguments import add_model, add_threads, open_model, positive
+from ftstore.cli.arguments import add_model, add_threads, names_store, open_model, positive
+from ftstore.cli.tables.output import check_outside
 from ftstore.exporting import FORMATS, ODD_WORDS, export
 
 
@@ -22,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    check_outside(args.target, [args.model] if names_store(args) else [])
     options = {name: getattr(args, name) for name in ("format", "max_words", "odd_words", "threads")}
     result = export(open_model(args), args.target, **options)
     treated = "skipped" if args.odd_words == "skip" else "of them escaped"

@@ -93,6 +93,7 @@ def test_a_store_and_a_name_stand_for_a_model(cli, lee_lossless):
     assert "--name; the store has 'en'" in cli.fails("info", "store")
     assert "no model named 'de'" in cli.fails("info", "store", "--name", "de")
     assert "inside the store" in cli.fails("embed", "store", "--name", "en", "-o", "store/out.npy")
+    assert "inside the store" in cli.fails("export", "store", "store/catalog.mdb", "--name", "en")
     Path("plain").mkdir()
     assert "plain" in cli.fails("info", "plain", "--name", "en")
     assert not list(Path("plain").iterdir())

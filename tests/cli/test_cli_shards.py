@@ -253,6 +253,17 @@ def test_a_new_version_at_the_same_path_replaces_its_output(predict, monkeypatch
     assert load(Path("out/a.jsonl"))[0]["id"] == "edited"
 
 
+@pytest.mark.parametrize("keep", [["--keep-all"], ["--keep", "id"]])
+@pytest.mark.parametrize("command", ["embed", "predict"])
+def test_an_empty_shard_has_the_columns_of_the_others(cli, classifier_lossless, command, keep):
+    save(Path("in/0.jsonl"), [])
+    save(Path("in/1.jsonl"), [{"id": 2, "text": "the fire"}])
+    flags = ["-c", "text", *keep, "--to", "parquet", "-o", "out", "--threads", 1]
+    assert cli(command, classifier_lossless, "in", *flags).status == 0
+    assert pq.read_schema("out/0.parquet") == pq.read_schema("out/1.parquet")
+    assert pq.read_table("out")["id"].to_pylist() == [2]
+
+
 def test_a_failed_run_claims_nothing_and_a_running_one_does(predict, monkeypatch):
     for year in "2023", "2024":
         save(Path(year, "a.jsonl"), [{"text": "the fire"}])

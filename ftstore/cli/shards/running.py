@@ -88,7 +88,8 @@ def _jobs(args: argparse.Namespace, job_of: Callable[[str, str], Job]) -> list[J
             f"ftstore: warning: left out {_some(len(others), 'file')} of other kinds: {listed}",
             file=sys.stderr,
         )
-    return jobs
+    largest = {job.selection.format: job.source for job in sorted(jobs, key=lambda job: _size(job.source))}
+    return [job._replace(example=largest[job.selection.format]) for job in jobs]
 
 
 def _size(path: str) -> int:

@@ -63,6 +63,13 @@ class Intake:
         raise SourceError(fault)
 
 
+class Skipping(Intake):
+    lenient = True
+
+    def reject(self, fault: str, row: bytes) -> None:
+        self.rejected += 1
+
+
 def kept_names(names: Sequence[str], selection: Selection, place: str) -> Sequence[str]:
     """What to copy from a table that has these columns."""
     if not selection.keep_all:

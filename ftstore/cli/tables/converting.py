@@ -3,14 +3,15 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from itertools import compress
+from contextlib import ExitStack, suppress
+from itertools import compress, islice
 from typing import Any, NamedTuple
 
-from ftstore.cli.tables.batches import Batch, Intake, Selection
+from ftstore.cli.tables.batches import Batch, Intake, Selection, Skipping
 from ftstore.cli.tables.output import Output, check_outside, destination, is_file, packed
 from ftstore.cli.tables.reading import read_batches
 from ftstore.cli.tables.rejects import Rejects, reject_files
+from ftstore.errors import SourceError
 from ftstore.io import disk
 
 
@@ -35,6 +36,7 @@ class Job(NamedTuple):
     format: str
     rejects: str | None  # the path to which the files of bad rows add their suffixes
     protected: Sequence[str]  # the model's files and folder
+    example: str | None = None  # a shard like it, which lends its columns if this one has no rows
 
 
 class Counts(NamedTuple):
@@ -63,6 +65,12 @@ def convert(task: Task, job: Job, threads: int | None, report: Callable[[int, in
             written.update({"": rows} if labels is None else labels)
             yield batch, results
             report(rows, intake.bytes_read)
+        # A folder's readers take its columns from the first file.
+        if infers_types and job.example and not read.total():
+            with suppress(SourceError):  # that shard's own job reports it
+                for batch in islice(read_batches(job.example, job.selection, task.rows, Skipping()), 1):
+                    nothing = batch.only([False] * len(batch.texts))._replace(left_out=batch)
+                    yield nothing, task.answer([], threads).results
 
     inputs = [job.source, *job.protected]
     for path in reject_files(job.rejects) if job.rejects else ():
