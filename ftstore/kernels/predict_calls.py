@@ -121,12 +121,16 @@ def rank_labels(
 
 
 @cython.cfunc
-def prediction(judge: pointer[Judge], entries: pointer[Scored], shape: cython.int) -> Any:
-    """`entries` ends at an index of -1."""
+def prediction(judge: pointer[Judge], entries: pointer[Scored], shape: cython.int, names: list | None) -> Any:
+    """`entries` ends at an index of -1. `names` has the labels that the call has decoded so far."""
     labels: list = []
     while entries[len(labels)].index >= 0:
         entry = entries[len(labels)]
-        label = decode(word_at(address(judge.model.classifier.labels), entry.index, judge.work))
+        label = None if names is None else names[entry.index]
+        if label is None:
+            label = decode(word_at(address(judge.model.classifier.labels), entry.index, judge.work))
+            if names is not None:
+                names[entry.index] = label
         labels.append((label, entry.score) if shape == 0 else label)
     size: cnp.npy_intp = len(labels)
     if shape == 0:
@@ -158,6 +162,8 @@ def predict(
     judge = declare(Judge)
     call = start_judging(core, texts, rule, tally, address(judge), step * (k + 1))
     results: list = []
+    labels: Py_ssize_t = judge.model.classifier.labels.size
+    names: list | None = [None] * labels if judge.size > 1 and k * judge.size > labels // 4 else None
     while len(results) < judge.size:
         first = len(results)
         size = min(step, judge.size - first)
@@ -172,7 +178,7 @@ def predict(
             if pauses:
                 gc.disable()
             for i in range(size):
-                results.append(prediction(address(judge), judge.entries + i * (k + 1), shape))
+                results.append(prediction(address(judge), judge.entries + i * (k + 1), shape, names))
         finally:
             if pauses:
                 gc.enable()

@@ -1,6 +1,7 @@
 """A classifier's answers for a batch of texts, as lists and as arrays."""
 
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,7 +42,7 @@ class Batch:
         chunks = self._run(
             lambda at: kernels.predict(core, texts[at], self.rule, k, threshold, self.tally, shape)
         )
-        return [found for chunk in chunks for found in chunk]
+        return list(chain.from_iterable(chunks))
 
     def top_labels(self, k: int, threshold: float) -> tuple[np.ndarray, np.ndarray]:
         """Int32 indexes of labels and float32 probabilities, both (texts, k); -1 and 0 for no label."""
