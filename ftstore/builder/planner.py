@@ -15,6 +15,7 @@ _WORD_STAGES, _NGRAM_STAGES = 3, 2  # the most coarse stages; an unseen word dec
 _DRAFT_BUCKETS = 100_000  # a draft speaks for the longest rows, not for untrained ones; an estimate
 _WORD_BYTES = 12.0  # about what a word takes for its offset, hash slot and count
 _TIER_BYTES, _BOUNDS_BYTES, _BUCKETS_PER_BYTE = 400, 2048, 64  # a tier's header, bound levels and map column
+_COMMON_LOSS = 0.1  # the share of a dropped n-gram's common part that counts as an error; an estimate
 WORST_WORD_ERROR = 0.15  # a stored vector should be usable: worse codecs serve only if nothing else fits
 
 
@@ -79,10 +80,16 @@ class Planner:
         return RowCosts(self.by_row(mass * importance.word_energy), drop, overhead, owners)
 
     def _ngram_costs(self) -> RowCosts:
-        options, weight = self.options, self.importance.bucket_use(self.mass) * self.importance.energy + 1e-80
+        options, use = self.options, self.importance.bucket_use(self.mass)
+        weight = use * self.importance.energy + 1e-80
+        dropping = weight * self.calibration.dropping
+        if options.size is not None and self.candidates.common.axes is not None:
+            # A row's common part tells no words apart, but a word that loses all its rows has no vector.
+            whole = np.square(self.candidates.bucket_lengths[self.importance.buckets], dtype=np.float64)
+            dropping = np.maximum(dropping, _COMMON_LOSS * use * whole)
         unasked = options.codec is None and options.max_ngrams is None and self.policy.prunes_unasked
         floor = 0 if options.size is not None or unasked else None
-        drop = _limited(weight * self.calibration.dropping, floor, options.max_ngrams)
+        drop = _limited(dropping, floor, options.max_ngrams)
         return RowCosts(weight * self.calibration.coding, drop, np.ones(len(drop)))
 
     def by_row(self, weight: np.ndarray) -> np.ndarray:

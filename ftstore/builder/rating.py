@@ -54,6 +54,10 @@ def fit_codecs(
             products += [Product(quantizer, finest.subspaces, Product(second, length)) for length in extra]
         learnt += products
     codecs += learnt if common.axes is None else [Centred(codec, common.axes) for codec in learnt]
+    if common.axes is not None and options.codec is None and options.budget is not None:
+        # Under a tight size, the exact coordinates can cost more than the code, and so crowd out whole rows.
+        quantizer = fit_quantizer(rows, members, test, stages, rng)[0]
+        codecs += [Product(quantizer, subspaces) for subspaces in _code_lengths(dim, options)]
     return tuple(RatedCodec(c, max(coding_error(c, test, common), _least_error(c))) for c in codecs)
 
 
