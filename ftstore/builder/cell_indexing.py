@@ -50,6 +50,8 @@ def fit_cell_index(contents: Contents, work: Workspace) -> CellIndex:
         [(size ** rng.random(_QUERIES)).astype(np.int64) - 1, rng.integers(size, size=_QUERIES)]
     )
     queries = core.rows(words, True)
+    if (present := queries.any(axis=1)).any():  # a zero vector has no neighbours to find
+        words, queries = words[present], queries[present]
     found = neighbours.nearest(model, queries, words, neighbours.TOP, work.threads)
     tenths = np.einsum("ij,ij->i", queries, core.rows(found[:, -1], True))[:, None] if found.size else found
     gaps = tenths - np.take_along_axis(queries @ centroids.T, cells[found], axis=1)

@@ -175,7 +175,8 @@ def lost_words(contents: Contents, candidates: Candidates) -> tuple[int, float |
 
     def lost(picks: np.ndarray) -> np.ndarray:
         vectors, indexes = core.vectors(source.words(picks[0], picks[-1] + 1))
-        return picks[(indexes < 0) & ~vectors.any(axis=1)]
+        gone = picks[(indexes < 0) & ~vectors.any(axis=1)]
+        return gone[source.rows(gone, False).any(axis=1)] if len(gone) else gone
 
     found = np.concatenate(candidates.work.in_blocks("counting lost words", size, lost))
     return len(found), float(use.stored[found].sum()) if use.known else None

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, filterfalse, islice
+from itertools import chain, cycle, filterfalse, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from ftstore.format.contents import Words
 from ftstore.io.disk import StrPath
 from ftstore.io.lines import is_utf8, name_of, read_lines
 from ftstore.model import Model, inner
-from ftstore.model.frequencies import Use, stored_use
+from ftstore.model.frequencies import Use, random_words, stored_use
 from ftstore.quality.stand_ins import word_pool
 
 # Seeds. What the builder fits, what it checks, and what `ftstore eval` measures never share one.
@@ -24,6 +24,7 @@ FIT, CHECK, REPORT, EVALUATE = range(4)
 _MAX_CORPUS_UNSEEN = 500_000
 _LINES_AT_ONCE = 2000
 _STRAY_LINES = 0.01  # with a smaller share of broken lines, the counts hardly change
+_UNSEEN_SHARES = (0, 0, 0.3, 1)  # of a made-up text's tokens; all, as in a language without spaces
 _LABEL = re.compile(r"(?<!\S)__label__\S*")
 
 
@@ -158,13 +159,12 @@ def unseen_words(model: Model, size: int, rng: np.random.Generator) -> list[byte
 
 
 def texts(model: Model, size: int, seed: int, corpus: StrPath | None = None) -> list[str]:
-    """Lines drawn evenly from `corpus`; without one, 1 to 40 of the model's words drawn by their use."""
+    """Lines drawn evenly from `corpus`; without one, of 1 to 40 made-up tokens."""
     rng = np.random.default_rng(seed)
     if corpus is None:
         lengths = np.exp(rng.uniform(0, np.log(41), size)).astype(int).tolist()
-        shares, word = stored_use(inner(model).contents.vocabulary).stored, inner(model).core.word
-        picks = iter(rng.choice(len(shares), sum(lengths), p=shares).tolist())
-        return [" ".join(word(i) for i in islice(picks, length)).replace("</s>", "") for length in lengths]
+        tokens = iter(_made_up_tokens(model, lengths, rng))
+        return [" ".join(islice(tokens, length)) for length in lengths]
     keyed: list[tuple[float, str]] = []
     for batch in corpus_batches(corpus):
         keyed += [
@@ -175,3 +175,20 @@ def texts(model: Model, size: int, seed: int, corpus: StrPath | None = None) -> 
     if not keyed:
         raise SourceError(f"{corpus}: the corpus has no text")
     return [line for _, line in sorted(keyed)[:size]]
+
+
+def _made_up_tokens(model: Model, lengths: list[int], rng: np.random.Generator) -> list[str]:
+    """Words drawn by their use. A stored word reads no character n-gram, so some texts get unseen ones."""
+    core, total = inner(model).core, sum(lengths)
+    shares = stored_use(core.contents.vocabulary).stored
+    if 0 <= (end := core.index("</s>")) < len(shares):
+        shares[end] = 0
+    if not shares.any():
+        return [word.decode() for word in random_words(total, rng)]
+    tokens = list(map(core.word, rng.choice(len(shares), total, p=shares / shares.sum()).tolist()))
+    if model.composes and (unseen := unseen_words(model, len(lengths), rng)):
+        chances = np.repeat(rng.choice(_UNSEEN_SHARES, len(lengths)), lengths)
+        places = np.flatnonzero(rng.random(total) < chances).tolist()
+        for at, word in zip(places, cycle(unseen)):
+            tokens[at] = word.decode("utf-8", "surrogateescape")
+    return tokens

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fasttext_files import clustered_rows, cosines, numbered, random_rows, write_bin
+from fasttext_files import clustered_rows, cosines, numbered, random_rows, train_classifier, write_bin
 from gensim.models import FastText, Word2Vec
 from gensim.test.utils import datapath
 from numpy.testing import assert_allclose, assert_array_equal
@@ -264,3 +264,28 @@ def test_auto_is_the_default_only_for_new_builds_without_ngrams(
     ftstore.build(lee_small, tmp_path / "words.fts", max_ngrams=0)
     ftstore.build(tmp_path / "words.fts", target)
     assert ftstore.open(target).info()["tokenizer"] == "whitespace"
+
+
+def test_a_tight_size_keeps_vectors_for_all_words_of_a_lightly_trained_model(lee_sentences, target):
+    """Its n-grams are nearly all common part, but a word that is left with none has no vector."""
+    source = FastText(lee_sentences, vector_size=32, bucket=20_000, epochs=2, workers=1).wv
+    report = ftstore.build(source, target, size="60KB")
+    assert report.words < len(source) and report.lost_words < 0.01 * len(source)
+    assert report.cosines["unseen"] > 0.95 and report.neighbours["stored"] > 0.1
+
+
+@pytest.mark.parametrize("min_count", [1, 500], ids=["words", "no words"])
+def test_a_classifiers_report_sees_the_loss_of_its_character_ngrams(tmp_path, target, min_count):
+    rng, alphabets = np.random.default_rng(0), ["abcdefgh", "ijklmnop", "qrstuvwx"] * 300
+    lines = [f"__label__{each} {''.join(rng.choice(list(each), 6))}\n" for each in alphabets]
+    (tmp_path / "lines").write_text("".join(lines))
+    settings = {"dim": 8, "minn": 1, "maxn": 3, "bucket": 5000, "epoch": 10, "lr": 1, "minCount": min_count}
+    train_classifier(tmp_path / "lines", source := tmp_path / "c.bin", **settings)
+    assert ftstore.build(source, target, codec="float32").agreement > 0.999
+    assert ftstore.build(source, target, codec="float32", max_ngrams=0).agreement < 0.9
+
+
+def test_a_word_that_had_no_vector_is_not_lost(tmp_path, target):
+    (tmp_path / "words").write_text("a\n")
+    source = ["a", "b", "c"], np.array([[1, 0], [0, 0], [0, 1]], "f4")
+    assert ftstore.build(source, target, vocab=tmp_path / "words").lost_words == 1
