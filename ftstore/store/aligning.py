@@ -51,5 +51,5 @@ def _opened(entry: Entry, folder: str, work: str) -> Model:
     """Without own words, since a map outlasts changes to them."""
     staged = file_of(work, entry.digest)
     model = Model(MappedFile(staged if os.path.exists(staged) else file_of(folder, entry.digest)))
-    inner(model).semantic()  # an older file is refused before any work
+    maps.own_space(model, folder, entry.name)  # an older file is refused before any work
     return model

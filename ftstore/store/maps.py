@@ -10,6 +10,7 @@ from ftstore.format.contents import Contents, Matrix, Semantic
 from ftstore.format.mapping import MappedFile
 from ftstore.io.disk import replace
 from ftstore.model import Model, inner, semantic
+from ftstore.model.description import how_to_add_semantic
 from ftstore.store.catalog import Alignment, Catalog, Entry
 
 # Common words are the ones that align best, so a shared space turns them down less than one language does.
@@ -46,6 +47,16 @@ def open_file(folder: str, alignment: Alignment) -> MappedFile:
         raise StoreError(f"{file.name}: the file has been overwritten with another")
     file.verify()
     return file
+
+
+def own_space(model: Model, folder: str, name: str) -> Semantic:
+    """The server shows the cause to its clients, so that has no path."""
+    backing = inner(model)
+    if not backing.pools_semantically and backing.contents.subwords is None:
+        advice = how_to_add_semantic(backing.contents, f"FOLDER/{os.path.basename(backing.files[0].path)}")
+        then = f"`ftstore store add FOLDER {name} NEW.fts --own-words keep`"
+        raise AlignmentError(folder, f"model {name!r}: {advice}; then run {then}")
+    return backing.semantic()
 
 
 def shared_space(model: Model, file: MappedFile, dim: int) -> Semantic:

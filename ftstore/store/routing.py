@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -29,6 +30,8 @@ class Router:
 
     def route(self, texts: Sequence[Any], threads: int | None) -> tuple[np.ndarray, set[str]]:
         """Each text's index in `languages` or NOWHERE, and the foreign languages that were found."""
+        # It splits at ASCII spaces alone, and knows neither no-break spaces nor full-width letters.
+        texts = [normalize("NFKC", text) if isinstance(text, str) else text for text in texts]
         # lid.176 has seen few capitals: it gets most text in them wrong, and loses nothing by lower case.
         best = self.classifier.predict_columns(texts, lower=True, threads=threads)
         labels, chances = best["label"], best["probability"]

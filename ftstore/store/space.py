@@ -65,7 +65,7 @@ class Space:
         if name not in self._members:
             alignment = self._maps.fresh(name)
             model = open_model(self.folder, self._maps.entries[name])
-            files, space = inner(model).files, inner(model).semantic()
+            files, space = inner(model).files, maps.own_space(model, self.folder, name)
             if alignment is not None:
                 files += (maps.open_file(self.folder, alignment),)
                 space = maps.shared_space(model, files[-1], self._maps.entries[alignment.pivot].dim)
@@ -161,6 +161,8 @@ class Space:
                 break
             for batch in map(rows.__getitem__, parallel.slices(len(rows), step)):
                 vectors[batch] = embed_by(model, rule, [texts[at] for at in batch.tolist()], None, threads)
+        if languages is None:  # a guess means nothing for a text of which no word is known
+            numbers[np.einsum("ij,ij->i", vectors, vectors) == 0] = NOWHERE
         return Embedded(vectors, np.array([*names, None], object)[numbers].tolist(), foreign)
 
     def _route(

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import store_samples
 from languages import dictionary, lid_file, make_store, model_file, sentences, vectors, word, words
 from store_samples import in_fork
 from test_docs import examples
@@ -44,6 +45,28 @@ def test_capitals_are_routed_like_any_text(store):
     assert store["lid"].predict(TEXTS[1].upper())[0][0] == "__label__fr"
     result, languages = store.embed([text.upper() for text in TEXTS], return_languages=True)
     assert languages == LANGUAGES and np.allclose(result, store.embed(TEXTS), atol=1e-6)
+
+
+def test_other_spaces_are_routed_like_plain_ones(store):
+    for space_character in "\xa0\u202f\u3000":
+        result, languages = store.embed(
+            [t.replace(" ", space_character) for t in TEXTS], return_languages=True
+        )
+        assert languages == LANGUAGES and np.allclose(result, store.embed(TEXTS), atol=1e-6)
+
+
+def test_a_text_with_no_known_word_has_no_language(store):
+    result, languages = store.embed(["12345", *TEXTS], return_languages=True)
+    assert languages == [None, *LANGUAGES] and not result[0].any()
+
+
+def test_a_file_of_the_first_release_says_how_to_renew_it_in_the_store(tmp_path):
+    with ftstore.Store(tmp_path / "old") as store:
+        store.add("de", store_samples.model_file(tmp_path, 1))
+        with pytest.raises(
+            AlignmentError, match=r"model 'de': .* FOLDER/\w+\.fts .* store add FOLDER de NEW"
+        ):
+            store.embed("a", "de")
 
 
 def test_a_language_that_the_store_lacks_is_flagged(store):
