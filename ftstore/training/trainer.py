@@ -14,7 +14,7 @@ from ftstore.builder.report import Report
 from ftstore.errors import OptionError, SourceError
 from ftstore.format.contents import Words
 from ftstore.io.disk import Scratch, StrPath, check_target
-from ftstore.io.lines import name_of, read_lines
+from ftstore.io.lines import name_of
 from ftstore.model.rules import splitter
 from ftstore.sources import Source
 from ftstore.sources.text import read_word_list
@@ -83,8 +83,9 @@ def train(
     }
     options = Options(**build_options, dim=dim).checked()
     splitter(tokenizer, False)  # a missing extra shows here
-    if options.vocab is not None:
-        next(read_lines(options.vocab), None)  # and so does a missing list
+    if options.vocab is not None and not os.path.isfile(options.vocab):
+        cause = "it is read twice, so it must be a file" if os.path.exists(options.vocab) else "no such file"
+        raise SourceError(f"{os.fspath(options.vocab)}: {cause}")
     _check_targets(target, save_bin, [corpus] if options.vocab is None else [corpus, options.vocab])
 
     started, scratch = time.perf_counter(), Scratch(os.path.dirname(os.path.realpath(target)))
