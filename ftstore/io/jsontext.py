@@ -29,7 +29,9 @@ def dumps(value: Any) -> bytes:
     except UnicodeEncodeError:  # msgspec refuses lone surrogates
         import json
 
-        return json.dumps(value, default=_plain, separators=(",", ":")).encode()
+        # Read back, because json would leave NaN and Infinity as words that JSON lacks.
+        plain = json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None)
+        return json.dumps(plain, separators=(",", ":")).encode()
 
 
 def valid(text: str) -> str:

@@ -182,6 +182,17 @@ def test_bad_rows_are_set_aside_as_they_were(cli, predict, name, head, good, bad
     assert predict(*command) == result.out and not list(Path("bad").iterdir())
 
 
+def test_a_pandas_index_of_even_steps_survives_a_filter(predict, texts):
+    pd = pytest.importorskip("pandas")
+    pd.DataFrame({"text": texts}, pd.RangeIndex(7, 7 + 2 * len(texts), 2, name="id")).to_parquet("in.parquet")
+    rows = json_lines(predict("in.parquet", "-c", "text", "--keep", "id", "--to", "jsonl"))
+    label = rows[-1]["labels"][0]
+    predict("in.parquet", "-c", "text", "--keep-all", "--only", label, "-o", "out.parquet")
+    kept = pd.read_parquet("out.parquet")
+    ids = [7 + 2 * at for at, row in enumerate(rows) if row["labels"] == [label]]
+    assert (kept.index.name, list(kept.index)) == ("id", ids) and len(ids) < len(texts)
+
+
 def saved_rows():
     return {path.name: path.read_bytes() for path in Path("bad").glob("*.rejected")}
 

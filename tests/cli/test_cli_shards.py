@@ -253,15 +253,27 @@ def test_a_new_version_at_the_same_path_replaces_its_output(predict, monkeypatch
     assert load(Path("out/a.jsonl"))[0]["id"] == "edited"
 
 
+def test_projects_that_link_to_one_output_folder_do_not_share_its_files(predict, monkeypatch, tmp_path):
+    os.mkdir("results")
+    for year, status in ("2023", 0), ("2024", 1):
+        save(tmp_path / year / "in/a.jsonl", [{"id": year, "text": "the fire"}])
+        monkeypatch.chdir(tmp_path / year)
+        os.symlink("../results", "out")
+        predict(inputs=["in"], status=status)
+    assert load(Path("out/a.jsonl"))[0]["id"] == "2023"
+
+
 @pytest.mark.parametrize("keep", [["--keep-all"], ["--keep", "id"]])
 @pytest.mark.parametrize("command", ["embed", "predict"])
 def test_an_empty_shard_has_the_columns_of_the_others(cli, classifier_lossless, command, keep):
     save(Path("in/0.jsonl"), [])
     save(Path("in/1.jsonl"), [{"id": 2, "text": "the fire"}])
     flags = ["-c", "text", *keep, "--to", "parquet", "-o", "out", "--threads", 1]
-    assert cli(command, classifier_lossless, "in", *flags).status == 0
+    assert "warning" not in cli(command, classifier_lossless, "in", *flags).err
     assert pq.read_schema("out/0.parquet") == pq.read_schema("out/1.parquet")
     assert pq.read_table("out")["id"].to_pylist() == [2]
+    save(Path("in/2.jsonl"), [{"id": "b", "text": "the fire"}])
+    assert "2.parquet have different columns" in cli(command, classifier_lossless, "in", *flags).err
 
 
 def test_a_failed_run_claims_nothing_and_a_running_one_does(predict, monkeypatch):

@@ -10,6 +10,10 @@ from ftstore.io import jsontext
 from ftstore.io.number_kernels import number_text
 
 
+def test_infinity_is_null_beside_a_stray_byte_too():
+    assert jsontext.dumps(["\udce9", float("inf")]) == b'["\\udce9",null]'
+
+
 def test_every_kind_of_float_reads_back_from_numpys_shortest_digits():
     rng = np.random.default_rng(0)
     around_powers_of_two = ((np.arange(512)[:, None] << 23) + np.arange(-2, 3)).astype(np.uint32).ravel()

@@ -15,7 +15,7 @@ class _Claim(NamedTuple):
     source: str  # empty if nobody has it
     state: list[int]  # the input's size and time of writing
     open: bool  # its run has not ended, or was killed
-    route: str  # from the output folder to the input, through links as they were given
+    route: str  # from the real output folder to the input, whose links are not followed
 
     def is_under_way(self, other: "_Claim") -> bool:
         return self.open and not self._has_path_of(other) and os.path.exists(self.source)
@@ -59,7 +59,7 @@ def claiming(folder: str, jobs: Sequence[Job]) -> Iterator[None]:
 
 def _route(folder: str, source: str) -> str:
     try:
-        return os.path.relpath(absolute(source), absolute(folder))
+        return os.path.relpath(absolute(source), os.path.realpath(folder))
     except ValueError:  # on another drive
         return absolute(source)
 

@@ -52,6 +52,8 @@ def process_shards(
     for path, _ in litter & _staged_files(pending):
         with suppress(OSError):
             os.unlink(path)
+    if len(done) == len(jobs):
+        _warn_of_other_columns(jobs)
     print(_summary(done, len(earlier), args.rejects), file=sys.stderr)
     if failed := len(jobs) - len(done):
         raise SourceError(
@@ -90,6 +92,22 @@ def _jobs(args: argparse.Namespace, job_of: Callable[[str, str], Job]) -> list[J
         )
     largest = {job.selection.format: job.source for job in sorted(jobs, key=lambda job: _size(job.source))}
     return [job._replace(example=largest[job.selection.format]) for job in jobs]
+
+
+def _warn_of_other_columns(jobs: Sequence[Job]) -> None:
+    """Each shard of JSON Lines gets the types of its own rows."""
+    typed = [job.target for job in jobs if (job.selection.format, job.format) == ("jsonl", "parquet")]
+    if len(typed) < 2:
+        return
+    from ftstore.cli.tables.parquet import columns_in
+
+    first = columns_in(typed[0])
+    if other := next((path for path in typed if columns_in(path) != first), None):
+        print(
+            f"ftstore: warning: {typed[0]} and {other} have different columns or types, "
+            "since their inputs do; pandas and polars must read such files one by one",
+            file=sys.stderr,
+        )
 
 
 def _size(path: str) -> int:

@@ -1,7 +1,9 @@
 """A column of a Parquet file. Importing this module needs the 'parquet' extra."""
 
+import json
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from ftstore.cli.tables.batches import (
@@ -37,20 +39,22 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
             table = pq.ParquetFile(
                 file, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
             )
-            whole = table.schema_arrow
+            whole, index = _with_index(table)
             keep = kept_names(whole.names, selection, "it")
             text, *kept = (_fields(list(whole), name) for name in (selection.column, *keep))
             fields = [
                 path[-1].with_name(name).with_nullable(any(field.nullable for field in path))
                 for name, path in zip(keep, kept, strict=True)
             ]
-            schema = pa.schema(fields, _metadata(table) if selection.keep_all else None)
+            schema = pa.schema(fields, _metadata(table, whole) if selection.keep_all else None)
             texts_of = _converter(text[-1])
             # Even with no rows, the output has the columns.
             yield Batch([], {field.name: pa.nulls(0, field.type) for field in fields}, None, schema)
-            names = list(dict.fromkeys(path[0].name for path in (text, *kept)))
+            names = list(dict.fromkeys(path[0].name for path in (text, *kept) if path[0].name not in index))
             size, done = os.fstat(file.fileno()).st_size, 0
             for rows in table.iter_batches(_step(table.metadata), columns=names, use_threads=False):
+                for name, values in index.items():
+                    rows = rows.append_column(name, pa.array(values[done : done + rows.num_rows], pa.int64()))
                 texts, columns = _column(rows, text), [_column(rows, path) for path in kept]
                 sound = None if selection.raw_bytes else _sound(texts, done, intake)
                 if sound is not None:
@@ -62,8 +66,32 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
             raise SourceError(f"cannot read it as Parquet: {' '.join(str(error).split())}") from None
 
 
-def _metadata(table: Any) -> dict[bytes, bytes] | None:
-    pairs = (table.schema_arrow.metadata or {}).items()
+def columns_in(path: str) -> dict[str, Any]:
+    with naming(path), reading(), open(path, "rb") as file:
+        return {field.name: field.type for field in pq.read_schema(file)}
+
+
+def _with_index(table: Any) -> tuple[Any, dict[str, range]]:
+    """The schema, and the values of a column that is added to it.
+
+    pandas stores a named index of evenly spaced numbers in the metadata alone, where it would not survive
+    a filter or another format.
+    """
+    schema = table.schema_arrow
+    with suppress(ValueError, LookupError, TypeError):
+        described = schema.pandas_metadata
+        (index,) = described["index_columns"]
+        name, values = index["name"], range(index["start"], index["stop"], index["step"])
+        if isinstance(name, str) and name not in schema.names and len(values) == table.metadata.num_rows:
+            column = {"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "int64"}
+            described["columns"].append(column | {"metadata": None})
+            metadata = schema.metadata | {b"pandas": json.dumps(described | {"index_columns": [name]})}
+            return schema.append(pa.field(name, pa.int64())).with_metadata(metadata), {name: values}
+    return schema, {}
+
+
+def _metadata(table: Any, schema: Any) -> dict[bytes, bytes] | None:
+    pairs = (schema.metadata or {}).items()
     kept = {key: value for key, value in pairs if key not in _SCHEMA_COPIES}
     kinds = {kind for column in table.schema for kind in (column.physical_type, column.logical_type.type)}
     return kept | {INT96_MARK: b""} if "INT96" in kinds and "TIMESTAMP" not in kinds else kept or None
