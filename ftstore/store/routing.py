@@ -1,8 +1,9 @@
 """Which of a store's languages each text is in."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
-from unicodedata import normalize
+from unicodedata import is_normalized, normalize
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ftstore.model import Model
 CLASSIFIER = "lid"
 NOWHERE = -1
 _CLEARLY = 10  # a text is foreign if another language is so many times as likely as any of the store's
+_NOT_WIDE_MARKS = re.compile("[^\uff01-\uff0f\uff1a-\uff20]+")  # those marks help to tell Chinese
 
 
 class Router:
@@ -30,8 +32,7 @@ class Router:
 
     def route(self, texts: Sequence[Any], threads: int | None) -> tuple[np.ndarray, set[str]]:
         """Each text's index in `languages` or NOWHERE, and the foreign languages that were found."""
-        # It splits at ASCII spaces alone, and knows neither no-break spaces nor full-width letters.
-        texts = [normalize("NFKC", text) if isinstance(text, str) else text for text in texts]
+        texts = [_plain(t) if isinstance(t, str) and not is_normalized("NFKC", t) else t for t in texts]
         # lid.176 has seen few capitals: it gets most text in them wrong, and loses nothing by lower case.
         best = self.classifier.predict_columns(texts, lower=True, threads=threads)
         labels, chances = best["label"], best["probability"]
@@ -44,6 +45,11 @@ class Router:
         foreign = chances[others] > _CLEARLY * ours.max(axis=1)
         numbers[others] = np.where(foreign, NOWHERE, ours.argmax(axis=1))
         return numbers, set(map(_name, set(labels[others[foreign]])))
+
+
+def _plain(text: str) -> str:
+    """A classifier splits at ASCII spaces alone, and knows no full-width or decomposed letters."""
+    return _NOT_WIDE_MARKS.sub(lambda run: normalize("NFKC", run[0]), text)
 
 
 def _name(label: str) -> str:
