@@ -32,13 +32,26 @@ def read(source: tuple[Any, ...] | list[Any], scratch: Scratch) -> Source:
     return source_of("array", vectors.shape[1], words, table, whole_counts(counts, words.size), size=size)
 
 
-def _in_row_order(words: Iterable[Any]) -> Iterable[Any]:
-    """A dict from words to row numbers, as scikit-learn and tokenizers give, is seldom in that order."""
-    if not isinstance(words, Mapping) or not all(isinstance(row, int | np.integer) for row in words.values()):
+def _in_row_order(words: Any) -> Iterable[Any]:
+    """A dict between words and row numbers, as scikit-learn and tokenizers give, is seldom in that order."""
+    if not hasattr(words, "items"):
         return words
-    by_row = {row: word for word, row in words.items()}
-    rows = range(len(words))
-    return [by_row[row] for row in rows] if by_row.keys() == set(rows) else words
+    keys, values = [key for key, _ in words.items()], [value for _, value in words.items()]
+    # A pandas Series is a list of its values, unless those number the words of its index.
+    if _are_whole(values) and (isinstance(words, Mapping) or not _are_whole(keys)):
+        by_row = dict(zip(values, keys, strict=True))
+    elif isinstance(words, Mapping) and _are_whole(keys) and all(isinstance(each, str) for each in values):
+        by_row = dict(words)
+    else:
+        return words
+    rows, from_one = sorted(by_row), list(range(1, len(keys) + 1))
+    if rows == from_one != list(by_row):
+        raise SourceError("the words have numbers from 1, which could be rows or counts; number rows from 0")
+    return [by_row[row] for row in rows] if rows in (list(range(len(keys))), from_one) else words
+
+
+def _are_whole(values: list[Any]) -> bool:
+    return all(isinstance(value, int | np.integer) for value in values)
 
 
 def pack_keys(keys: Iterable[Any]) -> Words:

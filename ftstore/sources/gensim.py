@@ -207,7 +207,10 @@ def _by_index(indexes: dict[Any, Any], rows: int) -> list[Any]:
 
 def _real(counts: np.ndarray | None) -> np.ndarray | None:
     """For a file without counts, gensim makes them up by counting down, or leaves zeros."""
-    return None if counts is None or not counts.any() or (np.diff(counts) == -1).all() else counts
+    if counts is None or not counts.any():
+        return None
+    # Words may have been added or removed since. Real counts have ties and leaps instead.
+    return counts if 3 * (np.diff(counts) != -1).sum() >= len(counts) else None
 
 
 def _integers(values: Any, what: str) -> np.ndarray:

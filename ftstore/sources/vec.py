@@ -61,6 +61,8 @@ def read_blocks(blocks: Generator[bytes, None, None], scratch: Scratch) -> Sourc
     fractions = sum(b"." in word and bool(parsing_kernels.NUMBER_LIKE.fullmatch(word)) for word in first)
     if parser.declared is None and 2 * fractions > len(first):
         raise SourceError(f"it is a table of numbers with no words: its first row begins {quoted(first[0])}")
+    if first[1:] and all(len(word) > 2 and word[0] == word[-1] == ord('"') for word in first):
+        raise SourceError(f"its words are in quotes, as in {quoted(first[0])}; save it without them")
     if 1 < parser.found == parser.numbered_without_tab:
         raise SourceError(
             f"every row has a number too many, as in {quoted(first[0])}; "
@@ -155,7 +157,7 @@ class _Parser:
                 if header := _HEADER.fullmatch(line):
                     self.declared, self.dim = int(header[1]), int(header[2])
                     check_shape(self.declared, self.dim)
-                elif fields:
+                elif fields and not _numbers_columns(fields, _line_at(text, end)[0]):
                     self.dim = _final_numbers(fields)
                     after_tab = len(line.strip().partition(b"\t")[2].split())
                     if 0 < after_tab < self.dim and _tab_ends_word(line.strip(), []):
@@ -174,6 +176,12 @@ def _line_at(text: bytes, at: int) -> tuple[bytes, int]:
     """The line that starts at `at`, and where the next one starts."""
     match = next(_LINE.finditer(text, at))
     return match[1], match.end()
+
+
+def _numbers_columns(fields: list[bytes], following: bytes) -> bool:
+    """pandas heads a table with 0, 1, 2 and so on, after the name of its index if it has one."""
+    numbers = fields if fields[0] == b"0" else fields[1:]
+    return len(numbers) > 2 and numbers == [b"%d" % n for n in range(len(numbers))] and b"." in following
 
 
 def _final_numbers(fields: list[bytes]) -> int:

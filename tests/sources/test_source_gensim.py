@@ -84,6 +84,17 @@ def test_real_counts_are_kept_and_made_up_ones_are_not(tmp_path):
     assert [model.count(word) for word in WORDS[:3]] == [1, 4, 9]
     loaded = KeyedVectors.load_word2vec_format(written(tmp_path, word2vec_text(WORDS, rows(10, 2))))
     assert opened(loaded)[0].contents.vocabulary.counts() is None
+    edited = loaded.vectors_for_all([*WORDS[:4], *WORDS[5:]], copy_vecattrs=True)
+    assert opened(edited)[0].contents.vocabulary.counts() is None
+
+
+def test_words_come_in_the_order_of_their_row_numbers():
+    series, numbers = pytest.importorskip("pandas").Series, {"cat": 2, "dog": 0, "fox": 1}
+    inverse, from_one = {row: word for word, row in numbers.items()}, {"dog": 1, "fox": 2, "cat": 3}
+    for words in numbers, series(numbers), inverse, from_one, series(["dog", "fox", "cat"], [2, 0, 1]):
+        assert list(opened((words, np.eye(3)))[1]) == ["dog", "fox", "cat"]
+    assert list(opened((series([2, 0, 1]), np.eye(3)))[1]) == ["2", "0", "1"]
+    assert "number rows from 0" in refusal(({"cat": 3, "dog": 1, "fox": 2}, np.eye(3)))
 
 
 def test_the_gap_that_gensim_leaves_for_a_duplicate(tmp_path):

@@ -296,3 +296,16 @@ def test_the_scanner_accepts_what_python_does(field):
     except ValueError:
         valid = False
     assert parsed.ravel().tolist() == ([np.float32(field)] if valid else [])
+
+
+@pytest.mark.parametrize("name", [None, "word"])
+@pytest.mark.parametrize("separator", ["\t", " "])
+def test_the_heading_of_a_pandas_table_is_no_word(tmp_path, name, separator):
+    table = pytest.importorskip("pandas").DataFrame(VECTORS[:2], ["word", "b"]).rename_axis(name)
+    found = as_dict(written(tmp_path, table.to_csv(sep=separator).encode()))
+    assert found == dict(zip(table.index, VECTORS[:2].tolist(), strict=True))
+
+
+def test_words_that_are_all_in_quotes_are_refused(tmp_path):
+    assert "in quotes" in refusal(written(tmp_path, b'"a" 0.1 0.2\n"b" 0.3 0.4\n'))
+    assert list(as_dict(written(tmp_path, b'"a" 0.1 0.2\nb 0.3 0.4\n'))) == ['"a"', "b"]
