@@ -51,9 +51,11 @@ class Extras(kernels.Reader):
             )
         return loaded
 
-    def save_word2vec_format(self, fname: StrPath, fvocab: None = None, binary: bool = False) -> None:
-        if fvocab is not None:
-            raise OptionError("to write counts, use kv.model.to_gensim().save_word2vec_format")
+    def save_word2vec_format(
+        self, fname: StrPath, fvocab: None = None, binary: bool = False, **others: Any
+    ) -> None:
+        if name := "fvocab" if fvocab is not None else min(others, default=None):
+            raise OptionError(f"for {name}, use kv.model.to_gensim().save_word2vec_format")
         from ftstore.exporting import export
 
         export(self.model, fname, format="binary" if binary else "text")

@@ -34,6 +34,15 @@ class Keys(Sequence[str]):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Keys | list) and len(other) == len(self) and list(other) == list(self)
 
+    def copy(self) -> list[str]:
+        return list(self)
+
+    def __add__(self, other: list[str]) -> list[str]:
+        return list(self) + other
+
+    def __radd__(self, other: list[str]) -> list[str]:
+        return other + list(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Keys, (self._model,)
 
@@ -65,6 +74,9 @@ class Indexes(Mapping[str, int]):
 
     def __contains__(self, word: object) -> bool:
         return word in self._model
+
+    def copy(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Indexes, (self._model,)

@@ -88,6 +88,7 @@ CALLS = {
     "get_index": lambda kv: [kv.get_index("fire"), kv.get_index(7), kv.get_index(UNSEEN, -1)],
     "get_index unseen": lambda kv: kv.get_index(UNSEEN),
     "has_index_for": lambda kv: [kv.has_index_for(key) for key in ("fire", UNSEEN, 0, -1, 10**6, None)],
+    "copies": lambda kv: [["a"] + kv.index_to_key, kv.index_to_key + ["a"], kv.key_to_index.copy()],  # noqa: RUF005
     "index_to_key": lambda kv: [
         kv.index_to_key[at] for at in (0, -1, slice(5), slice(-3, None), slice(9, 2, -2))
     ],
