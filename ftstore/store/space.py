@@ -148,6 +148,7 @@ class Space:
 
     def embed(self, texts: Sequence[Any], languages: Languages, threads: int | None) -> Embedded:
         vectors = np.zeros((len(texts), self.dim), np.float32)
+        languages = languages if languages is None or isinstance(languages, str) else as_sequence(languages)
         names, numbers, foreign = self._route(texts, languages, threads)
         # Every refusal comes before any work.
         if unaligned := foreign & self.names:
@@ -161,8 +162,10 @@ class Space:
                 break
             for batch in map(rows.__getitem__, parallel.slices(len(rows), step)):
                 vectors[batch] = embed_by(model, rule, [texts[at] for at in batch.tolist()], None, threads)
-        if languages is None:  # a guess means nothing for a text of which no word is known
-            numbers[np.einsum("ij,ij->i", vectors, vectors) == 0] = NOWHERE
+        # A guess means nothing for a text of which no word is known.
+        for at in np.flatnonzero(np.einsum("ij,ij->i", vectors, vectors) == 0).tolist():
+            if languages is None or (not isinstance(languages, str) and kernels.is_missing(languages[at])):
+                numbers[at] = NOWHERE
         return Embedded(vectors, np.array([*names, None], object)[numbers].tolist(), foreign)
 
     def _route(

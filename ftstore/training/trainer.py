@@ -84,7 +84,8 @@ def train(
     options = Options(**build_options, dim=dim).checked()
     splitter(tokenizer, False)  # a missing extra shows here
     if options.vocab is not None and not os.path.isfile(options.vocab):
-        cause = "it is read twice, so it must be a file" if os.path.exists(options.vocab) else "no such file"
+        stream = options.vocab == "-" or os.path.exists(options.vocab)
+        cause = "it is read twice, so it must be a file" if stream else "no such file"
         raise SourceError(f"{os.fspath(options.vocab)}: {cause}")
     _check_targets(target, save_bin, [corpus] if options.vocab is None else [corpus, options.vocab])
 

@@ -249,7 +249,8 @@ def test_a_new_version_at_the_same_path_replaces_its_output(predict, monkeypatch
         assert load(Path("out/a.jsonl"))[0]["id"] == year
     monkeypatch.chdir(shutil.copytree(".", "../copy"))
     save(Path("current/a.jsonl"), [{"id": "edited", "text": "the fire"}])
-    predict(inputs=["current"])
+    os.symlink(os.getcwd(), "../home")
+    predict("-o", "../home/out", inputs=["../home/current"])
     assert load(Path("out/a.jsonl"))[0]["id"] == "edited"
 
 

@@ -58,6 +58,10 @@ def test_other_spaces_are_routed_like_plain_ones(store):
 def test_a_text_with_no_known_word_has_no_language(store):
     result, languages = store.embed(["12345", *TEXTS], return_languages=True)
     assert languages == [None, *LANGUAGES] and not result[0].any()
+    assert store.embed(["12345"] * 2 + TEXTS, [None, "de", *LANGUAGES], return_languages=True)[1][:2] == [
+        None,
+        "de",
+    ]
 
 
 def test_a_file_of_the_first_release_says_how_to_renew_it_in_the_store(tmp_path):

@@ -15,7 +15,7 @@ class _Claim(NamedTuple):
     source: str  # empty if nobody has it
     state: list[int]  # the input's size and time of writing
     open: bool  # its run has not ended, or was killed
-    route: str  # from the real output folder to the input, whose links are not followed
+    route: str  # from the real output folder to the input, whose own links are not followed
 
     def is_under_way(self, other: "_Claim") -> bool:
         return self.open and not self._has_path_of(other) and os.path.exists(self.source)
@@ -58,10 +58,13 @@ def claiming(folder: str, jobs: Sequence[Job]) -> Iterator[None]:
 
 
 def _route(folder: str, source: str) -> str:
+    source = absolute(source)
     try:
-        return os.path.relpath(absolute(source), os.path.realpath(folder))
+        shared = os.path.commonpath([source, absolute(folder)])
+        start = os.path.join(os.path.realpath(shared), os.path.relpath(source, shared))
+        return os.path.relpath(start, os.path.realpath(folder))
     except ValueError:  # on another drive
-        return absolute(source)
+        return source
 
 
 def _claims(folder: str) -> dict[str, _Claim]:
