@@ -16,6 +16,7 @@ from ftstore.training.tables import Tables
 NOISE_WORDS = 5  # for each word to predict; the kernels are written for this many
 COMMON_SHARE = 1e-3  # words above this share of the corpus are thinned out (Mikolov et al., 2013)
 _LEAST_COMMON = 20  # occurrences; otherwise every word of a tiny corpus is common, and nothing is learnt
+_DIVERGED = 1000  # the values of a sound model stay under a few dozen
 _PIECE_TOKENS = 1024
 _MOST_PIECES = 2**18  # a large corpus has longer pieces, which a disk can read in any order
 _JOB_TOKENS = 32_768
@@ -35,8 +36,8 @@ def learn(tables: Tables, corpus: Corpus, schedule: Schedule, threads: int, rng:
     learner = building.Learner(tables, _thinning(corpus), noise, schedule.window, schedule.method == "cbow")
     jobs, lock = _jobs(corpus.tokens, schedule, rng), threading.Lock()
 
-    def check_finite(rows: np.ndarray) -> None:
-        if not np.isfinite(rows).all():
+    def check_sound(rows: np.ndarray) -> None:
+        if not np.abs(rows).max(initial=0) < _DIVERGED:
             raise OptionError(f"training diverged: lower learning_rate from {schedule.learning_rate}")
 
     def work(_: int) -> None:
@@ -46,13 +47,13 @@ def learn(tables: Tables, corpus: Corpus, schedule: Schedule, threads: int, rng:
             if job is None:
                 return
             learner.learn(*job)
-            check_finite(tables.outputs[0])  # the commonest word meets any NaN soon
+            check_sound(tables.outputs[0])  # the commonest word meets any NaN soon
             advance(sum(map(len, job[0])))
 
     with progress("training", schedule.epochs * len(corpus.tokens), " tokens") as advance:
         parallel.run(work, range(threads), threads, lambda: setattr(learner, "stopped", True))
     for block in tables.blocks(len(tables.inputs)):
-        check_finite(tables.inputs[block])
+        check_sound(tables.inputs[block])
 
 
 def _thinning(corpus: Corpus) -> np.ndarray:

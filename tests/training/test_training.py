@@ -234,6 +234,13 @@ def test_odd_corpora_give_sound_vectors(tmp_path, text, options):
     assert all(0 < np.linalg.norm(model[word]) < 30 for word in model)
 
 
+def test_a_word_that_fills_the_window_moves_once(tmp_path, lee_sentences):
+    text = " ".join(word for story in lee_sentences for word in story)
+    model = trained(tmp_path, text, window=30, learning_rate=0.1, maxn=0, dim=32, epochs=3, min_count=5)
+    assert np.linalg.norm(model[list(model)], axis=1).max() < 15
+    assert model.similarity("israeli", "palestinian") > model.similarity("israeli", "cricket") + 0.2
+
+
 def test_divergence_is_an_error_and_writes_nothing(tmp_path):
     with pytest.raises(ftstore.OptionError, match="lower learning_rate"):
         trained(

@@ -41,14 +41,17 @@ Network = cython.struct(
     noise=pointer[uint32_t],  # (words, 2), from `alias_table`
     tokens=pointer[uint32_t],  # (kinds of token, 2): its word, and 2**32 times the chance to keep it
 )
+# A seat in the window. The seats of one word share a vector, or each would make the word's whole move.
+Seat = cython.struct(vector=p_float, is_last=bint)
 # One thread's way through the corpus.
 Walk = cython.struct(
     random=uint64_t,
     rate=cython.float,
     watch=Watch,
-    # For each word in the window, in a ring: its vector now, and as it was when it entered.
-    ring=p_float,
+    ring=pointer[Seat],
     ring_mask=Py_ssize_t,
+    # A stack of unused pairs of rows. A pair is a word's vector now, and as it was when it entered.
+    unused=pointer[p_float],
     spare=p_float,  # one more such pair, then a step's spare rows
 )
 
@@ -67,14 +70,26 @@ def next_random(walk: pointer[Walk]) -> uint64_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def in_ring(net: pointer[Network], walk: pointer[Walk], at: Py_ssize_t) -> p_float:
-    return walk.ring + 2 * (at & walk.ring_mask) * net.stride
+def in_ring(walk: pointer[Walk], at: Py_ssize_t) -> p_float:
+    return walk.ring[at & walk.ring_mask].vector
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
-def enter_window(net: pointer[Network], walk: pointer[Walk], word: uint32_t, vector: p_float) -> cython.int:
+def enter_window(
+    net: pointer[Network], walk: pointer[Walk], line: pointer[uint32_t], oldest: Py_ssize_t, at: Py_ssize_t
+) -> cython.int:
+    word, seat = line[at], walk.ring + (at & walk.ring_mask)
+    twin: Py_ssize_t = -1
+    for k in range(oldest, at):
+        twin = k if line[k] == word else twin
+    if twin >= 0:
+        seat[0], walk.ring[twin & walk.ring_mask].is_last = Seat(in_ring(walk, twin), True), False
+        return 0
+    walk.unused -= 1
+    vector = walk.unused[0]
+    seat[0] = Seat(vector, True)
     first, count = net.offsets[word], net.offsets[word + 1] - net.offsets[word]
     mix_padded(vector, net.inputs, net.members + first, net.shares + first, count, net.blocks)
     memcpy(vector + net.stride, vector, 4 * net.stride)
@@ -84,7 +99,11 @@ def enter_window(net: pointer[Network], walk: pointer[Walk], word: uint32_t, vec
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def leave_window(net: pointer[Network], word: uint32_t, vector: p_float) -> void:
+def leave_window(net: pointer[Network], walk: pointer[Walk], word: uint32_t, at: Py_ssize_t) -> void:
+    if not walk.ring[at & walk.ring_mask].is_last:
+        return
+    vector = walk.unused[0] = in_ring(walk, at)
+    walk.unused += 1
     add_padded(vector, vector + net.stride, -1, net.blocks)
     multiply(vector, net.gains[word], net.stride)
     for i in range(net.offsets[word], net.offsets[word + 1]):
@@ -119,7 +138,7 @@ def learn_window(
     step.size, step.spare = 0, walk.spare + 2 * net.stride
     if not net.cbow:
         for k in range(first, stop - 1):
-            step.inputs[step.size] = in_ring(net, walk, k + 1 if k >= centre else k)
+            step.inputs[step.size] = in_ring(walk, k + 1 if k >= centre else k)
             step.size += 1
             if step.size == STEP_INPUTS or k == stop - 2:
                 predict_centre(net, walk, address(step), line[centre])
@@ -128,7 +147,7 @@ def learn_window(
     mean, stride = walk.spare, net.stride
     clear(mean, stride)
     for k in range(first, stop - 1):
-        add_padded(mean, in_ring(net, walk, k + 1 if k >= centre else k), 1, net.blocks)
+        add_padded(mean, in_ring(walk, k + 1 if k >= centre else k), 1, net.blocks)
     multiply(mean, 1 / cast(cython.float, stop - first - 1), stride)
     memcpy(mean + stride, mean, 4 * stride)
     step.inputs[0], step.size = mean, 1
@@ -136,7 +155,7 @@ def learn_window(
     # As in word2vec and fastText, each word makes the mean's whole move.
     add_padded(mean, mean + stride, -1, net.blocks)
     for k in range(first, stop - 1):
-        add_padded(in_ring(net, walk, k + 1 if k >= centre else k), mean, 1, net.blocks)
+        add_padded(in_ring(walk, k + 1 if k >= centre else k), mean, 1, net.blocks)
     return spend(address(walk.watch), (stop - first) * stride >> 8)
 
 
@@ -151,11 +170,11 @@ def learn_line(
     reach = min(net.window, size - 1)
     for centre in range(-reach, size + reach):
         if centre + reach < size:
-            enter_window(net, walk, line[centre + reach], in_ring(net, walk, centre + reach))
+            enter_window(net, walk, line, max(centre - reach, 0), centre + reach)
         if 0 <= centre < size:
             learn_window(net, walk, line, size, centre)
         if centre >= reach:
-            leave_window(net, line[centre - reach], in_ring(net, walk, centre - reach))
+            leave_window(net, walk, line[centre - reach], centre - reach)
     return 0
 
 
@@ -193,7 +212,14 @@ class Learner:
         line = cast(pointer[uint32_t], allocate(4 * longest, pinned))
         block = allocate(4 * (2 * slots + 2 + STEP_INPUTS) * net.stride + 64, pinned)
         walk.spare = cast(p_float, line_aligned(block))
-        walk.ring, walk.ring_mask = walk.spare + (2 + STEP_INPUTS) * net.stride, slots - 1
+        walk.ring, walk.ring_mask = (
+            cast(pointer[Seat], allocate(slots * cython.sizeof(Seat), pinned)),
+            slots - 1,
+        )
+        walk.unused = cast(pointer[p_float], allocate(8 * slots, pinned))
+        for slot in range(slots):
+            walk.unused[slot] = walk.spare + (2 + STEP_INPUTS + 2 * slot) * net.stride
+        walk.unused += slots
         walk.random, walk.watch = seed, Watch(0, address(self.stopped))
         for piece, walk.rate in zip(pieces, rates, strict=True):
             length: Py_ssize_t = len(piece)
