@@ -121,10 +121,14 @@ def _script(word: str) -> str:
     return next((unicodedata.name(letter, "?").split()[0] for letter in word if letter.isalpha()), "")
 
 
+def _scripts_differ(ours: set[str], theirs: set[str]) -> bool:
+    return bool(ours and theirs and not ours & theirs)
+
+
 def _equal_spellings(source: _Side, target: _Side, place: str) -> list[Pair]:
     """Foreign words in a model lie apart from its own, so they would pass the test with a useless map."""
     ours, theirs = source.scripts(), target.scripts()
-    if ours and theirs and not ours & theirs:
+    if _scripts_differ(ours, theirs):
         scripts = " and ".join("/".join(sorted(each)) for each in (ours, theirs))
         raise AlignmentError(place, f"equal spellings fail across scripts ({scripts}): {_ADVICE['spelling']}")
     known, scripts_shared = set(target.words), ours & theirs | {""}
@@ -139,8 +143,11 @@ class _Seeds:
         self._source, self._target, self.method = source, target, method
         if method == "dictionary":
             self._check_order(listed[:: len(listed) // _BATCH + 1], place)
-        firsts, seconds = _sides(listed)
-        keyed = zip(listed, source.keys(firsts), target.keys(seconds), strict=True)
+        # An untranslated pair joins one model's foreign words to the other's own, as equal spellings would.
+        apart = _scripts_differ(source.scripts(), target.scripts())
+        given = [pair for pair in listed if not (apart and pair[0].casefold() == pair[1].casefold())]
+        firsts, seconds = _sides(given)
+        keyed = zip(given, source.keys(firsts), target.keys(seconds), strict=True)
         covered = [each for each in keyed if None not in each]
         if method == "parallel":  # a sentence that answers many others would be found by any map
             covered = list({each[2]: each for each in reversed(covered)}.values())[::-1]

@@ -59,7 +59,7 @@ def test_the_accuracy_is_of_pairs_that_were_not_fitted(store):
         store.align("ru", to="en", dictionary=shuffled)
     half_wrong = dictionary("ru", step=1)[:200] + list(zip(words("ru")[200:], words("en"), strict=False))
     report = store.align("ru", to="en", dictionary=half_wrong)
-    assert (report.pairs, report.held_out) == (360, 40) and 0.3 < report.accuracy < 0.7
+    assert (report.pairs, report.held_out) == (324, 36) and 0.3 < report.accuracy < 0.7
     assert found(store, "ru") == 1
 
 
@@ -68,8 +68,9 @@ def test_weak_maps_are_refused_with_what_to_supply(store, tmp_path):
     for name, given, message in [
         ("ru", {}, r"across scripts \(CYRILLIC and LATIN\): supply a dictionary .* parallel sentences"),
         ("false friends", {}, "too weak.*supply a dictionary"),
+        ("ru", {"dictionary": [(name, name) for name in words("ru")[4::5]]}, "only 0 of 80 entries"),
         ("ru", {"dictionary": []}, "only 0 of 0 entries"),
-        ("ru", {"dictionary": [*dictionary("ru")[:29], ("nothing", "known")]}, "only 29 of 30 entries"),
+        ("ru", {"dictionary": [*dictionary("ru")[:36], ("nothing", "known")]}, "only 29 of 37 entries"),
         ("ru", {"dictionary": dictionary("en", "ru")}, "wrong way round"),
         ("ru", {"parallel": [(text, word("en", 7)) for text in sentences("ru", 300)]}, "only 1 of 300"),
         ("ru", {"parallel": zip(sentences("ru", 300), words("en")[:2] * 150, strict=True)}, "only 2 of 300"),
