@@ -282,7 +282,8 @@ def add_parts(pieces: pointer[Pieces], word: Span) -> void:
             add_mark(pieces, mark)
         # What follows l' may be stored with its own hyphen or apostrophe.
         rest = Span(word.data + start, word.size - start)
-        if added == 1 and following.size and rest.size < 64 and add_if_stored(pieces, rest):
+        elided: bint = added < 2 and flags_of(mark) & APOSTROPHE
+        if elided and following.size and rest.size < 64 and add_if_stored(pieces, rest):
             return
         mark = following
 

@@ -3,7 +3,7 @@
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, uchar
 from cython.cimports.libc.stdint import uint32_t
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.string import memchr, memcmp, memcpy
 
 from ftstore.kernels.characters import APOSTROPHE, CASED, flags_of, read_point, write_case, write_point
 from ftstore.kernels.compose import ModelView, find_entry, guess_entry, index_of_entry
@@ -118,6 +118,29 @@ def find_case(model: pointer[ModelView], word: Span, work: pointer[Work]) -> Py_
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def find_with_letter(
+    model: pointer[ModelView], word: Span, capital: Span, letter: cython.int, work: pointer[Work]
+) -> Py_ssize_t:
+    """As `find_case`, with a two-byte `letter` in place of each `capital`; -1 if the word has none."""
+    if not memchr(word.data, capital.data[0], word.size):
+        return -1
+    spelled = declare(uchar[192])
+    at: Py_ssize_t = 0
+    size: Py_ssize_t = 0
+    changed: bint = False
+    while at < word.size:
+        if at + capital.size <= word.size and memcmp(word.data + at, capital.data, capital.size) == 0:
+            size += write_point(letter, address(spelled[size]))
+            at, changed = at + capital.size, True
+        else:
+            spelled[size] = word.data[at]
+            at, size = at + 1, size + 1
+    return find_case(model, Span(address(spelled[0]), size), work) if changed else -1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def swap_apostrophes(word: Span, out: p_uchar) -> Span:
     at: Py_ssize_t = 0
     size: Py_ssize_t = 0
@@ -159,4 +182,10 @@ def find_respelled(
         entry = find_case(model, word, work)
         if entry < 0 and flags & APOSTROPHE:
             entry = find_case(model, swapped, work)
+        # Turkish has I for the capital of ı too, and German has SS for that of ß.
+        other = find_with_letter(model, word, Span(cast(p_uchar, b"I"), 1), 0x131, work)
+        if other >= 0 and (entry < 0 or word_cost(model, other, 1, work) < word_cost(model, entry, 1, work)):
+            entry = other
+        if entry < 0:
+            entry = find_with_letter(model, word, Span(cast(p_uchar, b"SS"), 2), 0xDF, work)
     return entry

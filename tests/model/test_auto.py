@@ -1,5 +1,6 @@
 """tokenizer="auto": raw text is split into the words that the model stores."""
 
+import numpy as np
 import pytest
 from fasttext_files import random_rows
 from gensim.test.utils import datapath
@@ -126,6 +127,20 @@ def test_raw_text_becomes_the_stored_words(model, text, tokens):
 def test_a_word_keeps_the_marks_that_are_its_own(tmp_path, text, tokens):
     words = ".NET net net. #tag tag @user C# C Mr. etc. U.S. Ph.D. 's s.c U based 100% 100 👍 ❤️"
     assert build(tmp_path, words.split()).tokenize(text) == tokens.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Işık IŞIK SINIR SİNİR IS", "ışık ışık sınır sinir is"),
+        ("GRÖSSE MASSE " + "I" * 96, "Größe Masse " + "I" * 96),
+        ("d'instal·lació", "d instal·lació"),
+    ],
+)
+def test_letters_whose_capital_is_anothers_and_a_word_after_an_elision(tmp_path, text, tokens):
+    words = "d is ışık sınır sinir ıs Maße Masse Größe instal·lació instal lació"
+    ftstore.build((words.split(), np.eye(12), np.arange(120, 0, -10)), tmp_path / "m.fts", codec="float32")
+    assert ftstore.open(tmp_path / "m.fts").tokenize(text) == tokens.split()
 
 
 @pytest.mark.parametrize("tokenizer", ["auto", "words", "jieba"])
