@@ -16,7 +16,7 @@ from ftstore.training.tables import Tables
 NOISE_WORDS = 5  # for each word to predict; the kernels are written for this many
 COMMON_SHARE = 1e-3  # words above this share of the corpus are thinned out (Mikolov et al., 2013)
 _LEAST_COMMON = 20  # occurrences; otherwise every word of a tiny corpus is common, and nothing is learnt
-_DIVERGED = 1000  # the values of a sound model stay under a few dozen
+_DIVERGED = 1000  # the values of a sound model stay under a hundred or so
 _PIECE_TOKENS = 1024
 _MOST_PIECES = 2**18  # a large corpus has longer pieces, which a disk can read in any order
 _JOB_TOKENS = 32_768
