@@ -5,6 +5,7 @@ Each peer's run is kept in the cache's `training` folder, as the peers take hour
 
 import argparse
 import json
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -56,6 +57,7 @@ def corpus_of(every: int) -> Path:
 def trained(run: Run, folder: str) -> tuple[Any, float, float]:
     """The model, and the seconds of its training and its build. One thread is timed by its CPU time."""
     corpus, clock = str(corpus_of(run.every)), time.process_time if run.threads == 1 else time.perf_counter
+    sys.path.append(str(models.PEERS["fasttext-new"]))
     module = import_module("gensim.models" if run.trainer == "gensim" else run.trainer)
     start = clock()
     if run.trainer == "ftstore":
