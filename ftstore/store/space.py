@@ -148,8 +148,7 @@ class Space:
 
     def embed(self, texts: Sequence[Any], languages: Languages, threads: int | None) -> Embedded:
         vectors = np.zeros((len(texts), self.dim), np.float32)
-        languages = languages if languages is None or isinstance(languages, str) else as_sequence(languages)
-        names, numbers, foreign = self._route(texts, languages, threads)
+        names, numbers, foreign, guessed = self._route(texts, languages, threads)
         # Every refusal comes before any work.
         if unaligned := foreign & self.names:
             raise self._apart(min(unaligned), self.pivot)
@@ -163,20 +162,20 @@ class Space:
             for batch in map(rows.__getitem__, parallel.slices(len(rows), step)):
                 vectors[batch] = embed_by(model, rule, [texts[at] for at in batch.tolist()], None, threads)
         # A guess means nothing for a text of which no word is known.
-        for at in np.flatnonzero(np.einsum("ij,ij->i", vectors, vectors) == 0).tolist():
-            if languages is None or (not isinstance(languages, str) and kernels.is_missing(languages[at])):
-                numbers[at] = NOWHERE
+        if guessed.any():
+            numbers[guessed & (np.einsum("ij,ij->i", vectors, vectors) == 0)] = NOWHERE
         return Embedded(vectors, np.array([*names, None], object)[numbers].tolist(), foreign)
 
     def _route(
         self, texts: Sequence[Any], languages: Languages, threads: int | None
-    ) -> tuple[list[str], np.ndarray, set[str]]:
-        """The languages, each text's index among them, and the foreign ones."""
+    ) -> tuple[list[str], np.ndarray, set[str], np.ndarray]:
+        """The languages, each text's index among them, the foreign ones, and which texts' were guessed."""
+        guessed = np.full(len(texts), languages is None)
         if languages is None:
-            return self.router.languages, *self.router.route(texts, threads)
+            return self.router.languages, *self.router.route(texts, threads), guessed
         if isinstance(languages, str):
             self._language(languages)
-            return [languages], np.zeros(len(texts), np.int32), set()
+            return [languages], np.zeros(len(texts), np.int32), set(), guessed
         given = [None if kernels.is_missing(name) else name for name in as_sequence(languages)]
         if len(given) != len(texts):
             raise OptionError(f"there are {len(given):,} languages for {len(texts):,} texts")
@@ -185,8 +184,9 @@ class Space:
         said = [NOWHERE if name is None else places.setdefault(name, len(places)) for name in given]
         numbers = np.array(said, np.int32)
         if unsaid:
+            guessed[unsaid] = True
             numbers[unsaid], foreign = self.router.route([texts[at] for at in unsaid], threads)
-        return list(places), numbers, foreign
+        return list(places), numbers, foreign, guessed
 
     def translate(self, word: Word, source: str, target: str, topn: int) -> list[tuple[str, float]]:
         if self._pivot_of(source) != self._pivot_of(target):
