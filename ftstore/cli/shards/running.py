@@ -90,13 +90,13 @@ def _jobs(args: argparse.Namespace, job_of: Callable[[str, str], Job]) -> list[J
             f"ftstore: warning: left out {_some(len(others), 'file')} of other kinds: {listed}",
             file=sys.stderr,
         )
-    largest = {job.selection.format: job.source for job in sorted(jobs, key=lambda job: _size(job.source))}
-    return [job._replace(example=largest[job.selection.format]) for job in jobs]
+    largest = max((job.source for job in reversed(jobs) if job.infers_types), key=_size, default=None)
+    return [job._replace(example=largest) if job.infers_types else job for job in jobs]
 
 
 def _warn_of_other_columns(jobs: Sequence[Job]) -> None:
     """Each shard of JSON Lines gets the types of its own rows."""
-    typed = [job.target for job in jobs if (job.selection.format, job.format) == ("jsonl", "parquet")]
+    typed = [job.target for job in jobs if job.infers_types]
     if len(typed) < 2:
         return
     from ftstore.cli.tables.parquet import columns_in

@@ -38,6 +38,10 @@ class Job(NamedTuple):
     protected: Sequence[str]  # the model's files and folder
     example: str | None = None  # a shard like it, which lends its columns if this one has no rows
 
+    @property
+    def infers_types(self) -> bool:
+        return (self.selection.format, self.format) == ("jsonl", "parquet")
+
 
 class Counts(NamedTuple):
     """Rows by their best label, or under "" if they have none."""
@@ -50,7 +54,6 @@ class Counts(NamedTuple):
 def convert(task: Task, job: Job, threads: int | None, report: Callable[[int, int], object]) -> Counts:
     """`report` is given the rows of each batch, and the bytes of the input that have been read so far."""
     read, written = Counter[str](), Counter[str]()
-    infers_types = (job.selection.format, job.format) == ("jsonl", "parquet")
 
     def answered(intake: Intake) -> Iterator[tuple[Batch, Any]]:
         for batch in read_batches(job.source, job.selection, task.rows, intake):
@@ -58,7 +61,7 @@ def convert(task: Task, job: Job, threads: int | None, report: Callable[[int, in
             rows = len(results)
             read.update({"": rows} if labels is None else labels)
             if chosen is not None and labels is not None:
-                left_out = batch.only([not each for each in chosen]) if infers_types else None
+                left_out = batch.only([not each for each in chosen]) if job.infers_types else None
                 batch = batch.only(chosen)._replace(left_out=left_out)
                 results = list(compress(results, chosen))
                 labels = list(compress(labels, chosen))
@@ -66,7 +69,7 @@ def convert(task: Task, job: Job, threads: int | None, report: Callable[[int, in
             yield batch, results
             report(rows, intake.bytes_read)
         # A folder's readers take its columns from the first file.
-        if infers_types and job.example and not read.total():
+        if job.example and not read.total():
             with suppress(SourceError):  # that shard's own job reports it
                 for batch in islice(read_batches(job.example, job.selection, task.rows, Skipping()), 1):
                     nothing = batch.only([False] * len(batch.texts))._replace(left_out=batch)

@@ -50,7 +50,9 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
             texts_of = _converter(text[-1])
             # Even with no rows, the output has the columns.
             yield Batch([], {field.name: pa.nulls(0, field.type) for field in fields}, None, schema)
-            names = list(dict.fromkeys(path[0].name for path in (text, *kept) if path[0].name not in index))
+            wanted = dict.fromkeys(path[0].name for path in (text, *kept))
+            names = [name for name in wanted if name not in index]
+            index = {name: values for name, values in index.items() if name in wanted}
             size, done = os.fstat(file.fileno()).st_size, 0
             for rows in table.iter_batches(_step(table.metadata), columns=names, use_threads=False):
                 for name, values in index.items():
