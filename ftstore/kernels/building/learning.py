@@ -212,10 +212,8 @@ class Learner:
         line = cast(pointer[uint32_t], allocate(4 * longest, pinned))
         block = allocate(4 * (2 * slots + 2 + STEP_INPUTS) * net.stride + 64, pinned)
         walk.spare = cast(p_float, line_aligned(block))
-        walk.ring, walk.ring_mask = (
-            cast(pointer[Seat], allocate(slots * cython.sizeof(Seat), pinned)),
-            slots - 1,
-        )
+        walk.ring = cast(pointer[Seat], allocate(slots * cython.sizeof(Seat), pinned))
+        walk.ring_mask = slots - 1
         walk.unused = cast(pointer[p_float], allocate(8 * slots, pinned))
         for slot in range(slots):
             walk.unused[slot] = walk.spare + (2 + STEP_INPUTS + 2 * slot) * net.stride
