@@ -10,11 +10,11 @@ import numpy as np
 from ftstore.cli import embed_store
 from ftstore.cli.arguments import open_model
 from ftstore.cli.rows import add_row_arguments, process
-from ftstore.cli.tables.converting import Answers, Task
-from ftstore.cli.tables.writing import VECTOR_COLUMNS, write_vectors
 from ftstore.errors import OptionError
 from ftstore.model import Model, inner, rules
 from ftstore.model.texts import as_sequence
+from ftstore.tables.converting import Answers, Task
+from ftstore.tables.writing import VECTOR_COLUMNS, write_vectors
 
 _BATCH_VALUES = 600_000
 

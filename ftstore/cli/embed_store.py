@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from ftstore.cli.arguments import names_store
 from ftstore.cli.rows import process
-from ftstore.cli.tables.converting import Answers, Task
-from ftstore.cli.tables.writing import VECTOR_COLUMNS, LabelledVectors, write_labelled_vectors, write_vectors
 from ftstore.errors import AlignmentError, CoverageWarning, OptionError
 from ftstore.model.texts import as_texts
+from ftstore.tables.converting import Answers, Task
+from ftstore.tables.writing import VECTOR_COLUMNS, LabelledVectors, write_labelled_vectors, write_vectors
 
 if TYPE_CHECKING:
     from ftstore.store.space import Space

@@ -3,8 +3,8 @@
 import argparse
 
 from ftstore.cli.arguments import add_model, add_threads, names_store, open_model, positive
-from ftstore.cli.tables.output import check_outside
 from ftstore.exporting import FORMATS, ODD_WORDS, export
+from ftstore.tables.output import check_outside
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

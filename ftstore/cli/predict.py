@@ -6,10 +6,10 @@ from typing import Any
 
 from ftstore.cli.arguments import open_model, positive
 from ftstore.cli.rows import add_row_arguments, process
-from ftstore.cli.tables.converting import Answers, Task
-from ftstore.cli.tables.writing import LABEL_COLUMNS, write_labels
 from ftstore.errors import OptionError, quoted
 from ftstore.model import Model
+from ftstore.tables.converting import Answers, Task
+from ftstore.tables.writing import LABEL_COLUMNS, write_labels
 
 _BATCH_LABELS = 16_384
 

@@ -10,13 +10,13 @@ from functools import partial
 
 from ftstore import __version__
 from ftstore.cli.arguments import add_model, add_threads, add_tokenizer
-from ftstore.cli.tables import Selection, formats
-from ftstore.cli.tables.converting import Job, Task, convert
-from ftstore.cli.tables.rejects import reject_files, reject_stem
 from ftstore.errors import CoverageWarning, OptionError
 from ftstore.io.packing import split_suffixes
 from ftstore.model import Model, inner
 from ftstore.system.progress import progress
+from ftstore.tables import Selection, formats
+from ftstore.tables.converting import Job, Task, convert
+from ftstore.tables.rejects import reject_files, reject_stem
 
 # Every other argument, even one added later, can change a shard's output.
 _NOT_IN_RECIPE = {"model", "name", "inputs", "output", "rejects", "threads"}

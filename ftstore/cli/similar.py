@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _answer_lines(model: Model, args: argparse.Namespace) -> None:
     """A query that has no answer gets an empty one, so that answers stay aligned with lines."""
-    from ftstore.cli.tables import Selection, read_batches
+    from ftstore.tables import Selection, read_batches
 
     for batch in read_batches("-", Selection(raw_bytes=True), _BATCH_NEIGHBOURS // args.topn + 1):
         queries = [_terms(_TOKEN.findall(line)) for line in batch.texts]

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ftstore
-from ftstore.cli.tables.rejects import Rejects
 from ftstore.errors import WriteError
 from ftstore.io.packing import zstd
+from ftstore.tables.rejects import Rejects
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 JSONL = ["--from", "jsonl", "-c", "text"]
@@ -128,7 +128,7 @@ def test_sparks_parquet_keeps_its_times_and_shows_the_new_columns(predict):
 
 def test_json_keeps_its_nesting_in_parquet(cli, predict, monkeypatch):
     monkeypatch.setattr("ftstore.io.lines._BLOCK_BYTES", 1)
-    monkeypatch.setattr("ftstore.cli.tables.parquet_writing._GROUP_ROWS", 1)
+    monkeypatch.setattr("ftstore.tables.parquet_writing._GROUP_ROWS", 1)
     rows = [
         {"text": "a", "meta": {"n": 1, "tags": []}, "empty": {}, "day": "2020-01-02"},
         {"text": "b", "meta": {"n": 0.5, "tags": [{"ok": True}]}, "late": 2**62 + 1},
@@ -287,7 +287,7 @@ def test_rows_that_are_not_written_still_give_the_types(predict, classifier_loss
 
 
 def test_a_type_that_shows_only_after_the_first_row_group_is_kept(predict, monkeypatch):
-    monkeypatch.setattr("ftstore.cli.tables.parquet_writing._GROUP_ROWS", 10)
+    monkeypatch.setattr("ftstore.tables.parquet_writing._GROUP_ROWS", 10)
     monkeypatch.setattr("ftstore.io.lines._BLOCK_BYTES", 1000)
     rows = [{"id": None, "text": "a"}] * 5000 + [{"id": 5, "text": "a"}]
     predict(*JSONL, "--keep", "id", "-o", "out.parquet", stdin=as_lines(rows))

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ftstore
-from ftstore.cli.tables import Selection, read_batches, records
+from ftstore.tables import Selection, read_batches, records
 
 TEXTS = ["the fire, at last", "", 'głowa "日本語"', "police\u2028said"]
 
@@ -211,7 +211,7 @@ def test_rows_survive_any_block_size(tmp_path, monkeypatch, rows, block, most):
 @pytest.mark.parametrize("kind", ["string", "large", "dictionary", "binary", "tokens"])
 def test_parquet_to_parquet_keeps_rows_and_types(cli, lee_lossless, lossless_model, kind, monkeypatch):
     pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
-    monkeypatch.setattr("ftstore.cli.tables.parquet_writing._GROUP_ROWS", 3000)
+    monkeypatch.setattr("ftstore.tables.parquet_writing._GROUP_ROWS", 3000)
     texts = [None if number % 7 == 0 else f"fire {number % 50}" for number in range(5000)]
     column = {
         "string": pa.array(texts),
@@ -247,7 +247,7 @@ def test_kept_json_values_need_one_parquet_type(cli, lee_lossless):
 def test_no_batch_changes_a_kept_value(cli, lee_lossless, monkeypatch, values, group_rows):
     pytest.importorskip("pyarrow")
     monkeypatch.setattr("ftstore.io.lines._BLOCK_BYTES", 1)
-    monkeypatch.setattr("ftstore.cli.tables.parquet_writing._GROUP_ROWS", group_rows)
+    monkeypatch.setattr("ftstore.tables.parquet_writing._GROUP_ROWS", group_rows)
     Path("in.jsonl").write_text("".join(json.dumps({"t": "a", "id": value}) + "\n" for value in values))
     assert "one type" in cli.fails("embed", lee_lossless, "in.jsonl", "-c", "t", "--keep", "id", "-o", "o.pq")
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ftstore.cli.shards.journal import append, entries, stamp
-from ftstore.cli.tables.converting import Job
 from ftstore.errors import WriteError
 from ftstore.io.disk import absolute
+from ftstore.tables.converting import Job
 
 
 class _Claim(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any
 
 import xxhash
 
-from ftstore.cli.tables.converting import Counts, Job
-from ftstore.cli.tables.rejects import reject_files
 from ftstore.io import disk, jsontext
+from ftstore.tables.converting import Counts, Job
+from ftstore.tables.rejects import reject_files
 
 NAME = ".ftstore-shards"
 

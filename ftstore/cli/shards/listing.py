@@ -7,10 +7,10 @@ from itertools import takewhile
 from pathlib import PurePath
 from typing import NamedTuple, NoReturn
 
-from ftstore.cli.tables.converting import Job
-from ftstore.cli.tables.output import is_inside
 from ftstore.errors import OptionError, SourceError, WriteError
 from ftstore.io.disk import absolute
+from ftstore.tables.converting import Job
+from ftstore.tables.output import is_inside
 
 # What Spark and Hadoop leave beside their shards.
 _BOOKKEEPING = {"_SUCCESS", "_temporary", "_metadata", "_common_metadata"}

@@ -13,12 +13,12 @@ from ftstore.cli.shards.claims import claiming
 from ftstore.cli.shards.journal import Journal
 from ftstore.cli.shards.listing import check_apart, list_inputs
 from ftstore.cli.shards.workers import Event, run_jobs
-from ftstore.cli.tables import formats
-from ftstore.cli.tables.converting import Counts, Job, Task
-from ftstore.cli.tables.output import is_inside
 from ftstore.errors import OptionError, SourceError, WriteError
 from ftstore.system import parallel
 from ftstore.system.progress import progress
+from ftstore.tables import formats
+from ftstore.tables.converting import Counts, Job, Task
+from ftstore.tables.output import is_inside
 
 _LABELS_LISTED = 200
 
@@ -99,7 +99,7 @@ def _warn_of_other_columns(jobs: Sequence[Job]) -> None:
     typed = [job.target for job in jobs if job.infers_types]
     if len(typed) < 2:
         return
-    from ftstore.cli.tables.parquet import columns_in
+    from ftstore.tables.parquet import columns_in
 
     first = columns_in(typed[0])
     if other := next((path for path in typed if columns_in(path) != first), None):

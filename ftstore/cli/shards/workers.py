@@ -14,9 +14,9 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from ftstore.cli.dispatch import DEBUG, error_line
-from ftstore.cli.tables.converting import Counts, Job, Task, convert
 from ftstore.errors import CoverageWarning, FtstoreError
 from ftstore.io import disk
+from ftstore.tables.converting import Counts, Job, Task, convert
 
 # What becomes of a job: the bytes read so far, again and again, and then its counts or an error's line.
 Event = int | Counts | str

@@ -6,9 +6,9 @@ from functools import partial
 from itertools import count
 from typing import IO
 
-from ftstore.cli.tables.batches import Intake
 from ftstore.errors import WriteError
 from ftstore.io import disk
+from ftstore.tables.batches import Intake
 
 
 def reject_files(stem: str) -> list[str]:

@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ftstore.cli.tables.batches import Batch
-from ftstore.cli.tables.parquet import pa
-from ftstore.cli.tables.records import parsed
 from ftstore.errors import SourceError
 from ftstore.io import jsontext
+from ftstore.tables.batches import Batch
+from ftstore.tables.parquet import pa
+from ftstore.tables.records import parsed
 
 ONE_TYPE = "a kept column needs one type to be written as Parquet"
 _KINDS = {

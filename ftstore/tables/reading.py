@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ftstore.cli.tables.batches import Batch, Intake, Selection, kept_names
 from ftstore.io.lines import NOT_UTF8, byte_blocks, is_utf8, open_bytes, split_lines, text_blocks
 from ftstore.system import parallel
+from ftstore.tables.batches import Batch, Intake, Selection, kept_names
 
 
 def read_batches(path: str, selection: Selection, rows: int, intake: Intake | None = None) -> Iterator[Batch]:
@@ -22,13 +22,13 @@ def read_batches(path: str, selection: Selection, rows: int, intake: Intake | No
 
 def _batches(path: str, selection: Selection, intake: Intake) -> Iterator[Batch]:
     if selection.format == "parquet":
-        from ftstore.cli.tables.parquet import parquet_batches
+        from ftstore.tables.parquet import parquet_batches
 
         yield from parquet_batches(path, selection, intake)
         return
     with open_bytes(path, intake.advance) as stream:
         if selection.format == "jsonl":
-            from ftstore.cli.tables.records import record_batches
+            from ftstore.tables.records import record_batches
 
             yield from record_batches(byte_blocks(stream), selection, intake)
             return
@@ -36,7 +36,7 @@ def _batches(path: str, selection: Selection, intake: Intake) -> Iterator[Batch]
         if selection.format == "lines":
             yield from _line_batches(blocks, selection, intake)
         else:
-            from ftstore.cli.tables.delimited import delimited_batches
+            from ftstore.tables.delimited import delimited_batches
 
             yield from delimited_batches(blocks, selection, intake)
 

@@ -7,13 +7,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from ftstore.cli.tables.batches import Batch
-from ftstore.cli.tables.output import Output, send
 from ftstore.errors import SourceError
 from ftstore.io import jsontext
 from ftstore.io.number_kernels import number_text
 from ftstore.model import Prediction
 from ftstore.system import parallel
+from ftstore.tables.batches import Batch
+from ftstore.tables.output import Output, send
 
 VECTOR_COLUMNS = ("vector",)
 LABEL_COLUMNS = ("labels", "probabilities")
@@ -24,7 +24,7 @@ def write_vectors(dim: int, output: Output, batches: Iterable[tuple[Batch, np.nd
     if output.format == "npy":
         _write_npy(output.file, (vectors for _, vectors in batches if len(vectors)), dim)
     elif output.format == "parquet":
-        from ftstore.cli.tables.parquet_writing import vector_columns, write_parquet
+        from ftstore.tables.parquet_writing import vector_columns, write_parquet
 
         write_parquet(output, batches, vector_columns, np.zeros((0, dim), np.float32))
     else:
@@ -49,7 +49,7 @@ def write_labelled_vectors(
     dim: int, output: Output, batches: Iterable[tuple[Batch, LabelledVectors]]
 ) -> None:
     if output.format == "parquet":
-        from ftstore.cli.tables.parquet_writing import pa, vector_columns, write_parquet
+        from ftstore.tables.parquet_writing import pa, vector_columns, write_parquet
 
         def columns(results: LabelledVectors) -> list[Any]:
             return [pa.array(results.labels, pa.string()), *vector_columns(results.vectors)]
@@ -62,7 +62,7 @@ def write_labelled_vectors(
 
 def write_labels(output: Output, batches: Iterable[tuple[Batch, list[Prediction]]]) -> None:
     if output.format == "parquet":
-        from ftstore.cli.tables.parquet_writing import label_columns, write_parquet
+        from ftstore.tables.parquet_writing import label_columns, write_parquet
 
         write_parquet(output, batches, label_columns, [])
         return

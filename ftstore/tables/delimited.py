@@ -6,10 +6,10 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from ftstore.cli.tables.batches import Batch, Intake, Selection, column_position, kept_names, matching
 from ftstore.errors import SourceError
 from ftstore.io import cells
 from ftstore.io.lines import NOT_UTF8, is_utf8
+from ftstore.tables.batches import Batch, Intake, Selection, column_position, kept_names, matching
 
 MAX_CELL_CHARACTERS = 100_000_000
 _DELIMITERS = ",\t;|"

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any, NamedTuple, cast
 
-from ftstore.cli.tables.batches import Selection
 from ftstore.errors import WriteError
 from ftstore.io import disk
 from ftstore.io.packing import packer, split_suffixes, zstd
+from ftstore.tables.batches import Selection
 
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from ftstore.cli.tables.batches import (
+from ftstore.errors import MissingExtraError, SourceError
+from ftstore.io.faults import naming, reading
+from ftstore.tables.batches import (
     Batch,
     Intake,
     Selection,
@@ -15,8 +17,6 @@ from ftstore.cli.tables.batches import (
     kept_names,
     matching,
 )
-from ftstore.errors import MissingExtraError, SourceError
-from ftstore.io.faults import naming, reading
 
 try:
     import pyarrow as pa

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ftstore.cli.tables.batches import Batch
-from ftstore.cli.tables.output import Output
-from ftstore.cli.tables.parquet import INT96_MARK, pa, pq
-from ftstore.cli.tables.shapes import ONE_TYPE, typed
 from ftstore.errors import SourceError
 from ftstore.io import jsontext
+from ftstore.tables.batches import Batch
+from ftstore.tables.output import Output
+from ftstore.tables.parquet import INT96_MARK, pa, pq
+from ftstore.tables.shapes import ONE_TYPE, typed
 
 _GROUP_BYTES = 32_000_000
 _GROUP_ROWS = 100_000

@@ -7,12 +7,12 @@ from contextlib import ExitStack, suppress
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
-from ftstore.cli.tables.batches import Batch, Intake, Selection, Skipping
-from ftstore.cli.tables.output import Output, check_outside, destination, is_file, packed
-from ftstore.cli.tables.reading import read_batches
-from ftstore.cli.tables.rejects import Rejects, reject_files
 from ftstore.errors import SourceError
 from ftstore.io import disk
+from ftstore.tables.batches import Batch, Intake, Selection, Skipping
+from ftstore.tables.output import Output, check_outside, destination, is_file, packed
+from ftstore.tables.reading import read_batches
+from ftstore.tables.rejects import Rejects, reject_files
 
 
 class Answers(NamedTuple):

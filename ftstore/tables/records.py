@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from ftstore.cli.tables.batches import Batch, Intake, Selection, no_column, taken
 from ftstore.errors import SourceError
 from ftstore.io.lines import NOT_UTF8
+from ftstore.tables.batches import Batch, Intake, Selection, no_column, taken
 
 # Spark leaves out the keys whose value is null, so a key counts as mistyped only after this many.
 MAX_RECORDS_WITHOUT_KEY = 10_000
