@@ -21,6 +21,7 @@ EOS, BOW, EOW = "</s>", "<", ">"
 
 _BLANK = " \t\n\r\v\f\0"
 _NO_TEXT = [EOS]  # all that fastText reads on an empty line
+_MENDS = False  # fastText reads capitals and no-break spaces as they are
 _ABSENT_FUNCTIONS = {
     **dict.fromkeys(("train_unsupervised", "cbow", "skipgram"), "use ftstore.train"),
     **dict.fromkeys(("train_supervised", "supervised"), "train with fasttext, and load the file here"),
@@ -138,14 +139,16 @@ class FastText:
         if not isinstance(text, str) and not is_one_text(text) and hasattr(text, "__iter__"):
             found = self._predictions(text, k, threshold, kernels.ONE_OF_MANY)
             return [labels for labels, _ in found], [probabilities for _, probabilities in found]
-        one = kernels.predict(self._core, (text,), self._rule, k, threshold, None, kernels.ONE_OF_ONE)[0]
+        one = kernels.predict(
+            self._core, (text,), self._rule, _MENDS, k, threshold, None, kernels.ONE_OF_ONE
+        )[0]
         return one if one[0] or not _is_blank(text) else self._blank(k, threshold, kernels.ONE_OF_ONE)
 
     def _blank(self, k: int, threshold: float, shape: int) -> Any:
-        return kernels.predict(self._core, (_NO_TEXT,), self._rule, k, threshold, None, shape)[0]
+        return kernels.predict(self._core, (_NO_TEXT,), self._rule, _MENDS, k, threshold, None, shape)[0]
 
     def _predictions(self, texts: Any, k: int, threshold: float, shape: int) -> list[Any]:
-        batch = predicting.Batch(self.model, texts, self._tokenizer, threads=self.threads)
+        batch = predicting.Batch(self.model, texts, self._tokenizer, threads=self.threads, as_written=True)
         found = batch.predictions(k, threshold, shape)
         for at in [at for at, one in enumerate(found) if not (one and one[0])]:
             if _is_blank(batch.texts[at]):

@@ -127,6 +127,7 @@ class Memos:
     marks: Zeroed
     presence: Presence
     odd_labels: bint
+    knows_capitals: object  # None until a text in capitals comes
 
     @cython.cfunc
     def lend(self, model: pointer[ModelView], text_bytes: Py_ssize_t, work: pointer[Work]) -> Loan:

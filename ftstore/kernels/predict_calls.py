@@ -17,6 +17,7 @@ from ftstore.kernels.core import Core
 from ftstore.kernels.heap import Heap, Scored, sort_best_first
 from ftstore.kernels.losses import EPSILON, offer_labels, to_probabilities, walk_tree, write_logits
 from ftstore.kernels.memo import Memo
+from ftstore.kernels.mending import mend_texts
 from ftstore.kernels.pooling import ALL_ROWS, pool_text
 from ftstore.kernels.rows import Work
 from ftstore.kernels.sentences import Reading
@@ -56,7 +57,13 @@ def check_classifier(core: Core, k: Py_ssize_t = 1) -> void:
 
 @cython.cfunc
 def start_judging(
-    core: Core, texts: Any, rule: Rule, tally: Tally | None, judge: pointer[Judge], entries: Py_ssize_t
+    core: Core,
+    texts: Any,
+    rule: Rule,
+    mends: bint,
+    tally: Tally | None,
+    judge: pointer[Judge],
+    entries: Py_ssize_t,
 ) -> Call:
     core.check_files()
     scorer: Core = core if core.scorer is None else core.scorer
@@ -64,6 +71,8 @@ def start_judging(
     labels = model.classifier.labels.size
     require(labels > 0 and rule.pooling == ALL_ROWS, "no labels to predict")
     call = start_texts(scorer, texts, rule, tally)
+    if mends:
+        mend_texts(core, call)
     judge.model, judge.reading, judge.work = model, address(call.reading), address(call.work)
     judge.texts, judge.size = call.texts, call.text_count
     judge.block = 8 if call.text_count > 1 and labels <= 16384 else 1
@@ -150,17 +159,18 @@ def predict(
     core: Core,
     texts: Any,
     rule: Rule,
+    mends: bint,
     k: Py_ssize_t,
     threshold: cython.float,
     tally: Tally | None = None,
     shape: cython.int = 0,
 ) -> list:
-    """For each text, its best labels and their probabilities."""
+    """For each text, its best labels and their probabilities. Unless it `mends`, they are fastText's."""
     check_classifier(core, k)
     k = core.view.classifier.labels.size if k < 0 else min(k, core.view.classifier.labels.size)
     step: Py_ssize_t = max(1, min(len(texts), WAITING_ENTRIES // (k + 1)))
     judge = declare(Judge)
-    call = start_judging(core, texts, rule, tally, address(judge), step * (k + 1))
+    call = start_judging(core, texts, rule, mends, tally, address(judge), step * (k + 1))
     results: list = []
     labels: Py_ssize_t = judge.model.classifier.labels.size
     names: list | None = [None] * labels if judge.size > 1 and k * judge.size > labels // 4 else None
@@ -188,13 +198,20 @@ def predict(
 
 
 def write_top_labels(
-    core: Core, texts: Any, rule: Rule, threshold: cython.float, indexes: Any, out: Any, tally: Tally
+    core: Core,
+    texts: Any,
+    rule: Rule,
+    mends: bint,
+    threshold: cython.float,
+    indexes: Any,
+    out: Any,
+    tally: Tally,
 ) -> None:
     """Fill int32 `indexes` and float32 `out`, both (texts, k), with -1 and 0 where there is no label."""
     k: Py_ssize_t = out.shape[1]
     require(k > 0, "no labels to predict")
     judge = declare(Judge)
-    call = start_judging(core, texts, rule, tally, address(judge), k + 1)
+    call = start_judging(core, texts, rule, mends, tally, address(judge), k + 1)
     labels = cast(pointer[int32_t], data_of(indexes, INT32, judge.size * k))
     scores = cast(p_float, data_of(out, FLOAT32, judge.size * k))
     with cython.nogil:
@@ -225,14 +242,16 @@ def every_probability(judge: pointer[Judge], number: Py_ssize_t) -> Py_ssize_t:
     return place
 
 
-def write_probabilities(core: Core, texts: Any, rule: Rule, wanted: Any, out: Any, tally: Tally) -> None:
+def write_probabilities(
+    core: Core, texts: Any, rule: Rule, mends: bint, wanted: Any, out: Any, tally: Tally
+) -> None:
     """Fill float32 `out`, with a row for each text and a column for each of the int32 labels `wanted`."""
     labels, width = core.view.classifier.labels.size, cast(Py_ssize_t, len(wanted))
     columns = cast(pointer[int32_t], data_of(wanted, INT32, width))
     for j in range(width):
         require(0 <= columns[j] < labels, "a label is out of range")
     judge = declare(Judge)
-    call = start_judging(core, texts, rule, tally, address(judge), labels + 1)
+    call = start_judging(core, texts, rule, mends, tally, address(judge), labels + 1)
     rows = cast(p_float, data_of(out, FLOAT32, judge.size * width))
     with cython.nogil:
         for i in range(judge.size):

@@ -249,10 +249,12 @@ class Model(kernels.Reader):
     ) -> Any:
         """A classifier's best (label, probability) pairs: a list for one string, else a list of lists.
 
-        k=-1 asks for all labels. An empty or missing text gets an empty list.
+        k=-1 asks for all labels. An empty or missing text gets an empty list. A text in capitals, or with
+        no-break spaces only, is read as an ordinary one, unless `lower` is False.
         """
         if type(texts) is str or is_one_text(texts):
-            return kernels.predict(self._core, (texts,), self._inner.rule(tokenizer, lower), k, threshold)[0]
+            rule, mends = self._inner.rule(tokenizer, lower), lower is not False
+            return kernels.predict(self._core, (texts,), rule, mends, k, threshold)[0]
         return predicting.Batch(self, texts, tokenizer, lower, threads).predictions(k, threshold)
 
     def predict_proba(

@@ -24,9 +24,11 @@ class Batch:
         tokenizer: Tokenizer | None = None,
         lower: bool | None = None,
         threads: int | None = None,
+        as_written: bool = False,
     ) -> None:
         self.model, self.threads, self.tally = model, threads, kernels.Tally()
         self.core, self.rule = model._core, model._inner.rule(tokenizer, lower)  # noqa: SLF001
+        self.mends = lower is not False and not as_written
         kernels.check_classifier(self.core)
         self.one = is_one_text(texts)
         self.texts = (texts,) if self.one else as_batch(texts)
@@ -40,7 +42,9 @@ class Batch:
         kernels.check_classifier(self.core, k)
         core, texts, shape = self.core, self.texts, kernels.PAIRS if shape is None else shape
         chunks = self._run(
-            lambda at: kernels.predict(core, texts[at], self.rule, k, threshold, self.tally, shape)
+            lambda at: kernels.predict(
+                core, texts[at], self.rule, self.mends, k, threshold, self.tally, shape
+            )
         )
         return list(chain.from_iterable(chunks))
 
@@ -51,7 +55,7 @@ class Batch:
         indexes, out = np.empty(shape, np.int32), np.empty(shape, np.float32)
         self._run(
             lambda at: kernels.write_top_labels(
-                self.core, self.texts[at], self.rule, threshold, indexes[at], out[at], self.tally
+                self.core, self.texts[at], self.rule, self.mends, threshold, indexes[at], out[at], self.tally
             )
         )
         return indexes, out
@@ -76,7 +80,7 @@ class Batch:
         out = np.empty((len(self.texts), len(wanted)), np.float32)
         self._run(
             lambda at: kernels.write_probabilities(
-                self.core, self.texts[at], self.rule, wanted, out[at], self.tally
+                self.core, self.texts[at], self.rule, self.mends, wanted, out[at], self.tally
             )
         )
         return out[0 if self.one else slice(None), 0 if isinstance(labels, str | bytes) else slice(None)]

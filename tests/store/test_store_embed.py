@@ -42,7 +42,7 @@ def test_mixed_texts_come_back_in_order(store, monkeypatch):
 
 
 def test_capitals_are_routed_like_any_text(store):
-    assert store["lid"].predict(TEXTS[1].upper())[0][0] == "__label__fr"
+    assert store["lid"].predict(TEXTS[1].upper(), lower=False)[0][0] == "__label__fr"
     result, languages = store.embed([text.upper() for text in TEXTS], return_languages=True)
     assert languages == LANGUAGES and np.allclose(result, store.embed(TEXTS), atol=1e-6)
 
