@@ -56,6 +56,44 @@ def bpe(**options):
     return {"type": "BPE", "vocab": vocab, "merges": merges, "unk_token": "<unk>", **options}
 
 
+CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+LLAMA_3 = (
+    CONTRACTION + r"|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+QWEN_2 = LLAMA_3.replace("{1,3}", "")
+QWEN_3_5 = (
+    CONTRACTION + r"|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+O200K = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+" + CONTRACTION + "?"
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*" + CONTRACTION + "?"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+TEKKEN = O200K.replace(CONTRACTION + "?", "").replace("{1,3}", "")
+UNPRINTED = [*range(33), *range(127, 161), 173]
+ALPHABET = [chr(256 + UNPRINTED.index(byte) if byte in UNPRINTED else byte) for byte in range(256)]
+# A character of each sort that the patterns tell apart.
+SORTS = "aAǅ日\u0301sSſlLre'1²./ \xa0\t\r\n"
+
+
+def spelt(text):
+    return "".join(ALPHABET[byte] for byte in text.encode())
+
+
+def byte_bpe(lacking="", **options):
+    """Any two of SORTS can merge, so a word that ends in the wrong place gets other tokens."""
+    words = [spelt(space + word) for word in CORPUS.split() for space in ("", " ")] + [spelt(" " * 4)] * 3
+    pieces = [spelt(c)[:size] for c in SORTS for size in range(2, len(spelt(c)) + 1)]
+    pieces += ["".join(pair) for pair in train_merges(words, 150)]
+    pieces += [spelt(first + second) for first in SORTS for second in SORTS]
+    alphabet = [character for character in ALPHABET if character not in spelt(lacking)]
+    vocab = numbered(["<unk>", *alphabet, *pieces, spelt(" unmerged")])
+    # As files converted from tiktoken do, list every way to make a piece.
+    merges = [[p[:i], p[i:]] for p in vocab for i in range(1, len(p)) if p[:i] in vocab and p[i:] in vocab]
+    return {"type": "BPE", "vocab": vocab, "merges": merges, **options}
+
+
 def word_piece(prefix="##", limit=20):
     words = (CORPUS + CORPUS.lower()).split()
     pieces = sorted(set("".join(words)) - {"!"}) + ["".join(pair) for pair in train_merges(words, 120)]
@@ -114,6 +152,15 @@ def metaspace(scheme="always", split=True):
     return part("Metaspace", replacement="▁", prepend_scheme=scheme, split=split)
 
 
+def byte_level(prefix=False, regex=True):
+    return part("ByteLevel", add_prefix_space=prefix, trim_offsets=True, use_regex=regex)
+
+
+def split_bytes(pattern, prefix=False, behavior="Isolated"):
+    split = part("Split", pattern={"Regex": pattern}, behavior=behavior, invert=behavior == "Removed")
+    return [split, byte_level(prefix, regex=False)]
+
+
 def spec_of(model, normalizers=(), pre_tokenizers=(), added=()):
     """`added` has a token's text, then the names of its flags."""
     ids = numbered([*(p if isinstance(p, str) else p[0] for p in model["vocab"]), *(a[0] for a in added)])
@@ -166,6 +213,26 @@ def specs():
             bpe(ignore_merges=True), [], [part("WhitespaceSplit"), part("Punctuation", behavior="Isolated")]
         ),
         "words": spec_of(words, [part("Lowercase")], [part("Whitespace")]),
+    }
+
+
+@cache
+def byte_specs():
+    special = [("<unk>", "special"), ("<s>", "special"), ("<mask>", "special", "lstrip")]
+    phrases = [("the king", "normalized", "lstrip", "rstrip"), ("   ", "normalized")]
+    plain, digits = byte_bpe(), part("Digits", individual_digits=True)
+    return {
+        "roberta": spec_of(plain, [], [byte_level()], special),
+        "modernbert, distilled": spec_of(
+            byte_bpe(unk_token="<unk>"), [part("NFC")], [byte_level(prefix=True)], special + phrases
+        ),
+        "smollm": spec_of(byte_bpe(lacking="\x01"), [], [digits, byte_level()], special),
+        "bytes, uncut": spec_of(plain, [part("Lowercase")], [byte_level(prefix=True, regex=False)]),
+        "llama 3": spec_of(byte_bpe(ignore_merges=True), [], split_bytes(LLAMA_3), special),
+        "qwen 2": spec_of(plain, [part("NFC")], split_bytes(QWEN_2), special),
+        "qwen 3.5": spec_of(plain, [], split_bytes(QWEN_3_5)),
+        "o200k": spec_of(plain, [], split_bytes(O200K, behavior="Removed")),
+        "tekken": spec_of(plain, [], split_bytes(TEKKEN)),
     }
 
 

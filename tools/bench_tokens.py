@@ -28,34 +28,32 @@ import ftstore
 
 WORDLLAMA = models.CACHE / "wordllama"
 STS = models.CACHE / "stsb" / "en.csv"
-FOLDERS = {kind: models.CACHE / f"m2v-{kind}" for kind in ("wordpiece", "unigram", "bpe")}
-TARGETS = {"wordpiece": 2, "unigram": 3, "bpe": 3}
+TARGETS = {"wordpiece": 2, "unigram": 3, "bpe": 3, "byte-bpe": 3}
+FOLDERS = {kind: models.CACHE / f"m2v-{kind}" for kind in TARGETS}
 PEERS = ("model2vec", "model2vec-rs", "laghu")
 ROUNDS, BATCH = 5, 600
 
 
 def prepare() -> None:
-    """Two real tokenizers with 256 columns of their transformer's input table, and WordLlama."""
+    """Three real tokenizers with 256 columns of their transformer's input table, and WordLlama."""
     from huggingface_hub import hf_hub_download
     from model2vec import StaticModel
     from safetensors import safe_open
     from tokenizers import Tokenizer
 
-    def fetched(name: str) -> tuple[Any, ...]:
-        files = (
-            hf_hub_download(f"sentence-transformers/{name}", f)
-            for f in ("tokenizer.json", "model.safetensors")
-        )
-        return *files, "embeddings.word_embeddings.weight"
+    def fetched(name: str, prefix: str = "") -> tuple[Any, ...]:
+        files = (hf_hub_download(name, file) for file in ("tokenizer.json", "model.safetensors"))
+        return *files, prefix + "embeddings.word_embeddings.weight"
 
     llama = (
         WORDLLAMA / "tokenizers/l2_supercat_tokenizer_config.json",
         WORDLLAMA / "weights/l2_supercat_256.safetensors",
     )
     sources = (
-        fetched("all-MiniLM-L6-v2"),
-        fetched("paraphrase-multilingual-MiniLM-L12-v2"),
+        fetched("sentence-transformers/all-MiniLM-L6-v2"),
+        fetched("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
         (*llama, "embedding.weight"),
+        fetched("FacebookAI/roberta-base", "roberta."),
     )
     for folder, (spec, weights, key) in zip(FOLDERS.values(), sources, strict=True):
         tokenizer = Tokenizer.from_file(str(spec))

@@ -29,7 +29,7 @@ from ftstore.format.contents import (
     Vocabulary,
     Words,
 )
-from ftstore.format.tokenizer import from_header
+from ftstore.format.tokenizer import SUBWORD_FEATURES, from_header
 from ftstore.system.limits import MAX_HEADER_BYTES
 
 MAGIC = b"\x89FTS\r\n\x1a\n"
@@ -37,7 +37,7 @@ VERSION = 1
 ALIGNMENT = 64
 # Magic, version, header size, header offset, content hash, zeros, CRC-32 of all that and the header.
 PREAMBLE = struct.Struct("<8sIIQ16s20xI")
-FEATURES = frozenset(
+FEATURES = SUBWORD_FEATURES | frozenset(
     {"ngrams", "floret", "classifier", "overlay", "places", "subwords", "pooling", "scores", "predict_only"}
 )
 DTYPES = {name: np.dtype("<" + name) for name in ("u1", "u2", "u4", "u8", "i1", "i4", "f2", "f4", "f8")}

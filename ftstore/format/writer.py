@@ -10,7 +10,7 @@ import xxhash
 
 from ftstore.format import layout
 from ftstore.format.contents import CellIndex, Contents, Ngrams, Part, Table, Tier, Vocabulary
-from ftstore.format.tokenizer import to_header
+from ftstore.format.tokenizer import SUBWORD_FEATURES, to_header
 from ftstore.io.disk import StrPath, replacing, start_writeback
 from ftstore.system.progress import progress
 
@@ -156,10 +156,9 @@ class _Plan:
                 mean=self.array("semantic.mean", space.mean),
                 panels=None if space.matrix is None else self.array("semantic.panels", space.matrix.panels),
             )
-        return {
-            "requires": sorted(layout.FEATURES & {*header, *header["words"], *header.get("ngrams", ())}),
-            **header,
-        }
+        features = layout.FEATURES & {*header, *header["words"], *header.get("ngrams", ())}
+        features |= SUBWORD_FEATURES & {*header.get("subwords", ())}
+        return {"requires": sorted(features), **header}
 
     def ngrams(self, name: str, ngrams: Ngrams) -> dict[str, Any]:
         return _present(

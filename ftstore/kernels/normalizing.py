@@ -7,6 +7,7 @@ from cython.cimports.libc.string import memcmp, memcpy, memmove
 
 from ftstore.kernels.characters import write_point
 from ftstore.kernels.subword_tables import (
+    ChartView,
     Growing,
     StepView,
     SubwordsView,
@@ -28,6 +29,7 @@ STRIP_STEP = declare(cython.const[cython.int], 5)
 REPLACE_STEP = declare(cython.const[cython.int], 6)
 PREPEND_STEP = declare(cython.const[cython.int], 7)
 ALWAYS_STRAY = declare(cython.const[cython.int], 0xFF)  # no UTF-8 has this byte
+MAY_CHANGE = declare(cython.const[cython.int], 256)  # in the chart `settled`, above the combining class
 STEP_KINDS = ("map", "charsmap", "order", "compose", "runs", "strip", "replace", "prepend")
 
 
@@ -329,13 +331,33 @@ def is_ascii(text: Span) -> bint:
 
 @cython.cfunc
 @cython.nogil
+@cython.exceptval(check=False)
+def is_settled(chart: pointer[ChartView], text: Span) -> bint:
+    """Unicode's quick check for NFC: no character may change, and the marks are in order."""
+    if is_ascii(text):
+        return True
+    at: Py_ssize_t = 0
+    last: uint32_t = 0
+    while at < text.size:
+        value = read_charted(chart, text, address(at))
+        if value and (value & MAY_CHANGE or value < last):
+            return False
+        last = value
+    return True
+
+
+@cython.cfunc
+@cython.nogil
 @cython.exceptval(-1, check=False)
 def run_steps(view: pointer[SubwordsView], result: pointer[Span], buffers: pointer[Growing]) -> cython.int:
     """Normalise `result`, which then lies in one of the two `buffers`."""
     text, turn = result[0], 0
     plain: bint = False  # known to be ASCII
     written: bint = False
+    settled: bint = view.settled.values != cython.NULL and is_settled(address(view.settled), text)
     for number in range(view.step_count):
+        if settled:
+            break
         step, out = view.steps + number, buffers + turn
         if step.skips_ascii and not plain:
             plain = is_ascii(text)

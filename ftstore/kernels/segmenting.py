@@ -1,7 +1,7 @@
 """One word's tokens by WordPiece, Unigram or BPE, with ties falling as in the `tokenizers` library."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_void, pointer, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_void, pointer, uchar, void
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 
@@ -23,7 +23,8 @@ from ftstore.kernels.words import HASH_START, Span, VocabularyView, find_word, h
 WORDPIECE = declare(cython.const[cython.int], 1)
 UNIGRAM = declare(cython.const[cython.int], 2)
 BPE = declare(cython.const[cython.int], 3)
-SUBWORD_KINDS = (None, "wordpiece", "unigram", "bpe", "wordlevel")
+BYTE_BPE = declare(cython.const[cython.int], 4)
+SUBWORD_KINDS = (None, "wordpiece", "unigram", "bpe", "byte_bpe", "wordlevel")
 NO_MERGE = declare(cython.const[uint32_t], 0xFFFFFFFF)
 FETCHED_ROWS = declare(cython.const[cython.int], 1024)  # more would leave the cache before their turn
 
@@ -283,6 +284,15 @@ def merge_symbols(segmenter: pointer[Segmenter], word: Span, lost: pointer[bint]
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def may_span(view: pointer[SubwordsView], left: uchar, right: uchar) -> bint:
+    """Whether some token has these two bytes side by side."""
+    return view.seams[left << 5 | right >> 3] >> (right & 7) & 1
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def segment_by_merges(segmenter: pointer[Segmenter], word: Span) -> cython.int:
@@ -293,10 +303,7 @@ def segment_by_merges(segmenter: pointer[Segmenter], word: Span) -> cython.int:
     while at < word.size and segmenter.count < segmenter.limit:
         start, hashed = at, hash_step(HASH_START, word.data[at])
         at += 1
-        while (
-            at < word.size
-            and view.seams[word.data[at - 1] << 5 | word.data[at] >> 3] >> (word.data[at] & 7) & 1
-        ):
+        while at < word.size and may_span(view, word.data[at - 1], word.data[at]):
             hashed = hash_step(hashed, word.data[at])
             at += 1
         part = Span(word.data + start, at - start)

@@ -8,6 +8,7 @@ from cython import Py_ssize_t, address, cast, p_double, p_float, p_uchar, pointe
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
 
 from ftstore.kernels.binding import FLOAT32, FLOAT64, INT32, UINT8, UINT32, allocate, pin, require
+from ftstore.kernels.byte_patterns import BYTE_PATTERNS, NO_PATTERN
 from ftstore.kernels.normalizing import (
     CHARSMAP_STEP,
     MAP_STEP,
@@ -17,8 +18,9 @@ from ftstore.kernels.normalizing import (
     STEP_KINDS,
     STRIP_STEP,
 )
-from ftstore.kernels.segmenting import BPE, SUBWORD_KINDS, UNIGRAM, WORDPIECE
-from ftstore.kernels.subword_tables import ChartView, StepView, SubwordsView, TrieView
+from ftstore.kernels.segmenting import BPE, BYTE_BPE, SUBWORD_KINDS, UNIGRAM, WORDPIECE
+from ftstore.kernels.subword_tables import ByteLevelView, ChartView, StepView, SubwordsView, TrieView
+from ftstore.kernels.subwords import BYTE_PREFIXES
 from ftstore.kernels.words import Span
 from ftstore.system.limits import MAX_STEPS, MAX_TOKEN_BYTES
 
@@ -65,6 +67,20 @@ def bind_step(view: pointer[StepView], step: Any, pinned: list) -> void:
 
 
 @cython.cfunc
+def bind_byte_level(view: pointer[ByteLevelView], tokenizer: Any, pinned: list) -> void:
+    rule = tokenizer.byte_level
+    view.prefix, view.pattern = BYTE_PREFIXES.index(rule.prefix), BYTE_PATTERNS.index(rule.pattern)
+    view.digits, view.slots, view.merges = rule.digits, tokenizer.pairs.size, tokenizer.merged.size
+    require(view.digits >= 0, "a number of digits is negative")
+    require(view.merges < view.slots < 2**31, "the table of merges has a wrong size")
+    require(tokenizer.byte_tokens is not None, "the bytes have no tokens")
+    view.pairs = cast(pointer[uint64_t], pin(tokenizer.pairs, np.uint64, view.slots, pinned))
+    view.merged = cast(pointer[uint32_t], pin(tokenizer.merged, UINT32, view.merges, pinned))
+    if view.pattern != NO_PATTERN:
+        bind_chart(address(view.roles), rule.roles, pinned)
+
+
+@cython.cfunc
 @cython.exceptval(-1)
 def token_limit(most: Any) -> Py_ssize_t:
     require(most is None or most >= 0, "a limit of tokens is negative")
@@ -82,7 +98,8 @@ def bind_subwords(view: pointer[SubwordsView], tokenizer: Any, tokens: Py_ssize_
     view.token_characters, view.drops_unknown = tokenizer.token_characters, bool(tokenizer.drops_unknown)
     view.fuses_unknown, view.whole_words = bool(tokenizer.fuses_unknown), bool(tokenizer.whole_words)
     require(view.kind > 0 and 0 < view.pieces <= tokens, "a tokenizer and its vocabulary differ in size")
-    require(-(view.kind == BPE) <= view.unknown < tokens, "the unknown token is out of range")
+    merges: cython.bint = view.kind in (BPE, BYTE_BPE)
+    require((-1 if merges else 0) <= view.unknown < tokens, "the unknown token is out of range")
     require(0 < view.longest <= MAX_TOKEN_BYTES, "the longest token is out of range")
     require(0 <= view.token_characters <= MAX_TOKEN_BYTES, "the median token is out of range")
     view.max_tokens, view.unit = token_limit(tokenizer.max_tokens), bool(tokenizer.normalize)
@@ -93,6 +110,9 @@ def bind_subwords(view: pointer[SubwordsView], tokenizer: Any, tokens: Py_ssize_
     view.steps = cast(pointer[StepView], allocate(view.step_count * cython.sizeof(StepView), pinned))
     for i in range(view.step_count):
         bind_step(view.steps + i, tokenizer.steps[i], pinned)
+    if tokenizer.settled is not None:
+        bind_chart(address(view.settled), tokenizer.settled, pinned)
+    view.shared_spaces = bool(tokenizer.shared_spaces)
     for i in range(2):
         nodes = tokenizer.added_normalized if i else tokenizer.added
         if nodes is not None:
@@ -113,6 +133,8 @@ def bind_subwords(view: pointer[SubwordsView], tokenizer: Any, tokens: Py_ssize_
         bind_trie(address(view.trie), tokenizer.trie, pinned)
     if view.kind == UNIGRAM:
         view.scores = cast(p_double, pin(tokenizer.scores, FLOAT64, view.pieces + 1, pinned))
-    if view.kind == BPE:
+    if view.kind == BYTE_BPE:
+        bind_byte_level(address(view.byte_level), tokenizer, pinned)
+    if merges:
         view.ranks = cast(pointer[uint32_t], pin(tokenizer.ranks, UINT32, view.pieces, pinned))
         view.seams = cast(p_uchar, pin(tokenizer.seams, UINT8, 8192, pinned))

@@ -4,11 +4,12 @@ import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, void
 from cython.cimports.libc.stdint import uint32_t, uint64_t
 from cython.cimports.libc.stdlib import free
-from cython.cimports.libc.string import memcmp
+from cython.cimports.libc.string import memcmp, memcpy
 
+from ftstore.kernels.byte_patterns import end_of_byte_word
 from ftstore.kernels.compose import GROUP_WORDS, Group
 from ftstore.kernels.normalizing import run_steps
-from ftstore.kernels.segmenting import Segmenter, emit_token, found_tokens
+from ftstore.kernels.segmenting import BYTE_BPE, Segmenter, emit_token, found_tokens
 from ftstore.kernels.subword_tables import (
     EDGE_WORD,
     TRIE_ROOT,
@@ -32,6 +33,9 @@ STRIPS_RIGHT = declare(cython.const[cython.int], 2)
 SINGLE_WORD = declare(cython.const[cython.int], 4)
 RETRIES = declare(cython.const[cython.int], 8)  # inside a match that was no single word
 LONGEST_TEXT = declare(cython.const[cython.int], 0x7FFFFFF0)  # places in a word are 32 bits
+BYTE_PREFIXES = ("never", "stretch", "word")
+PREFIX_STRETCH = declare(cython.const[cython.int], 1)
+PREFIX_WORD = declare(cython.const[cython.int], 2)
 
 
 @cython.cfunc
@@ -100,6 +104,64 @@ def segment_marked(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def with_space(segmenter: pointer[Segmenter], text: Span) -> Span:
+    """`text` if it starts with a space, and else a copy that does, at the end of `marked`."""
+    if text.data[0] == ord(" "):
+        return text
+    copy = Span(segmenter.marked.data + segmenter.marked.size, text.size + 1)
+    copy.data[0] = ord(" ")
+    memcpy(copy.data + 1, text.data, text.size)
+    segmenter.marked.size += copy.size
+    return copy
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def segment_by_pattern(segmenter: pointer[Segmenter], text: Span) -> cython.int:
+    """Byte-level BPE's words, of a stretch that is not empty."""
+    rule = address(segmenter.view.byte_level)
+    make_room(address(segmenter.marked), text.size + WORDS_AT_ONCE)
+    segmenter.marked.size = 0
+    if rule.prefix == PREFIX_STRETCH:
+        text = with_space(segmenter, text)
+    words = declare(Span[128])
+    waiting: Py_ssize_t = 0
+    at: Py_ssize_t = 0
+    while at < text.size:
+        start, at = at, end_of_byte_word(rule, text, at)
+        words[waiting] = Span(text.data + start, at - start)
+        if rule.prefix == PREFIX_WORD:
+            words[waiting] = with_space(segmenter, words[waiting])
+        waiting += 1
+        if waiting == WORDS_AT_ONCE or at == text.size:
+            recall_or_segment(segmenter, words, waiting)
+            spend(segmenter.watch, waiting)
+            waiting = segmenter.marked.size = 0
+            if segmenter.count >= segmenter.limit:
+                break
+    return 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def segment_cut(
+    segmenter: pointer[Segmenter], words: pointer[Span], size: Py_ssize_t, opening: p_uchar
+) -> cython.int:
+    """What the classes have cut, which a metaspace or a pattern may cut further."""
+    if segmenter.view.kind != BYTE_BPE:
+        return segment_marked(segmenter, words, size, opening)
+    for i in range(size):
+        segment_by_pattern(segmenter, words[i])
+    return 0
+
+
+@cython.cfunc
 @cython.with_gil
 @cython.exceptval(-1, check=False)
 def refuse_text() -> cython.int:
@@ -117,7 +179,7 @@ def segment_words(segmenter: pointer[Segmenter], text: Span, opens: bint) -> cyt
         refuse_text()
     opening = text.data if opens else cast(p_uchar, cython.NULL)
     if classes.values == cython.NULL:
-        return segment_marked(segmenter, address(text), 1, opening)
+        return segment_cut(segmenter, address(text), 1, opening)
     # Where each run of one class starts, and that class. The first run is the one that was left open.
     starts, kinds, words = declare(uint32_t[258]), declare(uint32_t[258]), declare(Span[128])
     starts[0] = kinds[0] = 0
@@ -138,10 +200,10 @@ def segment_words(segmenter: pointer[Segmenter], text: Span, opens: bint) -> cyt
             words[size] = Span(text.data + starts[i], starts[i + 1] - starts[i])
             size += kinds[i] != 0
             if size == WORDS_AT_ONCE:
-                segment_marked(segmenter, words, size, opening)
+                segment_cut(segmenter, words, size, opening)
                 size = 0
         starts[0], kinds[0] = starts[runs - 1], last
-    return segment_marked(segmenter, words, size, opening)
+    return segment_cut(segmenter, words, size, opening)
 
 
 @cython.cfunc
@@ -190,6 +252,7 @@ def segment_around(segmenter: pointer[Segmenter], text: Span, normalized: bint, 
     trie, edges = segmenter.view.added[1 if normalized else 0], address(segmenter.view.edges)
     at: Py_ssize_t = 0 if trie.size else text.size
     done: Py_ssize_t = 0
+    spaces_end: Py_ssize_t = 0  # of the last white space that a token stripped to its right
     while segmenter.count < segmenter.limit:
         at = skip_to_root(trie, text, at)
         if at == text.size:
@@ -203,11 +266,20 @@ def segment_around(segmenter: pointer[Segmenter], text: Span, normalized: bint, 
         if not value or (value & SINGLE_WORD and touches_word(edges, text, start, stop)):
             at = start + 1 if value & RETRIES else at
             continue
-        before = stripped(edges, Span(text.data + done, start - done), False, value & STRIPS_LEFT)
-        segment_between(segmenter, before, normalized, opens and done == 0)
+        if value & STRIPS_LEFT and stop <= done:  # the last token has taken all of this one
+            continue
+        if start > done:
+            before = stripped(edges, Span(text.data + done, start - done), False, value & STRIPS_LEFT)
+            segment_between(segmenter, before, normalized, opens and done == 0)
         emit_token(segmenter, cast(Py_ssize_t, value >> 4) - 1)
-        after = stripped(edges, Span(text.data + at, text.size - at), value & STRIPS_RIGHT, False)
-        done = at = text.size - after.size
+        done = stop
+        if value & STRIPS_RIGHT:
+            if stop > spaces_end:
+                after = stripped(edges, Span(text.data + stop, text.size - stop), True, False)
+                spaces_end = text.size - after.size
+            done = spaces_end
+        if not segmenter.view.shared_spaces:
+            at = done
     return 0
 
 

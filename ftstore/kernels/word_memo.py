@@ -11,8 +11,9 @@ from cython.cimports.libc.stdint import int32_t, uint16_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.arith import line_aligned
+from ftstore.kernels.byte_merging import segment_bytes
 from ftstore.kernels.rows import fetch_bytes
-from ftstore.kernels.segmenting import BPE, Segmenter, fetch_found, found_tokens, segment_word
+from ftstore.kernels.segmenting import BPE, BYTE_BPE, Segmenter, fetch_found, found_tokens, segment_word
 from ftstore.kernels.subword_tables import make_room
 from ftstore.kernels.words import GOLDEN, Span
 
@@ -64,13 +65,23 @@ def known_place(segmenter: pointer[Segmenter], word: Span) -> pointer[KnownWord]
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def segment_afresh(segmenter: pointer[Segmenter], word: Span) -> cython.int:
+    if segmenter.view.kind == BYTE_BPE:
+        return segment_bytes(segmenter, word)
+    return segment_word(segmenter, word)
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def recall_or_segment(segmenter: pointer[Segmenter], words: pointer[Span], size: Py_ssize_t) -> cython.int:
     """Up to `WORDS_AT_ONCE` words, whose places are all fetched before any is read."""
     if segmenter.known == cython.NULL or segmenter.view.kind == BPE:
         for i in range(size):
-            segment_word(segmenter, words[i])
+            segment_afresh(segmenter, words[i])
         return 0
     trie = segmenter.view.trie
     # Other work between calls evicts both tables. A long call will read most of them, and one sweep costs
@@ -93,7 +104,7 @@ def recall_or_segment(segmenter: pointer[Segmenter], words: pointer[Span], size:
             segmenter.count += known.count
             fetch_found(segmenter, known.tokens[0])
             continue
-        segment_word(segmenter, word)
+        segment_afresh(segmenter, word)
         if segmenter.count - before <= 9 and word.size <= 24 and not segmenter.work.damaged:
             known.key[0], known.key[1], known.key[2] = first, second, third
             known.size, known.count = word.size, segmenter.count - before

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ftstore
+from ftstore.format import layout
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
@@ -30,3 +31,13 @@ def test_a_released_file_gives_the_same_answers(name):
     }
     for kind, pairs in ranked.items():
         assert dict(pairs) == pytest.approx(dict(expected[kind] or []), abs=1e-5)
+
+
+@pytest.mark.parametrize("feature", ["byte_level", "shared_spaces"])
+def test_a_release_without_a_tokenizers_feature_refuses_its_file(feature, monkeypatch, tmp_path):
+    for name in ("bpe", "byte_bpe"):
+        ftstore.build(GOLDEN / f"{name}.fts", tmp_path / f"{name}.fts", codec="float32")
+    monkeypatch.setattr(layout, "FEATURES", layout.FEATURES - {feature})
+    assert ftstore.open(tmp_path / "bpe.fts").tokenize("house") == ["▁house"]
+    with pytest.raises(ftstore.FormatError, match=f"upgrade it.*{feature}"):
+        ftstore.open(tmp_path / "byte_bpe.fts")

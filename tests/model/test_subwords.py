@@ -18,6 +18,7 @@ from ftstore.format.contents import Contents, Part, Table, Tier
 from ftstore.model import inner
 from ftstore.sources.subwords import compiling, library, probe
 
+SPECS = samples.specs() | samples.byte_specs()
 # What a uniform draw of characters would hardly ever put side by side.
 FRAGMENTS = [
     *samples.CORPUS.split(),
@@ -36,7 +37,7 @@ def model_of(tokens, tokenizer):
 
 @cache
 def compiled(name):
-    spec = samples.specs()[name]
+    spec = SPECS[name]
     return model_of(*compiling.compile_tokenizer(spec, library.Original(spec))), samples.oracle(spec)
 
 
@@ -45,7 +46,7 @@ def expected(oracle, text):
     return [tokens[number] for number in oracle.encode(text, add_special_tokens=False).ids]
 
 
-@pytest.mark.parametrize("name", samples.specs())
+@pytest.mark.parametrize("name", SPECS)
 @settings(max_examples=150)
 @given(text=TEXTS)
 def test_any_text_gets_the_librarys_tokens(name, text):
@@ -53,21 +54,21 @@ def test_any_text_gets_the_librarys_tokens(name, text):
     assert model.tokenize(text) == expected(oracle, text)
 
 
-@pytest.mark.parametrize("name", samples.specs())
+@pytest.mark.parametrize("name", SPECS)
 def test_the_probe_accepts_each_kind(name):
-    tokens, _ = probe.checked_tokenizer(samples.specs()[name])
+    tokens, _ = probe.checked_tokenizer(SPECS[name])
     assert tokens == list(compiled(name)[0])
 
 
-@pytest.mark.parametrize("name", ["xlm-r", "potion", "mistral"])
+@pytest.mark.parametrize("name", ["xlm-r", "potion", "mistral", "modernbert, distilled", "llama 3"])
 def test_a_file_as_the_installed_library_saves_it(name):
-    spec = json.loads(tokenizers.Tokenizer.from_str(json.dumps(samples.specs()[name])).to_str())
+    spec = json.loads(tokenizers.Tokenizer.from_str(json.dumps(SPECS[name])).to_str())
     assert model_of(*probe.checked_tokenizer(spec)).tokenize(samples.CORPUS) == compiled(name)[0].tokenize(
         samples.CORPUS
     )
 
 
-@pytest.mark.parametrize("name", samples.specs())
+@pytest.mark.parametrize("name", SPECS)
 def test_long_runs(name):
     """A quadratic step would not finish these."""
     model, oracle = compiled(name)
@@ -77,7 +78,7 @@ def test_long_runs(name):
         assert model.tokenize(text[:3000]) == expected(oracle, text[:3000])
 
 
-@pytest.mark.parametrize("name", samples.specs())
+@pytest.mark.parametrize("name", SPECS)
 def test_many_words_that_are_new_and_then_remembered(name):
     """Some differ only in their last byte, on either side of the size that can be remembered."""
     model, oracle = compiled(name)
@@ -86,6 +87,69 @@ def test_many_words_that_are_new_and_then_remembered(name):
     for _ in range(10):
         text = "".join(rng.choices([*FRAGMENTS, *(f" {word} " for word in alike)], k=1000))
         assert model.tokenize([text, text]) == [expected(oracle, text)] * 2
+
+
+@pytest.mark.parametrize("name", samples.byte_specs())
+def test_a_pattern_ends_each_word_where_the_library_does(name):
+    model, oracle = compiled(name)
+    rng = random.Random(0)
+    parts = [*samples.SORTS, *"  ''tTmdvE0\x01\x85\u2028👍", "123", "'ll", "'Re", " unmerged"]
+    texts = ["".join(rng.choices(parts, k=rng.randint(1, 10))) for _ in range(3000)]
+    tokens = list(model)
+    wanted = [[tokens[i] for i in oracle.encode(text, add_special_tokens=False).ids] for text in texts]
+    assert model.tokenize(texts) == wanted
+
+
+@pytest.mark.parametrize(
+    ("cutters", "words"),
+    [
+        (samples.split_bytes(samples.QWEN_2, prefix=True), ["the", ",", " sea", "1", "2", ".a", "\n"]),
+        (
+            [part("Digits", individual_digits=True), samples.byte_level(prefix=True)],
+            ["the", " sea", "1", "a", "2", "3"],
+        ),
+    ],
+)
+def test_the_distillers_prefix_goes_before_each_word_that_was_cut(cutters, words):
+    """Version 1 of the library cannot load these, so it gets the words one at a time."""
+    model = model_of(*probe.checked_tokenizer(spec_of(samples.byte_bpe(), [], cutters)))
+    oracle = compiled("bytes, uncut")[1]
+    assert model.tokenize("".join(words * 50)) == [t for word in words * 50 for t in expected(oracle, word)]
+
+
+def test_a_byte_without_a_token_is_unknown_or_left_out():
+    for options in ({}, {"unk_token": "<unk>"}, {"unk_token": "<unk>", "fuse_unk": True}):
+        spec = spec_of(samples.byte_bpe(lacking="\x01", **options), [], [samples.byte_level()])
+        model, oracle = model_of(*probe.checked_tokenizer(spec)), samples.oracle(spec)
+        for text in ("\x01", ".\x01\x01/", "a\x01a"):
+            assert model.tokenize(text) == expected(oracle, text)
+
+
+def test_a_piece_with_a_plain_space_is_not_its_byte_level_twin():
+    """ModernBERT has both."""
+    model = samples.byte_bpe()
+    model["vocab"]["  "] = len(model["vocab"])
+    tokens, _ = probe.checked_tokenizer(spec_of(model, [], [samples.byte_level()], [("  ", "normalized")]))
+    assert tokens == list(model["vocab"])
+
+
+def test_byte_level_tokens_spell_bytes_that_are_not_utf8():
+    model, _ = compiled("roberta")
+    for data in map(bytes.fromhex, MALFORMED):
+        assert "".join(model.tokenize(b"a" + data)) == "a" + "".join(samples.ALPHABET[byte] for byte in data)
+
+
+@pytest.mark.parametrize(
+    ("shares", "wanted"), [(True, ["北  京", "北  京", "a"]), (False, ["北  京", "<unk>", "<unk>", "a"])]
+)
+def test_a_stripped_space_may_begin_the_next_added_token(shares, wanted, monkeypatch):
+    """The normaliser puts spaces around this token. Versions of the library differ in what follows."""
+    added = [("北  京", "normalized", "lstrip", "rstrip")]
+    spec = spec_of(samples.word_piece(), [samples.bert()], [part("BertPreTokenizer")], added)
+    text = "北  京北  京a"
+    assert model_of(*probe.checked_tokenizer(spec)).tokenize(text) == expected(samples.oracle(spec), text)
+    monkeypatch.setattr(library, "shares_spaces", lambda: shares)
+    assert model_of(*compiling.compile_tokenizer(spec, library.Original(spec))).tokenize(text) == wanted
 
 
 @pytest.mark.parametrize("dim", [3, 64, 150])
@@ -172,6 +236,12 @@ def test_stray_bytes_count_as_characters_where_a_text_is_cut():
             spec_of(samples.unigram(), [], [samples.metaspace(), part("Whitespace")]),
             "'Metaspace' in this place",
         ),
+        (spec_of(samples.byte_bpe(), [], samples.split_bytes(r"\w+|\W")), "'Split' with the pattern"),
+        (
+            spec_of(samples.byte_bpe(), [], samples.split_bytes(samples.QWEN_2, behavior="Contiguous")),
+            "'Split', which does not isolate",
+        ),
+        (spec_of(samples.word_piece(), [], [samples.byte_level()]), "'ByteLevel' in this place|cannot use"),
         (spec_of(samples.bpe(dropout=0.5)), "dropout"),
         (spec_of(samples.bpe(unk_token=None)), "unknown token"),
         (

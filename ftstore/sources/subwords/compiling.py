@@ -8,11 +8,11 @@ import numpy as np
 
 from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
-from ftstore.format.tokenizer import Chart, Metaspace, Subwords
+from ftstore.format.tokenizer import BYTE_OF, PAIR_TOKEN_BITS, Chart, Metaspace, Subwords
 from ftstore.kernels import building
-from ftstore.sources.subwords import library
+from ftstore.sources.subwords import byte_level, library
 from ftstore.sources.subwords.library import Original, Spec, refusal
-from ftstore.sources.subwords.normalizers import compile_steps, members
+from ftstore.sources.subwords.normalizers import compile_steps, members, settled_chart
 from ftstore.system.limits import MAX_TOKEN_BYTES
 
 _NO_MERGE = 0xFFFFFFFF
@@ -21,7 +21,7 @@ _UNKNOWN_PENALTY = 10.0  # SentencePiece's: how far an unknown character scores 
 
 def compile_tokenizer(spec: Spec, original: Original) -> tuple[list[str], Subwords]:
     """The tokens in the order of their ids, and the tokenizer. `original` has shown that `spec` loads."""
-    model, ids = spec["model"], original.vocabulary()
+    model, ids = spec["model"], _ids(spec, original)
     tokens, pieces = sorted(ids, key=ids.__getitem__), len(model["vocab"])
     own = model["vocab"] if isinstance(model["vocab"], dict) else (piece for piece, _ in model["vocab"])
     if [ids[token] for token in tokens] != list(range(len(ids))) or set(own) != set(tokens[:pieces]):
@@ -35,10 +35,24 @@ def compile_tokenizer(spec: Spec, original: Original) -> tuple[list[str], Subwor
     kind = model.get("type") or type(original.loaded.model).__name__
     if kind not in _MODELS:
         raise refusal(f"model {quoted(kind)}")
-    fields = _pre_tokenizer(spec) | _MODELS[kind](model, tokens[:pieces], original) | _added(spec, ids)
-    return tokens, Subwords(
-        kind.lower(), pieces, longest, steps=compile_steps(spec.get("normalizer")), **fields
-    )
+    fields: dict[str, Any]
+    if byte_level.is_byte_level(spec):
+        kind, (parts, rule) = "byte_bpe", byte_level.take_cutters(spec)
+        fields = {"classes": _classes(parts), "byte_level": rule} | _byte_bpe(model, tokens[:pieces], ids)
+    else:
+        fields = _pre_tokenizer(spec) | _MODELS[kind](model, tokens[:pieces], original)
+    normalizer = spec.get("normalizer")
+    fields |= {"steps": compile_steps(normalizer), "settled": settled_chart(normalizer)} | _added(spec, ids)
+    return tokens, Subwords(kind.lower(), pieces, longest, **fields)
+
+
+def _ids(spec: Spec, original: Original) -> dict[str, int]:
+    ids = original.vocabulary()
+    if not byte_level.is_byte_level(spec):
+        return ids
+    # Version 1 of the library lists a piece with a plain space as if it had "Ġ", and so loses another.
+    named = (token["content"] for token in spec.get("added_tokens") or () if token["content"])
+    return spec["model"]["vocab"] | {token: ids[token] for token in named}
 
 
 def _trie(values: dict[bytes, int]) -> np.ndarray | None:
@@ -58,6 +72,7 @@ def _added(spec: Spec, ids: dict[str, int]) -> dict[str, Any]:
     forms = library.normalized(spec.get("normalizer"), [token["content"] for token in tokens])
     raw: dict[bytes, int] = {}
     normalized: dict[bytes, int] = {}
+    strips, starts_with_space = False, False
     for token, form in zip(tokens, forms, strict=True):
         flags = token["lstrip"] | token["rstrip"] << 1 | token["single_word"] << 2
         value = (ids[token["content"]] + 1) << 4 | library.retries_inside_words() << 3 | flags
@@ -65,10 +80,16 @@ def _added(spec: Spec, ids: dict[str, int]) -> dict[str, Any]:
             normalized.setdefault(form, value)
         else:
             raw[token["content"].encode()] = value
+        strips |= token["rstrip"]
+        starts_with_space |= (form.decode() if token["normalized"] else token["content"])[:1].isspace()
     edges = library.white_space().astype(np.uint32)
     if any(token["single_word"] for token in tokens):
         edges = edges | library.word_characters() << 1
-    return {"added": _trie(raw), "added_normalized": _trie(normalized), "edges": library.chart(edges)}
+    fields = {"added": _trie(raw), "added_normalized": _trie(normalized), "edges": library.chart(edges)}
+    # Older releases refuse a file with this field, so it is there only if it can change an answer.
+    if strips and starts_with_space and library.shares_spaces():
+        return fields | {"shared_spaces": True}
+    return fields
 
 
 def _pre_tokenizer(spec: Spec) -> dict[str, Any]:
@@ -88,18 +109,19 @@ def _pre_tokenizer(spec: Spec) -> dict[str, Any]:
         metaspace = Metaspace(
             last["replacement"], last.get("prepend_scheme", "always"), last.get("split", True)
         )
-    return {"classes": _classes(parts) if parts else None, "metaspace": metaspace}
+    return {"classes": _classes(parts), "metaspace": metaspace}
 
 
-def _classes(parts: list[Spec]) -> Chart:
+def _classes(parts: list[Spec]) -> Chart | None:
+    if not parts:
+        return None
     for part in parts:
         by_class = part["type"] in ("BertPreTokenizer", "Whitespace", "WhitespaceSplit", "Digits")
         if part["type"] == "Punctuation":
             by_class = part.get("behavior", "Isolated") in ("Isolated", "Removed", "Contiguous")
         if not by_class:
-            raise refusal(
-                f"pre-tokenizer {quoted(part['type'])}" + " in this place" * (part["type"] == "Metaspace")
-            )
+            elsewhere = part["type"] in ("Metaspace", "ByteLevel", "Split")
+            raise refusal(f"pre-tokenizer {quoted(part['type'])}" + " in this place" * elsewhere)
     each = np.array([library.word_classes(packed) for packed in dict.fromkeys(map(json.dumps, parts))])
     runs = 2 + (1 << np.arange(len(each))) @ (each == 3)
     return library.chart(np.where(each.min(axis=0) < 2, each.min(axis=0), runs))
@@ -149,10 +171,17 @@ def _unigram(model: Spec, pieces: list[str], original: Original) -> dict[str, An
     }
 
 
-def _bpe(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
-    for option in ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_level"):
+def _merges(model: Spec) -> dict[tuple[str, ...], int]:
+    """The rank of each pair."""
+    for option in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
         if model.get(option):
             raise refusal(f"BPE model with {option}")
+    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+    return {tuple(pair): rank for rank, pair in enumerate(pairs)}
+
+
+def _bpe(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
+    merges = _merges(model)
     byte_tokens, known = _byte_tokens(model, pieces), set(pieces)
     if byte_tokens is not None:
         needed = [
@@ -163,8 +192,6 @@ def _bpe(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
         if byte_tokens[needed].min() < 0:
             raise refusal("BPE model, which falls back on bytes but lacks some of them")
     unknown = -1 if byte_tokens is not None and model.get("unk_token") is None else _unknown(model, pieces)
-    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
-    merges = {tuple(pair): rank for rank, pair in enumerate(pairs)}
     stand_ins = {pieces[i] for i in [unknown, *(() if byte_tokens is None else byte_tokens)] if i >= 0}
     if any(not stand_ins.isdisjoint(pair) for pair in merges):
         raise refusal("BPE model, which merges bytes or unknown tokens")
@@ -180,6 +207,35 @@ def _bpe(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
         "seams": np.packbits(seams, bitorder="little"),
         "fuses_unknown": bool(model.get("fuse_unk")),
         "whole_words": bool(model.get("ignore_merges")),
+    }
+
+
+def _byte_bpe(model: Spec, pieces: list[str], ids: dict[str, int]) -> dict[str, Any]:
+    if len(ids) >= (1 << PAIR_TOKEN_BITS) - 1:
+        raise refusal("vocabulary, which is too large")
+    merges = _merges(model)
+    byte_tokens = np.full(256, -1, np.int32)
+    for character in BYTE_OF.keys() & pieces:
+        byte_tokens[BYTE_OF[character]] = ids[character]
+    # Of the merges that make a piece, only one ever applies. An added token need not be spelt in bytes.
+    ranks = [_last_merge(piece, merges) if BYTE_OF.keys() >= set(piece) else _NO_MERGE for piece in pieces]
+    pair_of = {rank: pair for pair, rank in merges.items()}
+    made = [number for number, piece in enumerate(pieces) if len(piece) > 1 and ranks[number] != _NO_MERGE]
+    made.sort(key=ranks.__getitem__)
+    pairs = [pair_of[ranks[number]] for number in made]
+    seams = np.zeros((256, 256), bool)
+    for left, right in pairs:
+        seams[BYTE_OF[left[-1]], BYTE_OF[right[0]]] = True
+    seams[byte_tokens < 0] = seams[:, byte_tokens < 0] = True  # its neighbours may meet
+    return {
+        "unknown": ids.get(model.get("unk_token", ""), -1),
+        "byte_tokens": byte_tokens,
+        "ranks": np.array(ranks, np.uint32),
+        "seams": np.packbits(seams, bitorder="little"),
+        "fuses_unknown": bool(model.get("fuse_unk")),
+        "whole_words": bool(model.get("ignore_merges")),
+        "pairs": byte_level.pair_table([(ids[left], ids[right]) for left, right in pairs]),
+        "merged": np.array(made, np.uint32),
     }
 
 

@@ -141,6 +141,12 @@ def _changes(packed: str) -> dict[int, bytes]:
     return {i: got for i, got in zip(places, results, strict=True) if got != every[i].encode()}
 
 
+def expression(pattern: Spec) -> str:
+    """A part's regular expression, which version 1 of the library writes with its syntax."""
+    return pattern["Regex"] if isinstance(pattern["Regex"], str) else pattern["Regex"]["pattern"]
+
+
+@cache
 def matching(pattern: str) -> np.ndarray:
     """Which characters a regular expression matches."""
     result = np.zeros(len(characters()), bool)
@@ -170,3 +176,9 @@ def word_characters() -> np.ndarray:
 def retries_inside_words() -> bool:
     """Whether an added token is sought again inside a match that was not a single word."""
     return bool(counts(["aa a"], [added("a a", 2, single_word=True), added(" a", 3)])[0] == 2)
+
+
+@cache
+def shares_spaces() -> bool:
+    """Whether an added token is sought in the white space that the one before it has stripped."""
+    return bool(counts(["a bc"], [added("a", 2, rstrip=True), added(" b", 3)])[0] == 3)

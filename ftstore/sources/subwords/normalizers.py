@@ -9,11 +9,12 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from ftstore.errors import quoted
-from ftstore.format.tokenizer import Step
+from ftstore.format.tokenizer import Chart, Step
 from ftstore.sources.subwords import graphemes, library
 from ftstore.sources.subwords.library import Spec, refusal
 from ftstore.system.limits import MAX_STEPS
 
+_MAY_CHANGE = 256  # in the chart of settled characters, above the combining class
 # One character or one class of them, perhaps repeated.
 _RUN = re.compile(
     r"(?P<one>[^\\\[\](){}|*+?^$]|\\[^\w]|\\[sSdDwWtnr]|\\[pP]\{\w+\}|\[(?:[^\\\[\]]|\\.)+\])"
@@ -39,6 +40,19 @@ def compile_steps(normalizer: Spec | None) -> tuple[Step, ...]:
     if len(steps) > MAX_STEPS:
         raise refusal(f"normalizer, which has more than {MAX_STEPS} steps")
     return tuple(steps)
+
+
+def settled_chart(normalizer: Spec | None) -> Chart | None:
+    """For NFC alone, the chart of Unicode's quick check. Nearly every text passes it."""
+    if [part["type"] for part in members(normalizer, "normalizers")] != ["NFC"]:
+        return None
+    points, classes = library.points(), _combining_classes()
+    changing = np.isin(points, _compositions()[:, 1])
+    joiners = set(map(chr, points[changing | (classes > 0)].tolist()))
+    for place, parts in library.changes({"type": "NFD"}).items():
+        changing[place] |= parts.decode()[0] in joiners
+    changing[list(library.changes({"type": "NFC"}))] = True
+    return library.chart(classes | changing * _MAY_CHANGE)
 
 
 def _pieces(part: Spec) -> list[Spec | Step]:
@@ -109,8 +123,7 @@ def _replace_pieces(part: Spec) -> list[Spec | Step]:
         if len(literal) <= 1:
             return [part] if literal else []
         return [Step("replace", text=_array(literal.encode() + content), number=len(literal.encode()))]
-    pattern = part["pattern"]["Regex"]
-    pattern = pattern if isinstance(pattern, str) else pattern["pattern"]
+    pattern = library.expression(part["pattern"])
     if (match := _RUN.fullmatch(pattern)) is None:
         raise refusal(f"normalizer 'Replace' with the pattern {quoted(pattern)}")
     if not (match["some"] or match["least"]):
@@ -167,7 +180,8 @@ def _order_step() -> Step:
 
 
 @cache
-def _compose_step() -> Step:
+def _compositions() -> np.ndarray:
+    """Sorted rows of a starter, a character, and what NFC makes of the two."""
     every, nfc = library.characters(), {"type": "NFC"}
     unstable = library.changes(nfc)
     parts = {
@@ -179,6 +193,11 @@ def _compose_step() -> Step:
         for (whole, text), starter in zip(parts.items(), map(bytes.decode, starters), strict=True)
         if len(starter) == 1
     ]
-    table = np.array(sorted(triples), np.uint32)
+    return np.array(sorted(triples), np.uint32)
+
+
+@cache
+def _compose_step() -> Step:
+    table = _compositions()
     values = _combining_classes() | np.isin(library.points(), table[:, 1]) << 8
     return Step("compose", library.chart(values), table=table, skips_ascii=True)

@@ -10,8 +10,9 @@ from ftstore import kernels
 from ftstore.errors import quoted
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Table, Tier
-from ftstore.format.tokenizer import Subwords
+from ftstore.format.tokenizer import Subwords, text_of
 from ftstore.model import rules
+from ftstore.sources.subwords import byte_level
 from ftstore.sources.subwords.compiling import compile_tokenizer
 from ftstore.sources.subwords.library import Original, Spec, refusal
 from ftstore.sources.subwords.normalizers import members
@@ -30,19 +31,24 @@ _AWKWARD = [
     *"▁_-.,'#1aeEİΣª",
     *"\u0301\u0323\u0327\u0340\u0345\u034f\u05b0\u094d\u0600\u3099\u302e\U0001d165\U0001d16d\u1100\u1161\u11a8가",
     *("  ", "   ", "\r\n", "##", "▁▁", "000", "<0x41>"),
+    *("'s", "'S", "'ſ", "'t", "'re", "'vE", "'m", "'LL", "'d", "/", "\n\n", "12345", "Ab", "ǅ"),
 ]
-_PIECES, _MIXTURES, _LONGEST = 3000, 3000, 1000
+_PIECES, _MIXTURES, _LONGEST, _DOUBLED = 3000, 3000, 1000, 100
 
 
 def checked_tokenizer(spec: Spec) -> tuple[list[str], Subwords]:
     """The tokens and the compiled tokenizer, if it gives the library's ids on the whole probe."""
-    original = Original(spec)
     try:
-        tokens, tokenizer = compile_tokenizer(spec, original)
+        loadable = byte_level.without_late_prefix(spec)
+        original = Original(loadable)
+        tokens, tokenizer = compile_tokenizer(loadable, original)
     except (LookupError, TypeError, ValueError, AttributeError) as error:  # the library overlooks some faults
         raise refusal(f"description, which is malformed: {quoted(repr(error))}") from None
     if wrong := _differences(original, tokens, tokenizer, list(_texts(spec, tokens, tokenizer))):
-        raise refusal(f"{_part_at_fault(spec, wrong)}: it splits {quoted(min(wrong, key=len))} differently")
+        part = _part_at_fault(loadable, wrong)
+        raise refusal(f"{part}: it splits {quoted(min(wrong, key=len))} differently")
+    if loadable is not spec:
+        tokenizer = tokenizer._replace(byte_level=byte_level.take_cutters(spec)[1])
     return tokens, tokenizer
 
 
@@ -58,6 +64,8 @@ def _texts(spec: Spec, tokens: list[str], tokenizer: Subwords) -> Iterator[str]:
     mark = tokenizer.metaspace.mark if tokenizer.metaspace else "▁"
     picked = rng.sample(tokens, min(len(tokens), _PIECES))
     pieces = [token.removeprefix(tokenizer.prefix).replace(mark, " ") for token in picked]
+    if tokenizer.byte_level is not None:
+        pieces = list(map(text_of, picked))
     named = [token["content"] for token in spec.get("added_tokens") or ()]
     named = rng.sample(named, min(len(named), _PIECES))
     named += [
@@ -67,6 +75,7 @@ def _texts(spec: Spec, tokens: list[str], tokenizer: Subwords) -> Iterator[str]:
     ]
     words = " ".join(_SENTENCES).split()
     yield from (*_SENTENCES, *_AWKWARD, *named, "")
+    yield from (token + gap + token for token in named[:_DOUBLED] for gap in ("", " "))
     yield from (sentence.upper() for sentence in _SENTENCES)
     limit = min(tokenizer.word_limit or 100, _LONGEST)
     yield from (letter * (limit + more) for letter in "aя0 " for more in (0, 1))
@@ -89,6 +98,9 @@ def _part_at_fault(spec: Spec, texts: list[str]) -> str:
         steps.append((f"normalizer {quoted(part['type'])}", {"normalizer": sequence}))
     steps.append(("pre-tokenizer", cutters))
     partial: Spec = spec | {"normalizer": None, "added_tokens": []} | dict.fromkeys(cutters)
+    if byte_level.is_byte_level(spec):  # its model cannot run without its pre-tokenizer
+        partial |= cutters
+        steps[0] = ("model or pre-tokenizer", {})
     for name, part in steps:
         original = Original(partial := partial | part)
         if _differences(original, *compile_tokenizer(partial, original), texts):
