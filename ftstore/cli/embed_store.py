@@ -6,11 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ftstore.cli.arguments import names_store
-from ftstore.cli.rows import process
+from ftstore.cli.rows import new_names, process
 from ftstore.errors import AlignmentError, CoverageWarning, OptionError
 from ftstore.model.texts import as_texts
 from ftstore.tables.converting import Answers, Task
-from ftstore.tables.writing import VECTOR_COLUMNS, LabelledVectors, write_labelled_vectors, write_vectors
+from ftstore.tables.writing import LabelledVectors, write_labelled_vectors, write_vectors
 
 if TYPE_CHECKING:
     from ftstore.store.space import Space
@@ -47,10 +47,8 @@ def run(args: argparse.Namespace, batch_values: int) -> None:
     args.space = [sorted(space.names), [file.stored.digest for file in space.open_all()]]
     write: Any = write_vectors
     if args.language_column is not None:
-        write, args.columns = (
-            write_labelled_vectors,
-            [args.language_column, *(args.columns or VECTOR_COLUMNS)],
-        )
+        write = write_labelled_vectors
+        args.columns = args.new_columns = [args.language_column, *new_names(args)]
         if len(set(args.columns)) < 2:
             raise OptionError(f"--language-column and the vectors' column are both {args.language_column!r}")
     task = Task(partial(_answer, space, args, set()), partial(write, space.dim), batch_values // space.dim)

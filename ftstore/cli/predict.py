@@ -1,22 +1,31 @@
 """`ftstore predict MODEL [INPUT]`."""
 
 import argparse
+from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ftstore.cli.arguments import open_model, positive
 from ftstore.cli.rows import add_row_arguments, process
 from ftstore.errors import OptionError, quoted
 from ftstore.model import Model
 from ftstore.tables.converting import Answers, Task
-from ftstore.tables.writing import LABEL_COLUMNS, write_labels
+from ftstore.tables.scores import HIGHEST_SCORE
+from ftstore.tables.writing import LABEL_COLUMNS, SCORE_COLUMNS, write_labels, write_scores
 
 _BATCH_LABELS = 16_384
+_PREFIX = "__label__"
+_LABELS_NAMED = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_row_arguments(parser, ("text", "jsonl", "parquet"), LABEL_COLUMNS)
-    parser.add_argument("-k", type=_count, default=1, help="labels for each row; -1 for all (default: 1)")
+    result = parser.add_mutually_exclusive_group().add_argument
+    result("-k", type=_count, help="labels for each row; -1 for all (default: 1)")
+    result("--score", metavar="LABEL", help="write LABEL's probability as one number, in place of the labels")
     parser.add_argument("--threshold", type=_probability, metavar="P", help="leave out less probable labels")
     parser.add_argument(
         "--only",
@@ -31,16 +40,44 @@ def run(args: argparse.Namespace) -> None:
     model = open_model(args)
     model.predict([])  # refuses a model that is no classifier, before any input is awaited
     labels = model.labels
-    for label in args.only:
+    for label in args.only if args.score is None else [args.score, *args.only]:
         if label not in labels:
-            some = ", ".join(map(quoted, labels[:3]))
-            raise OptionError(f"{args.model}: it has no label {quoted(label)}; its labels start with {some}")
+            raise OptionError(f"{args.model}: it has no label {quoted(label)}; {_nearest(label, labels)}")
+    if args.score is not None:
+        if args.threshold is not None and not args.only:
+            advice = f"to keep only the rows that reach it, add --only {args.score}"
+            raise OptionError(f"--score writes every row's number, whatever --threshold is; {advice}")
+        args.new_columns = SCORE_COLUMNS
+        process(args, model, Task(partial(_score, model, args), write_scores, _BATCH_LABELS))
+        return
+    args.k = args.k or 1
     k = len(labels) if args.k < 0 else min(args.k, len(labels))
     # A wanted label can reach the threshold without being among the best k.
     asked = len(labels) if args.only and args.threshold is not None else k
     process(
         args, model, Task(partial(_answer, model, args, k, asked), write_labels, _BATCH_LABELS // asked + 1)
     )
+
+
+def _nearest(label: str, labels: Sequence[str]) -> str:
+    """The prefix that all labels share would make them all look near."""
+    names = {name.removeprefix(_PREFIX).casefold(): name for name in labels}
+    wanted = label.removeprefix(_PREFIX).casefold()
+    near = get_close_matches(wanted, names, _LABELS_NAMED, cutoff=0)
+    return "the nearest are " + ", ".join(quoted(names[name]) for name in near)
+
+
+def _score(model: Model, args: argparse.Namespace, texts: Any, threads: int | None) -> Answers:
+    how = {"tokenizer": args.tokenizer, "lower": args.lower, "threads": threads}
+    found = model.predict_proba(texts, [args.score, *args.only], **how)
+    scores = np.ascontiguousarray(found[:, 0])
+    chosen: Any = None
+    if args.threshold is not None:
+        # The numbers as they are written, so that a threshold keeps the same rows here and in a later query.
+        chosen = (found[:, 1:] >= np.float32(args.threshold)).any(axis=1).tolist()
+    elif args.only:
+        chosen = [bool(pairs) and pairs[0][0] in args.only for pairs in model.predict(texts, **how)]
+    return Answers(scores, None, chosen, scores)
 
 
 def _answer(
@@ -65,7 +102,7 @@ def _count(text: str) -> int:
 
 def _probability(text: str) -> float:
     try:
-        if 0 <= float(text) <= 1:
+        if 0 <= float(text) <= HIGHEST_SCORE:
             return float(text)
     except ValueError:
         pass

@@ -7,19 +7,21 @@ import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import permutations
 
 from ftstore import __version__
+from ftstore.cli import summary
 from ftstore.cli.arguments import add_model, add_threads, add_tokenizer
 from ftstore.errors import CoverageWarning, OptionError
 from ftstore.io.packing import split_suffixes
 from ftstore.model import Model, inner
 from ftstore.system.progress import progress
 from ftstore.tables import Selection, formats
-from ftstore.tables.converting import Job, Task, convert
-from ftstore.tables.rejects import reject_files, reject_stem
+from ftstore.tables.converting import Counts, Job, Task, convert
+from ftstore.tables.rejects import RejectsPlace, reject_files, stem_of_input
 
 # Every other argument, even one added later, can change a shard's output.
-_NOT_IN_RECIPE = {"model", "name", "inputs", "output", "rejects", "threads"}
+_NOT_IN_RECIPE = {"model", "name", "inputs", "output", "rejects", "threads", "overwrite", "output_formats"}
 
 
 def add_row_arguments(
@@ -45,16 +47,29 @@ def add_row_arguments(
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", metavar="PATH", default="-", help="a folder for shards (default: standard output)")
     add("--to", dest="output_format", choices=outputs, help="default: by PATH's suffix, or as each shard is")
+    add("--overwrite", action="store_true", help="replace shards' outputs that were made in another way")
     add("--keep", action="append", default=[], metavar="NAME", help="copy a column to the output; repeatable")
     add("--keep-all", action="store_true", help="copy every column to the output")
     add(
         "--as",
         dest="columns",
-        type=partial(_names, columns),
+        type=_names,
         metavar=",".join(columns).upper(),
-        help=f"other names for the new columns (default: {','.join(columns)})",
+        help=f"other names for the new columns (default: {','.join(columns)}); a.b for a nested one",
     )
     parser.set_defaults(output_formats=outputs, new_columns=columns)
+
+
+def new_names(args: argparse.Namespace) -> Sequence[str]:
+    """The names of the output's own columns."""
+    if args.columns and len(args.columns) != len(args.new_columns):
+        usual, given = ",".join(args.new_columns), ",".join(args.columns)
+        raise OptionError(f"--as: expected names in the place of {usual!r}, not {given!r}")
+    names = args.columns or args.new_columns
+    for first, second in permutations(names, 2):
+        if f"{second}.".startswith(f"{first}."):
+            raise OptionError(f"--as: {second!r} would stand in the place of {first!r}")
+    return names
 
 
 def process(args: argparse.Namespace, model: Model, task: Task) -> None:
@@ -99,14 +114,23 @@ def _process_one(args: argparse.Namespace, task: Task, protected: Sequence[str])
     if format == "parquet" and target == "-" and sys.stdout.isatty():
         raise OptionError("Parquet is not for a terminal: name a file with -o")
     name = "stdin" if source == "-" else os.path.basename(source)
-    rejects = args.rejects and reject_stem(args.rejects, name, source)
+    stem = args.rejects and os.path.join(args.rejects, name)
+    rejects = RejectsPlace(stem, stem_of_input(stem, source)) if stem else None
     job = Job(source, selection, target, str(format), rejects, protected)
     # A bar would be drawn over what is typed or printed, here or further down a pipe.
     quiet = target == "-" or (source == "-" and sys.stdin.isatty())
     with nullcontext(lambda _: None) if quiet else progress(target, None) as advance:
-        rejected = convert(task, job, args.threads, lambda rows, _: advance(rows)).rejected
-    if rejected:
-        _warn(f"set {rejected:,} bad row{'s' * (rejected > 1)} aside in {reject_files(rejects)[0]}")
+        counts = convert(task, job, args.threads, lambda rows, _: advance(rows))
+    _report(counts, args.column)
+
+
+def _report(counts: Counts, column: str) -> None:
+    if counts.rejects:
+        _warn(f"set {summary.some(counts.rejected, 'bad row')} aside in {reject_files(counts.rejects)[0]}")
+    if counts.lacking:
+        _warn(summary.lacking(counts.lacking, column))
+    for line in summary.thresholds([counts]):
+        print(line, file=sys.stderr)
 
 
 def _shard_job(args: argparse.Namespace, protected: Sequence[str], source: str, name: str) -> Job:
@@ -117,8 +141,8 @@ def _shard_job(args: argparse.Namespace, protected: Sequence[str], source: str, 
     )
     target = os.path.join(args.output, formats.renamed(name, selection.format, format))
     _check_output(args, target, format)
-    rejects = args.rejects and reject_stem(args.rejects, name, source)
-    return Job(source, selection, target, format, rejects, protected)
+    rejects = RejectsPlace(os.path.join(args.rejects, name)) if args.rejects else None
+    return Job(source, selection, target, format, rejects, protected, is_shard=True)
 
 
 def _selection(args: argparse.Namespace, source: str) -> Selection:
@@ -131,7 +155,7 @@ def _selection(args: argparse.Namespace, source: str) -> Selection:
         raise OptionError("--delimiter and --no-quoting are for CSV and TSV input")
     if format == "parquet" and source == "-":
         raise OptionError("Parquet cannot be read from standard input: name the file")
-    keep, added = list(dict.fromkeys(args.keep)), args.columns or args.new_columns
+    keep, added = list(dict.fromkeys(args.keep)), new_names(args)
     if taken := set(keep) & set(added):
         raise OptionError(f"cannot keep the column {min(taken)!r}: the output has one of that name; use --as")
     quoting = not args.no_quoting
@@ -159,10 +183,10 @@ def _warn(message: object) -> None:
     print(f"ftstore: warning: {message}", file=sys.stderr)
 
 
-def _names(usual: Sequence[str], text: str) -> list[str]:
+def _names(text: str) -> list[str]:
     names = [name.strip() for name in text.split(",")]
-    if not all(names) or not len(set(names)) == len(names) == len(usual):
-        raise argparse.ArgumentTypeError(f"expected names in the place of {','.join(usual)!r}, not {text!r}")
+    if not all(key for name in names for key in name.split(".")):
+        raise argparse.ArgumentTypeError(f"expected names between commas, not {text!r}")
     return names
 
 

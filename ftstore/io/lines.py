@@ -14,7 +14,7 @@ import numpy as np
 from ftstore.errors import SourceError
 from ftstore.io import packing
 from ftstore.io.disk import StrPath
-from ftstore.io.faults import naming, reading
+from ftstore.io.faults import CUT_SHORT, naming, reading
 
 MAX_LINE_BYTES = 10**9  # the text8 and fil9 corpora are each one line
 NOT_UTF8 = "is not UTF-8; save it as UTF-8, or pass --raw-bytes to take it as it is"
@@ -22,6 +22,7 @@ BOM = "\ufeff"
 _BLOCK_BYTES = 512 * 1024
 _WAIT_FOR_LINE_FEED_BYTES = 64_000_000  # after this many without one, a file's CRs are its line ends
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_WEB_PAGE = re.compile(rb"\s*<(!doctype html|html|\?xml)", re.IGNORECASE)
 _SURROGATE = re.compile("[\udc80-\udcff]")
 _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
@@ -34,7 +35,17 @@ def open_bytes(path: StrPath, advance: Callable[[int], object] | None = None) ->
     """
     with naming(name_of(path)), reading(), ExitStack() as stack:
         file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        if packing.split_suffixes(os.fspath(path))[1]:
+            _check_downloaded(file)
         yield _unpacked(file, stack, advance=advance)
+
+
+def _check_downloaded(file: Any) -> None:
+    """What a failed download leaves under the name of a compressed file would pass for plain text."""
+    if not (head := file.peek(1)):
+        raise SourceError(f"it has no bytes, which no compressed file does; {CUT_SHORT}")
+    if _WEB_PAGE.match(head):
+        raise SourceError("it is a web page, not a compressed file; its download may have failed")
 
 
 def read_lines(path: StrPath, *, keep_marks: bool = False) -> Iterator[str]:

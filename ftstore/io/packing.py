@@ -23,6 +23,7 @@ _FORMATS = {
     ".xz": ("lzma", rb"\xfd7zXZ\x00"),
     ".zst": (_ZSTD, rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
 }
+_SPELLINGS = {".gzip": ".gz", ".bzip2": ".bz2", ".bzip": ".bz2", ".zstd": ".zst"}
 _ZSTD_WINDOW_BITS = 31  # `zstd --long=31`, with which large corpora are published
 
 
@@ -88,7 +89,13 @@ class _Pieces(io.RawIOBase):
 def split_suffixes(name: str) -> tuple[str, str]:
     """What a name says of the content and of its packing: (".csv", ".gz"), or (".csv", "")."""
     stem, suffix = os.path.splitext(name.lower())
-    return (os.path.splitext(stem)[1], suffix) if suffix in (*_FORMATS, ".zip") else (suffix, "")
+    packing = _SPELLINGS.get(suffix, suffix)
+    return (os.path.splitext(stem)[1], packing) if packing in (*_FORMATS, ".zip") else (suffix, "")
+
+
+def unpacked_name(name: str) -> str:
+    """The name without the suffix of its packing."""
+    return os.path.splitext(name)[0] if split_suffixes(name)[1] else name
 
 
 def packer(compression: str) -> Callable[[bytes], bytes]:

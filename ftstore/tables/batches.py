@@ -19,7 +19,8 @@ class Selection(NamedTuple):
     quoting: bool = True
     raw_bytes: bool = False
     keep_all: bool = False
-    added: Sequence[str] = ()  # the output's own columns
+    added: Sequence[str] = ()  # the output's own columns; "a.b" is the key b inside a
+    optional: Sequence[str] = ()  # those of `keep` that the input may lack, since another shard has them
 
 
 class Batch(NamedTuple):
@@ -55,19 +56,21 @@ class Intake:
 
     lenient = False
     bytes_read = rejected = 0
+    lacking = 0  # rows without the text's key
+    first_fault = ""
 
     def advance(self, size: int) -> None:
         self.bytes_read += size
 
     def reject(self, fault: str, row: bytes) -> None:
-        raise SourceError(fault)
+        if not self.lenient:
+            raise SourceError(fault)
+        self.first_fault = self.first_fault or fault
+        self.rejected += 1
 
 
 class Skipping(Intake):
     lenient = True
-
-    def reject(self, fault: str, row: bytes) -> None:
-        self.rejected += 1
 
 
 def kept_names(names: Sequence[str], selection: Selection, place: str) -> Sequence[str]:
@@ -101,5 +104,14 @@ def matching(names: Sequence[str], wanted: str) -> list[int]:
 
 
 def no_column(wanted: str, names: Sequence[str], place: str) -> SourceError:
-    listed = ", ".join(map(quoted, names[:_COLUMNS_LISTED])) + (", ..." if names[_COLUMNS_LISTED:] else "")
-    return SourceError(f"{place} has no column {wanted!r}; it has {listed or 'none'}")
+    return SourceError(f"{place} has no column {wanted!r}; it has {listed(names)}")
+
+
+def listed(names: Sequence[str]) -> str:
+    more = ", ..." if names[_COLUMNS_LISTED:] else ""
+    return ", ".join(map(quoted, names[:_COLUMNS_LISTED])) + more or "none"
+
+
+def is_absent(name: str, names: Sequence[str], selection: Selection) -> bool:
+    """Whether a kept column is to be null throughout, in a table that has these columns."""
+    return name in selection.optional and not matching(names, name)

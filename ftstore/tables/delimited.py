@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ftstore.errors import SourceError
 from ftstore.io import cells
 from ftstore.io.lines import NOT_UTF8, is_utf8
-from ftstore.tables.batches import Batch, Intake, Selection, column_position, kept_names, matching
+from ftstore.tables.batches import Batch, Intake, Selection, column_position, is_absent, kept_names, matching
 
 MAX_CELL_CHARACTERS = 100_000_000
 _DELIMITERS = ",\t;|"
@@ -54,10 +54,11 @@ def delimited_batches(blocks: Iterator[str], selection: Selection, intake: Intak
     trusted = selection.format == "csv" and selection.delimiter is not None
     done = skipped  # lines before the row that is being read
     try:
-        header = next(reader)
+        header = _named(next(reader))
         place = f"line {done + 1:,}, the header,"
         keep = kept_names(header, selection, place)
-        positions = [column_position(header, name, place) for name in (selection.column, *keep)]
+        present = [name for name in keep if not is_absent(name, header, selection)]
+        positions = [column_position(header, name, place) for name in (selection.column, *present)]
         if reader.line_num > 1 and not trusted:
             _check_not_joined(header, delimiter, len(header), done + 1)
         rows, width, done = [], len(header), skipped + reader.line_num
@@ -84,7 +85,8 @@ def delimited_batches(blocks: Iterator[str], selection: Selection, intake: Intak
             # The second test ends batches even if every block ends inside a quoted cell.
             if not lines.arrived or lines.blocks_read != blocks_read:
                 texts, *kept = ([row[at] for row in rows] for at in positions)
-                yield Batch(texts, dict(zip(keep, kept, strict=True)))
+                nulls = dict.fromkeys(keep, [None] * len(rows))
+                yield Batch(texts, nulls | dict(zip(present, kept, strict=True)))
                 rows, blocks_read = [], lines.blocks_read
         if selection.keep_all and not rows:
             yield Batch([], {name: [] for name in keep})  # a table with no rows still has its columns
@@ -92,6 +94,13 @@ def delimited_batches(blocks: Iterator[str], selection: Selection, intake: Intak
         raise SourceError(
             f"line {done + 1:,}: {_cause(error)}; if quotes in this file are plain text, pass --no-quoting"
         ) from None
+
+
+def _named(header: list[str]) -> list[str]:
+    """Spreadsheets save columns that have no name. Several are told apart by the names that pandas gives."""
+    if sum(not name.strip() for name in header) < 2:
+        return header
+    return [name if name.strip() else f"Unnamed: {at}" for at, name in enumerate(header)]
 
 
 def _check_not_joined(row: list[str], delimiter: str, width: int, number: int) -> None:

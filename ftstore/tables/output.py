@@ -22,6 +22,7 @@ class Output(NamedTuple):
     format: str
     selection: Selection
     scratch: str | None  # a folder with room for a copy of the output
+    is_shard: bool = False  # then other shards may give a type to a column that has none here
 
 
 def is_file(target: str) -> bool:

@@ -4,7 +4,10 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
+
+import numpy as np
 
 from ftstore.errors import MissingExtraError, SourceError
 from ftstore.io.faults import naming, reading
@@ -14,6 +17,7 @@ from ftstore.tables.batches import (
     Selection,
     column_position,
     filtered,
+    is_absent,
     kept_names,
     matching,
 )
@@ -26,6 +30,8 @@ except ImportError:
 
 _ROWS_READ = 2048
 _BYTES_READ = 4_000_000
+_MOST_BYTES_READ = 32_000_000  # if every row held the longest value of its column's dictionary
+_ROWS_OF_UNKNOWN_SIZE = 64
 # Readers trust these copies of the schema more than the file's own, and would not see the new columns.
 _SCHEMA_COPIES = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"iceberg.schema")
 INT96_MARK = b"ftstore.int96"  # tells the writer that times are stored in Spark's way
@@ -35,12 +41,11 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
     # Given a name, pyarrow would take it for a URL if it looked like one.
     with naming(path), reading(), open(path, "rb") as file:
         try:
-            # In nanoseconds, Spark's times would wrap around after the year 2262.
-            table = pq.ParquetFile(
-                file, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
-            )
+            table = open_table(file)
             whole, index = _with_index(table)
             keep = kept_names(whole.names, selection, "it")
+            absent = [name for name in keep if _lacks(whole, name, selection)]
+            whole = pa.schema([*whole, *(pa.field(name, pa.null()) for name in absent)], whole.metadata)
             text, *kept = (_fields(list(whole), name) for name in (selection.column, *keep))
             fields = [
                 path[-1].with_name(name).with_nullable(any(field.nullable for field in path))
@@ -51,10 +56,12 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
             # Even with no rows, the output has the columns.
             yield Batch([], {field.name: pa.nulls(0, field.type) for field in fields}, None, schema)
             wanted = dict.fromkeys(path[0].name for path in (text, *kept))
-            names = [name for name in wanted if name not in index]
+            names = [name for name in wanted if name not in index and name not in absent]
             index = {name: values for name, values in index.items() if name in wanted}
             size, done = os.fstat(file.fileno()).st_size, 0
-            for rows in table.iter_batches(_step(table.metadata), columns=names, use_threads=False):
+            for rows in bounded_batches(file, table, names):
+                for name in absent:
+                    rows = rows.append_column(name, pa.nulls(rows.num_rows))
                 for name, values in index.items():
                     rows = rows.append_column(name, pa.array(values[done : done + rows.num_rows], pa.int64()))
                 texts, columns = _column(rows, text), [_column(rows, path) for path in kept]
@@ -68,9 +75,15 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
             raise SourceError(f"cannot read it as Parquet: {' '.join(str(error).split())}") from None
 
 
-def columns_in(path: str) -> dict[str, Any]:
-    with naming(path), reading(), open(path, "rb") as file:
-        return {field.name: field.type for field in pq.read_schema(file)}
+def open_table(file: Any, **options: Any) -> Any:
+    # In nanoseconds, Spark's times would wrap around after the year 2262.
+    return pq.ParquetFile(
+        file, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us", **options
+    )
+
+
+def _lacks(schema: Any, name: str, selection: Selection) -> bool:
+    return is_absent(name, schema.names, selection) and not matching(schema.names, name.partition(".")[0])
 
 
 def _with_index(table: Any) -> tuple[Any, dict[str, range]]:
@@ -99,10 +112,47 @@ def _metadata(table: Any, schema: Any) -> dict[bytes, bytes] | None:
     return kept | {INT96_MARK: b""} if "INT96" in kinds and "TIMESTAMP" not in kinds else kept or None
 
 
-def _step(metadata: Any) -> int:
-    """How many rows to read at a time: few, if they are long."""
-    size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
-    return int(min(_ROWS_READ, 1 + _BYTES_READ * max(0, metadata.num_rows) // max(1, size)))
+def bounded_batches(file: Any, table: Any, names: list[str]) -> Iterator[Any]:
+    """These columns of `table`, which is open on `file`, in batches that are small once decoded."""
+    paths = {
+        at: column.path
+        for at, column in enumerate(table.schema)
+        if column.physical_type == "BYTE_ARRAY" and any(f"{column.path}.".startswith(f"{x}.") for x in names)
+    }
+    undecoded = open_table(file, metadata=table.metadata, read_dictionary=list(paths.values()))
+    for step, groups in groupby(range(table.num_row_groups), lambda group: _step(undecoded, group, paths)):
+        yield from table.iter_batches(step, list(groups), names, use_threads=False)
+
+
+def _step(undecoded: Any, group: int, paths: dict[int, str]) -> int:
+    """How many rows to read at a time: few, if they are long.
+
+    A row group's stated size counts a repeated value once, so it does not tell how long its rows can be.
+    """
+    stated = undecoded.metadata.row_group(group)
+    step = min(_ROWS_READ, 1 + _BYTES_READ * max(0, stated.num_rows) // max(1, stated.total_byte_size))
+    for at, path in paths.items():
+        chunk = stated.column(at)
+        if chunk.total_uncompressed_size * min(step, stated.num_rows) <= _MOST_BYTES_READ:
+            continue
+        if "DELTA_BYTE_ARRAY" in chunk.encodings:  # each value may repeat the one before it
+            step = min(step, _ROWS_OF_UNKNOWN_SIZE)
+        elif any("DICTIONARY" in encoding for encoding in chunk.encodings):
+            longest = _longest(undecoded, group, path) * max(1, chunk.num_values // stated.num_rows)
+            step = min(step, 1 + _MOST_BYTES_READ // longest if longest else _ROWS_OF_UNKNOWN_SIZE)
+    return int(step)
+
+
+def _longest(undecoded: Any, group: int, path: str) -> int:
+    """The most bytes of any value in a column's dictionary, which comes with its first row. 0 if unknown."""
+    with suppress(pa.ArrowException, AttributeError, StopIteration):
+        values = next(undecoded.iter_batches(1, [group], [path], use_threads=False)).column(0)
+        while not pa.types.is_dictionary(values.type):
+            values = values.field(0) if pa.types.is_struct(values.type) else values.values
+        if len(words := values.dictionary):
+            width = np.int64 if str(words.type).startswith("large_") else np.int32
+            return 1 + int(np.diff(np.frombuffer(words.buffers()[1], width, len(words) + 1)).max())
+    return 0
 
 
 def _fields(fields: list[Any], name: str, place: str = "it") -> list[Any]:

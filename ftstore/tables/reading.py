@@ -1,23 +1,35 @@
 """Batches of lines, and the hand-over to the reader of each kind of table."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
-from ftstore.io.lines import NOT_UTF8, byte_blocks, is_utf8, open_bytes, split_lines, text_blocks
+from ftstore.errors import SourceError
+from ftstore.io.lines import NOT_UTF8, byte_blocks, is_utf8, name_of, open_bytes, split_lines, text_blocks
 from ftstore.system import parallel
 from ftstore.tables.batches import Batch, Intake, Selection, kept_names
 
+_FEW_BAD_ROWS = 100  # in a small file, these may well be most of the rows
 
-def read_batches(path: str, selection: Selection, rows: int, intake: Intake | None = None) -> Iterator[Batch]:
+
+def read_batches(
+    path: str, selection: Selection, rows: int, intake: Intake | None = None
+) -> Generator[Batch, None, None]:
     """Every row of `path` in order, at most `rows` at a time. "-" is standard input.
 
     A batch holds only what has already arrived, so it never waits for a slow pipe to fill it. It is empty
     only to tell the columns of a table that may have no rows.
     """
-    for batch in _batches(path, selection, intake or Intake()):
+    intake, good = intake or Intake(), 0
+    for batch in _batches(path, selection, intake):
+        good += len(batch.texts)
         if not len(batch.texts) and (selection.keep_all or batch.schema is not None):
             yield batch
         for part in parallel.slices(len(batch.texts), rows):
             yield batch.part(part)
+    if intake.rejected > (max(good, _FEW_BAD_ROWS) if good else 0):
+        raise SourceError(
+            f"{name_of(path)}: {intake.rejected:,} of its {intake.rejected + good:,} rows are bad, "
+            f"too many to set aside; {intake.first_fault}"
+        )
 
 
 def _batches(path: str, selection: Selection, intake: Intake) -> Iterator[Batch]:

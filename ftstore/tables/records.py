@@ -9,10 +9,11 @@ import msgspec
 
 from ftstore.errors import SourceError
 from ftstore.io.lines import NOT_UTF8
-from ftstore.tables.batches import Batch, Intake, Selection, no_column, taken
+from ftstore.tables.batches import Batch, Intake, Selection, listed, no_column, taken
 
 # Spark leaves out the keys whose value is null, so a key counts as mistyped only after this many.
 MAX_RECORDS_WITHOUT_KEY = 10_000
+_KEYS_NOTED = 100  # for a message; objects that are used as maps have no end of keys
 _KINDS = {dict: "an object", list: "a list", bool: "true or false", float: "a fraction"}
 _ONE_OBJECT = "JSON Lines has one whole object on each line"
 _ABSENT = object()
@@ -30,7 +31,8 @@ def record_batches(
 ) -> Iterator[Batch]:
     """One row for each line that is not blank. Rows are held back until every key has been seen."""
     column, keep, number = selection.column, selection.keep, 0
-    unseen, seen = [column, *keep], dict[str, Any]()
+    unseen = [column, *(name for name in keep if name not in selection.optional)]
+    seen, others, rows = dict[str, Any](), dict[str, Any](), 0
     added = selection.added if selection.keep_all else ()
     batch = _empty(selection)
     for lines in _lines(blocks):
@@ -49,6 +51,10 @@ def record_batches(
                 except _BadRowError as fault:
                     intake.reject(f"line {number:,}{fault}", line)
                     continue
+                if text is None and (instead := _keys_instead(record, column)) is not None:
+                    intake.lacking += 1
+                    if len(others) < _KEYS_NOTED:
+                        others |= dict.fromkeys(instead)
             for name in added:
                 if name in record:
                     raise taken(name, f"line {number:,}")
@@ -61,12 +67,16 @@ def record_batches(
                 seen |= dict.fromkeys(record)
                 unseen = [name for name in unseen if _value(record, name, _ABSENT) is _ABSENT]
         if not unseen:
+            rows += len(batch.texts)
             yield batch
             batch = _empty(selection)
         elif len(batch.texts) >= MAX_RECORDS_WITHOUT_KEY:
             break
     if batch.texts:
         raise no_column(unseen[0], list(seen), f"up to line {number:,}, it")
+    if intake.lacking > rows / 2:
+        cause = f"{intake.lacking:,} of its {rows:,} rows lack the key {column!r}"
+        raise SourceError(f"{cause}; they have {listed(list(others))}")
 
 
 def _lines(blocks: Iterable[tuple[int, bytes]]) -> Iterator[list[bytes]]:
@@ -90,6 +100,20 @@ def _value(record: Any, name: str, absent: Any = None) -> Any:
         outer, dot, name = name.partition(".")
         record = record.get(outer) if dot else None
     return absent
+
+
+def _keys_instead(record: Any, name: str) -> list[str] | None:
+    """The keys that stand where `name` should. None if it is there, or an object above it is null."""
+    above = ""
+    while name not in record:
+        outer, dot, name = name.partition(".")
+        inner = record.get(outer, _ABSENT) if dot else _ABSENT
+        if inner is None:
+            break
+        if type(inner) is not dict:
+            return [above + key for key in record]
+        record, above = inner, f"{above}{outer}."
+    return None
 
 
 def parsed(line: bytes, raw_bytes: bool = True) -> Any:

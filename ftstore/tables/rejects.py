@@ -1,14 +1,24 @@
 """Bad rows, set aside in place of an error."""
 
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
-from itertools import count
-from typing import IO
+from itertools import count, takewhile
+from typing import IO, NamedTuple
 
-from ftstore.errors import WriteError
 from ftstore.io import disk
-from ftstore.tables.batches import Intake
+from ftstore.io.hashing import digest
+from ftstore.tables.batches import Skipping
+from ftstore.tables.output import check_outside
+
+
+class RejectsPlace(NamedTuple):
+    """A stem is the path to which the files of bad rows add their suffixes."""
+
+    stem: str  # gets a number if it is taken, as when two filters are chained
+    outdated: str | None = None  # that of the output which is being replaced; no other files ever are
 
 
 def reject_files(stem: str) -> list[str]:
@@ -16,10 +26,33 @@ def reject_files(stem: str) -> list[str]:
     return [f"{stem}.rejected", f"{stem}.rejected.log"]
 
 
-def reject_stem(folder: str, name: str, source: str) -> str:
-    """Inputs often share a name, as when two filters are chained. A number keeps their bad rows apart."""
-    stems = (os.path.join(folder, name if number == 1 else f"{name}.{number}") for number in count(1))
-    return next(stem for stem in stems if _is_open_to(stem, source))
+def stem_of_input(stem: str, source: str) -> str | None:
+    """Where a lone file's bad rows went before. It has no record as a shard does, but its log names it."""
+    heading = _heading(source)
+    for each in takewhile(_is_taken, _numbered(stem)) if _is_lasting(source) else ():
+        with suppress(OSError), open(reject_files(each)[1], "rb") as log:
+            if log.read(len(heading)) == heading:
+                return each
+    return None
+
+
+def remove_rejects(stem: str) -> None:
+    for path in reject_files(stem):
+        with disk.writing(path), suppress(FileNotFoundError):
+            os.unlink(path)
+
+
+def _numbered(stem: str) -> Iterator[str]:
+    return (stem if number == 1 else f"{stem}.{number}" for number in count(1))
+
+
+def _is_taken(stem: str) -> bool:
+    return any(map(os.path.lexists, reject_files(stem)))
+
+
+def _is_lasting(source: str) -> bool:
+    """Whether an input can be read again."""
+    return source != "-" and os.path.isfile(source)
 
 
 def _heading(source: str) -> bytes:
@@ -28,46 +61,50 @@ def _heading(source: str) -> bytes:
     return b"bad rows of " + os.fsencode(path) + b"\n"
 
 
-def _is_open_to(stem: str, source: str) -> bool:
-    """Whether no files are there, or only the rows of an input that can be read again."""
-    rows, log = reject_files(stem)
-    if not (os.path.lexists(rows) or os.path.lexists(log)):
-        return True
-    if source == "-" or not (os.path.isfile(source) and os.path.isfile(log)):
-        return False
-    heading = _heading(source)
-    with disk.writing(log), open(log, "rb") as file:
-        return file.read(len(heading)) == heading
+class Rejects(Skipping):
+    """Holds the bad rows in nameless files, which last as long as `stack`, until they are saved."""
 
-
-class Rejects(Intake):
-    """The files appear when `stack` ends well, if there was a bad row. Those of an earlier run go."""
-
-    lenient = True
-
-    def __init__(self, stem: str, source: str, stack: ExitStack) -> None:
-        self._paths, self._source, self._stack = reject_files(stem), source, stack
-        self._is_ours = partial(_is_open_to, stem, source)
+    def __init__(self, place: RejectsPlace, source: str, protected: Sequence[str], stack: ExitStack) -> None:
+        self._place, self._source, self._stack = place, source, stack
         self._files: list[IO[bytes]] = []
-        stack.push(lambda failure, *_: None if failure or self.rejected else self._remove())
+        check_outside(place.stem, protected)
+        for path in filter(os.path.exists, reject_files(place.outdated) if place.outdated else ()):
+            disk.check_target(path, protected)
 
     def reject(self, fault: str, row: bytes) -> None:
-        with disk.writing(self._paths[0]):
+        super().reject(fault, row)
+        with disk.writing(folder := os.path.dirname(self._place.stem)):
             if not self._files:
-                os.makedirs(os.path.dirname(self._paths[0]), exist_ok=True)
-                self._files = [self._stack.enter_context(disk.replacing(path)) for path in self._paths]
+                os.makedirs(folder, exist_ok=True)
+                for _ in reject_files(folder):
+                    self._files.append(self._stack.enter_context(tempfile.TemporaryFile(dir=folder)))  # noqa: SIM115
                 self._files[1].write(_heading(self._source))
-                self._stack.push(lambda failure, *_: None if failure else self._check_place())
             self._files[0].write(row if row.endswith(b"\n") else row + b"\n")
             self._files[1].write(fault.encode("utf-8", "backslashreplace") + b"\n")
-        self.rejected += 1
 
-    def _check_place(self) -> None:
-        if not self._is_ours():
-            cause = "another run has just put its bad rows there; run this one again"
-            raise WriteError(f"{self._paths[0]}: cannot write: {cause}")
+    def save(self) -> str | None:
+        """The stem under which the rows now are, if there are any. The outdated ones go."""
+        stem, outdated = None, self._place.outdated
+        if self._files:
+            with disk.writing(os.path.dirname(self._place.stem)):
+                stem = outdated or next(filter(self._take, _numbered(self._place.stem)))
+            for path, file in zip(reject_files(stem), self._files, strict=True):
+                with disk.replacing(path) as saved:
+                    file.seek(0)
+                    shutil.copyfileobj(file, saved)
+        elif outdated:
+            remove_rejects(outdated)
+        return stem
 
-    def _remove(self) -> None:
-        for path in self._paths if self._is_ours() else ():
-            with disk.writing(path), suppress(FileNotFoundError):
-                os.unlink(path)
+    def _take(self, stem: str) -> bool:
+        """Whether the stem was free, or holds just these rows, as after a kill. No other run then gets it."""
+        if not _is_taken(stem):
+            with suppress(FileExistsError), open(reject_files(stem)[1], "xb"):
+                return True
+        with (
+            suppress(OSError),
+            open(reject_files(stem)[0], "rb") as rows,
+            open(reject_files(stem)[1], "rb") as log,
+        ):
+            return _is_lasting(self._source) and [digest(rows), digest(log)] == list(map(digest, self._files))
+        return False

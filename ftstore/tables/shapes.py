@@ -99,6 +99,13 @@ class _Shape:
             ) from None
 
 
+def holds_nothing(values: Any, *, as_object: bool) -> bool:
+    """Whether a column has only nulls or, if it is to hold objects, the text that stands for an empty one."""
+    if values.null_count == len(values):
+        return True
+    return as_object and pa.types.is_string(values.type) and set(values.to_pylist()) <= {None, "{}"}
+
+
 def _records(batch: Batch) -> list[dict[str, Any]]:
     if batch.lines is not None:
         return list(map(parsed, batch.lines))

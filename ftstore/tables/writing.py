@@ -12,11 +12,13 @@ from ftstore.io import jsontext
 from ftstore.io.number_kernels import number_text
 from ftstore.model import Prediction
 from ftstore.system import parallel
+from ftstore.tables import nesting
 from ftstore.tables.batches import Batch
 from ftstore.tables.output import Output, send
 
 VECTOR_COLUMNS = ("vector",)
 LABEL_COLUMNS = ("labels", "probabilities")
+SCORE_COLUMNS = ("score",)
 _VALUES_PRINTED = 20_000  # at a time, so that their text stays in the processor's cache
 
 
@@ -75,6 +77,19 @@ def write_labels(output: Output, batches: Iterable[tuple[Batch, list[Prediction]
             send(output.file, _records(batch, output.selection.added, [labels, probabilities]))
 
 
+def write_scores(output: Output, batches: Iterable[tuple[Batch, Any]]) -> None:
+    if output.format == "parquet":
+        from ftstore.tables.parquet_writing import score_columns, write_parquet
+
+        write_parquet(output, batches, score_columns, [])
+        return
+    for batch, scores in batches:
+        if output.format != "text":
+            send(output.file, _records(batch, output.selection.added, [scores]))
+        elif len(scores):
+            send(output.file, _vector_lines(np.asarray(scores, np.float32).reshape(-1, 1)))
+
+
 def _write_npy(file: IO[bytes], batches: Iterable[np.ndarray], dim: int) -> None:
     def write_header(rows: int) -> None:
         # numpy pads the header so that the row count can grow in place.
@@ -117,6 +132,8 @@ def _records(batch: Batch, names: Sequence[str], results: list[Any]) -> bytes:
         name: values if isinstance(values, list) else _as_json(name, values)
         for name, values in batch.kept.items()
     }
+    if any("." in name for name in names):
+        return nesting.nested_lines(batch.lines, columns, dict(zip(names, results, strict=True)))
     columns |= zip(names, results, strict=True)
     rows = [
         jsontext.dumps(dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)

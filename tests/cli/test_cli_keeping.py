@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import re
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,9 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ftstore
-from ftstore.errors import WriteError
 from ftstore.io.packing import zstd
-from ftstore.tables.rejects import Rejects
+from ftstore.tables.rejects import Rejects, RejectsPlace
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 JSONL = ["--from", "jsonl", "-c", "text"]
@@ -39,13 +39,14 @@ def predict(cli, classifier_lossless):
 
 
 @pytest.mark.parametrize(("start", "end"), [(b"", b"\n"), (b"\xef\xbb\xbf", b" \r\n\r\n"), (b"", b"\r")])
-def test_a_json_line_keeps_its_bytes(predict, classifier_lossless, start, end):
+def test_a_json_line_keeps_its_bytes(cli, predict, classifier_lossless, start, end):
     heads = [
         b'{ "n" : 1.10e3, "text":"the fir\\u0065", "big":123456789012345678901234567890 ',
         '{"text":"the fire","é":"\\/}\u2028","x":NaN,"x":[{ }]'.encode(),
         b"{ ",
     ]
-    out = predict(*JSONL, "--keep-all", stdin=start + end.join(head + b"}" for head in heads))
+    _, out, err = predict(*JSONL, "--keep-all", stdin=start + end.join(x + b"}" for x in heads), run=cli)
+    assert err == "ftstore: warning: 1 row had no key 'text', and so no text\n"
     ((label, probability),) = ftstore.open(classifier_lossless).predict("the fire")
     added = f',"labels":["{label}"],"probabilities":[{probability}]}}\n'.encode()
     assert out == heads[0] + added + heads[1] + added + b'{ "labels":[],"probabilities":[]}\n'
@@ -151,6 +152,9 @@ def test_every_column_of_a_csv_file_is_kept(cli, predict):
     for data, ids in [(b"id;text\r\n007;fire\r\n", ["007"]), (b"id;text\r\n", [])]:
         predict(*command, stdin=data)
         assert pq.read_table("out.parquet")["id"].to_pylist() == ids
+    predict(*command, stdin=b"id,text,,\n1,fire,a,\n")
+    (row,) = pq.read_table("out.parquet").to_pylist()
+    assert list(row.items())[:4] == [("id", "1"), ("text", "fire"), ("Unnamed: 2", "a"), ("Unnamed: 3", "")]
     assert "2 columns named 'id'" in predict(*command, stdin=b"id,id,text\n", run=cli.fails)
 
 
@@ -193,6 +197,38 @@ def test_a_pandas_index_of_even_steps_survives_a_filter(predict, texts):
     assert (kept.index.name, list(kept.index)) == ("id", ids) and len(ids) < len(texts)
 
 
+def test_a_nested_name_goes_inside_the_object_and_keeps_the_other_bytes(cli, predict):
+    lines = [
+        '{"text": "fire", "é" : { "n": 1.10, "é":"}\\"" } , "x": NaN}',
+        '{"text":"fire","\\u00e9":null}',
+        '{"text":"fire"}',
+    ]
+    flags = [*JSONL, "--keep-all", "--score", "__label__t0", "--as", "é.score"]
+    out = predict(*flags, stdin="\r\n".join(lines).encode(), run=cli).out
+    new = '"score":' + predict(*flags[-4:-2], stdin=b"fire", run=cli).out.decode().strip()
+    assert json_lines(out)[2] == json.loads('{"text":"fire","é":{' + new + "}}")
+    assert re.sub(r'"score":[^}]+', "NEW", out.decode()).splitlines() == [
+        '{"text": "fire", "é" : { "n": 1.10, "é":"}\\"" ,NEW} , "x": NaN}',
+        '{"text":"fire","\\u00e9":{NEW}}',
+        '{"text":"fire","é":{NEW}}',
+    ]
+    assert "already has a column 'é.score'" in predict(*flags, stdin=out, run=cli.fails)
+
+
+@pytest.mark.parametrize("source", ["in.jsonl", "in.parquet"])
+@pytest.mark.parametrize("target", ["out.jsonl", "out.parquet"])
+def test_a_nested_name_in_each_format(predict, source, target):
+    rows = [{"text": "fire", "meta": {"n": 1}}, {"text": "fire", "meta": None}]
+    Path("in.jsonl").write_bytes(as_lines(rows))
+    pq.write_table(pa.Table.from_pylist(rows), "in.parquet")
+    predict(source, "-c", "text", "--keep-all", "--as", "meta.language,new.inner.p", "-o", target)
+    found = json_lines(Path(target).read_bytes()) if "json" in target else pq.read_table(target).to_pylist()
+    (plain,) = json_lines(predict("--to", "jsonl", stdin=b"fire"))
+    assert [row["meta"].get("n") for row in found] == [1, None]
+    assert [row["meta"]["language"] for row in found] == [plain["labels"]] * 2
+    assert found[1]["new"]["inner"]["p"] == pytest.approx(plain["probabilities"])
+
+
 def saved_rows():
     return {path.name: path.read_bytes() for path in Path("bad").glob("*.rejected")}
 
@@ -202,7 +238,16 @@ def test_inputs_of_one_name_keep_their_own_bad_rows(cli, predict, given):
     def run(folder, bad):
         Path(folder).mkdir(exist_ok=True)
         Path(folder, "in.txt").write_bytes(b"fire\n" + bad)
-        command = given.format(folder), "-o", f"{folder}-out", "--rejects", "bad", "--threads", "1"
+        command = (
+            given.format(folder),
+            "-o",
+            f"{folder}-out",
+            "--overwrite",
+            "--rejects",
+            "bad",
+            "--threads",
+            "1",
+        )
         assert predict(*command, run=cli).status == 0
 
     run("a", b"\xe1\n"), run("clean", b""), run("b", b"\xe2\n")
@@ -218,13 +263,11 @@ def test_each_stream_keeps_its_own_bad_rows(cli, predict):
 
 
 def test_bad_rows_that_another_run_saved_meanwhile_stay(predict):
-    with ExitStack() as clean:
-        Rejects("bad/in", "clean", clean)
-        with pytest.raises(WriteError, match="another run"), ExitStack() as slow:
-            Rejects("bad/in", "slow", slow).reject("line 1", b"slow")
-            with ExitStack() as quick:
-                Rejects("bad/in", "quick", quick).reject("line 1", b"quick")
-    assert saved_rows() == {"in.rejected": b"quick\n"}
+    with ExitStack() as stack:
+        clean, slow, quick = (Rejects(RejectsPlace("bad/in"), name, [], stack) for name in "abc")
+        slow.reject("line 1", b"slow"), quick.reject("line 1", b"quick")
+        quick.save(), slow.save(), clean.save()
+    assert saved_rows() == {"in.rejected": b"quick\n", "in.2.rejected": b"slow\n"}
 
 
 def test_a_parquet_string_that_is_not_utf8_is_a_bad_row(cli, predict):
@@ -265,7 +308,14 @@ def test_zstd_output_is_one_frame(predict, monkeypatch, rows):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--only en", "no label 'en'; its labels start with '__label__"),
+        ("--only en", "no label 'en'; the nearest are '__label__"),
+        ("--score T1", "no label 'T1'; the nearest are '__label__t1', "),
+        ("--score __label__t1 -k 2", "not allowed with"),
+        ("--score __label__t1 --threshold 0.5", "add --only __label__t1"),
+        ("--score __label__t1 --as a,b", "in the place of 'score'"),
+        ("--as a,a.b", "'a.b' would stand in the place of 'a'"),
+        ("--keep-all --as text.a,p", "'text' does not hold objects"),
+        ("--keep-all --as text.a,p -o out.parquet", "'text' does not hold objects"),
         ("--as topic", "in the place of 'labels,probabilities'"),
         ("--as a,a", "in the place of"),
         ("--keep-all -o out.txt", "no room for --keep-all"),

@@ -16,6 +16,7 @@ import ftstore
 from ftstore.tables import Selection, read_batches, records
 
 TEXTS = ["the fire, at last", "", 'głowa "日本語"', "police\u2028said"]
+LACKING = "ftstore: warning: 1 row had no key 'text', and so no text\n"
 
 
 def parsed(out):
@@ -32,9 +33,9 @@ def embeds(cli, lee_lossless, lossless_model):
 
     def check(name, data, texts, *flags):
         Path(name).write_bytes(data)
-        assert np.array_equal(
-            parsed(cli.ok("embed", lee_lossless, name, *flags)), lossless_model.embed(texts)
-        )
+        status, out, err = cli("embed", lee_lossless, name, *flags)
+        assert (status, err) == (0, LACKING if b'{"id":' in data else "")
+        assert np.array_equal(parsed(out), lossless_model.embed(texts))
 
     return check
 
@@ -121,7 +122,7 @@ def test_json_values_that_other_parsers_refuse(cli, embeds, lee_lossless):
     data = b'{"id":123456789012345678901234567890}\n{"text":"a \\ud83d","id":"\\ud83d"}\n{"text":42}\n'
     embeds("in.jsonl", data, [None, "a \ud83d", "42"], "-c", "text")
     rows = json_lines(
-        cli.ok("embed", lee_lossless, "in.jsonl", "-c", "text", "--keep", "id", "--to", "jsonl")
+        cli("embed", lee_lossless, "in.jsonl", "-c", "text", "--keep", "id", "--to", "jsonl").out
     )
     assert [row["id"] for row in rows] == [123456789012345678901234567890, "\ud83d", None]
 
@@ -230,6 +231,18 @@ def test_parquet_to_parquet_keeps_rows_and_types(cli, lee_lossless, lossless_mod
     assert pq.ParquetFile("out.parquet").num_row_groups == 2
     assert json_lines(cli.ok("embed", lee_lossless, *flags, "--to", "jsonl"))[9]["day"] == "1970-01-02"
     assert "holds date32" in cli.fails("embed", lee_lossless, "in.parquet", "-c", "day")
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("encoding", [{}, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}])
+def test_a_repeated_text_in_parquet_is_read_a_few_rows_at_a_time(tmp_path, encoding, nested):
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    texts = pa.array(["short"] * 500 + ["fire " * 20_000] * 700)
+    table = pa.table({"a": pa.StructArray.from_arrays([texts], ["b"]) if nested else texts})
+    pq.write_table(table, tmp_path / "in", **encoding)
+    batches = read_batches(str(tmp_path / "in"), Selection("parquet", "a.b" if nested else "a"), 10_000)
+    sizes = [(len(batch.texts), batch.texts.nbytes) for batch in batches if len(batch.texts)]
+    assert sum(rows for rows, _ in sizes) == 1200 and max(size for _, size in sizes) < 33_000_000
 
 
 def test_kept_json_values_need_one_parquet_type(cli, lee_lossless):

@@ -1,5 +1,6 @@
 """`predict` and `embed` over folders and patterns."""
 
+import errno
 import gzip
 import json
 import multiprocessing
@@ -15,7 +16,7 @@ import numpy as np
 import pytest
 
 import ftstore
-from ftstore.cli.shards import journal, running
+from ftstore.cli.shards import records, running
 from ftstore.io.packing import zstd
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
@@ -40,7 +41,7 @@ def load(path):
 
 
 def tree(folder):
-    paths = [path for path in Path(folder).rglob("*") if path.is_file() and path.name != journal.NAME]
+    paths = [path for path in Path(folder).rglob("*") if path.is_file() and records.FOLDER not in path.parts]
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
@@ -116,20 +117,25 @@ def test_embed_changes_the_suffix_with_the_format(cli, crawl, lee_lossless, loss
 def test_finished_shards_are_left_alone_and_still_counted(predict):
     first = predict()
     times = [Path("out", name).stat().st_mtime_ns for name in NAMES]
-    with open(Path("out", journal.NAME), "ab") as file:
-        file.write(b'\n["cut sh')
+    kept = tree("out"), {path: path.read_bytes() for path in Path("out", records.FOLDER).iterdir()}
     assert predict("--threads", 3, "--rejects", "bad") == first.replace(
         "finished", "finished, 4 of them earlier"
     )
     assert times == [Path("out", name).stat().st_mtime_ns for name in NAMES]
+    assert kept == (tree("out"), {path: path.read_bytes() for path in Path("out", records.FOLDER).iterdir()})
+    assert len(kept[1]) == len(NAMES)
 
 
 @pytest.mark.parametrize("flags", ["-k 2", "--threshold 0.5", "--only __label__t0", "--as a,b", "--lower"])
-def test_output_of_other_options_is_not_finished(predict, flags):
+def test_output_of_other_options_is_replaced_only_when_asked(predict, flags):
     predict()
     before = tree("out")
-    assert "earlier" not in predict(*flags.split())
-    assert "earlier" not in predict() and tree("out") == before
+    assert f"and this run has {flags} (3 other outputs" in predict(*flags.split(), status=1)
+    assert tree("out") == before
+    assert "earlier" not in predict(*flags.split(), "--overwrite")
+    assert "4 of them earlier" in predict(*flags.split(), "--overwrite")
+    assert f"it was made with {flags}, and" in predict(status=1)
+    assert "earlier" not in predict("--overwrite") and tree("out") == before
 
 
 def test_output_of_another_model_is_not_finished(predict, classifier_bin, classifier_lossless):
@@ -138,8 +144,8 @@ def test_output_of_another_model_is_not_finished(predict, classifier_bin, classi
     assert "4 of them earlier" in predict()
     ftstore.build(classifier_bin, "other.fts", codec="int8")
     os.replace("other.fts", "model.fts")
-    assert "earlier" not in predict(model="model.fts")
-    assert "earlier" not in predict(model=classifier_bin)
+    assert "made with another model" in predict(model="model.fts", status=1)
+    assert "earlier" not in predict("--overwrite", model=classifier_bin)
 
 
 def test_output_of_other_own_words_is_not_finished(cli, crawl, lee_lossless):
@@ -148,7 +154,7 @@ def test_output_of_other_own_words_is_not_finished(cli, crawl, lee_lossless):
         store.add("en", lee_lossless)
         for value in (1, 2):
             store.set_words("en", {"the": np.arange(48) - value})
-            assert "1 shard finished:" in cli(*command).err
+            assert "1 shard finished:" in cli(*command, "--overwrite").err
     assert "inside the store" in cli.fails(*command[:-1], "store")
 
 
@@ -162,7 +168,10 @@ def test_a_changed_input_or_output_is_not_finished(predict):
     expected = tree("out")
     Path("out", NAMES[1]).write_bytes(b"")
     Path("out", NAMES[2]).unlink()
-    assert "1 of them earlier" in predict()
+    assert "a.jsonl, which has changed since (1 other output " in predict(status=1)
+    assert "it has been changed since it was made" in predict(inputs=["crawl/*/*.gz"], status=1)
+    assert not Path("out", NAMES[2]).exists()
+    assert "1 of them earlier" in predict("--overwrite")
     assert tree("out") == expected | {"a.jsonl": expected["a.jsonl"].replace(b'"id": 0', b'"id": 7')}
 
 
@@ -177,7 +186,8 @@ def test_a_bad_row_fails_its_shard_alone(predict, threads):
     assert "4 of them earlier" in predict("--rejects", "bad")
     assert "3 of them earlier" in predict("--rejects", "elsewhere")
     assert tree("bad") == tree("elsewhere") and tree("bad")["a.jsonl.rejected"] == b'{"text": "cut\n'
-    assert "still that of an earlier run" in predict(status=1)
+    assert "4 of them earlier: 300 rows read, 300 written; 1 bad row set aside in elsewhere" in predict()
+    assert "still that of an earlier run" in predict("-k", 2, "--overwrite", status=1)
 
 
 def test_a_shard_that_is_cut_short_is_never_a_few_bad_rows(predict):
@@ -228,30 +238,149 @@ def test_only_an_inputs_own_output_is_replaced(predict, crawl):
     for year in "2023", "2024":
         save(Path(year, "a.jsonl"), [{"id": year, "text": "the fire"}])
     predict(inputs=["2023/*.jsonl"])
-    assert "it is the output of " in predict(inputs=["2024/*.jsonl"], status=1)
+    assert "it was made from " in predict(inputs=["2024/*.jsonl"], status=1)
     save(Path("out/deep/a.json.gz"), [{"id": "mine"}])
     assert "no run over shards has made it" in predict(inputs=["crawl/de*/*.gz"], status=1)
     assert [load(Path("out", name))[0]["id"] for name in NAMES[:2]] == ["2023", "mine"]
     os.rename("2023", "moved")
     save(Path("2024/a.jsonl"), [{"text": "another size"}] * 2)
-    assert "it is the output of " in predict(inputs=["2024"], status=1)
-    assert "earlier" not in predict(inputs=["moved"])
+    assert "it was made from " in predict(inputs=["2024"], status=1)
+    assert "1 of them earlier" in predict(inputs=["moved"])
 
 
-def test_a_new_version_at_the_same_path_replaces_its_output(predict, monkeypatch):
+def test_content_tells_whether_an_input_is_the_same(predict, monkeypatch):
     for year in "2023", "2024":
         save(Path("project", year, "a.jsonl"), [{"id": year, "text": "the fire"}])
+        os.utime(Path("project", year, "a.jsonl"), (1, 1))
     monkeypatch.chdir("project")
-    for year in "2023", "2024":
-        Path("current").unlink(missing_ok=True)
-        os.symlink(year, "current")
-        predict(inputs=["current"])
-        assert load(Path("out/a.jsonl"))[0]["id"] == year
+    predict(inputs=["2023"])
     monkeypatch.chdir(shutil.copytree(".", "../copy"))
-    save(Path("current/a.jsonl"), [{"id": "edited", "text": "the fire"}])
-    os.symlink(os.getcwd(), "../home")
-    predict("-o", "../home/out", inputs=["../home/current"])
-    assert load(Path("out/a.jsonl"))[0]["id"] == "edited"
+    assert "1 of them earlier" in predict(inputs=["2023"])
+    with monkeypatch.context() as patch:
+        patch.setattr(records, "digest", None)  # the copies have been read once, which is enough
+        assert "1 of them earlier" in predict(inputs=["2023"])
+    os.replace("2024/a.jsonl", "2023/a.jsonl")
+    assert "which has changed since" in predict(inputs=["2023"], status=1)
+    assert load(Path("out/a.jsonl"))[0]["id"] == "2023"
+
+
+def pack(path):
+    Path(f"{path}.gz").write_bytes(gzip.compress(path.read_bytes()))
+    path.unlink()
+
+
+def convert_to_parquet(path):
+    save(path.with_suffix(".parquet"), load(path))
+    path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "name"),
+    [
+        (pack, [], "a.jsonl.gz"),
+        (convert_to_parquet, [], "a.parquet"),
+        (lambda path: path.rename("in/b.jsonl"), [], "b.jsonl"),
+        (lambda path: None, ["--to", "parquet"], "a.parquet"),
+    ],
+)
+def test_each_input_has_one_output(predict, change, flags, name):
+    save(Path("in/a.jsonl"), [{"text": "the fire"}])
+    predict(inputs=["in"])
+    change(Path("in/a.jsonl"))
+    assert "already has the output" in predict(*flags, inputs=["in"], status=1)
+    assert list(tree("out")) == ["a.jsonl"]
+    predict(*flags, "--overwrite", inputs=["in"])
+    assert list(tree("out")) == [name] and len(os.listdir(Path("out", records.FOLDER))) == 1
+
+
+def test_an_input_under_another_name_is_not_written_twice(predict):
+    predict(inputs=["crawl/deep"])
+    assert "already has the output" in predict(status=1)
+    os.symlink("deep", "crawl/a-link")
+    os.link("crawl/a.jsonl", "crawl/b.jsonl")
+    assert "left out 3 files that another name" in predict("--overwrite")
+    assert sorted(tree("out")) == NAMES
+    save(Path("crawl/a.jsonl.gz"), [])
+    assert "packed in two ways" in predict("--overwrite", status=1)
+
+
+def test_outputs_with_no_record_are_neither_replaced_nor_doubled(predict):
+    predict(inputs=["crawl/*.jsonl"])
+    shutil.rmtree(Path("out", records.FOLDER))
+    assert "may hold the same rows" in predict("--to", "parquet", "--overwrite", status=1)
+    claims = {"a.jsonl": [os.path.realpath("crawl/a.jsonl"), [1, 2], False, "../crawl/a.jsonl"]}
+    Path("out/.ftstore-shards").write_text(f'\n{json.dumps(claims)}\n["hash", {{}}, {{}}, 0, []]\n["cut sh')
+    assert "made by ftstore 0.2.0" in predict(status=1)
+    pack(Path("crawl/a.jsonl"))
+    assert "already has the output" in predict(status=1)
+    predict("--overwrite")
+    assert sorted(tree("out")) == [".ftstore-shards", "a.jsonl.gz", *NAMES[1:]]
+
+
+def test_a_full_disk_under_a_record_is_a_write_error(predict, monkeypatch):
+    def replace(staged, path, replace=os.replace):
+        if records.FOLDER in path:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        replace(staged, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ftstore.io.disk.replace", replace)
+        assert predict(status=1) == "ftstore: out: cannot write: No space left on device\n"
+    assert "4 shards finished" in predict()
+
+
+def test_descriptions_are_passed_over_and_counted(predict):
+    Path("crawl/dataset_info.json").write_text(json.dumps({"features": {"text": {}}}, indent=2))
+    save(Path("crawl/state.json"), [{"_split": "train"}])
+    save(Path("crawl/_delta_log/0.json"), [{"add": {}}, {"add": {}}])
+    save(Path("crawl/_delta_log/0.checkpoint.parquet"), [{"add": 1}])
+    save(Path("crawl/_day=1/one.json"), [{"text": "the fire"}])
+    assert "left out 4 files of other kinds" in predict()
+    assert sorted(tree("out")) == ["_day=1/one.json", *NAMES]
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [(".zstd", zstd()), (".GZIP", gzip)])
+def test_long_suffixes_of_compression(predict, suffix, codec):
+    Path("in").mkdir()
+    Path("in/a.jsonl" + suffix).write_bytes(codec.compress(b'{"text": "the fire"}'))
+    predict(inputs=["in"])
+    assert json.loads(codec.decompress(tree("out")["a.jsonl" + suffix]))["text"] == "the fire"
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("b.jsonl.gz", b"", "it has no bytes"),
+        ("b.jsonl.zst", b"<!DOCTYPE html>\n<p>Not found", "it is a web page"),
+        ("b.jsonl", b"<html>\n<p>Not found", "2 of its 2 rows are bad"),
+        ("b.jsonl", b'{"text":"a"}\n' + b'{"text":{}}\n' * 101, "101 of its 102 rows are bad"),
+        ("b.jsonl", b'{"text":"a"}\n' + b'{"content":"a"}\n' * 2, "lack the key 'text'; they have 'content'"),
+    ],
+    ids=["empty", "packed page", "page", "bad rows", "other key"],
+)
+def test_a_shard_that_is_mostly_unusable_fails(predict, name, data, cause):
+    Path("crawl", name).write_bytes(data)
+    assert cause in predict("--rejects", "bad", status=1)
+    assert sorted(tree("out")) == NAMES and not tree("bad")
+
+
+def test_rows_without_the_key_are_counted_also_on_a_rerun(predict):
+    save(Path("crawl/b.jsonl"), [{"text": "a"}, {"text": None}, {"id": 1}])
+    assert all("1 row had no key 'text'" in predict() for _ in range(2))
+
+
+def test_bad_rows_belong_to_their_output(predict):
+    for folder, bad in ("first", b"[1]\n"), ("second", b"[2]\n"):
+        Path("crawl/b.jsonl").write_bytes(b'{"text": "a"}\n' + bad)
+        predict("--rejects", "bad", "-o", folder)
+    saved = tree("bad")
+    assert (saved["b.jsonl.rejected"], saved["b.jsonl.2.rejected"]) == (b"[1]\n", b"[2]\n")
+    shutil.rmtree("second")
+    predict("--rejects", "bad", "-o", "second")
+    assert tree("bad") == saved
+    save(Path("crawl/b.jsonl"), [{"text": "a"}])
+    predict("--rejects", "bad", "-o", "second", "--overwrite")
+    assert sorted(tree("bad")) == ["b.jsonl.rejected", "b.jsonl.rejected.log"]
 
 
 def test_projects_that_link_to_one_output_folder_do_not_share_its_files(predict, monkeypatch, tmp_path):
@@ -274,12 +403,13 @@ def test_an_empty_shard_has_the_columns_of_the_others(cli, classifier_lossless, 
     assert pq.read_schema("out/0.parquet") == pq.read_schema("out/1.parquet")
     assert pq.read_table("out")["id"].to_pylist() == [2]
     save(Path("in/2.jsonl"), [{"id": "b", "text": "the fire"}])
-    assert "2.parquet have different columns" in cli(command, classifier_lossless, "in", *flags).err
+    result = cli(command, classifier_lossless, "in", *flags)
+    assert result.status == 1 and "2.parquet: 'id' holds string here, but int64 in other" in result.err
 
 
 def test_a_failed_run_claims_nothing_and_a_running_one_does(predict, monkeypatch):
     for year in "2023", "2024":
-        save(Path(year, "a.jsonl"), [{"text": "the fire"}])
+        save(Path(year, "a.jsonl"), [{"text": year}])
     predict("-c", "absent", inputs=["2023"], status=1)
     save(Path("out/a.jsonl"), [{"id": "mine"}])
     assert "no run over shards has made it" in predict(inputs=["2023"], status=1)
@@ -288,6 +418,8 @@ def test_a_failed_run_claims_nothing_and_a_running_one_does(predict, monkeypatch
     def run_another(*_):
         monkeypatch.setattr(running, "run_jobs", run_jobs)
         assert "an unfinished run is making it from" in predict(inputs=["2023"], status=1)
+        assert "making it with -k 1, and this run has -k 2" in predict("-k", 2, inputs=["2024"], status=1)
+        assert "already has the output" in predict("--to", "parquet", inputs=["2024"], status=1)
         run_jobs(*_)
 
     run_jobs = running.run_jobs
@@ -307,7 +439,7 @@ def test_memory_does_not_grow_with_a_shard(predict, crawl, monkeypatch):
     for copies in (1, 20, 200):  # the first run imports
         save(Path("crawl/a.jsonl"), crawl["a.jsonl"] * copies)
         tracemalloc.start()
-        predict("--rejects", "bad", inputs=["crawl/*.jsonl"])
+        predict("--rejects", "bad", "--overwrite", inputs=["crawl/*.jsonl"])
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
@@ -323,15 +455,15 @@ def long_crawl(crawl):
 HELD = """
 import sys, time
 from ftstore.cli import main
-from ftstore.cli.shards.journal import Journal
+from ftstore.cli.shards.planning import Plan
 
-def add_and_wait(*arguments, add=Journal.add):
+def add_and_wait(*arguments, add=Plan.finish):
     add(*arguments)
     print("held", flush=True)
     for _ in range(6000):
         time.sleep(0.01)
 
-Journal.add = add_and_wait
+Plan.finish = add_and_wait
 main(sys.argv[3:])
 """
 

@@ -1,24 +1,29 @@
 """Which files a folder or pattern stands for, and whether their outputs would be safe."""
 
 import glob
+import json
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import PurePath
 from typing import NamedTuple, NoReturn
 
 from ftstore.errors import OptionError, SourceError, WriteError
 from ftstore.io.disk import absolute
+from ftstore.io.packing import unpacked_name
 from ftstore.tables.converting import Job
 from ftstore.tables.output import is_inside
 
 # What Spark and Hadoop leave beside their shards.
 _BOOKKEEPING = {"_SUCCESS", "_temporary", "_metadata", "_common_metadata"}
+_MAX_DESCRIPTION_BYTES = 16_000_000
 
 
 class Listing(NamedTuple):
     files: dict[str, str]  # paths, by their names relative to the folder above all the inputs
     searched: list[tuple[str, bool]]  # folders, and whether their subfolders are searched too
+    links: list[str]  # other names of the files
 
 
 def list_inputs(inputs: Sequence[str]) -> Listing:
@@ -48,7 +53,37 @@ def list_inputs(inputs: Sequence[str]) -> Listing:
         top = os.path.commonpath([absolute(root) for root, _ in searched])
     except ValueError:
         raise OptionError("the inputs are on different drives; run the command once for each") from None
-    return Listing(dict(sorted((os.path.relpath(absolute(path), top), path) for path in paths)), searched)
+    named = {os.path.relpath(absolute(path), top): path for path in paths}
+    files, links = _once_each(named, os.path.realpath(top))
+    return Listing(files, searched, links)
+
+
+def _once_each(named: dict[str, str], top: str) -> tuple[dict[str, str], list[str]]:
+    """A file that has several names, as through `latest -> 2024`, keeps one: if it can, that with no link."""
+    real = {name: os.path.realpath(path) for name, path in named.items()}
+    chosen: dict[object, str] = {}
+    for name in sorted(named, key=lambda name: (real[name] != os.path.join(top, name), name)):
+        identity: object = real[name]
+        with suppress(OSError):
+            if (status := os.stat(real[name])).st_nlink > 1 and status.st_ino:
+                identity = status.st_dev, status.st_ino
+        chosen.setdefault(identity, name)
+    files = {name: named[name] for name in sorted(chosen.values())}
+    return files, sorted(named.keys() - files.keys())
+
+
+def is_description(name: str, path: str, column: str | None) -> bool:
+    """Whether a file tells of the shards and is none, as `_delta_log/0.json` and `dataset_info.json` do."""
+    # Spark's rule. A partition's column may start with an underscore too.
+    if any(folder.startswith("_") and "=" not in folder for folder in PurePath(name).parts[:-1]):
+        return True
+    if column is None or not name.lower().endswith(".json"):
+        return False
+    with suppress(OSError, ValueError, RecursionError), open(path, "rb") as file:
+        if os.fstat(file.fileno()).st_size <= _MAX_DESCRIPTION_BYTES:
+            whole = json.load(file)
+            return isinstance(whole, dict) and whole.keys().isdisjoint([column, column.partition(".")[0]])
+    return False
 
 
 def _files(path: str, above: tuple[str, ...]) -> Iterator[str]:
@@ -76,7 +111,13 @@ def check_apart(listing: Listing, jobs: Sequence[Job], folders: dict[str, str]) 
     inputs = {os.path.realpath(path) for path in listing.files.values()}
     below = tuple(os.path.join(os.path.realpath(root), "") for root, deep in listing.searched if deep)
     makers: dict[str, str] = {}
+    unpacked: dict[str, str] = {}
     for job in jobs:
+        if (other := unpacked.setdefault(unpacked_name(job.source), job.source)) != job.source:
+            raise SourceError(
+                f"{other} and {job.source} look like one shard, packed in two ways, whose rows would be "
+                "written twice; remove or rename one, or choose with a pattern"
+            )
         real = os.path.realpath(job.target)
         if real in inputs or real.startswith(below):
             _refuse(job.target, "the input", "-o")

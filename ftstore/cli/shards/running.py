@@ -6,21 +6,23 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
-from ftstore.cli.shards.claims import claiming
-from ftstore.cli.shards.journal import Journal
-from ftstore.cli.shards.listing import check_apart, list_inputs
+from ftstore.cli import summary
+from ftstore.cli.shards.listing import check_apart, is_description, list_inputs
+from ftstore.cli.shards.planning import Plan
+from ftstore.cli.shards.records import FOLDER, File, Finish
 from ftstore.cli.shards.workers import Event, run_jobs
 from ftstore.errors import OptionError, SourceError, WriteError
 from ftstore.system import parallel
 from ftstore.system.progress import progress
-from ftstore.tables import formats
-from ftstore.tables.converting import Counts, Job, Task
+from ftstore.tables import formats, read_batches
+from ftstore.tables.batches import Skipping
+from ftstore.tables.converting import Job, Task
 from ftstore.tables.output import is_inside
 
-_LABELS_LISTED = 200
+_NAMES_LISTED = 3
 
 
 def process_shards(
@@ -28,37 +30,41 @@ def process_shards(
 ) -> None:
     """`job_of` takes a shard's path and relative name. `recipe` is all else that its output depends on."""
     jobs = _jobs(args, job_of)
-    journal = Journal(args.output, recipe, jobs)
-    earlier = {job.source: counts for job in jobs if (counts := journal.finished(job))}
-    sizes = {job.source: _size(job.source) for job in jobs if job.source not in earlier}
+    plan = Plan(args.output, jobs, recipe, overwrite=args.overwrite)
+    sizes = {job.source: _size(job.source) for job in plan.pending}
+    optional = [name for name in args.keep if plan.pending and any(_has(job, name) for job in jobs)]
     # The largest go first, so that no core is left with one at the end.
-    pending = sorted((job for job in jobs if job.source in sizes), key=lambda job: -sizes[job.source])
-    done, shown, litter = list(earlier.values()), Counter[str](), _staged_files(pending)
-    with claiming(args.output, jobs), progress(args.output, sum(sizes.values()), "B") as advance:
+    pending = [
+        job._replace(selection=job.selection._replace(optional=optional))
+        for job in sorted(plan.pending, key=lambda job: -sizes[job.source])
+    ]
+    folders = {os.path.join(args.output, FOLDER), *(os.path.dirname(job.target) for job in jobs)}
+    done, shown, litter = list(plan.earlier), Counter[str](), _staged_files(folders)
+    with plan.begun(), progress(args.output, sum(sizes.values()), "B") as advance:
 
         def tell(job: Job, event: Event) -> None:
             reached = min(event, sizes[job.source]) if isinstance(event, int) else sizes[job.source]
             advance(reached - shown[job.source])
             shown[job.source] = reached
-            if isinstance(event, Counts):
-                journal.add(job, event)
-                done.append(event)
+            if isinstance(event, Finish):
+                plan.finish(job, event)
+                done.append(event.counts)
             elif isinstance(event, str):
                 from tqdm import tqdm
 
                 tqdm.write(event, sys.stderr)  # above the bar
 
         run_jobs(task, pending, parallel.thread_count(args.threads), tell)
-    for path, _ in litter & _staged_files(pending):
+    for path, _ in litter & _staged_files(folders) if pending else ():
         with suppress(OSError):
             os.unlink(path)
-    if len(done) == len(jobs):
-        _warn_of_other_columns(jobs)
-    print(_summary(done, len(earlier), args.rejects), file=sys.stderr)
+    print("\n".join(summary.of_shards(done, len(plan.earlier), args.column, args.rejects)), file=sys.stderr)
     if failed := len(jobs) - len(done):
         raise SourceError(
-            f"{failed:,} of {_some(len(jobs), 'shard')} failed; the same command tries them again"
+            f"{failed:,} of {summary.some(len(jobs), 'shard')} failed; the same command tries them again"
         )
+    if any(job.format == "parquet" for job in jobs):
+        _give_one_schema(plan, jobs[0].selection.added)
 
 
 def _jobs(args: argparse.Namespace, job_of: Callable[[str, str], Job]) -> list[Job]:
@@ -69,7 +75,8 @@ def _jobs(args: argparse.Namespace, job_of: Callable[[str, str], Job]) -> list[J
     wanted = ("lines",) if args.column is None else ("jsonl", "parquet", "csv", "tsv")
     jobs, others = [], []
     for name, path in listing.files.items():
-        if args.input_format or formats.input_format(name) in wanted:
+        is_wanted = args.input_format or formats.input_format(name) in wanted
+        if is_wanted and not is_description(name, path, args.column):
             jobs.append(job_of(path, name))
         else:
             others.append(name)
@@ -84,30 +91,63 @@ def _jobs(args: argparse.Namespace, job_of: Callable[[str, str], Job]) -> list[J
     for folder in folders.values():
         if is_inside(os.path.join(folder, "shard"), args.model):
             raise WriteError(f"{folder}: cannot write: it is inside the store {args.model}")
-    if others:
-        listed = ", ".join(map(repr, others[:3])) + (", ..." if others[3:] else "")
+    _warn_left_out(others, "of other kinds")
+    _warn_left_out(listing.links, "that another name already stands for")
+    return jobs
+
+
+def _warn_left_out(names: Sequence[str], why: str) -> None:
+    if names:
+        listed = ", ".join(map(repr, names[:_NAMES_LISTED])) + (", ..." if names[_NAMES_LISTED:] else "")
         print(
-            f"ftstore: warning: left out {_some(len(others), 'file')} of other kinds: {listed}",
-            file=sys.stderr,
+            f"ftstore: warning: left out {summary.some(len(names), 'file')} {why}: {listed}", file=sys.stderr
         )
-    largest = max((job.source for job in reversed(jobs) if job.infers_types), key=_size, default=None)
-    return [job._replace(example=largest) if job.infers_types else job for job in jobs]
 
 
-def _warn_of_other_columns(jobs: Sequence[Job]) -> None:
-    """Each shard of JSON Lines gets the types of its own rows."""
-    typed = [job.target for job in jobs if job.infers_types]
-    if len(typed) < 2:
-        return
-    from ftstore.tables.parquet import columns_in
+def _has(job: Job, column: str) -> bool:
+    """Whether a shard shows that a kept column is no typo. The others may then lack it."""
+    selection = job.selection._replace(keep=[column])
+    with suppress(SourceError), closing(read_batches(job.source, selection, 1, Skipping())) as batches:
+        return next(batches, None) is not None
+    return False
 
-    first = columns_in(typed[0])
-    if other := next((path for path in typed if columns_in(path) != first), None):
+
+def _give_one_schema(plan: Plan, added: Sequence[str]) -> None:
+    """A shard's own rows give its columns, so the whole folder's are known only now.
+
+    Other machines may be adding outputs, so this goes on until it finds them all alike.
+    """
+    from ftstore.tables.widening import common_type, widen
+
+    widened: set[tuple[str, Any]] = set()
+    while True:
+        records = {
+            plan.records.target(record): record
+            for name, record in sorted(plan.records.read().items())
+            if record.counts and record.recipe == plan.recipe and _is_parquet(plan.records.target(record))
+        }
+        whole, narrow = common_type(list(records), added)
+        if not (narrow := [path for path in narrow if (path, whole) not in widened]):
+            break
+        for path in narrow:
+            # Either version of the file is good, should a kill come between.
+            plan.records.write(records[path]._replace(output=None))
+            try:
+                widen(path, whole, added)
+            finally:
+                plan.records.write(records[path]._replace(output=File.seen(path).hashed()))
+            widened.add((path, whole))
+    if count := len({path for path, _ in widened}):
         print(
-            f"ftstore: warning: {typed[0]} and {other} have different columns or types, "
-            "since their inputs do; pandas and polars must read such files one by one",
-            file=sys.stderr,
+            f"{summary.some(count, 'output')} got the columns and types of the other shards", file=sys.stderr
         )
+
+
+def _is_parquet(path: str) -> bool:
+    """By content, since under --from a name need not tell."""
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(4) == b"PAR1"
+    return False
 
 
 def _size(path: str) -> int:
@@ -117,36 +157,11 @@ def _size(path: str) -> int:
         return 0  # the shard's reader will say why
 
 
-def _staged_files(jobs: Sequence[Job]) -> set[tuple[str, int]]:
+def _staged_files(folders: set[str]) -> set[tuple[str, int]]:
     """Where files cannot be nameless, a kill leaves these. One that a run finds unchanged is dead."""
-    folders = {os.path.dirname(job.target) for job in jobs}
     found = set()
     for folder in folders:
         for path in glob.glob(os.path.join(glob.escape(folder), ".ftstore-*.tmp")):
             with suppress(OSError):
                 found.add((path, os.stat(path).st_mtime_ns))
     return found
-
-
-def _summary(done: Sequence[Counts], earlier: int, rejects: str | None) -> str:
-    read, written = Counter[str](), Counter[str]()
-    for counts in done:
-        read.update(counts.read)
-        written.update(counts.written)
-    head = f"{_some(len(done), 'shard')} finished" + (f", {earlier:,} of them earlier" if earlier else "")
-    head += f": {_some(read.total(), 'row')} read, {written.total():,} written"
-    if rejected := sum(counts.rejected for counts in done):
-        head += f"; {_some(rejected, 'bad row')} set aside in {rejects}"
-    if not any(read):
-        return head
-    labels = sorted(read, key=lambda label: (-read[label], label))
-    rows = [("read", "written", "best label")]
-    rows += [(f"{read[x]:,}", f"{written[x]:,}", x or "(none)") for x in labels[:_LABELS_LISTED]]
-    if rest := labels[_LABELS_LISTED:]:
-        sums = (sum(counter[label] for label in rest) for counter in (read, written))
-        rows.append((f"{next(sums):,}", f"{next(sums):,}", f"({len(rest):,} more)"))
-    return "\n".join([head, *(f"{first:>14} {second:>14}  {label}" for first, second, label in rows)])
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -14,12 +14,14 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from ftstore.cli.dispatch import DEBUG, error_line
+from ftstore.cli.shards.records import File, Finish
 from ftstore.errors import CoverageWarning, FtstoreError
 from ftstore.io import disk
-from ftstore.tables.converting import Counts, Job, Task, convert
+from ftstore.tables.converting import Job, Task, convert
+from ftstore.tables.rejects import reject_files
 
-# What becomes of a job: the bytes read so far, again and again, and then its counts or an error's line.
-Event = int | Counts | str
+# What becomes of a job: the bytes read so far, again and again, and then its finish or an error's line.
+Event = int | Finish | str
 _MAX_WINDOWS_WORKERS = 61  # it cannot wait for more
 
 
@@ -113,7 +115,11 @@ def _attempt(task: Callable[[], Task], job: Job, threads: int, advance: Callable
     try:
         with disk.writing(job.target):
             os.makedirs(os.path.dirname(job.target), exist_ok=True)
-        return convert(task(), job, threads, lambda _, size: advance(size))
+        # Taken before any reading, so that an input that changes meanwhile is known to differ.
+        source = File.seen(job.source).hashed()
+        counts = convert(task(), job, threads, lambda _, size: advance(size))
+        rejects = File.seen(reject_files(counts.rejects)[0]).hashed() if counts.rejects else None
+        return Finish(source, File.seen(job.target).hashed(), counts, rejects)
     except Exception as error:
         if os.environ.get(DEBUG):
             raise
