@@ -71,6 +71,11 @@ def numbered(rows):
     return [f"w{i}" for i in range(len(rows))], rows
 
 
+def counted(rows):
+    """As `numbered`, with counts that follow Zipf's law. Ids alone do not say which words are common."""
+    return *numbered(rows), (1e6 / (np.arange(len(rows)) + 2.7)).astype(np.int64)
+
+
 def cosines(left, right):
     left, right = np.asarray(left, np.float64), np.asarray(right, np.float64)
     return (left * right).sum(-1) / np.linalg.norm(left, axis=-1) / np.linalg.norm(right, axis=-1)

@@ -14,6 +14,9 @@ from ftstore.format.tokenizer import Subwords
 
 PANEL = 32  # columns of a Matrix that lie together
 _SHORTER = 0.85  # the commonest words' length against the others' is 0.4 to 0.7 in published models
+_FALLING = 0.05  # of the words in a list by frequency, far more than this share are shorter than the last
+_WORDS_SAMPLED = 64
+_LENGTHS_SAMPLED = 4096
 
 
 class Words(NamedTuple):
@@ -39,15 +42,32 @@ class Words(NamedTuple):
             return False
         ends = self.offsets[edges].astype(np.float64)
         first, following, rest = np.diff(ends) / np.diff(edges)
-        spread = np.diff(self.offsets[: min(self.size, 4096) + 1]).std()
+        spread = np.diff(self.offsets[: min(self.size, _LENGTHS_SAMPLED) + 1]).std()
         beyond_chance = rest - (ends[2] - ends[0]) / edges[2] > 3 * spread / edges[2] ** 0.5
-        return bool(beyond_chance and first <= min(following, _SHORTER * rest)) and not self._alphabetical()
+        if not (beyond_chance and first <= min(following, _SHORTER * rest)):
+            return False
+        # Other orders start with short words too.
+        numbered = self._numbered(edges[2]) or self._numbered(self.size)
+        return not (numbered or self._sorted_by_length() or self._alphabetical())
+
+    def _sample(self, stop: int) -> list[str]:
+        """Evenly spaced words from among the first `stop`."""
+        return [self.at(i).decode("utf-8", "replace") for i in range(0, stop, stop // _WORDS_SAMPLED + 1)]
+
+    def _numbered(self, stop: int) -> bool:
+        """Whether most of the first `stop` are ids, such as user_7, which grow because their numbers do."""
+        sample = self._sample(stop)
+        return 2 * sum(any(map(str.isdecimal, word)) for word in sample) > len(sample)
+
+    def _sorted_by_length(self) -> bool:
+        """As any count is, whatever its digits: a, b, ... z, aa, ab."""
+        lengths = np.diff(self.offsets[self.size // 2 :][:_LENGTHS_SAMPLED])
+        return int(np.count_nonzero(lengths[1:] < lengths[:-1])) < _FALLING * len(lengths)
 
     def _alphabetical(self) -> bool:
         """Sorting can put short words first too: digits before letters, or Latin before Cyrillic."""
-        spaced = [self.at(i).decode("utf-8", "replace") for i in range(0, self.size, self.size // 64 + 1)]
         # Only where the next word is shorter, since a list such as w1, w2, w10 has its short words first.
-        pairs = [(a, b) for a, b in pairwise(spaced) if len(b) < len(a)]
+        pairs = [(a, b) for a, b in pairwise(self._sample(self.size)) if len(b) < len(a)]
         rising = [sum(key(a) < key(b) for a, b in pairs) for key in (str, str.casefold)]
         return len(pairs) >= 8 and max(*rising, *(len(pairs) - n for n in rising)) >= 0.9 * len(pairs)
 

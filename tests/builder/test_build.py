@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from fasttext_files import clustered_rows, cosines, numbered, random_rows, write_bin
+from fasttext_files import clustered_rows, cosines, counted, numbered, random_rows, write_bin
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ftstore
@@ -120,7 +120,7 @@ def test_the_refit_cuts_the_error_of_pruning(lee_bin, target, monkeypatch, optio
 @pytest.mark.parametrize("size", ["28KB", "1MB"])
 def test_a_generous_size_keeps_all_that_the_options_allow(target, size):
     rows = random_rows(1000, 50)
-    ftstore.build(numbered(rows), target, size=size, max_words=20)
+    ftstore.build(counted(rows), target, size=size, max_words=20)
     assert_array_equal(ftstore.open(target)[numbered(rows)[0][:20]], rows[:20])
 
 
@@ -168,10 +168,10 @@ def test_words_with_no_fallback_are_the_last_to_go(tmp_path, target):
     assert ftstore.build(source, target, size="45KB", min_words=1100).words >= 1100
 
 
-def test_importance_comes_from_counts_rank_or_a_corpus(tmp_path, target):
+def test_importance_comes_from_counts_rank_or_a_corpus(lee_gensim, tmp_path, target):
+    ftstore.build((lee_gensim.index_to_key, lee_gensim.vectors), target, max_words=3)
+    assert list(ftstore.open(target)) == lee_gensim.index_to_key[:3]
     words, rows = numbered(clustered_rows(1000, 16))
-    ftstore.build((words, rows), target, max_words=3)
-    assert list(ftstore.open(target)) == ["w0", "w1", "w2"]
     ftstore.build((words, rows, np.arange(1000)), target, max_words=3)
     assert list(ftstore.open(target)) == ["w997", "w998", "w999"]
     (tmp_path / "corpus.txt").write_bytes(

@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from fasttext_files import clustered_rows, cosines, numbered, random_rows, train_classifier, write_bin
+from fasttext_files import (
+    clustered_rows,
+    cosines,
+    counted,
+    numbered,
+    random_rows,
+    train_classifier,
+    write_bin,
+)
 from gensim.models import FastText, Word2Vec
 from gensim.test.utils import datapath
 from numpy.testing import assert_allclose, assert_array_equal
@@ -155,6 +163,29 @@ def test_rank_stands_for_frequency_only_on_evidence(lee_gensim, arrange, shown):
     assert assemble.pack(arrange(lee_gensim.index_to_key)).ordered_by_frequency() == shown
 
 
+@pytest.mark.parametrize(
+    "key",
+    [
+        str,
+        "u_{}".format,
+        "{}:x".format,
+        lambda n: f"Q{n * 37 + n % 11}",
+        lambda n: f"{'ux'[: 1 + n % 2]}{n // 2}",
+        lambda n: str(n).translate(str.maketrans("0123456789", "abcdefghij")),
+        lambda n: str(n) if n < 2000 else "x" * (5 + n % 7) + chr(0x4E00 + n * 7919 % 20_000),
+    ],
+    ids=["numbers", "prefix", "suffix", "gaps", "two kinds", "letters", "before words"],
+)
+def test_ids_are_no_evidence_of_frequency(key):
+    assert not assemble.pack([key(n) for n in range(20_000)]).ordered_by_frequency()
+
+
+def test_a_size_drops_no_ids(target):
+    source = [f"user_{n}" for n in range(2000)], np.random.default_rng(0).normal(size=(2000, 16))
+    with pytest.raises(ftstore.OptionError, match="corpus"):
+        ftstore.build(source, target, size="20KB")
+
+
 def test_without_evidence_no_word_is_dropped_unasked(lee_gensim, tmp_path, target):
     words = sorted(lee_gensim.index_to_key)
     source = words, lee_gensim[words]
@@ -195,8 +226,8 @@ def test_words_keep_their_order_whatever_their_counts(target, options):
 def test_a_shared_row_is_stored_once(tmp_path, target, options):
     distinct = clustered_rows(300, 64)
     owners = np.concatenate([np.arange(300), np.random.default_rng(0).integers(300, size=7700)])
-    words, rows = numbered(distinct[owners])
-    report = ftstore.build((words, rows), target, **options)
+    words, rows, counts = counted(distinct[owners])
+    report = ftstore.build((words, rows, counts), target, **options)
     model = ftstore.open(target)
     stored = [int(word[1:]) for word in model]
     assert sum(tier["rows"] for tier in report.word_tiers) <= 300 < len(model)
@@ -234,13 +265,13 @@ def test_a_borrowed_basis_keeps_two_files_in_one_space(tmp_path):
     first = clustered_rows(1000, 64)
     second = (unit(first) + 0.02 * random_rows(1000, 64, 5)).astype(np.float32)
     paths = [tmp_path / name for name in ("first.fts", "second.fts")]
-    assert "space has changed" in str(ftstore.build(numbered(first), paths[0], dim=32))
+    assert "space has changed" in str(ftstore.build(counted(first), paths[0], dim=32))
 
     def accuracy():
         left, right = (unit(ftstore.open(path)[numbered(first)[0]]) for path in paths)
         return ((left @ right.T).argmax(axis=1) == np.arange(1000)).mean()
 
-    ftstore.build(numbered(second), paths[1], dim=32)
+    ftstore.build(counted(second), paths[1], dim=32)
     assert accuracy() < 0.8
     assert "first.fts" in ftstore.build(numbered(second), paths[1], basis=paths[0]).space
     assert accuracy() > 0.99

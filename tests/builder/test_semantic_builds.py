@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fasttext_files import clustered_rows, cosines, numbered
+from fasttext_files import clustered_rows, cosines, counted
 from numpy.testing import assert_array_equal
 
 import ftstore
@@ -119,8 +119,8 @@ def test_fewer_dimensions_get_a_space_of_their_own(tmp_path, lee_lossless, lee_s
 
 def test_codes_planned_for_it_keep_its_vectors_better(tmp_path):
     """Function words get fewer bytes, and the words that texts are about get more."""
-    words, rows = numbered(clustered_rows(20_000, 24) * np.linspace(0.1, 2, 24, dtype="f4"))
-    source = built(tmp_path / "source.fts", (words, rows), codec="float32")
+    words, rows, counts = counted(clustered_rows(20_000, 24) * np.linspace(0.1, 2, 24, dtype="f4"))
+    source = built(tmp_path / "source.fts", (words, rows, counts), codec="float32")
     shares = 1 / (np.arange(len(words)) + 2.7)
     texts = np.random.default_rng(0).choice(words, (2000, 8), p=shares / shares.sum()).tolist()
     planned = built(tmp_path / "a.fts", source, size="560KB", pooling="semantic")

@@ -33,7 +33,7 @@ def test_cosines_and_overlap_of_known_damage(tmp_path):
     words, rows = [f"w{n}" for n in range(40)], rng.normal(size=(40, 8)).astype("f4")
     noisy = rows + rng.normal(size=rows.shape).astype("f4") / 2
     theirs, ours, kept = keyed(words, rows), keyed(words[:30], noisy[:30]), keyed(words[:30], rows[:30])
-    result = ftstore.evaluate(ours, theirs, pairs=[])
+    result = ftstore.evaluate(ours, (words, rows, np.arange(40, 0, -1)), pairs=[])
     cosines = [ours.cosine_similarities(theirs[word], ours[[word]])[0] for word in words[:30]]
     assert result.cosines["vocabulary"] == pytest.approx((sum(cosines) / 40, 0, 40), abs=1e-6)
     assert result.cosines["text"].mean > result.cosines["vocabulary"].mean

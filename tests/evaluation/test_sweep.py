@@ -3,6 +3,7 @@ import os
 
 import numpy as np
 import pytest
+from fasttext_files import counted
 
 import ftstore
 from ftstore.cli import main
@@ -11,7 +12,7 @@ from ftstore.evaluation import plot
 
 @pytest.fixture(scope="module")
 def source():
-    return [f"w{n}" for n in range(600)], np.random.default_rng(0).normal(size=(600, 16)).astype("f4")
+    return counted(np.random.default_rng(0).normal(size=(600, 16)).astype("f4"))
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def test_each_size_and_method_is_built_or_refused(swept):
 
 
 def test_own_methods_kept_files_and_one_reading_of_the_source(source, tmp_path):
-    once = iter(source[0]), source[1]
+    once = iter(source[0]), *source[1:]
     (point,) = ftstore.sweep(
         once, "20KB", {"short": {"dim": 4}}, keep=tmp_path / "new", pairs=[], codec="float16"
     ).points

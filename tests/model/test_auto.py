@@ -170,7 +170,8 @@ def test_an_alphabetical_order_is_no_rank(tmp_path):
     # Were it one, 一 would pass for the commonest word.
     words = sorted(["一", "一一", "一龙", "龙龙", "龙龙龙", *(chr(0x4E01 + n) * 2 for n in range(2000))])
     assert build(tmp_path, words).tokenize("一龙龙龙") == ["一龙", "龙龙"]
-    ranked = [f"{number * 7919 % 10 ** len(str(number))}x" for number in range(20_000)]
+    letters = str.maketrans("0123456789", "abcdefghij")
+    ranked = [f"{number * 7919 % 10 ** len(str(number))}x".translate(letters) for number in range(20_000)]
     shuffled = [ranked[number * 7919 % 20_000] for number in range(20_000)]
     orders = ranked, sorted(ranked), sorted(ranked, reverse=True), shuffled
     assert [pack_keys(order).ordered_by_frequency() for order in orders] == [True, False, False, False]
