@@ -4,6 +4,7 @@ import argparse
 from inspect import signature
 
 from ftstore.cli.arguments import add_build_options, build_options
+from ftstore.training.texts import FORMATS
 from ftstore.training.trainer import METHODS, train
 
 _NUMBERS = {
@@ -21,9 +22,14 @@ _NUMBERS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "text", metavar="CORPUS", help="UTF-8 text, a sentence or document a line; - for stdin"
+        "text", metavar="CORPUS", help="UTF-8 text, a sentence or document a line, or a table; - for stdin"
     )
     parser.add_argument("target", metavar="TARGET", help="the .fts file to write")
+    add = parser.add_argument_group("input").add_argument
+    add("--from", dest="format", choices=FORMATS, help="default: by CORPUS's suffix, else lines")
+    add("-c", "--column", metavar="NAME", help="the column or key that holds the texts; a.b for a nested one")
+    add("--delimiter", metavar="CHAR", help="default: as in the header")
+    add("--no-quoting", dest="quoting", action="store_false", help="quotes in CSV or TSV are plain text")
     add, defaults = parser.add_argument_group("training options").add_argument, signature(train).parameters
     add("--method", choices=METHODS, default=defaults["method"].default, help="default: %(default)s")
     for name, meaning in _NUMBERS.items():
@@ -34,5 +40,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    options = build_options(args) | {name: getattr(args, name) for name in (*_NUMBERS, "method", "save_bin")}
+    names = (*_NUMBERS, "method", "save_bin", "column", "format", "delimiter", "quoting")
+    options = build_options(args) | {name: getattr(args, name) for name in names}
     print(train(args.text, args.target, **options))

@@ -3,9 +3,6 @@
 So a slow tokenizer runs once, a pipe works, and every fault in the file shows before the training starts.
 """
 
-import io
-import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,17 +13,14 @@ from ftstore.format import assemble
 from ftstore.format.contents import Words
 from ftstore.io.disk import Scratch, StrPath
 from ftstore.io.faults import naming
-from ftstore.io.lines import check_utf8, name_of, open_bytes
+from ftstore.io.lines import name_of
 from ftstore.kernels import building
 from ftstore.model.rules import tokenize
 from ftstore.system.limits import MAX_WORD_BYTES
-from ftstore.system.progress import progress
+from ftstore.tables import Selection
+from ftstore.training import texts
 
-BLOCK_CHARACTERS = 250_000  # jieba and Ctrl-C both wait for a block; it must hold the longest word twice
 _CLAUSE_BYTES = 24  # eight such characters, which few words have
-_SPACES = " \n\t\v\f"
-# Text without spaces is cut after a mark that ends a word for every tokenizer that looks at marks.
-_LAST_MARK = re.compile(r"(?s).*[;!?()。，、；！？\u3000](?=\w)")
 
 
 class Corpus(NamedTuple):
@@ -39,7 +33,12 @@ class Corpus(NamedTuple):
 
 
 def read_corpus(
-    path: StrPath, tokenizer: str | None, lower: bool, min_count: int, scratch: Scratch
+    path: StrPath,
+    tokenizer: str | None,
+    lower: bool,
+    min_count: int,
+    scratch: Scratch,
+    selection: Selection | None = None,
 ) -> Corpus:
     tokenizer = tokenizer or "whitespace"
     compiled = tokenizer in kernels.SPLITTINGS
@@ -50,9 +49,9 @@ def read_corpus(
             text = "\n".join(map(" ".join, tokenize(text.split("\n"), tokenizer, lower)))
         return lexicon.read(kernels.encode(kernels.lowered(text) if lower and compiled else text))
 
-    name = name_of(path)
+    name, blocks = name_of(path), texts.blocks(path, selection, tokenizer != "whitespace")
     try:
-        tokens = scratch.spool(map(numbered, _blocks(path, tokenizer != "whitespace"))).view(np.uint32)
+        tokens = scratch.spool(map(numbered, blocks)).view(np.uint32)
     except OverflowError as error:
         raise SourceError(f"{name}: {error}") from None
     kinds = Words(lexicon.data, lexicon.offsets[: len(lexicon) + 1])
@@ -90,26 +89,3 @@ def _is_unsplit(tokens: Words, counts: np.ndarray, min_count: int) -> bool:
     lead, second = (tokens.data[tokens.offsets[long] + at] for at in (0, 1))
     clauses = long[((lead >= 0xE3) & (lead <= 0xE9)) | ((lead == 0xE0) & (second >> 1 == 0xB8 >> 1))]
     return bool(2 * (sizes[clauses] @ counts[clauses]) > sizes @ counts)
-
-
-def _blocks(path: StrPath, splits_at_marks: bool) -> Iterator[str]:
-    """The text in blocks that end between tokens, however long its lines are. The last ends its line."""
-    rest, lines = "", 0
-    with open_bytes(path) as stream, progress("reading", None, " characters") as advance:
-        file = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
-        while block := file.read(BLOCK_CHARACTERS):
-            advance(len(block))
-            try:
-                block.encode()
-            except UnicodeEncodeError as error:
-                check_utf8(block[error.start], lines + block.count("\n", 0, error.start) + 1)
-            lines += block.count("\n")
-            text = rest + block.replace("\0", " ")  # as fastText splits; in its files, a NUL ends the word
-            end = max(map(text.rfind, _SPACES)) + 1
-            if len(text) - end > BLOCK_CHARACTERS and splits_at_marks:
-                mark = _LAST_MARK.match(text, len(rest))
-                end = len(text) if mark is None else mark.end()
-            # A run that is too long to be a word stays so without its middle.
-            rest = text[end:] if splits_at_marks else text[end : end + MAX_WORD_BYTES + 1]
-            yield text[:end]
-    yield rest + "\n"

@@ -23,6 +23,7 @@ from ftstore.training.corpus import read_corpus
 from ftstore.training.epochs import Schedule, learn
 from ftstore.training.fasttext_file import write_bin
 from ftstore.training.tables import as_contents, new_tables
+from ftstore.training.texts import selection_of
 
 METHODS = ("skipgram", "cbow")
 # Training sets the shape itself, and its corpus gives the counts.
@@ -34,6 +35,10 @@ def train(
     corpus: StrPath,
     target: StrPath,
     *,
+    column: str | None = None,
+    format: str | None = None,
+    delimiter: str | None = None,
+    quoting: bool = True,
     method: str = "skipgram",
     dim: int = 100,
     minn: int = 3,
@@ -51,6 +56,9 @@ def train(
     **build_options: Any,
 ) -> Report:
     """Train on `corpus`, UTF-8 with a sentence or document on each line, and build `target`.
+
+    Of a CSV, TSV, JSON Lines or Parquet table, `column` holds the text. The name's suffix tells which it is,
+    unless `format` does. Tokens that start with __label__ are left out.
 
     maxn=0 trains words without n-grams. The file records `tokenizer` and `lower`, so that `embed` splits
     text as training did. `save_bin` also keeps the full model, in fastText's format. `build_options`
@@ -82,6 +90,7 @@ def train(
         "threads": threads,
     }
     options = Options(**build_options, dim=dim).checked()
+    selection = selection_of(corpus, column, format, delimiter, quoting)
     splitter(tokenizer, False)  # a missing extra shows here
     if options.vocab is not None and not os.path.isfile(options.vocab):
         stream = options.vocab == "-" or os.path.exists(options.vocab)
@@ -90,7 +99,7 @@ def train(
     _check_targets(target, save_bin, [corpus] if options.vocab is None else [corpus, options.vocab])
 
     started, scratch = time.perf_counter(), Scratch(os.path.dirname(os.path.realpath(target)))
-    text = read_corpus(corpus, tokenizer, bool(lower), min_count, scratch)
+    text = read_corpus(corpus, tokenizer, bool(lower), min_count, scratch, selection)
     if options.vocab is not None:
         known = {word.decode("utf-8", "surrogateescape") for word in text.words.each()}
         if known.isdisjoint(read_word_list(options.vocab, known)) and not maxn:

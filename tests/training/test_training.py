@@ -64,7 +64,7 @@ def test_the_end_of_a_very_long_line_is_trained(tmp_path):
 
 
 def test_a_line_is_cut_only_between_words(tmp_path, monkeypatch):
-    monkeypatch.setattr("ftstore.training.corpus.BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("ftstore.training.texts.BLOCK_CHARACTERS", 50)
     line = " ".join(topical(100))
     model = trained(tmp_path, line)
     assert {word: model.count(word) for word in model} == Counter(line.split())

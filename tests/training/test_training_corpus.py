@@ -31,7 +31,7 @@ def counts_of(corpus):
 )
 def test_tokens_are_the_tokenizers_wherever_the_blocks_end(tmp_path_factory, words, tokenizer, lower):
     text = " ".join(["x", "y", *words])
-    with patch("ftstore.training.corpus.BLOCK_CHARACTERS", 9):
+    with patch("ftstore.training.texts.BLOCK_CHARACTERS", 9):
         corpus = read(tmp_path_factory.mktemp("corpus"), text, tokenizer, lower)
     lines = [line for line in tokenize(text.split("\n"), tokenizer, lower) if line]
     spelled = dict(zip(corpus.numbers.tolist(), counts_of(corpus), strict=True)) | {0: "\n"}
@@ -43,7 +43,7 @@ def test_tokens_are_the_tokenizers_wherever_the_blocks_end(tmp_path_factory, wor
 def test_a_line_without_spaces_is_cut_after_a_mark(tmp_path, monkeypatch, tokenizer):
     if tokenizer == "jieba":
         pytest.importorskip("jieba")
-    monkeypatch.setattr("ftstore.training.corpus.BLOCK_CHARACTERS", 23)
+    monkeypatch.setattr("ftstore.training.texts.BLOCK_CHARACTERS", 23)
     text = "我们喜欢北京，他们学习自然语言。" * 50
     assert counts_of(read(tmp_path, text, tokenizer)) == Counter(tokenize([text], tokenizer)[0])
 
