@@ -1,4 +1,4 @@
-"""fastText's .bin and .ftz files: versions 11 and 12, and the older layout with no magic number."""
+"""fastText's .bin and .ftz files: versions 11 and 12, the older layout with no magic number, and floret's."""
 
 import struct
 
@@ -17,6 +17,7 @@ MAGIC = struct.pack("<i", 793712314)
 _LOSSES = {1: "hs", 2: "ns", 3: "softmax", 4: "ova"}
 _CBOW, _SUPERVISED = 1, 3
 _SMALLEST_ENTRY = 10
+_FASTTEXT_MODE, _FLORET_MODE = 1, 2
 
 
 def matches(head: bytes) -> bool:
@@ -31,7 +32,10 @@ def read(blob: Blob) -> Source:
     version = cursor.fields("4xi", "the version")[0] if blob.head.startswith(MAGIC) else None
     if version not in (None, 11, 12):
         raise SourceError(f"fastText format version {version} is unknown; 11 and 12 can be read")
-    dim, word_ngrams, loss, model, buckets, minn, maxn = cursor.fields("i16x6i12x", "the header")
+    dim, word_ngrams, loss, model, buckets, minn, maxn = cursor.fields("i16x6i", "the header")
+    if _floret_mode(cursor) == _FLORET_MODE:
+        raise _floret_refusal(model == _SUPERVISED)
+    cursor.fields("12x", "the header")
     check_range("the dimension", dim, 1, MAX_DIM)
     check_ngrams(minn, maxn, buckets)
     if loss not in _LOSSES or not _CBOW <= model <= _SUPERVISED:
@@ -75,13 +79,37 @@ def read(blob: Blob) -> Source:
     )
 
 
+def _floret_mode(cursor: Cursor) -> int | None:
+    """Read the two fields that floret adds to the header, if they are there: its mode and its hash count.
+
+    floret keeps fastText's magic number and version. Only the place of the dictionary's sizes tells.
+    """
+    size, words, labels = Cursor(cursor.data, cursor.at).fields("12x3i", "the dictionary")
+    if size == words + labels:
+        return None
+    mode, size, words, labels = Cursor(cursor.data, cursor.at).fields("i16x3i", "the dictionary")
+    if size != words + labels or mode not in (_FASTTEXT_MODE, _FLORET_MODE):
+        return None
+    cursor.fields("8x", "the header")
+    return mode
+
+
+def _floret_refusal(is_classifier: bool) -> SourceError:
+    if is_classifier:
+        return SourceError(
+            "this classifier hashes its words in floret mode, which ftstore cannot predict with; "
+            "train it again with mode='fasttext'"
+        )
+    return SourceError(
+        "this is a .bin in floret mode; build from its .floret file, which "
+        "floret.load_model('NAME.bin').save_floret_vectors('NAME.floret') writes"
+    )
+
+
 def _dictionary(cursor: Cursor, version: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Words and labels as (start, length, count, type) rows, and a pruned model's (bucket, row) pairs."""
-    size, words, labels, more_words, more_labels = cursor.fields("5i", "the dictionary")
+    size, words, labels = cursor.fields("3i8x", "the dictionary")
     if size != words + labels or min(words, labels) < 0:
-        # floret has two more header fields, which push the same three numbers 8 bytes on.
-        if labels == more_words + more_labels:
-            raise SourceError("this is floret's .bin; name the .floret file that floret saves beside it")
         raise SourceError(f"the dictionary's {size:,} entries are not {words:,} words and {labels:,} labels")
     check_range("the number of dictionary entries", size, 0, MAX_ROWS)
     pairs = -1 if version is None else cursor.fields("q", "the dictionary")[0]

@@ -52,13 +52,13 @@ def encoded(word):
 
 def fasttext_bin(
     words=WORDS, *, labels=(), supervised=False, dim=5, buckets=40, minn=2, maxn=4, word_ngrams=1,
-    loss="ns", version=12, floret=False,
+    loss="ns", version=12, floret_mode=None,
 ):  # fmt: skip
     """A fastText file with random rows. `version=None` is the layout with no magic number."""
     header = b"" if version is None else struct.pack("<2i", 793712314, version)
     kind = 3 if supervised else 2
     header += struct.pack("<11i", dim, 5, 5, 1, 5, word_ngrams, LOSSES[loss], kind, buckets, minn, maxn)
-    header += (struct.pack("<2i", 2, 2) if floret else b"") + struct.pack("<id", 100, 1e-4)
+    header += (struct.pack("<2i", floret_mode, 2) if floret_mode else b"") + struct.pack("<id", 100, 1e-4)
     header += struct.pack("<3iq", len(words) + len(labels), len(words), len(labels), 1000)
     header += b"" if version is None else struct.pack("<q", -1)
     for kind, entries in enumerate([words, labels]):

@@ -34,6 +34,14 @@ def test_known_and_unseen_words(tmp_path, version, dim):
     assert [model.count(word) for word in words] == counts.tolist()
 
 
+def test_florets_files_in_fasttext_mode_are_fasttexts(tmp_path):
+    model = opened(written(tmp_path, classifier_bin(floret_mode=1), "floret"))[1]
+    assert_same_predictions(model, fasttext.load_model(str(written(tmp_path, classifier_bin()))))
+    model = opened(written(tmp_path, fasttext_bin(floret_mode=1), "floret"))[1]
+    expected = opened(written(tmp_path, fasttext_bin()))[1]
+    np.testing.assert_array_equal(model[[*WORDS, *UNSEEN]], expected[[*WORDS, *UNSEEN]])
+
+
 def test_source_describes_the_file(tmp_path):
     path = written(tmp_path, fasttext_bin())
     source = opened(path)[0]
@@ -112,7 +120,8 @@ def patched(offset, layout, *values):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (fasttext_bin(floret=True), "floret"),
+        (fasttext_bin(floret_mode=2), "save_floret_vectors"),
+        (classifier_bin(floret_mode=2), "train it again with mode='fasttext'"),
         (fasttext_bin(version=13), "version 13"),
         (fasttext_bin() + b"\0", "1 more bytes follow"),
         (fasttext_bin(["a" * 70_000]), "word 1 has 70,000 bytes; the limit is 65,536"),
