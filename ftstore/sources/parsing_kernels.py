@@ -234,8 +234,8 @@ def text_rows(data: np.ndarray, dim: Py_ssize_t) -> tuple:
                 break
             if last_field != word and NUMBER_LIKE.fullmatch(last_field[: word_end - last_field]):
                 break
-            if word_end[0] == 9 and memchr(word, 9, word_end - word):  # a column too many, among tabs
-                break
+            if (last_field != word or word_end[0] == 9) and memchr(word, 9, word_end - word):
+                break  # a tab parts columns, so this is a column too many
             out[2 * found], out[2 * found + 1] = word - base, word_end - word
             row += dim
             found += 1

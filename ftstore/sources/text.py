@@ -11,12 +11,8 @@ from ftstore.io.lines import BOM, is_utf8, name_of, read_lines
 _ASCII_SPACE = " \t\v\f"
 _NUMBER = r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?"
 _COUNTED = re.compile(rf"(.*[^ \t])[ \t]+{_NUMBER}")
-# Any of these can be a word, but not most of a list's words.
-_NOT_A_WORD = re.compile(
-    rf"""\t | [^\ ][,;][^\ ] | ,.*, | .[,:]$ | ^["'\[{{].*["'\]}}]$ | ^\(.*,.*\)$
-    | ^{_NUMBER}\  | \ {_NUMBER}(\ [^\ ]+)?$ | [^0-9][|:]{_NUMBER}$""",
-    re.VERBOSE,
-)
+# Any of these can be in a word, but not in most of a list's words.
+_MARK_OF_COLUMNS = re.compile(r"""[\t,;:|"\[\]{}]|^'.*'$""")
 _SENTENCE_WORDS = 6
 
 
@@ -81,4 +77,8 @@ def _words_of(lines: list[str], stored: Container[str]) -> list[str]:
 
 def _is_odd(word: str, line: str) -> bool:
     """A lone tab before the count shows where the word ends, whatever the word looks like."""
-    return not (line.startswith("\t", len(word)) and "\t" not in word) and bool(_NOT_A_WORD.search(word))
+    if line.startswith("\t", len(word)) and "\t" not in word:
+        return False
+    parts = word.split(" ")
+    has_number = len(parts) > 1 and any(re.fullmatch(_NUMBER, part) for part in parts)
+    return has_number or (len(word) > 1 and bool(_MARK_OF_COLUMNS.search(word)))

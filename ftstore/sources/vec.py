@@ -21,9 +21,13 @@ from ftstore.system.limits import MAX_ROWS
 MAX_LINE_BYTES = 8_000_000
 _LINE = re.compile(rb"([^\r\n]*)(\r\n?|\n|)")
 _HEADER = re.compile(rb"\s*(\d{1,30})\s+(\d{1,30})\s*")
-_WHOLE = re.compile(rb"[-+]?(\d+|\d{1,3}(,\d{3})+)")
-_VERSION = re.compile(rb"[1-9]\d*\.\d*")
-_NAME = re.compile(rb"Nan|[Ii]nfinity")
+_WHOLE = re.compile(rb"[-+]?\d+")
+# Numbers that names end in: Apollo 11, Fortune 1,000, Web 2.0, Li Nan.
+_NUMBER_IN_NAME = re.compile(rb"[-+]?\d+(,\d{3})*|[1-9]\d*\.\d*|Nan|[Ii]nfinity")
+_MORE_DECIMALS = 3  # times as many as a number in a name has; no program writes values so unevenly
+_DISTINCT = (
+    0.9  # if this share of the words differ without their numbers, the numbers are not what names them
+)
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 
 
@@ -63,11 +67,8 @@ def read_blocks(blocks: Generator[bytes, None, None], scratch: Scratch) -> Sourc
         raise SourceError(f"it is a table of numbers with no words: its first row begins {quoted(first[0])}")
     if first[1:] and all(len(word) > 2 and word[0] == word[-1] == ord('"') for word in first):
         raise SourceError(f"its words are in quotes, as in {quoted(first[0])}; save it without them")
-    if 1 < parser.found == parser.numbered_without_tab:
-        raise SourceError(
-            f"every row has a number too many, as in {quoted(first[0])}; "
-            "if the words do end in numbers, put a tab after each"
-        )
+    parser.check_numbered(first)
+    parser.check_repeats(first)
     table = assemble.dense_table(rows.view("<f4").reshape(-1, parser.dim))
     remark = f"words that end in a number, such as {quoted(parser.first_numbered)}: {parser.numbered:,}"
     source = source_of("text", parser.dim, words, table, size=parser.size)
@@ -86,6 +87,7 @@ class _Parser:
         self.first_row = b""  # shows how this file is written
         self.numbered = self.numbered_without_tab = 0  # words of several fields, the last a number
         self.first_numbered = b""
+        self.unless_series = ""  # the fault of a row that is sound only if all the words are numbered
 
     def rows(self, blocks: Iterator[bytes]) -> Iterator[np.ndarray]:
         for text in self._whole_lines(blocks):
@@ -116,23 +118,54 @@ class _Parser:
         rows = parsing_kernels.text_rows(
             np.frombuffer(b" ".join([b"w", *values, b"\n"]), np.uint8), self.dim
         )[0]
-        tabbed = _tab_follows(word, line)
-        first_word, *first_values = self.first_row.rsplit(None, self.dim)
         if len(rows) != 1 or len(values) < self.dim or b"\t" in word:
-            settled = False
-        elif tabbed and self.found and _tab_follows(first_word, self.first_row):
-            settled = True
-        elif tabbed:
-            settled = _tab_ends_word(line, first_values)
-        else:
-            settled = self.declared is not None and _ends_unlike(word, values + first_values)
-        if not settled:
-            raise SourceError(f"line {self.lines:,}: {_fault(line.split(), self.dim)}{self.doubt}")
+            raise SourceError(self._fault_of(line))
+        tabbed = _tab_follows(word, line)
+        marked = tabbed or self.declared is not None  # a tab or the header says where the word ends
+        first_values = self.first_row.rsplit(None, self.dim)[1:]
+        if not (tabbed and self._tabs_end_words(line)) and not (
+            marked and _is_name(word, values + first_values)
+        ):
+            if not (marked and self.numbered == self.found and _WHOLE.fullmatch(word.split()[-1])):
+                raise SourceError(self._fault_of(line))
+            self.unless_series = self.unless_series or self._fault_of(line)
         self._keep(np.frombuffer(word, np.uint8), np.array([len(word)]))
         self.first_numbered = self.first_numbered or word
         self.numbered += 1
         self.numbered_without_tab += not tabbed
         return rows
+
+    def _fault_of(self, line: bytes) -> str:
+        return f"line {self.lines:,}: {_fault(line, self.dim)}{self.doubt}"
+
+    def _tabs_end_words(self, line: bytes) -> bool:
+        """Some files have a space after the word and tabs between the values, so a first tab is no proof."""
+        first_word = self.first_row.rsplit(None, self.dim)[0]
+        first_row_shows = _tab_follows(first_word, self.first_row) and not _final_numbers(first_word.split())
+        return first_row_shows or _has_lone_tab(line)
+
+    def check_numbered(self, first_words: list[bytes]) -> None:
+        """If every word ends in a number, they must be a series (Node 1, Node 2), or that is a column."""
+        stems = set(map(_stem, first_words))
+        if self.numbered == self.found and len(stems) < _DISTINCT * len(first_words):
+            return
+        if self.unless_series:
+            raise SourceError(self.unless_series)
+        if 1 < self.found == self.numbered_without_tab:
+            raise SourceError(
+                f"every row has a number too many, as in {quoted(first_words[0])}; "
+                "if the words do end in numbers, put a tab after each"
+            )
+
+    def check_repeats(self, first_words: list[bytes]) -> None:
+        """With no header, the numbers of Node 1 and Node 2 pass for values, and the words for duplicates."""
+        word, *values = self.first_row.rsplit(None, self.dim - 1)
+        repeats = 2 * len(set(first_words)) <= len(first_words)
+        if self.declared is None and repeats and values and _is_name(word, values):
+            raise SourceError(
+                f"most of its words repeat, so {quoted(word)} may be one name; "
+                "put a tab after each word, or add a header with the number of rows and the dimension"
+            )
 
     def _whole_lines(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         rest = b""
@@ -158,10 +191,7 @@ class _Parser:
                     self.declared, self.dim = int(header[1]), int(header[2])
                     check_shape(self.declared, self.dim)
                 elif fields and not _numbers_columns(fields, _line_at(text, end)[0]):
-                    self.dim = _final_numbers(fields)
-                    after_tab = len(line.strip().partition(b"\t")[2].split())
-                    if 0 < after_tab < self.dim and _tab_ends_word(line.strip(), []):
-                        self.dim = after_tab
+                    self.dim = _dimension(line.strip(), _line_at(text, end)[0])
                     check_shape(0, self.dim)
                     if len(fields) > self.dim + 1:
                         word = quoted(b" ".join(fields[: -self.dim]))
@@ -192,31 +222,51 @@ def _tab_follows(word: bytes, line: bytes) -> bool:
     return line[len(word) :].lstrip(b" ").startswith(b"\t")
 
 
-def _tab_ends_word(line: bytes, other_values: list[bytes]) -> bool:
-    """Some files have a space after the word and tabs between the values, so a first tab is no proof."""
+def _dimension(line: bytes, following: bytes) -> int:
+    """Of a file with no header: the numbers that end its first row, but for those of a name before a tab."""
+    numbers = _final_numbers(line.split())
     word, _, rest = line.partition(b"\t")
     values = rest.split()
-    return (len(values) > 1 and b"\t" not in rest.strip()) or _ends_unlike(word, values + other_values)
+    if not 0 < len(values) < numbers:
+        return numbers
+    is_series = _stem(word) == _stem(following.partition(b"\t")[0]) and _WHOLE.fullmatch(word.split()[-1])
+    return len(values) if _has_lone_tab(line) or _is_name(word, values) or is_series else numbers
 
 
-def _ends_unlike(word: bytes, values: list[bytes]) -> bool:
-    """Whether the numbers at the end of `word` are all written otherwise than `values`."""
-    decimals = sorted(len(value.partition(b".")[2]) for value in values)
+def _has_lone_tab(line: bytes) -> bool:
+    """Whether spaces part the values, so that the tab can only be there to end the word."""
+    rest = line.partition(b"\t")[2].strip()
+    return len(rest.split()) > 1 and b"\t" not in rest
+
+
+def _stem(word: bytes) -> bytes:
+    """Without its last field."""
+    return b" ".join(word.split()[:-1])
+
+
+def _is_name(word: bytes, values: list[bytes]) -> bool:
+    """Whether the numbers at the end of `word` have too few decimals to be more of these `values`."""
+    # With an exponent, even 1e-05 is not written as in a name.
+    fewest = min((_decimals(value) for value in values if b"e" not in value.lower()), default=_MORE_DECIMALS)
     fields = word.split()
-
-    def unlike(field: bytes) -> bool:
-        if _WHOLE.fullmatch(field):  # %g writes a zero so, among values that have decimals
-            return decimals[(len(values) - 1) // 4] > 0 and field not in values
-        if _VERSION.fullmatch(field):
-            return len(field.partition(b".")[2]) + 2 <= decimals[(len(values) - 1) // 2]
-        return bool(_NAME.fullmatch(field))
-
-    return all(map(unlike, fields[len(fields) - _final_numbers(fields) :]))
+    return fewest > 0 and all(
+        _NUMBER_IN_NAME.fullmatch(number) and _MORE_DECIMALS * _decimals(number) <= fewest
+        for number in fields[len(fields) - _final_numbers(fields) :]
+    )
 
 
-def _fault(fields: list[bytes], dim: int) -> str:
+def _decimals(number: bytes) -> int:
+    return len(number.partition(b".")[2])
+
+
+def _fault(line: bytes, dim: int) -> str:
     """Why the scanner stopped at this line."""
+    fields = line.split()
     word, numbers = quoted(fields[0]), _final_numbers(fields)
+    name, *cells = line.split(b"\t")
+    for cell in cells if len(fields) > dim + 1 else ():
+        if not all(map(parsing_kernels.NUMBER_LIKE.fullmatch, cell.split())):
+            return f"{quoted(name)} has the cell {quoted(cell)}; only its {dim:,} values may follow a tab"
     for field in fields[max(1, len(fields) - dim) :]:
         if not parsing_kernels.NUMBER_LIKE.fullmatch(field):
             return f"{word} should have {dim:,} values, but {quoted(field)} is not a number"
@@ -224,9 +274,7 @@ def _fault(fields: list[bytes], dim: int) -> str:
             return f"{word} has the value {quoted(field)}; write numbers with a decimal point, not a comma"
         if not abs(float(field)) < _FLOAT32_OVERFLOW:
             return f"{word} has the value {quoted(field)}, which is not a finite float32"
-    if numbers == dim:
-        return f"{word} has an extra column, {quoted(fields[-dim - 1])}, before its last {dim:,} values"
-    cause = "a number could be a value or part of the word, so put a tab after each word"
+    cause = "a number could be a value or part of the word, so put a tab after each word, and nowhere else"
     if numbers < dim:
         cause = "the file may be cut short. If you cut it yourself, remove this line"
     return f"{word} should have {dim:,} values but has {numbers:,}; {cause}"

@@ -18,6 +18,8 @@ _HEADER = re.compile(rb"[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t]*(\r?)\n")
 _TEXT_ROW_END = re.compile(rb"[ \t][-+.,\deE]*\d\s*\Z")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
 _LONG_WORD_BYTES = 256
+_LARGEST_VALUE = 2.0**66  # four small letters, read as a value, make more; its square overflows float32
+_SPACE_AND_LINE_END = 2  # the most bytes that a row has beside its word and values
 _STRAY_ROWS, _MANY_VALUES = 3, 16
 
 
@@ -49,7 +51,7 @@ def read(blob: Blob) -> Source:
     check_row_count(declared, found)
     if not found:
         raise SourceError("it holds no vectors")
-    _check_step(data, words, order, row_bytes)
+    _check_rows(data, words, order, row_bytes)
     if len(data) - end > row_bytes or data[end:].tobytes().strip():
         raise SourceError(f"part of a row follows the {declared:,} that the header declares; {CUT_SHORT}")
 
@@ -85,17 +87,17 @@ def _check_spaces(data: np.ndarray, words: Words, order: np.ndarray, dim: int, s
             raise _spaced(row, words.at(row) + b" " + data[order[row] :][: skip - 1].tobytes())
 
 
-def _check_step(data: np.ndarray, words: Words, order: np.ndarray, row_bytes: int) -> None:
-    """Other signs of a misread: letters as a first value (above 1e20), or a line end in or as a word."""
-    first_bytes = data[order[:, None] + np.arange(4)]
-    lettered = np.flatnonzero(((first_bytes >= ord("a")) & (first_bytes <= ord("z"))).all(axis=1))
-    broken = np.searchsorted(words.offsets, np.flatnonzero(words.data == ord("\n"))[:1], "right") - 1
-    lengths = np.diff(words.offsets)[1:]
-    gaps = np.diff(order) - row_bytes - lengths
-    blank = np.flatnonzero((lengths == 0) & (gaps > gaps.min(initial=2))) + 1
-    if suspects := [*lettered[:1], *broken, *blank[:1]]:
+def _check_rows(data: np.ndarray, words: Words, order: np.ndarray, row_bytes: int) -> None:
+    """Each row is a word with no line end in it, a vector that starts soundly, and ends as all others do."""
+    line_ends = np.flatnonzero(words.data == ord("\n"))[:1]
+    broken = np.searchsorted(words.offsets, line_ends, "right") - 1
+    sizes = np.abs(data[order[:, None] + np.arange(4)].view("<f4").ravel())
+    huge = np.flatnonzero(np.isfinite(sizes) & (sizes > _LARGEST_VALUE))
+    endings = np.diff(order) - row_bytes - np.diff(words.offsets)[1:]
+    uneven = np.flatnonzero(endings != endings.min(initial=_SPACE_AND_LINE_END)) + 1
+    if faulty := [*broken, *huge[:1], *uneven[:1]]:
         raise SourceError(
-            f"row {min(suspects) + 1:,}, {quoted(words.at(min(suspects)))}, is out of step: "
+            f"row {min(faulty) + 1:,}, {quoted(words.at(min(faulty)))}, is out of step: "
             "a word holds white space, which this format cannot store, or the dimension is wrong"
         )
 
