@@ -3,8 +3,9 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,12 +16,31 @@ from ftstore.errors import OptionError, SourceError
 from ftstore.io.blobs import local_file, read_json
 from ftstore.io.disk import Scratch, StrPath
 from ftstore.io.faults import naming
+from ftstore.io.urls import is_on_hub
 from ftstore.model import Model, inner, rules
 from ftstore.model.texts import as_texts
 from ftstore.system.caching import cached_property
 
 _FILES = ("*.json", "*.safetensors")
 _AS_THE_SOURCE = 1 << 60  # a size that the source's own values fit
+
+
+class _Layout(NamedTuple):
+    config: str
+    table: str = "model.safetensors"
+    tokenizer: str = "tokenizer.json"
+
+
+# The folders that model2vec opens, in the order in which it tries them.
+_LAYOUTS = (
+    _Layout("config.json"),
+    _Layout("config_sentence_transformers.json"),
+    _Layout(
+        "config_sentence_transformers.json",
+        "0_StaticEmbedding/model.safetensors",
+        "0_StaticEmbedding/tokenizer.json",
+    ),
+)
 
 
 @lacking(
@@ -52,6 +72,7 @@ class StaticModel:
         self.max_length = own.max_tokens if max_length is ... else max_length
         self.median_token_length = own.token_characters or None
         self.unk_token_id = None if own.unknown < 0 else own.unknown
+        self._config: dict[str, Any] = {}
 
     @classmethod
     def from_pretrained(
@@ -72,14 +93,23 @@ class StaticModel:
         is_local = os.fspath(path).startswith((".", "/", "~")) or os.fspath(path).endswith(".fts")
         if is_local and not os.path.exists(path):
             raise SourceError(f"{os.fspath(path)}: there is no such file or folder")
-        if not os.path.isfile(path):
-            folder = Path(path if os.path.isdir(path) else _fetched(os.fspath(path), token, subfolder))
-            path = _built(folder / (subfolder or ""), getattr(quantize_to, "value", quantize_to))
-        return cls(path, normalize, max_length, dimensionality)
+        if os.path.isfile(path):
+            return cls(path, normalize, max_length, dimensionality)
+        if os.path.isdir(path):
+            folder = Path(path, subfolder or "")
+        else:
+            with naming(os.fspath(path)):
+                folder = _fetched(os.fspath(path), token, subfolder or "", force_download)
+        built = _built(folder, getattr(quantize_to, "value", quantize_to))
+        model = cls(built, normalize, max_length, dimensionality)
+        model._config = _config_of(folder)
+        return model
 
     @property
     def config(self) -> dict[str, Any]:
-        return {"hidden_dim": self.dim, "normalize": self.normalize, "max_length": self.max_length}
+        """The folder's config, with the values that are in force."""
+        self._config.update(hidden_dim=self.dim, normalize=self.normalize, max_length=self.max_length)
+        return self._config
 
     @cached_property
     def tokens(self) -> tuple[str, ...]:
@@ -126,22 +156,53 @@ class StaticModel:
         return rows[0] if one else rows
 
 
-def _fetched(repo: str, token: str | None, subfolder: str | None) -> str:
-    from ftstore.io.hub import client
+def _layout_of(folder: Path) -> _Layout | None:
+    return next((layout for layout in _LAYOUTS if all((folder / name).exists() for name in layout)), None)
 
-    patterns = [f"{subfolder.strip('/')}/{name}" if subfolder else name for name in _FILES]
-    with naming(repo), client() as hub:
-        return hub.snapshot_download(repo.removeprefix("hf://"), token=token, allow_patterns=patterns)
+
+def _config_of(folder: Path) -> dict[str, Any]:
+    if (layout := _layout_of(folder)) is None:
+        return {}
+    path = os.fspath(folder / layout.config)
+    with naming(path):
+        return read_json(local_file(path, Scratch(), []), dict)
+
+
+def _fetched(name: str, token: str | None, subfolder: str, force_download: bool) -> Path:
+    """The model's folder in the cache of the Hub's client."""
+    from ftstore.io.hub import Address, client, parse_address
+    from ftstore.sources import static
+
+    address = parse_address(name) if is_on_hub(name) else Address(name)
+    prefix = "".join(f"{part.strip('/')}/" for part in (address.path, subfolder) if part)
+    where = {"repo_id": address.repo, "repo_type": address.kind, "revision": address.revision}
+    with client() as hub:
+        if not force_download:
+            for layout in _LAYOUTS:
+                cached = [hub.try_to_load_from_cache(filename=prefix + file, **where) for file in layout]
+                if all(isinstance(path, str) for path in cached):
+                    return Path(cached[0]).parent
+
+        def download(*patterns: str) -> Path:
+            allowed = [prefix + pattern for pattern in patterns]
+            return Path(hub.snapshot_download(token=token, allow_patterns=allowed, **where), prefix)
+
+        config = os.fspath(download(static.CONFIG) / static.CONFIG)
+        static.refuse_transformer(partial(local_file, scratch=Scratch(), opened=[]), config, address.repo)
+        return download(*_FILES)
 
 
 def _source(folder: Path, scratch: Scratch) -> Any:
     from ftstore.sources import open_source, static
 
-    source, config = open_source(folder, scratch), folder / "config_sentence_transformers.json"
-    if not config.exists():  # then model2vec would not open it as sentence-transformers' folder
-        return source
-    with naming(os.fspath(config)):
-        return static.as_model2vec_reads(source, read_json(local_file(os.fspath(config), scratch, []), dict))
+    layout = _layout_of(folder)
+    if layout is not None and (folder / "config_sentence_transformers.json").exists():
+        config = _config_of(folder)
+        with naming(os.fspath(folder)):
+            table = local_file(os.fspath(folder / layout.table), scratch, [])
+            if static.matches(table.head):
+                return static.read(table, config)._replace(name=os.fspath(folder))
+    return open_source(folder, scratch)
 
 
 def _built(folder: Path, codec: str | None) -> Path:

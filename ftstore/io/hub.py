@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from ftstore.errors import MissingExtraError, SourceError
 from ftstore.io.archives import listing, without_heads
@@ -11,9 +11,18 @@ from ftstore.io.blobs import Blob, local_file
 from ftstore.io.disk import Scratch
 from ftstore.io.faults import AbsentError
 
-_ADDRESS = re.compile(r"(?i:hf)://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?(?:/(?P<path>.*))?")
+_SCHEME = "hf://"
 _MODEL = re.compile(r"\.(safetensors|fts|bin|ftz|vec|floret|kv|model|w2v)(\.(gz|bz2|xz|zst|zip))?$")
-_TEXT = re.compile(r"\.(txt|gz|bz2|xz|zst|zip|tar)$")  # vectors, if the repository has nothing likelier
+_TEXT = re.compile(r"\.(txt|gz|bz2|xz|zst|zip|tar|whl)$")  # vectors, if the repository has nothing likelier
+_SIDE_FILE = re.compile(r"(^|/)(lookups|training_args)\.bin$")  # of spaCy, and of transformers' trainer
+_VERSION = re.compile(r"[-_.]v\d+(\.\d+)*(?=\.[^/]*$)")
+
+
+class Address(NamedTuple):
+    repo: str
+    kind: str = "model"  # or dataset, or space
+    revision: str | None = None
+    path: str = ""
 
 
 @contextmanager
@@ -25,34 +34,60 @@ def client() -> Iterator[Any]:
         raise MissingExtraError.naming("reading from the Hugging Face Hub", "hub") from None
     try:
         yield huggingface_hub
+    except SourceError:
+        raise
     except Exception as error:  # its errors, and those of its HTTP client, have no common base
         raise SourceError(f"cannot fetch it: {' '.join(str(error).split())[:300]}") from error
 
 
-def hub_file(address: str, scratch: Scratch, opened: list[str]) -> Blob:
-    """The file of `hf://owner/name[@revision][/path]`. With no path, or a folder's, its one model."""
-    if (parts := _ADDRESS.fullmatch(address)) is None:
-        raise SourceError("an address on the Hub is hf://owner/name or hf://owner/name/file")
-    repo, path = parts["repo"], (parts["path"] or "").strip("/")
+def parse_address(location: str) -> Address:
+    """`hf://[kind/]owner/name[@revision][/path]`, as the Hub's client reads it."""
     with client() as hub:
-        info = hub.model_info(repo, revision=parts["revision"])
-    names = [file.rfilename for file in info.siblings or ()]
+        try:
+            uri = hub.parse_hf_uri(_SCHEME + location[len(_SCHEME) :].rstrip("/"))
+        except ValueError as error:
+            cause = " ".join(str(error).split())
+            raise SourceError(f"an address on the Hub is hf://owner/name[/file]. {cause}") from None
+    if uri.type == "bucket":
+        raise SourceError("it is in a bucket, not a repository; fetch the file with `hf buckets cp`")
+    return Address(uri.id, uri.type, uri.revision, uri.path_in_repo)
 
-    def find(name: str) -> Blob:
-        if name not in names:
+
+class Repository:
+    """The files of one commit, so that a table and its tokenizer are of one version."""
+
+    def __init__(self, location: str, scratch: Scratch, opened: list[str]) -> None:
+        self.address = address = parse_address(location)
+        with client() as hub:
+            info = hub.repo_info(address.repo, repo_type=address.kind, revision=address.revision)
+        self.names = [file.rfilename for file in info.siblings or ()]
+        self._commit, self._scratch, self._opened = info.sha, scratch, opened
+
+    def find(self, name: str) -> Blob:
+        """Fetch one file."""
+        if name not in self.names:
             raise AbsentError("the repository has no such file")
         with client() as hub:
-            # By commit, so that a table and its tokenizer are of one version.
-            local = hub.hf_hub_download(repo, name, revision=info.sha)
-        return Blob(local_file(local, scratch, opened).data, scratch, name, find)
+            local = hub.hf_hub_download(
+                self.address.repo, name, repo_type=self.address.kind, revision=self._commit
+            )
+        return Blob(local_file(local, self._scratch, self._opened).data, self._scratch, name, self.find)
 
-    if path in names:
-        return find(path)
-    inside = [name for name in names if name.startswith(path + "/") or not path]
-    models = list(filter(_MODEL.search, inside)) or list(filter(_TEXT.search, inside))
-    # A static model is often published with a copy in another framework's format.
-    models = without_heads(name for name in models if name.endswith(".safetensors")) or models
-    if len(models) != 1:
-        cause = "several models" if models else "no such model"
-        raise SourceError(f"it holds {cause}; add a file's name to the address: {listing(models or names)}")
-    return find(models[0])
+    def addressed(self) -> list[str]:
+        """The names in the folder that the address gives."""
+        path = self.address.path
+        return [name for name in self.names if name.startswith(path + "/") or not path]
+
+    def only_model(self) -> str:
+        """The name of that folder's one model. Names must tell, since the files may be huge."""
+        names = [name for name in self.addressed() if not _SIDE_FILE.search(name)]
+        models = list(filter(_MODEL.search, names)) or list(filter(_TEXT.search, names))
+        # A static model is often published with a copy in another framework's format.
+        models = without_heads(name for name in models if name.endswith(".safetensors")) or models
+        # Beside model_v1.bin and model_v2.bin, model.bin is the current one.
+        models = [name for name in models if not (_VERSION.search(name) and _VERSION.sub("", name) in models)]
+        if len(models) != 1:
+            cause = "several models" if models else "no such model"
+            offered = models or [name for name in self.names if not _SIDE_FILE.search(name)]
+            raise SourceError(f"it holds {cause}; add a file's name to the address: {listing(offered)}")
+        return models[0]

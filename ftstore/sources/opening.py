@@ -1,6 +1,7 @@
 """Tells the formats apart by content, and hands each to its parser."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +14,7 @@ from ftstore.io import archives
 from ftstore.io.blobs import Blob, local_file, remote_file
 from ftstore.io.disk import Scratch
 from ftstore.io.faults import naming
-from ftstore.io.hub import hub_file
+from ftstore.io.hub import Repository
 from ftstore.io.lines import check_not_wide, is_binary
 from ftstore.io.packing import check_layers
 from ftstore.io.urls import is_on_hub, is_url, without_secrets
@@ -23,6 +24,7 @@ from ftstore.sources.base import Source
 
 _PARSERS = (fts, static, fasttext, gensim, floret, word2vec, vec)
 _FOLDERS = {spacy.MARKER: spacy.read, navec.MARKER: navec.read}
+_WEIGHTS = re.compile(r"\.(safetensors|onnx|h5|msgpack)$|pytorch_model")  # as transformers are published
 _PASS_ARRAYS = "; read it in Python, and pass the gensim model or (words, vectors)"
 _STRANGERS = {
     rb"\s*\Z": "it is empty",
@@ -74,7 +76,7 @@ def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> 
 
 def _location(location: str, scratch: Scratch, member: str | None, opened: list[str]) -> Source:
     if is_on_hub(location):
-        return _file(hub_file(location, scratch, opened), member)
+        return _repository(Repository(location, scratch, opened), member)
     if is_url(location):
         return _file(remote_file(location, scratch), member)
     find = partial(local_file, scratch=scratch, opened=opened)
@@ -83,6 +85,8 @@ def _location(location: str, scratch: Scratch, member: str | None, opened: list[
     # A vocab folder, the pipeline around it, or the installed package around that.
     patterns = [folder + marker for folder in ("", "vocab/", "*/vocab/") for marker in _FOLDERS]
     paths = [path.replace(os.sep, "/") for pattern in patterns for path in glob(pattern, root_dir=location)]
+    if not paths:
+        static.refuse_transformer(find, os.path.join(location, static.CONFIG), location)
     if not paths and (tables := static.tables_in(location)):
         table = partial(_location, scratch=scratch, member=None, opened=opened)
         return _choose({name: partial(table, os.path.join(location, name)) for name in tables}, member)
@@ -91,6 +95,19 @@ def _location(location: str, scratch: Scratch, member: str | None, opened: list[
             "it is a folder, and not spaCy's, navec's or a static model's; name the model's file"
         )
     return _choose(_folders(paths, lambda name: find(os.path.join(location, name))), member)
+
+
+def _repository(repository: Repository, member: str | None) -> Source:
+    path, repo = repository.address.path, repository.address.repo
+    if path in repository.names:
+        if _WEIGHTS.search(path):
+            config = posixpath.join(posixpath.dirname(path), static.CONFIG)
+            static.refuse_transformer(repository.find, config, repo)
+        return _file(repository.find(path), member)
+    if folders := _folders(repository.addressed(), repository.find):
+        return _choose(folders, member)
+    static.refuse_transformer(repository.find, posixpath.join(path, static.CONFIG), repo)
+    return _file(repository.find(repository.only_model()), member)
 
 
 def _file(blob: Blob, member: str | None, layers: int = 0) -> Source:

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from glob import glob
 from typing import Any
@@ -18,9 +19,11 @@ from ftstore.sources import arrays
 from ftstore.sources.base import Source, check_shape, source_of
 from ftstore.sources.safetensors import Tensors, matches
 
-__all__ = ["as_model2vec_reads", "matches", "read", "tables_in"]
+__all__ = ["CONFIG", "matches", "read", "refuse_transformer", "tables_in"]
 
+CONFIG = "config.json"
 _MODEL2VEC_TOKENS = 512  # its limit where the config has none
+_LAYER_COUNT = re.compile(r"(n|num)_(\w+_)?layers?|encoder_layers")
 
 
 class _Folder:
@@ -46,13 +49,31 @@ def tables_in(folder: str) -> list[str]:
     return sorted(name.replace(os.sep, "/") for name in found)
 
 
-def read(blob: Blob) -> Source:
+def refuse_transformer(find: Callable[[str], Blob], config_path: str, model_name: str) -> None:
+    """Tell a transformer by its config, so that its weights need not be fetched."""
+    try:
+        config = read_json(find(config_path), dict)
+    except SourceError:  # most models have no config, and those that need one report its faults
+        return
+    # A model of text and images has a config for each.
+    keys = [*config, *(key for part in config.values() if isinstance(part, dict) for key in part)]
+    if config.get("model_type", "model2vec") != "model2vec" and any(map(_LAYER_COUNT.fullmatch, keys)):
+        raise SourceError(
+            "it is a transformer, not a static model. Install 'model2vec[distill]', distil it, and use the "
+            "folder 'distilled': from model2vec.distill import distill; "
+            f"distill(model_name={model_name!r}).save_pretrained('distilled')"
+        )
+
+
+def read(blob: Blob, model2vec_config: dict[str, Any] | None = None) -> Source:
+    """model2vec opens sentence-transformers' folders too, by its own rule. `model2vec_config` asks for it."""
     # The compiler is large, and no other format needs it.
     from ftstore.sources.subwords.probe import checked_tokenizer
 
     tensors, folder = Tensors(blob), _Folder(blob)
     key = next((name for name in ("embeddings", "embedding.weight") if name in tensors), None)
     if key is None:
+        refuse_transformer(blob.find, posixpath.join(folder.path, CONFIG), folder.path or ".")
         raise SourceError(
             "it is a safetensors file, but not a static model: it has no 'embeddings' or 'embedding.weight'; "
             "for another table, read it in Python and pass (words, vectors)"
@@ -62,13 +83,17 @@ def read(blob: Blob) -> Source:
     name, spec = folder.first(dict, "tokenizer.json", llama, f"../tokenizers/{llama}")
     if spec is None:
         raise SourceError("a static model needs its tokenizer.json beside it")
-    config = folder.first(dict, "config.json")[1] if key == "embeddings" else None
+    config = folder.first(dict, CONFIG)[1] if key == "embeddings" else None
     with naming(name):
         tokens, tokenizer = checked_tokenizer(spec)
     if config is not None:
         format, rule = "model2vec", _model2vec_rule(config, tokens)
     elif name == "tokenizer.json":
-        format, rule = "sentence-transformers", _transformers_rule(folder, spec)
+        format, (modules, settings) = "sentence-transformers", _transformers_settings(folder)
+        if model2vec_config is None:
+            rule, rows = _transformers_rule(modules, settings, spec), _truncated(rows, settings)
+        else:
+            rule = _model2vec_rule(model2vec_config, tokens)
     else:
         format, rule = "wordllama", {}
     mapping, weights = map(tensors.get, ("mapping", "weights"))
@@ -94,17 +119,8 @@ def _model2vec_rule(config: dict[str, Any], tokens: list[str]) -> dict[str, Any]
     }
 
 
-def as_model2vec_reads(source: Source, config: dict[str, Any]) -> Source:
-    """model2vec opens sentence-transformers' folders too, but embeds by its own rule."""
-    contents = source.contents
-    if source.format != "sentence-transformers" or contents.subwords is None:
-        return source
-    tokens = [token.decode() for token in contents.vocabulary.words.each()]
-    subwords = contents.subwords._replace(**_model2vec_rule(config, tokens))
-    return source._replace(contents=contents._replace(subwords=subwords))
-
-
-def _transformers_rule(folder: _Folder, spec: dict[str, Any]) -> dict[str, Any]:
+def _transformers_settings(folder: _Folder) -> tuple[list[str], dict[str, Any]]:
+    """The kinds of a sentence-transformers model's modules, and its config."""
     modules = folder.first(list, "modules.json")[1]
     above = "../" if modules is None and folder.path.endswith("StaticEmbedding") else ""
     kinds = [
@@ -113,10 +129,23 @@ def _transformers_rule(folder: _Folder, spec: dict[str, Any]) -> dict[str, Any]:
     ]
     if others := [kind for kind in kinds if kind not in ("StaticEmbedding", "Normalize")]:
         raise SourceError(f"modules.json has the module {quoted(others[0])}, which ftstore does not run")
-    config = folder.first(dict, above + "config_sentence_transformers.json")[1] or {}
-    prompts = config.get("prompts")
-    if isinstance(prompts, dict) and prompts.get(str(config.get("default_prompt_name"))):
-        raise SourceError("it puts a default prompt before each text, which ftstore does not do")
+    return kinds, folder.first(dict, above + "config_sentence_transformers.json")[1] or {}
+
+
+def _truncated(rows: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
+    dim = settings.get("truncate_dim")
+    if dim is not None and not (type(dim) is int and dim > 0):
+        raise SourceError(f"truncate_dim must be a whole number above 0 or null, not {quoted(str(dim))}")
+    return rows[..., :dim]
+
+
+def _transformers_rule(modules: list[str], settings: dict[str, Any], spec: dict[str, Any]) -> dict[str, Any]:
+    prompts = settings.get("prompts")
+    if isinstance(prompts, dict) and prompts.get(str(settings.get("default_prompt_name"))):
+        raise SourceError(
+            "it puts a default prompt before each text, which ftstore does not do; set default_prompt_name "
+            "to null in config_sentence_transformers.json, and put the prompt before your texts"
+        )
     truncation = spec.get("truncation") or {}
     if not isinstance(truncation, dict) or truncation.get("direction", "Right") != "Right":
         raise SourceError(
@@ -124,7 +153,7 @@ def _transformers_rule(folder: _Folder, spec: dict[str, Any]) -> dict[str, Any]:
         )
     return {
         "max_tokens": _token_limit(truncation.get("max_length"), "tokenizer.json"),
-        "normalize": "Normalize" in kinds,
+        "normalize": "Normalize" in modules,
     }
 
 

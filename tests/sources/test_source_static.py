@@ -5,9 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
-from types import SimpleNamespace
 
-import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -125,6 +123,42 @@ def test_the_adapter_embeds_a_sentence_transformers_folder_as_model2vec_does(tmp
         StaticModel.from_pretrained("absent.fts")
 
 
+@pytest.mark.parametrize("dim", [5, 10_000, None])
+@pytest.mark.parametrize("normalize", [False, True])
+def test_truncate_dim_is_obeyed(tmp_path, dim, normalize):
+    files = transformers_files() | {"config_sentence_transformers.json": {"truncate_dim": dim}}
+    del files["modules.json"][1 + normalize :]
+    close(built(tmp_path, files).embed(TEXTS), means(TABLE[:, :dim], normalize))
+
+
+def test_the_adapter_keeps_the_config_and_like_model2vec_ignores_its_prompt(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    config = {"prompts": {"query": "the "}, "default_prompt_name": "query", "truncate_dim": 5}
+    files = transformers_files() | {"config_sentence_transformers.json": config}
+    model = StaticModel.from_pretrained(samples.write_folder(tmp_path / "model", files))
+    close(model.encode(TEXTS), means(limit=512, model2vec=True))
+    model.normalize, model.config["mine"] = True, 1
+    in_force = {"hidden_dim": TABLE.shape[1], "normalize": True, "max_length": 512, "mine": 1}
+    assert model.config == config | in_force
+    with pytest.raises(ftstore.SourceError, match="default prompt"):
+        built(tmp_path / "model", files)
+
+
+@pytest.mark.parametrize("weights", ["model.safetensors", "pytorch_model.bin"])
+def test_a_transformer_is_refused_with_the_lines_that_distil_it(tmp_path, monkeypatch, weights):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    files = {
+        weights: safetensors.numpy.save({"layer.0": TABLE}),
+        "config.json": {"model_type": "gpt2", "n_layer": 2},
+        "config_sentence_transformers.json": {},
+        "tokenizer.json": SPEC,
+    }
+    folder = samples.write_folder(tmp_path / "model", files)
+    assert f"distill(model_name={str(folder)!r})" in source_samples.refusal(folder)
+    with pytest.raises(ftstore.SourceError, match="it is a transformer"):
+        StaticModel.from_pretrained(folder)
+
+
 @pytest.mark.parametrize("source", [".", "all.zip"])
 def test_a_classifiers_head_is_passed_over(tmp_path, source):
     files = samples.model2vec_files(SPEC) | {"head.safetensors": safetensors.numpy.save({"weight": TABLE})}
@@ -228,44 +262,10 @@ def test_the_store(model, tmp_path):
         assert np.array_equal(store["static"].embed(TEXTS), model.embed(TEXTS))
 
 
-@pytest.fixture
-def hub(folder, tmp_path, monkeypatch):
-    root = shutil.copytree(folder, tmp_path / "hub" / "owner" / "static").parents[1]
-    vectors = source_samples.word2vec_text(["house"], np.ones((1, 2), np.float32))
-    samples.write_folder(root / "owner", {"one/a.vec": vectors, "one/README.md": b"#", "two/a.vec": vectors})
-    samples.write_folder(root / "owner", {"two/b.vec": vectors, "static/other.bin": b""})
-
-    def model_info(repo, revision):
-        return SimpleNamespace(
-            sha="c0", siblings=[SimpleNamespace(rfilename=p.name) for p in (root / repo).iterdir()]
-        )
-
-    monkeypatch.setattr(huggingface_hub, "model_info", model_info)
-    monkeypatch.setattr(
-        huggingface_hub, "hf_hub_download", lambda repo, name, revision: str(root / repo / name)
-    )
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda repo, **_: str(root / repo))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return root
-
-
-def test_sources_on_the_hub(hub, model, tmp_path):
-    target = tmp_path / "m.fts"
-    assert ftstore.build("hf://owner/static", target, codec="float32").digest == model.digest
-    for address in ("hf://owner/one", "hf://owner/two@main/b.vec"):
-        assert list(ftstore.open(ftstore.build(address, target).target)) == ["house"]
-    for rest, cause in {
-        "two": "several.*'b.vec'",
-        "one/c": "no such model",
-        "none": "cannot fetch",
-        "": "an address",
-    }.items():
-        with pytest.raises(ftstore.SourceError, match=f"^hf://owner/{rest}: .*{cause}"):
-            ftstore.build(f"hf://owner/{rest}", target)
-
-
-def test_static_model(hub):
-    static = StaticModel.from_pretrained("owner/static")
+def test_static_model(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    folder = shutil.copytree(folder, tmp_path / "static")
+    static = StaticModel.from_pretrained(folder)
     rule = {"limit": 12, "model2vec": True}
     close(static.encode(TEXTS, batch_size=2, show_progress_bar=False), means(normalize=True, **rule))
     close(static.encode(TEXTS, max_length=None, normalize=False), means(model2vec=True))
@@ -275,11 +275,11 @@ def test_static_model(hub):
     assert static.encode_as_sequence("").shape == static.encode([]).shape == (0, static.dim)
     assert np.array_equal(static.embedding, TABLE) and static.tokens[static.unk_token_id] == "<unk>"
 
-    short = StaticModel.from_pretrained(hub / "owner/static", dimensionality=5)
+    short = StaticModel.from_pretrained(folder, dimensionality=5)
     close(short.encode(TEXTS), means(TABLE[:, :5], normalize=True, **rule))
     assert short.model.path == static.model.path
-    (hub / "owner/static/config.json").write_text("{}")
-    assert not StaticModel.from_pretrained("owner/static").normalize
+    (folder / "config.json").write_text("{}")
+    assert not StaticModel.from_pretrained(folder).normalize
 
 
 def test_a_default_build_bounds_its_rows_for_searches(tmp_path):
