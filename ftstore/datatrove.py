@@ -3,13 +3,15 @@
 They inherit every rule from datatrove's own, and replace only the model.
 """
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 from ftstore.adapting.common import as_model
-from ftstore.errors import MissingExtraError, OptionError, quoted
+from ftstore.errors import MissingExtraError
 from ftstore.fasttext import FastText
 from ftstore.io.disk import StrPath
 from ftstore.model import Model
+from ftstore.model.predicting import no_such_label
 
 try:
     from datatrove.io import cached_asset_path_or_download
@@ -46,13 +48,7 @@ class FastTextClassifierFilter(_WithoutFastText, filters.FastTextClassifierFilte
     def model(self) -> FastText:
         if self._model is None:
             model = _opened(self.model_url, "filters", "fasttext")
-            labels = [label.removeprefix("__label__") for label in model.labels]
-            for label, _ in self.keep_labels or self.remove_labels or ():
-                if label not in labels:
-                    some = ", ".join(map(quoted, labels[:3]))
-                    raise OptionError(
-                        f"{model.model.name}: it has no label {label!r}; its labels start with {some}"
-                    )
+            _check_labels(model, [label for label, _ in self.keep_labels or self.remove_labels or ()])
             self._model = model
         return self._model
 
@@ -67,8 +63,18 @@ class _Identifier(FastTextLID):
     @property
     def model(self) -> FastText:
         if self._model is None:
-            self._model = _opened(self.source, "lid", self.folder)
+            model = _opened(self.source, "lid", self.folder)
+            _check_labels(model, self.languages or ())
+            self._model = model
         return self._model
+
+
+def _check_labels(model: FastText, wanted: Iterable[str]) -> None:
+    """A label that the model lacks would match no document, and a whole run would keep none or all."""
+    labels = [label.removeprefix("__label__") for label in model.labels]
+    for label in wanted:
+        if label not in labels:
+            raise no_such_label(model.model.name, str(label), labels)
 
 
 def _opened(source: Model | StrPath, namespace: str, folder: str) -> FastText:

@@ -1,6 +1,7 @@
 """A classifier's answers for a batch of texts, as lists and as arrays."""
 
 from collections.abc import Callable, Iterable
+from heapq import nlargest
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -12,6 +13,8 @@ from ftstore.model.rules import Tokenizer
 from ftstore.model.texts import as_batch, is_one_text
 
 R = TypeVar("R")
+
+_SUGGESTED_LABELS = 3
 
 
 class Batch:
@@ -87,8 +90,25 @@ class Batch:
 
     def _index(self, label: str | bytes) -> int:
         if (index := kernels.label_index(self.core, label)) < 0:
-            some = ", ".join(map(quoted, self.model.labels[:3]))
-            raise OptionError(
-                f"{self.core.name}: it has no label {quoted(label)}; its labels start with {some}"
-            )
+            raise no_such_label(self.core.name, label, self.model.labels)
         return index
+
+
+def nearest_labels(wanted: str, labels: list[str], count: int) -> list[str]:
+    """Those that are spelt most like `wanted`, in any case. First come its longer and shorter forms."""
+    from difflib import SequenceMatcher
+
+    def bare(label: str) -> str:
+        return label.removeprefix("__label__").casefold()
+
+    def likeness(label: str) -> tuple[bool, float]:
+        ours, theirs = bare(wanted), bare(label)
+        return ours.startswith(theirs) or theirs.startswith(ours), SequenceMatcher(None, ours, theirs).ratio()
+
+    return nlargest(count, labels, likeness)
+
+
+def no_such_label(name: str, label: str | bytes, labels: list[str]) -> OptionError:
+    wanted = label.decode("utf-8", "replace") if isinstance(label, bytes) else label
+    nearest = ", ".join(map(quoted, nearest_labels(wanted, labels, _SUGGESTED_LABELS)))
+    return OptionError(f"{name}: it has no label {quoted(label)}; the nearest are {nearest}")

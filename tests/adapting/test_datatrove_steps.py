@@ -81,7 +81,7 @@ def test_the_classifier_decides_as_datatroves(compare, classifier_lossless, opti
     "options",
     [
         {"language_threshold": 0.95},
-        {"languages": ["t1", "t9", "xx"], "language_threshold": 0.3, "keep_top_pairs_threshold": 0.1},
+        {"languages": ["t1", "t4"], "language_threshold": 0.3, "keep_top_pairs_threshold": 0.1},
         {"languages": "t1", "label_only": True},
     ],
 )
@@ -107,6 +107,21 @@ def test_a_wrong_label_or_model_is_named(classifier_lossless, lee_lossless):
         _ = ours.FastTextClassifierFilter(classifier_lossless, remove_labels=("hq", 0.5)).model
     with pytest.raises(ftstore.OptionError, match="not a classifier"):
         _ = ours.FastTextClassifierFilter(lee_lossless).model
+
+
+@pytest.mark.parametrize("wrong", ["t1x", "T1", "__label__t1", "t1_Latn"])
+def test_a_label_that_the_model_lacks_is_refused_with_the_nearest(classifier_lossless, wrong):
+    from datatrove.data import Document
+
+    for step in (
+        ours.LanguageFilter(["t4", wrong], model=classifier_lossless),
+        ours.LanguageFilter(wrong, model=classifier_lossless, label_only=True),
+        ours.FastTextClassifierFilter(classifier_lossless, keep_labels=(wrong, 0.5)),
+        ours.FastTextClassifierFilter(classifier_lossless, remove_labels=[("t4", 0.5), (wrong, 0.5)]),
+    ):
+        for _ in range(2):
+            with pytest.raises(ftstore.OptionError, match=f"no label '{wrong}'; the nearest are 't1'"):
+                step.filter(Document("the fire", "1"))
 
 
 def test_the_recipe_reads_what_the_command_wrote(tmp_path, monkeypatch, classifier_lossless, lee_sentences):

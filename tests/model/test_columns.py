@@ -159,7 +159,7 @@ def test_probabilities_are_fasttexts(model, classifier_bin, lines):
     assert_array_equal(model.predict_proba(lines[0]), found[0])
     assert model.predict_proba([]).shape == (0, 6)
     assert not model.predict_proba(["", None, " "]).any()
-    with pytest.raises(ftstore.OptionError, match="no label 't0'; its labels start with '__label__"):
+    with pytest.raises(ftstore.OptionError, match="no label 't0'; the nearest are '__label__t0'"):
         model.predict_proba(lines, ["t0"])
 
 
