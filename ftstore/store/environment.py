@@ -39,6 +39,8 @@ class Environment:
         self._lock = -1  # a descriptor, open with `_env`, so that no child shares its locks
         self._writing = False
         self._users = 0
+        self._long_uses = 0  # writes and scans, which go on outside BRIEF
+        self._last_version = 0
         # While LMDB is closed, as after a fork, this keeps the inode's number from going to another store.
         self._descriptor = os.open(self.path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
@@ -80,14 +82,21 @@ class Environment:
         if not self.in_place():
             raise moved(self.folder)
 
-    def _path_to_read(self) -> str:
-        """A name for the catalog that has no lock file beside it, where the system has one.
+    def _open_beside_others(self, to_write: bool) -> lmdb.Environment:
+        """If need be the process's other catalogs are closed, to open again at their next use.
 
-        py-lmdb notes the inode of that file even if it does not open it, and refuses any other catalog
+        py-lmdb notes the inode of the lock file even if it does not open it, and refuses any other catalog
         that has it: one that was renamed over ours, or a stranger that was given a deleted file's number.
         """
-        link = f"/proc/self/fd/{self._descriptor}"
-        return link if inode_of(link) == self.inode else self.path
+        try:
+            return _open_lmdb(self.path, self._size, writable=to_write, lock=to_write)
+        except lmdb.Error as error:
+            if "already open" not in str(error):
+                raise
+        for other in list(_by_inode.values()):
+            if not other._long_uses:  # noqa: SLF001
+                other._close()  # noqa: SLF001
+        return _open_lmdb(self.path, self._size, writable=to_write, lock=to_write)
 
     def _close(self) -> None:
         env, self._env, self._writing = self._env, None, False
@@ -103,8 +112,7 @@ class Environment:
         with ExitStack() as undo:
             lock = locks.open_catalog_lock(self.path)
             undo.callback(os.close, lock)
-            path = self.path if to_write else self._path_to_read()
-            env = undo.enter_context(_open_lmdb(path, self._size, writable=to_write, lock=to_write))
+            env = undo.enter_context(self._open_beside_others(to_write))
             self._check_in_place()
             # LMDB would die of SIGBUS on a page that lies past the end of the file.
             if _used(env) > self._size:
@@ -142,9 +150,13 @@ class Environment:
     def version(self) -> int:
         """A number that every commit raises. It is in LMDB's header, so it needs no lock against writers."""
         with BRIEF:
+            # A catalog that has lost its name cannot be opened again, but its open models can be served.
+            if self._env is None and not self.in_place():
+                return self._last_version
             try:
                 with self._begin() as txn:
-                    return txn.id()
+                    self._last_version = txn.id()
+                return self._last_version
             except (lmdb.Error, OSError) as error:
                 raise self._unreadable(error) from None
 
@@ -173,9 +185,12 @@ class Environment:
         with LONG:
             with BRIEF:
                 self._users += 1
+                self._long_uses += 1
             try:
                 yield
             finally:
+                with BRIEF:
+                    self._long_uses -= 1
                 self.release()
 
     def scan(self, function: Callable[[lmdb.Transaction], R]) -> R:

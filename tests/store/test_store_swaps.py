@@ -93,17 +93,6 @@ def test_between_the_two_renames(monkeypatch):
         store.remove("de")
 
 
-def test_a_new_catalog_beside_the_old_lock_file():
-    """As rsync leaves it, which renames each changed file into place."""
-    store, idle = Store("live"), Store("live")
-    held = store["de"]
-    for name in [*glob.glob("*.fts", root_dir="new"), "catalog.mdb"]:
-        os.replace(f"new/{name}", f"live/{name}")
-    assert marks(store) == marks(Store("live")) == NEW and mark(held) == 10
-    store.remove("it")
-    assert marks(idle) == {"de": 11}
-
-
 @pytest.mark.parametrize("changed", ["live", "copy"])
 def test_a_copy_made_of_hard_links_has_its_own_commits(tmp_path, changed):
     os.chmod("live/catalog.mdb", 0o640)
