@@ -29,7 +29,7 @@ def align(
         _opened(first, state.folder, work) as source,
         _opened(second, state.folder, work) as target,
     ):
-        solution, *report = learning.fit(source, target, dictionary, parallel, place)
+        solution, *report, skipped = learning.fit(source, target, dictionary, parallel, place)
         matrix = solution.source
         if onward is not None:
             staged = os.path.exists(maps.file_of(work, onward.digest))
@@ -41,6 +41,7 @@ def align(
             matrix = matrix @ fitting.rotation(further)
         digests = maps.write(source, matrix, work), first.digest, second.digest, pivot.digest
         made = Alignment(name, to, *report, pivot.name, *digests)  # type: ignore[call-arg, arg-type]
+        made = made._replace(skipped=skipped)
         if onward is not None:
             return [made]
         own = maps.write(target, solution.target, work)

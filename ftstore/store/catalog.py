@@ -53,16 +53,22 @@ class Alignment(NamedTuple):
     target_digest: str
     pivot_digest: str
     stale: bool = False  # never stored
+    skipped: int = 0  # odd lines of the dictionary or the parallel sentences
 
     @property
     def models(self) -> dict[str, str]:
         return {self.name: self.source_digest, self.to: self.target_digest, self.pivot: self.pivot_digest}
 
     def __str__(self) -> str:
+        skipped = f"; {self.skipped:,} odd line{'s' * (self.skipped > 1)} skipped" if self.skipped else ""
         return (
             f"{self.name!r} to {self.to!r} by {self.method}: {self.pairs:,} pairs fitted, and "
-            f"{self.accuracy:.1%} of {self.held_out:,} others translated right{'; stale' * self.stale}"
+            f"{self.accuracy:.1%} of {self.held_out:,} others translated right"
+            f"{skipped}{'; stale' * self.stale}"
         )
+
+
+_STORED_OF_ALIGNMENT = [field for field in Alignment._fields if field not in ("name", "stale")]
 
 
 class UnknownNameError(StoreError, KeyError):
@@ -189,15 +195,16 @@ class Catalog:
 
     def _alignment(self, key: bytes, fields: Any) -> Alignment:
         try:
-            alignment = Alignment(key[1:].decode(), *(fields[field] for field in Alignment._fields[1:-1]))
-        except (TypeError, ValueError, KeyError):
+            known = {field: fields[field] for field in _STORED_OF_ALIGNMENT if field in fields}
+            alignment = Alignment(key[1:].decode(), **known)
+        except (TypeError, ValueError):
             raise self._damaged(key) from None
         if not FILE_PATTERN.fullmatch(f"{alignment.digest}.map"):
             raise self._damaged(key)
         return alignment
 
     def put_alignment(self, alignment: Alignment) -> None:
-        fields = dict(zip(Alignment._fields[1:-1], alignment[1:-1], strict=True))
+        fields = {field: getattr(alignment, field) for field in _STORED_OF_ALIGNMENT}
         self._put(_ALIGNMENT + alignment.name.encode(), fields)
 
     def delete_alignment(self, name: str) -> None:

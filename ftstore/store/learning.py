@@ -41,17 +41,19 @@ class Fit(NamedTuple):
     pairs: int
     held_out: int
     accuracy: float
+    skipped: int
 
 
 def fit(source: Model, target: Model, dictionary: Given | None, parallel: Given | None, place: str) -> Fit:
     """The models must be the caller's own. Raises AlignmentError, after `place`, if the map is too weak."""
     given = {"dictionary": dictionary, "parallel": parallel}
-    listed = {
+    read = {
         method: pairs.read(each, sentences=method == "parallel")
         for method, each in given.items()
         if each is not None
     }
     first, second = _Side(source), _Side(target)
+    listed = {method: each.pairs for method, each in read.items()}
     listed = listed or {"spelling": _equal_spellings(first, second, place)}
     seeds = [_Seeds(first, second, method, each, place) for method, each in listed.items()]
     moments = reduce(Moments.plus, (each.moments() for each in seeds))
@@ -66,7 +68,8 @@ def fit(source: Model, target: Model, dictionary: Given | None, parallel: Given 
             f"among the nearest {places}, and {_MIN_NEAR:.0%} must be: {_ADVICE[seeds[0].method]}",
         )
     fitted = sum(len(each.fitted) for each in seeds)
-    return Fit(solution, " and ".join(listed), fitted, len(ranks), float(np.mean(ranks == 0)))
+    skipped = sum(each.skipped for each in read.values())
+    return Fit(solution, " and ".join(listed), fitted, len(ranks), float(np.mean(ranks == 0)), skipped)
 
 
 class _Side:

@@ -4,9 +4,9 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from ftstore.errors import OptionError, SourceError, quoted
+from ftstore.errors import FtstoreError, OptionError, SourceError, quoted
 from ftstore.io import cells
 from ftstore.io.disk import StrPath
 from ftstore.io.faults import naming
@@ -18,24 +18,41 @@ Given = StrPath | Iterable[Pair] | Mapping[str, str]
 MAX_PAIRS = 200_000  # a map has fewer unknowns than this, so more pairs would only cost memory
 MAX_CHARACTERS = 100_000_000
 _SAMPLE_LINES = 300
+_MOST_ODD = 0.05  # of the entries; more are not slips, but another format
 
 
-def read(given: Given, *, sentences: bool) -> list[Pair]:
-    """The first distinct pairs. A pair with an empty side is left out."""
+class Listed(NamedTuple):
+    pairs: list[Pair]
+    skipped: int  # odd entries
+
+
+def read(given: Given, *, sentences: bool) -> Listed:
+    """The first distinct pairs. A pair with an empty side is left out, and a few odd entries are skipped."""
     is_path = isinstance(given, str | bytes | os.PathLike)
     found: dict[Pair, None] = {}
-    characters = 0
-    for first, second in _of_file(os.fsdecode(given), sentences) if is_path else _of_list(given):  # type: ignore[arg-type]
+    characters = sound = skipped = 0
+    first_fault = None
+    for entry in _of_file(os.fsdecode(given), sentences) if is_path else _of_list(given):  # type: ignore[arg-type]
+        if isinstance(entry, FtstoreError):
+            first_fault = first_fault or entry
+            skipped += 1
+            if skipped > _MOST_ODD * MAX_PAIRS:
+                raise first_fault
+            continue
+        first, second = entry
+        sound += 1
         pair = unicodedata.normalize("NFC", first.strip()), unicodedata.normalize("NFC", second.strip())
         if all(pair):
             found[pair] = None
             characters += len(first) + len(second)
             if len(found) == MAX_PAIRS or characters > MAX_CHARACTERS:
                 break
-    return list(found)
+    if first_fault is not None and skipped > _MOST_ODD * (sound + skipped):
+        raise first_fault
+    return Listed(list(found), skipped)
 
 
-def _of_list(given: Any) -> Iterator[Pair]:
+def _of_list(given: Any) -> Iterator[Pair | FtstoreError]:
     if hasattr(given, "columns"):
         given = given.to_numpy()
     if not isinstance(given, Iterable):
@@ -43,11 +60,12 @@ def _of_list(given: Any) -> Iterator[Pair]:
     for number, pair in enumerate(given.items() if isinstance(given, Mapping) else given):
         sides = tuple(pair) if isinstance(pair, Iterable) and not isinstance(pair, str) else ()
         if len(sides) != 2 or not all(isinstance(side, str) for side in sides):
-            raise OptionError(f"pair {number:,} is not two strings: {pair!r:.60}")
-        yield sides[0], sides[1]
+            yield OptionError(f"pair {number:,} is not two strings: {pair!r:.60}")
+        else:
+            yield sides[0], sides[1]
 
 
-def _of_file(path: str, sentences: bool) -> Iterator[Pair]:
+def _of_file(path: str, sentences: bool) -> Iterator[Pair | FtstoreError]:
     lines = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip())
     # A sentence may well start with "#", and hold any quotes and punctuation.
     lines = lines if sentences else (each for each in lines if not each[1].startswith("# "))
@@ -55,17 +73,22 @@ def _of_file(path: str, sentences: bool) -> Iterator[Pair]:
     delimiter = "\t" if sentences else cells.sniff([line for _, line in head], "\t;,| ", _fitting)
     expected = "two sentences with a tab between them" if sentences else "a word and its translation"
     for number, line in chain(head, lines):
-        with naming(name_of(path)):
-            check_utf8(line, number)
-            row = (
-                line.split("\t")
-                if delimiter == "\t"
-                else cells.split(line, delimiter, quoting=delimiter != " ")
-            )
-            # Spreadsheets pad their rows with empty cells.
-            if len(row) < 2 or any(map(str.strip, row[2:])):
-                raise SourceError(f"line {number:,} is not {expected}: {quoted(line)}")
-        yield row[0], row[1]
+        try:
+            with naming(name_of(path)):
+                pair = _of_line(line, number, delimiter, expected)
+        except SourceError as fault:
+            yield fault
+        else:
+            yield pair
+
+
+def _of_line(line: str, number: int, delimiter: str, expected: str) -> Pair:
+    check_utf8(line, number)
+    row = line.split("\t") if delimiter == "\t" else cells.split(line, delimiter, quoting=delimiter != " ")
+    # Spreadsheets pad their rows with empty cells.
+    if len(row) < 2 or any(map(str.strip, row[2:])):
+        raise SourceError(f"line {number:,} is not {expected}: {quoted(line)}")
+    return row[0], row[1]
 
 
 def _fitting(rows: list[list[str]], _: str) -> int:

@@ -148,11 +148,26 @@ def test_files_as_users_save_them(tmp_path):
             )
             for pack in bytes, gzip.compress:
                 path.write_bytes(pack(text.encode()))
-                assert pairs.read(path, sentences=False) == listed[:2]
+                assert pairs.read(path, sentences=False).pairs == listed[:2]
     path.write_text('Eis,"ice cream, frozen"\nSee,lake\n')
-    assert pairs.read(path, sentences=False) == [("Eis", "ice cream, frozen"), ("See", "lake")]
+    assert pairs.read(path, sentences=False).pairs == [("Eis", "ice cream, frozen"), ("See", "lake")]
     path.write_text('"Ja, gut\t"Yes, fine\n# 1\t# one\nleer\t\n')
-    assert pairs.read(path, sentences=True) == [('"Ja, gut', '"Yes, fine'), ("# 1", "# one")]
+    assert pairs.read(path, sentences=True).pairs == [('"Ja, gut', '"Yes, fine'), ("# 1", "# one")]
+
+
+@pytest.mark.parametrize("odd", [b"alone", b"one\ttoo\tmany", b"B\xe4r\tbear"])
+def test_a_few_odd_lines_are_skipped_and_counted(tmp_path, odd):
+    listed, path = dictionary("ru"), tmp_path / "pairs"
+    lines = ["\t".join(pair).encode() for pair in listed]
+    path.write_bytes(b"\n".join([odd, *lines[:100], odd, *lines[100:]]))
+    assert pairs.read(path, sentences=False) == pairs.read(path, sentences=True) == (listed, 2)
+    assert pairs.read([*listed, ("a", float("nan"))], sentences=False) == (listed, 1)
+    with make_store(tmp_path, ("en", "ru"), ()) as store:
+        report = store.align("ru", to="en", dictionary=path)
+        assert str(report).endswith("; 2 odd lines skipped") and store.alignments() == [report]
+    path.write_bytes(b"\n".join([*lines, *[odd] * 20]))
+    with pytest.raises(SourceError, match="line 201 is not"):
+        pairs.read(path, sentences=False)
 
 
 def test_bad_pairs_are_named(tmp_path):
