@@ -30,6 +30,8 @@ SOURCES = {
 }
 # For time and memory only: each opens the French model, and its own map, under another name.
 STAND_INS = ("es", "it", "pt", "nl", "pl", "ca")
+JAPANESE = models.CACHE / "ja_core_news_md"
+ROUTED_RIGHT = 0.98
 DICTIONARY = models.CACHE / "zh-en.txt"
 
 
@@ -120,6 +122,16 @@ def quality(store: ftstore.Store) -> None:
     harness.print_table(heading, rows)
 
 
+def routing(store: ftstore.Store) -> None:
+    """In a store with Japanese, for which `lid` takes much Chinese."""
+    rows = []
+    for language in [*SOURCES, "ja"]:
+        found = store.embed(sentences(language), return_languages=True)[1]
+        share = found.count(language) / len(found)
+        rows.append([language, f"{share:.3f}", verdict(share >= ROUTED_RIGHT)])
+    harness.print_table(["sentences in", "routed right", str(ROUTED_RIGHT)], rows)
+
+
 def costs(store: ftstore.Store) -> None:
     for name in STAND_INS:
         store.add(name, store["fr"])
@@ -146,6 +158,10 @@ def main() -> None:
         for name, source in {"lid": models.LANGUAGE_ID, **SOURCES}.items():
             store.add(name, models.built(source))
         quality(store)
+        store.add("ja", models.built(JAPANESE))
+        store.align("ja", to="en", parallel=handbook.translations("ja-JP"))
+        routing(store)
+        store.remove("ja")
         costs(store)
 
 

@@ -10,6 +10,7 @@ from ftstore.builder.options import Options, format_size
 from ftstore.cli.arguments import add_build_options, build_options
 from ftstore.store import Store
 from ftstore.store.catalog import check_name
+from ftstore.store.store import space_of
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -96,7 +97,7 @@ def _add(args: argparse.Namespace) -> None:
 
 def _align(args: argparse.Namespace) -> None:
     with Store(args.folder, create=False) as store:
-        first = not store.alignments()
+        first = not space_of(store).has_maps
         print(f"aligned {store.align(args.name, args.to, args.dictionary, args.parallel)}")
     if first:
         print(f"this first map also sets the space of {_shown(args.to)}: embed any earlier texts again")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ftstore.kernels.columns import Column, column_of
     from ftstore.kernels.core import Core
     from ftstore.kernels.every_cosine import write_cosines
+    from ftstore.kernels.familiarity import familiarity
     from ftstore.kernels.predict_calls import (
         ONE_OF_MANY,
         ONE_OF_ONE,

@@ -25,7 +25,7 @@ class StoreRoster(Roster):
 
     def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
         entries = self._store.entries()
-        if self._routes(AUTO) and any(not each.stale for each in self._store.alignments()):
+        if self._routes(AUTO) and space_of(self._store).has_maps:
             with suppress(AlignmentError):
                 pivot = space_of(self._store).pivot
                 entries = sorted(entries + [e._replace(name=AUTO) for e in entries if e.name == pivot])

@@ -72,6 +72,16 @@ class Maps:
         self.folder, self.entries = folder, {entry.name: entry for entry in entries}
         # Release 0.1 removes a model without its map, which then counts for nothing.
         self.alignments = {each.name: each for each in alignments if each.name in self.entries}
+        self._drop_outdated_pivots()
+
+    def _drop_outdated_pivots(self) -> None:
+        """A pivot that has been replaced, and that no map leads to, is a model like any other."""
+        for each in list(self.alignments.values()):
+            if each.name == each.to and self.changed(each) is not None and not self.leading_to(each.name):
+                del self.alignments[each.name]
+
+    def leading_to(self, pivot: str) -> list[Alignment]:
+        return [each for each in self.listing() if each.pivot == pivot]
 
     @classmethod
     def of(cls, catalog: Catalog) -> "Maps":
@@ -108,7 +118,7 @@ class Maps:
 
     def way_through(self, name: str, to: str) -> Alignment | None:
         """The map that would take `name` on from `to` to a pivot, or None if `to` is to be the pivot."""
-        members = [each.name for each in self.listing() if each.pivot == name and not each.stale]
+        members = [each.name for each in self.leading_to(name) if not each.stale]
         if members:
             raise AlignmentError(
                 self.folder,
@@ -119,7 +129,7 @@ class Maps:
         return None if onward is None or onward.pivot in (to, name) else self.fresh(to)
 
     def after(self, changes: Mapping[str, Alignment | None]) -> "Maps":
-        """A map goes when either of its models does, and a pivot's own when no other leads to it."""
+        """A map goes when either of its models does. So a pivot's own outlasts all that led to it."""
         after = Maps(self.folder, self.entries.values(), self.alignments.values())
         for name, new in changes.items():
             old = after.alignments.pop(name, None)
@@ -127,9 +137,7 @@ class Maps:
             if kept := old if old and new and new.to == name and old.models == new.models else new:
                 after.alignments[name] = kept
         left = [each for each in after.alignments.values() if {each.name, each.to} <= self.entries.keys()]
-        pivots = {each.pivot for each in left if each.name != each.to}
-        after.alignments = {each.name: each for each in left if each.name != each.to or each.name in pivots}
-        return after
+        return Maps(self.folder, self.entries.values(), left)
 
 
 def commit(catalog: Catalog, changes: Mapping[str, Alignment | None], work: str, now: float) -> None:

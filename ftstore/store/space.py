@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ftstore import kernels
-from ftstore.errors import AlignmentError, OptionError
+from ftstore.errors import AlignmentError, OptionError, quoted
 from ftstore.format.contents import Semantic
 from ftstore.format.mapping import MappedFile
 from ftstore.model import Model, Word, embed_by, inner, semantic
+from ftstore.model.predicting import nearest_labels
 from ftstore.model.texts import as_sequence
 from ftstore.store import maps
 from ftstore.store.catalog import Catalog, UnknownNameError, file_of, open_model
@@ -84,7 +85,8 @@ class Space:
         if listed and all(each.stale for each in listed):
             self._maps.fresh(listed[0].name)
         pivots = {each.pivot for each in listed if not each.stale}
-        names = sorted(pivots or self._maps.entries.keys() - {CLASSIFIER})
+        # With no other map left, a former pivot still has its own.
+        names = sorted(pivots or self._maps.alignments.keys() or self._maps.entries.keys() - {CLASSIFIER})
         if not names:
             raise AlignmentError(self.folder, "the store has no word vectors")
         if len(names) > 1:
@@ -101,9 +103,12 @@ class Space:
         if entry is None or not (classifier := open_model(self.folder, entry)).labels:
             cause = f"there is no classifier named {CLASSIFIER!r}: add one such as lid.176.ftz"
             raise AlignmentError(self.folder, f"{cause}, {otherwise}")
-        router = Router(classifier, {self.pivot, *self._maps.alignments})
+        aligned = {self.pivot, *(each.name for each in self._maps.listing())}
+        router = Router(classifier, aligned, self.names - aligned)
         if not router.languages:
-            cause = f"no aligned model is named for a label of {CLASSIFIER!r}: use names such as 'en'"
+            (example,) = nearest_labels(self.pivot, router.label_names, 1)
+            cause = f"no aligned model is named for a label of {CLASSIFIER!r}"
+            cause += f": use names such as {quoted(example)}"
             raise AlignmentError(self.folder, f"{cause}, {otherwise}")
         return router
 
@@ -114,9 +119,22 @@ class Space:
             raise self._apart(name, self.pivot)
         return self._member(name)
 
+    def _reader(self, name: str) -> tuple[Model, kernels.Rule] | None:
+        """For the router. A model that cannot be used is refused only if a text is in its language."""
+        try:
+            member = self._language(name)
+        except AlignmentError:
+            return None
+        return member.model, member.rule
+
     @property
     def names(self) -> KeysView[str]:
         return self._maps.entries.keys()
+
+    @property
+    def has_maps(self) -> bool:
+        """A pivot's own counts too."""
+        return bool(self._maps.alignments)
 
     @property
     def uses_jieba(self) -> bool:
@@ -152,6 +170,26 @@ class Space:
         # Every refusal comes before any work.
         if unaligned := foreign & self.names:
             raise self._apart(min(unaligned), self.pivot)
+        self._fill(vectors, texts, names, numbers, threads)
+        # Where the classifier was sure, no model was asked, and the one that it chose may know no word.
+        routed = guessed & (numbers != NOWHERE)
+        if routed.any() and len(empty := np.flatnonzero(routed & _are_zero(vectors))):
+            again = [texts[at] for at in empty.tolist()]
+            numbers[empty] = self.router.weigh(again, self._reader, threads).numbers
+            vectors[empty] = self._fill(vectors[empty], again, names, numbers[empty], threads)
+            # A guess means nothing for a text of which no word is known.
+            numbers[empty[_are_zero(vectors[empty])]] = NOWHERE
+        return Embedded(vectors, np.array([*names, None], object)[numbers].tolist(), foreign)
+
+    def _fill(
+        self,
+        vectors: np.ndarray,
+        texts: Sequence[Any],
+        names: list[str],
+        numbers: np.ndarray,
+        threads: int | None,
+    ) -> np.ndarray:
+        """Embed each text by the language that has its number, and return `vectors`."""
         members = {at: self._language(names[at]) for at in set(numbers.tolist()) - {NOWHERE}}
         step = _BATCH_VALUES * parallel.thread_count(threads) // self.dim + 1
         for number, (model, _, _, rule) in members.items():
@@ -161,10 +199,7 @@ class Space:
                 break
             for batch in map(rows.__getitem__, parallel.slices(len(rows), step)):
                 vectors[batch] = embed_by(model, rule, [texts[at] for at in batch.tolist()], None, threads)
-        # A guess means nothing for a text of which no word is known.
-        if guessed.any():
-            numbers[guessed & (np.einsum("ij,ij->i", vectors, vectors) == 0)] = NOWHERE
-        return Embedded(vectors, np.array([*names, None], object)[numbers].tolist(), foreign)
+        return vectors
 
     def _route(
         self, texts: Sequence[Any], languages: Languages, threads: int | None
@@ -172,7 +207,7 @@ class Space:
         """The languages, each text's index among them, the foreign ones, and which texts' were guessed."""
         guessed = np.full(len(texts), languages is None)
         if languages is None:
-            return self.router.languages, *self.router.route(texts, threads), guessed
+            return self.router.languages, *self.router.route(texts, self._reader, threads), guessed
         if isinstance(languages, str):
             self._language(languages)
             return [languages], np.zeros(len(texts), np.int32), set(), guessed
@@ -185,7 +220,7 @@ class Space:
         numbers = np.array(said, np.int32)
         if unsaid:
             guessed[unsaid] = True
-            numbers[unsaid], foreign = self.router.route([texts[at] for at in unsaid], threads)
+            numbers[unsaid], foreign = self.router.route([texts[at] for at in unsaid], self._reader, threads)
         return list(places), numbers, foreign, guessed
 
     def translate(self, word: Word, source: str, target: str, topn: int) -> list[tuple[str, float]]:
@@ -214,6 +249,10 @@ class Space:
         words = list(dict.fromkeys(found))
         scores = np.einsum("ij,j->i", semantic.mapped(space, model[words]), query).clip(-1, 1)
         return [(words[at], float(scores[at])) for at in np.argsort(-scores, kind="stable")[:topn]]
+
+
+def _are_zero(vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", vectors, vectors) == 0
 
 
 def _opened(state: maps.Maps, version: int) -> Space:

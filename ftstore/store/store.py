@@ -194,7 +194,7 @@ class Store(Mapping[str, Model]):
             return changes.align(name, to, dictionary, parallel)
 
     def unalign(self, name: str) -> None:
-        """Delete a model's map."""
+        """Delete a model's map, or a pivot's own once no other leads to it."""
         with self.transaction() as changes:
             changes.unalign(name)
 

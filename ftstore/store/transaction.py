@@ -178,9 +178,8 @@ class Transaction:
     def unalign(self, name: str) -> None:
         """As `Store.unalign`."""
         self._current(name, self._pending(name))
-        if (
-            old := (self._store.read(maps.Maps.of).alignments | self._maps).get(name)
-        ) is None or old.to == name:
+        old = (self._store.read(maps.Maps.of).alignments | self._maps).get(name)
+        if old is None or (old.to == name and self._state().leading_to(name)):
             raise StoreError(f"{self._place(name)} has no map to another")
         self._maps[name] = None
 

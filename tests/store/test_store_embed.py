@@ -123,6 +123,14 @@ def test_routing_needs_a_classifier_that_knows_the_names(tmp_path):
             store.embed(TEXTS)
 
 
+def test_the_advice_quotes_one_of_the_classifiers_own_labels(tmp_path):
+    with ftstore.Store(tmp_path / "store") as store:
+        store.add("en", model_file(tmp_path, "en"))
+        store.add("lid", lid_file(tmp_path / "lid.fts", {"deu_Latn": words("de"), "eng_Latn": words("en")}))
+        with pytest.raises(AlignmentError, match="use names such as 'eng_Latn'"):
+            store.embed(TEXTS)
+
+
 def test_translations_are_the_nearest_words_in_the_space(store):
     every = store.embed([[each] for each in words("fr")], "fr")
     for thing in range(0, 400, 40):

@@ -59,6 +59,38 @@ def test_vectors_outlast_changes_to_other_languages(store, tmp_path):
     assert np.array_equal(store.embed(texts), before) and found(store, "nl", "fr") == 1
 
 
+@pytest.mark.parametrize("call", ["remove", "unalign"])
+def test_the_pivots_vectors_outlast_the_last_map(store, tmp_path, call):
+    before = store.embed(sentences("en"))
+    for name in "de", "fr":
+        getattr(store, call)(name)
+    store.gc()
+    store.verify()
+    assert store.alignments() == [] and np.array_equal(Store(store.folder).embed(sentences("en")), before)
+    store.add("nl", model_file(tmp_path, "nl"))
+    assert np.array_equal(store.embed(sentences("en"), "en"), before)
+    store.align("nl", to="en")
+    assert np.array_equal(store.embed(sentences("en")), before) and found(store, "nl") == 1
+
+
+def test_a_lone_pivot_can_be_replaced_unaligned_or_aligned(store, tmp_path):
+    with pytest.raises(StoreError, match="'en' has no map to another"):
+        store.unalign("en")
+    store.remove("de")
+    store.remove("fr")
+    texts = sentences("en")
+    for name, change in [
+        ("replaced", lambda copy: copy.add("en", model_file(tmp_path, "en", seed=1))),
+        ("unaligned", lambda copy: copy.unalign("en")),
+    ]:
+        with Store(shutil.copytree(store.folder, tmp_path / name)) as copy:
+            change(copy)
+            assert np.array_equal(copy.embed(texts), copy["en"].embed(texts, pooling="semantic"))
+    store.add("nl", model_file(tmp_path, "nl"))
+    store.align("en", to="nl")
+    assert found(store, "en", "nl") == 1
+
+
 def test_own_words_are_mapped_and_leave_a_map_fresh(store):
     store.set_words("de", {"eigen": store["de"][word("de", 3)]})
     store.set_words("en", {"own": store["en"][word("en", 3)]})
