@@ -227,7 +227,8 @@ def test_shards_are_embedded_again_when_a_map_changes(run, tmp_path):
         (tmp_path / "in" / name).write_text("\n".join(TEXTS), "utf-8")
     for threads, dictionary_step in (2, 2), (1, 3):
         store.align("de", to="en", dictionary=dictionary("de", step=dictionary_step))
-        assert "40  de" in run("embed", "store", "in", "-o", "out", "--to", "npy", "--threads", threads).err
+        options = "--to", "npy", "--threads", threads, "--overwrite"
+        assert "40  de" in run("embed", "store", "in", "-o", "out", *options).err
         assert np.array_equal(np.load("out/b.npy"), store.embed(TEXTS))
 
 
