@@ -15,6 +15,8 @@ KERNELS, JOINED = Path("ftstore/kernels"), Path("build/joined")
 UNITS = {"reader": KERNELS, "building": KERNELS / "building"}
 # These gain nothing from wider instructions, and are compiled once, each by itself.
 LONE_MODULES = ["ftstore.sources.parsing_kernels", "ftstore.io.number_kernels"]
+if sys.platform != "win32":
+    LONE_MODULES.append("ftstore.system.watch_kernels")
 SIBLING_IMPORT = re.compile(r"^from (ftstore\.kernels[.\w]+) import (?:\([^)]*\)|.*)$", re.MULTILINE)
 DIRECTIVES = {
     "language_level": 3,
@@ -32,6 +34,7 @@ FLAGS = {
     "gcc": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv", "-Wno-unused"],
     "msvc": ["/O2", "/fp:precise", "/utf-8"],
 }
+MAC_STAT_NAMES = [("st_mtim", "st_mtimespec"), ("st_ctim", "st_ctimespec")]
 AVX512_PARTS = ("f", "bw", "dq", "vl", "vbmi", "vnni", "vpopcntdq")  # from Ice Lake and Zen 4 on
 X86_LEVELS = {
     "gcc": {"avx2": ["-mavx2"], "avx512": [f"-mavx512{part}" for part in AVX512_PARTS]},
@@ -102,6 +105,7 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+            *(MAC_STAT_NAMES if sys.platform == "darwin" else []),
             *inlining(os.environ.get("CC") or sysconfig.get_config_var("CC") or "", sys.platform),
         ],
         extra_compile_args=flags + os.environ.get("FTSTORE_BUILD_FLAGS", "").split(),

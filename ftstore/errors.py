@@ -33,6 +33,10 @@ class ModelChangedError(FtstoreError):
     """A pickled model names a version that is no longer where it was."""
 
 
+class FileChangedError(FormatError, ModelChangedError):
+    """A file was written to, or could not be read, while it was mapped."""
+
+
 class StoreError(FtstoreError):
     """A store cannot be opened or changed as asked."""
 

@@ -105,14 +105,15 @@ class FastText:
 
     def get_words(self, include_freq: bool = False, on_unicode_error: str = "strict") -> Any:
         words = inner(self.model).words(slice(0, len(self.model)))
-        return (words, _counts(inner(self.model).contents.vocabulary, len(words))) if include_freq else words
+        vocabulary = inner(self.model).contents.vocabulary
+        return (words, _counts(self.model, vocabulary, len(words))) if include_freq else words
 
     def get_labels(self, include_freq: bool = False, on_unicode_error: str = "strict") -> Any:
         """As in fasttext, a model that is no classifier gives its words."""
         if self._classifier is None:
             return self.get_words(include_freq)
         labels = self.model.labels
-        return (labels, _counts(self._classifier.labels, len(labels))) if include_freq else labels
+        return (labels, _counts(self.model, self._classifier.labels, len(labels))) if include_freq else labels
 
     def get_nearest_neighbors(
         self, word: str, k: int = 10, on_unicode_error: str = "strict"
@@ -210,12 +211,10 @@ class FastText:
         return inner(self.model).core.label_rows()
 
 
-def _counts(vocabulary: Vocabulary, size: int) -> np.ndarray:
-    """Zeros stand for the counts that the source lacked, and for words that a store's user added."""
-    counts, stored = np.zeros(size, np.int64), vocabulary.counts()
-    if stored is not None:
-        counts[: len(stored)] = stored
-    return counts
+def _counts(model: Model, vocabulary: Vocabulary, size: int) -> np.ndarray:
+    """Zeros stand for the counts that the source lacked."""
+    counts = inner(model).counts(vocabulary, size)
+    return np.zeros(size, np.int64) if counts is None else counts
 
 
 def _is_blank(text: Any) -> bool:

@@ -98,11 +98,8 @@ class Extras(kernels.Reader):
 
     @cached_property
     def expandos(self) -> dict[str, np.ndarray]:
-        counts = self._core.contents.vocabulary.counts()
-        if counts is None:
-            return {}
-        # Words that a store's user added have no count.
-        return {"count": _frozen(np.pad(counts.astype(np.int64), (0, len(self) - len(counts))))}
+        counts = inner(self.model).counts(self._core.contents.vocabulary, len(self))
+        return {} if counts is None else {"count": _frozen(counts)}
 
     @property
     def _ngrams(self) -> Ngrams:

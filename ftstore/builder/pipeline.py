@@ -23,6 +23,8 @@ from ftstore.builder.token_vectors import TokenVectors, token_options
 from ftstore.builder.word_vectors import WordVectors
 from ftstore.format import writer
 from ftstore.io.disk import Scratch, StrPath, check_target
+from ftstore.io.faults import as_source_error
+from ftstore.io.guards import explaining
 from ftstore.model.description import describe_tiers
 from ftstore.quality import samples, stand_ins
 from ftstore.sources import Source, open_source
@@ -47,6 +49,12 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
     scratch = Scratch(os.path.dirname(os.path.realpath(target)))
     opened = source if isinstance(source, Source) else open_source(source, scratch, member=options.member)
     check_target(target, opened.files)
+    with as_source_error(opened.name), explaining(opened.contents.guards), explaining(scratch.guards):
+        report = _build_opened(opened, target, options, scratch)
+    return report._replace(seconds=time.perf_counter() - started)
+
+
+def _build_opened(opened: Source, target: StrPath, options: Options, scratch: Scratch) -> Report:
     objective: Objective = WordVectors() if opened.contents.classifier is None else Decisions()
     if opened.contents.subwords is not None:
         objective, options = TokenVectors(), token_options(options, opened.name)
@@ -74,6 +82,7 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
             figures |= measuring.decisions(contents, opened.contents._replace(text=contents.text), texts)
         lost, lost_share = measuring.lost_words(contents, candidates)
     contents = contents._replace(notes=notes | figures, predict_only=bool(options.predict_only))
+    contents = contents._replace(guards=(*opened.contents.guards, *scratch.guards))
     return Report(
         target=os.fspath(target),
         digest=writer.write(contents, target),
@@ -92,7 +101,7 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
         agreement_texts=texts_described,
         word_tiers=describe_tiers(contents.words),
         ngram_tiers=[] if contents.ngrams is None else describe_tiers(contents.ngrams.table),
-        seconds=time.perf_counter() - started,
+        seconds=0.0,
         agreement=figures.pop("agreement", None),
         **figures,
     )

@@ -15,6 +15,7 @@ from ftstore.format import assemble
 from ftstore.format.contents import Contents, Ngrams
 from ftstore.format.mapping import MappedFile
 from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.guards import checking
 from ftstore.kernels import building
 from ftstore.model import Model, inner
 from ftstore.model.rules import overruled
@@ -180,7 +181,9 @@ def _rehashed(candidates: Candidates, ngrams: Ngrams, buckets: int) -> Candidate
 
 def _borrowed_axes(candidates: Candidates, path: StrPath) -> np.ndarray:
     try:
-        axes, dim = MappedFile(path).stored.contents.projection, candidates.options.dim
+        lender, dim = MappedFile(path).stored.contents, candidates.options.dim
+        with checking(lender.guards):
+            axes = None if lender.projection is None else lender.projection.copy()
     except FormatError as error:
         raise OptionError(f"basis must be an .fts file that was built with dim: {error}") from None
     if axes is None:

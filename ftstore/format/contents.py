@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ftstore.format.tokenizer import Subwords
+from ftstore.io.guards import Guard
 
 PANEL = 32  # columns of a Matrix that lie together
 _SHORTER = 0.85  # the commonest words' length against the others' is 0.4 to 0.7 in published models
@@ -305,6 +306,7 @@ class Contents(NamedTuple):
     semantic: Semantic | None = None
     scores: Scores | None = None
     predict_only: bool = False  # a classifier's rows are not to be handed out as vectors
+    guards: tuple[Guard, ...] = ()  # of the mappings that the arrays view
 
     @property
     def composes(self) -> bool:
@@ -323,7 +325,9 @@ class Contents(NamedTuple):
             raise ValueError("only a classifier has label scores")
         dim, words, ngrams, output = self.scores
         classifier = self.classifier._replace(output=output)
-        return Contents(dim, self.vocabulary, words, ngrams, classifier=classifier, text=self.text)
+        return Contents(
+            dim, self.vocabulary, words, ngrams, classifier=classifier, text=self.text, guards=self.guards
+        )
 
     def folded_rows(self, table: Table, output: np.ndarray) -> Table:
         """Own words' vectors, left where they lie, as coefficients of a basis that makes them scores."""

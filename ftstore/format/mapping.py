@@ -2,13 +2,15 @@
 
 import mmap
 import os
+import stat
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 
-from ftstore.errors import FormatError, ModelChangedError
+from ftstore.errors import FormatError, MissingFileError, ModelChangedError
 from ftstore.format import layout
 from ftstore.io.disk import absolute
-from ftstore.io.mapping import map_file
+from ftstore.io.guards import FileGuard, checking
+from ftstore.io.mapping import open_to_map
 
 SEARCH_PATH = "FTSTORE_PATH"
 _ADVISABLE = hasattr(mmap, "MADV_RANDOM")
@@ -27,17 +29,60 @@ class _ReadingAhead:
         self.advise(mmap.MADV_RANDOM)
 
 
+class _ChecksumGuard(FileGuard):
+    """A file whose time has changed, as by `touch`, stays in use if its checksums hold."""
+
+    is_read_at_random = True
+
+    def _is_intact(self, status: os.stat_result) -> bool:
+        # The watch has seen that the preamble, which has the hash of the whole file, is as it was.
+        try:
+            with _reading_ahead(self.buffer):
+                layout.verify(self.buffer, self.name)
+        except FormatError:
+            return False
+        return status.st_size == len(self.buffer)
+
+
+def _reading_ahead(buffer: mmap.mmap) -> AbstractContextManager[None]:
+    return _ReadingAhead(buffer) if _ADVISABLE else nullcontext()
+
+
+def _map(name: str) -> FileGuard:
+    try:
+        # Opening a pipe by mistake must not hang.
+        descriptor = open_to_map(name, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or device"
+                raise FormatError(f"{name}: this is {kind}, not a model file")
+            if not status.st_size:
+                raise FormatError(f"{name}: the file is empty")
+            return _ChecksumGuard(descriptor, name)
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        raise MissingFileError(f"{name}: no such file") from None
+    except OSError as error:
+        if os.path.isdir(name):  # Windows opens none
+            raise FormatError(f"{name}: this is a folder, not a model file") from None
+        raise FormatError(f"{name}: cannot open: {error.strerror}") from None
+
+
 class MappedFile:
     """The mapping lasts as long as this object or any array that views it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = os.fsdecode(path)
         self.path = absolute(self.name)
-        self.buffer = map_file(self.name)
+        self.guard = _map(self.name)
+        self.buffer = self.guard.buffer
         self.size = len(self.buffer)
         self.bulk_lookups = max(256, self.size // _BYTES_PER_BULK_LOOKUP)
-        self._advise("MADV_RANDOM")
-        self.stored = layout.read(self.buffer, self.name)
+        with checking([self.guard]):
+            stored = layout.read(self.buffer, self.name)
+        self.stored = stored._replace(contents=stored.contents._replace(guards=(self.guard,)))
 
     def _advise(self, advice: str, *span: int) -> None:
         if _ADVISABLE:
@@ -52,15 +97,10 @@ class MappedFile:
 
     def reading_ahead(self) -> AbstractContextManager[None]:
         """For scans and bulk lookups, which random advice makes many times slower on a cold file."""
-        return _ReadingAhead(self.buffer) if _ADVISABLE else nullcontext()
-
-    def preamble(self) -> bytes:
-        """With the hash that was read at first, in case the file has been overwritten since."""
-        now = bytes(self.buffer[: layout.PREAMBLE.size])
-        return now[:24] + bytes.fromhex(self.stored.digest) + now[40:]
+        return _reading_ahead(self.buffer)
 
     def verify(self) -> None:
-        with self.reading_ahead():
+        with checking([self.guard]), self.reading_ahead():
             layout.verify(self.buffer, self.name)
 
 

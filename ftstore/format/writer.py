@@ -12,6 +12,7 @@ from ftstore.format import layout
 from ftstore.format.contents import CellIndex, Contents, Ngrams, Part, Table, Tier, Vocabulary
 from ftstore.format.tokenizer import SUBWORD_FEATURES, to_header
 from ftstore.io.disk import StrPath, replacing, start_writeback
+from ftstore.io.guards import checking
 from ftstore.system.progress import progress
 
 _BLOCK_BYTES = 1 << 20
@@ -20,7 +21,7 @@ _BLOCK_BYTES = 1 << 20
 def write(contents: Contents, target: StrPath) -> str:
     """Replace `target` atomically with a read-only file, and return its content hash."""
     plan = _Plan(contents)
-    with replacing(target, read_only=True) as file:
+    with replacing(target, read_only=True) as file, checking(contents.guards):
         file.write(bytes(layout.PREAMBLE.size))
         with progress("writing", plan.end, "B") as advance:
             for name, blocks in plan.blocks.items():

@@ -12,7 +12,8 @@ import numpy as np
 from ftstore.errors import SourceError
 from ftstore.io.disk import Scratch
 from ftstore.io.faults import reading
-from ftstore.io.mapping import map_descriptor
+from ftstore.io.guards import SourceGuard
+from ftstore.io.mapping import open_to_map
 from ftstore.io.packing import HEAD_BYTES, check_layers, check_size, compression_of, decompressing
 from ftstore.system.progress import progress
 
@@ -119,10 +120,12 @@ def read_json(blob: Blob, kind: type) -> Any:
 
 def local_file(path: str, scratch: Scratch, opened: list[str]) -> Blob:
     """Map a file, or spool a pipe. `opened` collects its path and those of the files found through it."""
-    with reading(), open(path, "rb") as file:
+    with reading(), open(path, "rb", opener=open_to_map) as file:
         status = os.fstat(file.fileno())
         if stat.S_ISREG(status.st_mode) and status.st_size:
-            data = np.frombuffer(map_descriptor(file.fileno(), status.st_size), np.uint8)
+            guard = SourceGuard(file.fileno(), path)
+            scratch.guards.append(guard)
+            data = np.frombuffer(guard.buffer, np.uint8)
         elif stat.S_ISCHR(status.st_mode):
             raise SourceError("it is a device, not a file")
         else:

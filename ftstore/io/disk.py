@@ -1,6 +1,5 @@
 """Writing files so that a failure, a full disk or a kill leaves nothing behind."""
 
-import mmap
 import os
 import sys
 import tempfile
@@ -11,6 +10,8 @@ from typing import IO, Any
 import numpy as np
 
 from ftstore.errors import FtstoreError, WriteError
+from ftstore.io.guards import Guard
+from ftstore.io.mapping import map_descriptor
 
 StrPath = str | os.PathLike[str]
 _IN_MEMORY_BYTES = 16_000_000
@@ -155,6 +156,12 @@ class Scratch:
 
     def __init__(self, folder: StrPath | None = None) -> None:
         self.folder = os.fspath(tempfile.gettempdir() if folder is None else folder)
+        self.guards: list[Guard] = []  # of these arrays, and of the sources that were opened with them
+
+    def _map(self, file: IO[bytes], size: int, dtype: Any, writable: bool) -> np.ndarray:
+        mapping = map_descriptor(file.fileno(), size, writable=writable)
+        self.guards.append(Guard(mapping.watch, self.folder))
+        return np.frombuffer(mapping, dtype)
 
     def filled(self, fill: Callable[[IO[bytes]], object]) -> np.ndarray:
         """Map what `fill` writes to a new file, read-only, as uint8."""
@@ -166,7 +173,7 @@ class Scratch:
                 file.flush()
                 if not file.tell():
                     return np.zeros(0, np.uint8)
-                return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+                return self._map(file, os.fstat(file.fileno()).st_size, np.uint8, False)
         finally:
             with suppress(OSError):
                 file.close()
@@ -187,11 +194,11 @@ class Scratch:
         if size <= _IN_MEMORY_BYTES:
             return np.zeros(shape, dtype)
         with writing(self.folder), tempfile.TemporaryFile(dir=self.folder) as file:
-            # Reserve the blocks now: a full disk under a mapping is a SIGBUS, not an error.
+            # Reserve the blocks now: a full disk under a mapping would show only at the end of the job.
             if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(file.fileno(), 0, size)
             else:
                 for start in range(0, size, _IN_MEMORY_BYTES):
                     file.write(bytes(min(_IN_MEMORY_BYTES, size - start)))
                 file.flush()
-            return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
+            return self._map(file, size, dtype, True).reshape(shape)

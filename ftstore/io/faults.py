@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ftstore.errors import FtstoreError, SourceError
+from ftstore.errors import FileChangedError, FtstoreError, SourceError
 from ftstore.io.packing import zstd_errors
 
 CUT_SHORT = "the download may be cut short"
@@ -46,6 +46,15 @@ def _is_damage(error: Exception) -> bool:
         tarfile.TarError,
     )
     return isinstance(error, damage) and not isinstance(error, FtstoreError)
+
+
+@contextmanager
+def as_source_error(name: str) -> Iterator[None]:
+    """A file that changes while it is parsed or built is a source that cannot be read."""
+    try:
+        yield
+    except FileChangedError as error:
+        raise SourceError(f"{name}: it was overwritten or could not be read; try again") from error
 
 
 @contextmanager

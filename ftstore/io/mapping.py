@@ -1,72 +1,81 @@
-"""Mapping a file into memory without keeping its descriptor, of which a process has few."""
+"""Mapping a file into memory, watched, and without keeping its descriptor, of which a process has few."""
 
 import ctypes
 import mmap
 import os
-import stat
 import sys
+from typing import Any
 
 import numpy as np
 
-from ftstore.errors import FormatError, MissingFileError
-
-
-def map_file(path: str | os.PathLike[str]) -> mmap.mmap:
-    """A whole file, read-only, with no descriptor kept open. Raises FormatError."""
-    name = os.fsdecode(path)
-    try:
-        descriptor = _open(name)
-        try:
-            status = os.fstat(descriptor)
-            if not stat.S_ISREG(status.st_mode):
-                kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or device"
-                raise FormatError(f"{name}: this is {kind}, not a model file")
-            if not status.st_size:
-                raise FormatError(f"{name}: the file is empty")
-            return map_descriptor(descriptor, status.st_size)
-        finally:
-            os.close(descriptor)
-    except FileNotFoundError:
-        raise MissingFileError(f"{name}: no such file") from None
-    except OSError as error:
-        if os.path.isdir(name):  # Windows opens none
-            raise FormatError(f"{name}: this is a folder, not a model file") from None
-        raise FormatError(f"{name}: cannot open: {error.strerror}") from None
-
-
 if sys.platform == "win32":
-    from ftstore.io.windows import open_movable as _open
+
+    class Watch:
+        """Windows lets nobody write to a file that `open_to_map` has opened, so there is nothing to see."""
+
+        failed, lookout = False, 0
+
+        def __init__(self, start: int, size: int, writable: bool) -> None: ...
+        def release(self) -> None: ...
+        def expect(self, path: bytes, stamp: Any, lost: bool) -> None: ...
+        def fail(self) -> None: ...
+        def is_suspect(self) -> bool:
+            return False
+
 else:
+    from ftstore.system.watch_kernels import Watch
 
-    def _open(name: str) -> int:
-        return os.open(name, os.O_RDONLY | os.O_NONBLOCK)  # opening a pipe by mistake must not hang
+_MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
+
+
+class Mapping(mmap.mmap):
+    """It lasts as long as any array that views it. A read that fails gives zeros, and sets `watch.failed`."""
+
+    watch: Watch | Any = None
+
+    @property
+    def address(self) -> int:
+        return int(np.frombuffer(self, np.uint8).__array_interface__["data"][0])
+
+    def __del__(self) -> None:
+        if self.watch is not None:
+            self.watch.release()
+
+
+def map_descriptor(descriptor: int, size: int, *, writable: bool = False) -> Mapping:
+    mapping = _map(descriptor, size, writable)
+    mapping.watch = Watch(mapping.address, size, writable)
+    return mapping
 
 
 if sys.platform == "win32":
+    from ftstore.io.windows import open_unwritable as open_to_map
 
-    def map_descriptor(descriptor: int, size: int) -> mmap.mmap:
+    def _map(descriptor: int, size: int, writable: bool) -> Mapping:
         # This keeps a handle, of which a process may have millions.
-        return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
-
-elif sys.version_info >= (3, 13):
-
-    def map_descriptor(descriptor: int, size: int) -> mmap.mmap:
-        return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ, trackfd=False)
+        return Mapping(descriptor, size, access=mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ)
 
 else:
-    _MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
-    _system_mmap = ctypes.CDLL(None, use_errno=True).mmap
-    _system_mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
-    _system_mmap.restype = ctypes.c_void_p
 
-    def map_descriptor(descriptor: int, size: int) -> mmap.mmap:
+    def open_to_map(name: str, flags: int) -> int:
+        return os.open(name, flags)
+
+    def _map(descriptor: int, size: int, writable: bool) -> Mapping:
+        if writable:
+            return Mapping(descriptor, size)
+        if sys.version_info >= (3, 13):
+            return Mapping(descriptor, size, access=mmap.ACCESS_READ, trackfd=False)
         # Python would keep a copy of the descriptor. So it maps empty addresses, which it goes on to own
         # and unmap, and the file is laid over them.
-        mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
-        address = np.frombuffer(mapping, np.uint8).__array_interface__["data"][0]
+        mapping = Mapping(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
+        address = mapping.address
         if (
             _system_mmap(address, size, mmap.PROT_READ, mmap.MAP_SHARED | _MAP_FIXED, descriptor, 0)
             != address
         ):
             raise OSError(code := ctypes.get_errno(), os.strerror(code))
         return mapping
+
+    _system_mmap = ctypes.CDLL(None, use_errno=True).mmap
+    _system_mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
+    _system_mmap.restype = ctypes.c_void_p

@@ -13,7 +13,7 @@ import msvcrt  # noqa: E402
 from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID  # noqa: E402
 
 _READ, _DELETE = 0x80000000, 0x10000
-_SHARE_ALL, _OPEN_EXISTING, _DELETE_ON_CLOSE = 7, 3, 0x04000000
+_SHARE_READ_AND_DELETE, _OPEN_EXISTING, _DELETE_ON_CLOSE = 5, 3, 0x04000000
 _ASIDE = ".ftstore-old"  # a folder, so that finding what is in it needs no listing of its parent
 _create_file = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
 _create_file.argtypes, _create_file.restype = (LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE), HANDLE
@@ -30,9 +30,9 @@ def _open(path: str, access: int, sharing: int, flags: int) -> int:
     return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
 
 
-def open_movable(path: str) -> int:
-    """A descriptor for reading. Unlike one from `os.open`, it lets others rename the file."""
-    return _open(path, _READ, _SHARE_ALL, 0)
+def open_unwritable(path: str, flags: int) -> int:
+    """A descriptor for reading. Unlike one from `os.open`, it lets others rename the file but not write."""
+    return _open(path, _READ, _SHARE_READ_AND_DELETE, 0)
 
 
 def remove(path: str) -> bool:

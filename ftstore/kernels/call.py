@@ -260,8 +260,8 @@ def new_vectors(rows: Py_ssize_t, dim: Py_ssize_t) -> cnp.ndarray:
     shape = declare(cnp.npy_intp[2])
     shape[0], shape[1] = rows, dim
     if rows < 0:
-        return cnp.PyArray_EMPTY(1, address(shape[1]), cnp.NPY_FLOAT32, 0)
-    return cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT32, 0)
+        return cnp.PyArray_SimpleNew(1, address(shape[1]), cnp.NPY_FLOAT32)
+    return cnp.PyArray_SimpleNew(2, shape, cnp.NPY_FLOAT32)
 
 
 @cython.cfunc

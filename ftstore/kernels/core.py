@@ -5,18 +5,19 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, p_uchar, pointer, uchar, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, p_uchar, pointer, void
 from cython.cimports import numpy as cnp
+from cython.cimports.ftstore.system.watch import Lookout
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import malloc
-from cython.cimports.libc.string import memcmp, memcpy, memset
+from cython.cimports.libc.string import memset
 
 from ftstore.errors import ClosedError, FormatError, OptionError
 from ftstore.kernels.arith import clear, cosine_with_unit, line_aligned, normalize
 from ftstore.kernels.binding import (
     INT64,
-    UINT8,
     UINT32,
+    allocate,
     bind_cells,
     bind_classifier,
     bind_index,
@@ -50,8 +51,6 @@ from ftstore.kernels.words import Span, hash_word
 from ftstore.system.limits import MAX_DIM
 
 FREE_THREADED = declare(bint, "free-threading" in sys.version)
-# The start of a mapped file, and what it held when the file was opened.
-Guard = cython.struct(mapped=p_uchar, expected=uchar[64])
 
 
 @cython.final
@@ -64,8 +63,8 @@ class Core:
     shared: Call  # see `quick`
     scratch_floats: Py_ssize_t
     coefficient_floats: Py_ssize_t
-    guards: Guard[2]
-    guard_count: cython.int
+    guards: tuple  # of the mappings that it reads
+    lookouts: pointer[pointer[Lookout]]  # for each, the quick way to tell whether it needs a check
     has_frequencies: bint
     memos: Memos
     known_words: list  # a token model's tables of recent words that no call is using
@@ -79,6 +78,7 @@ class Core:
         """`own` is the Contents of an overlay of users' own words, which are read first."""
         self.contents, self.name, self.pinned = contents, name, [own]
         view, pinned = address(self.view), self.pinned
+        self.bind_guards(contents.guards + (() if own is None else own.guards))
         require(0 < contents.dim <= MAX_DIM, "the dimension is out of range")
         view.dim, view.raw, view.composes = contents.dim, bool(contents.raw), contents.composes
         bind_words(address(view.vocabulary), contents.vocabulary.words, contents.vocabulary.slots, pinned)
@@ -140,25 +140,21 @@ class Core:
         placed: bint = self.view.words.places.values != cython.NULL
         return placed and self.view.subwords.weights == cython.NULL and self.by_row
 
-    def guard(self, buffer: Any, expected: bytes) -> None:
-        """Make every call fail once a mapping no longer starts with these 64 bytes."""
-        require(self.guard_count < 2 and len(expected) == 64, "a guard is two files' first 64 bytes at most")
-        guard = address(self.guards[self.guard_count])  # type: ignore[index]
-        guard.mapped = cast(p_uchar, pin(np.frombuffer(buffer, UINT8, 64), UINT8, 64, self.pinned))
-        memcpy(guard.expected, cast(cython.p_char, expected), 64)
-        self.guard_count += 1
+    @cython.cfunc
+    def bind_guards(self, guards: tuple) -> void:
+        self.guards = tuple([guard for guard in guards if guard.watch.lookout])
+        size = len(self.guards) * cython.sizeof(cython.p_void)
+        self.lookouts = cast(pointer[pointer[Lookout]], allocate(size, self.pinned))
+        for i in range(len(self.guards)):
+            self.lookouts[i] = cast(pointer[Lookout], cast(cython.size_t, self.guards[i].watch.lookout))
 
     @cython.ccall
     @cython.exceptval(-1, check=False)
     def check_files(self) -> cython.int:
-        """Comes before any other read, since a shorter file has left pages that kill the process."""
-        guards: pointer[Guard] = self.guards
-        for i in range(self.guard_count):
-            if memcmp(guards[i].mapped, guards[i].expected, 64):
-                raise FormatError(
-                    f"{self.name}: the file was overwritten while it was open; open it again, "
-                    "and replace files by renaming"
-                )
+        """Raises if a file has changed or failed. It follows the reads that it vouches for."""
+        for i in range(len(self.guards)):
+            if self.lookouts[i].is_suspect(self.lookouts[i]):
+                self.guards[i].check()
         return 0
 
     @cython.ccall
@@ -171,7 +167,6 @@ class Core:
 
     @cython.cfunc
     def start(self) -> Call:
-        self.check_files()
         call: Call = Call.__new__(Call)
         call.block = malloc(
             4 * (3 * self.scratch_floats + self.coefficient_floats) + 16 * self.view.dim + 128
@@ -191,9 +186,10 @@ class Core:
     @cython.cfunc
     @cython.inline
     def finish(self, call: Call) -> void:
+        damaged: bint = call.work.damaged
+        call.work.damaged = False  # before the check, in which another thread may take over a shared call
         self.check_files()
-        if call.work.damaged:
-            call.work.damaged = False
+        if damaged:
             raise FormatError(f"{self.name}: the file is damaged: an index in it is out of range")
         if self.closed:
             raise ClosedError(f"{self.name}: the model was closed during the call")
@@ -204,7 +200,6 @@ class Core:
         """For a call that holds the GIL throughout. Where there is a GIL, all such calls share one."""
         if FREE_THREADED:
             return self.start()
-        self.check_files()
         return self.shared
 
     @cython.ccall
@@ -241,9 +236,9 @@ class Core:
         if not 0 <= index < self.view.size:
             raise IndexError(f"word index {index} is out of range")
         call = self.quick()
-        span = entry_word(address(self.view), index, address(call.work))
+        word = decode(entry_word(address(self.view), index, address(call.work)))
         self.finish(call)
-        return decode(span)
+        return word
 
     def words(self, start: Py_ssize_t, stop: Py_ssize_t) -> list:
         call = self.quick()

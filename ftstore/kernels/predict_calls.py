@@ -65,7 +65,6 @@ def start_judging(
     judge: pointer[Judge],
     entries: Py_ssize_t,
 ) -> Call:
-    core.check_files()
     scorer: Core = core if core.scorer is None else core.scorer
     model = address(scorer.view)
     labels = model.classifier.labels.size

@@ -38,7 +38,6 @@ class Reader:
             core = self.core
         if core is None:
             raise ClosedError(f"{getattr(self, 'name', 'model')}: the model is closed")
-        core.check_files()
         return core
 
     @property

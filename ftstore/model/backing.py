@@ -9,8 +9,9 @@ import numpy as np
 from ftstore import kernels
 from ftstore.errors import ClosedError, FormatError, OptionError, SourceError
 from ftstore.format import layout
-from ftstore.format.contents import Contents, Semantic
+from ftstore.format.contents import Contents, Semantic, Vocabulary
 from ftstore.format.mapping import MappedFile
+from ftstore.io.guards import checking
 from ftstore.model import description, rules
 from ftstore.model.texts import Monitor
 
@@ -33,19 +34,10 @@ class Inner:
         if own is not None and (own.overlay is None or own.overlay.base != file.stored.digest):
             raise FormatError(f"{file.name}: its own words belong to another model")
         try:
-            self = cls(
-                file.stored.contents, file.name, (file,) if own_words is None else (file, own_words), own
-            )
+            files = (file,) if own_words is None else (file, own_words)
+            return cls(file.stored.contents, file.name, files, own)
         except layout.MALFORMED as error:
             raise layout.malformed(file.name, error) from None
-        for mapped in self.files:
-            self.guard(mapped.buffer, mapped.preamble())
-        return self
-
-    def guard(self, buffer: Any, start: bytes) -> None:
-        """Make every call fail once `buffer` no longer starts so."""
-        if self.bound is not None:
-            self.bound.guard(buffer, start)
 
     @property
     def core(self) -> kernels.Core:
@@ -105,8 +97,9 @@ class Inner:
         if self._fitted is None:
             from ftstore.model import semantic
 
-            with self.reading_ahead():
-                self._fitted = semantic.fit(self.core)
+            with self.reading_ahead(), checking(contents.guards):
+                fitted = semantic.fit(self.core)
+            self._fitted = fitted
         return self._fitted
 
     def reading_ahead(self, lookups: int | None = None) -> AbstractContextManager[None]:
@@ -127,6 +120,12 @@ class Inner:
     def words(self, chunk: slice) -> list[str]:
         with self.reading_ahead():
             return self.core.words(chunk.start, chunk.stop)
+
+    def counts(self, vocabulary: Vocabulary, size: int) -> np.ndarray | None:
+        """Int64 counts of the model's words or labels. Words that a store's user added get zeros."""
+        with checking(self.contents.guards):
+            stored = vocabulary.counts()
+            return None if stored is None else np.pad(stored.astype(np.int64), (0, size - len(stored)))
 
     def open_files(self) -> tuple[Any, ...]:
         files = self.files

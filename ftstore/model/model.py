@@ -9,6 +9,7 @@ from ftstore import kernels
 from ftstore.errors import MissingExtraError, OptionError
 from ftstore.format.contents import Contents
 from ftstore.format.mapping import MappedFile, locate
+from ftstore.io.guards import checking
 from ftstore.model import predicting, search
 from ftstore.model.backing import Inner
 from ftstore.model.rules import Tokenizer
@@ -99,8 +100,11 @@ class Model(kernels.Reader):
     @property
     def labels(self) -> list[str]:
         """A classifier's labels; empty for other models."""
-        classifier = self._core.contents.classifier
-        labels = () if classifier is None else classifier.labels.words.each()
+        core = self._core
+        if core.contents.classifier is None:
+            return []
+        labels = list(core.contents.classifier.labels.words.each())
+        core.check_files()
         return [label.decode("utf-8", "surrogateescape") for label in labels]
 
     @property
@@ -119,16 +123,17 @@ class Model(kernels.Reader):
         if vocabulary.count_ends is not None:
             # A Python int would make numpy convert the whole array.
             index = vocabulary.count_ends[:-1].searchsorted(np.uint32(index), "right")
-        return int(vocabulary.count_values[index])
+        count = int(vocabulary.count_values[index])
+        core.check_files()
+        return count
 
     def info(self) -> dict[str, Any]:
         """What `ftstore info --json` prints."""
-        self._core.check_files()
-        return self._inner.describe()
+        with checking(self._core.contents.guards):
+            return self._inner.describe()
 
     def verify(self) -> None:
         """Check every checksum; raises FormatError."""
-        self._core.check_files()  # another model's bytes would pass their own checksums
         for file in self._inner.open_files():
             file.verify()
 
@@ -373,9 +378,8 @@ class Model(kernels.Reader):
             dict(zip(result.index_to_key, range(size), strict=True)),
             size,
         )
-        if (counts := core.contents.vocabulary.counts()) is not None:
-            # Words that a store's user added have no count.
-            result.expandos["count"] = np.pad(counts.astype(np.int64), (0, size - len(counts)))
+        if (counts := self._inner.counts(core.contents.vocabulary, size)) is not None:
+            result.expandos["count"] = counts
         return result
 
 

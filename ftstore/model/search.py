@@ -268,4 +268,7 @@ def cosines(core: kernels.Core, vectors: np.ndarray, span: range, threads: int |
         parts,
         threads,
     )
-    return out.take(table.places[span.start : span.stop], axis=1, mode="clip") if placed else out
+    if placed:
+        out = out.take(table.places[span.start : span.stop], axis=1, mode="clip")
+        core.check_files()
+    return out

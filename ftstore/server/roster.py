@@ -16,6 +16,7 @@ import ftstore
 from ftstore.errors import AlignmentError, FormatError, FtstoreError
 from ftstore.format.mapping import MappedFile
 from ftstore.io.disk import anchored
+from ftstore.io.guards import check_all
 from ftstore.model import Model, inner
 from ftstore.server.replies import Refusal, shown
 
@@ -186,13 +187,8 @@ def served_as(name: str, model: Model) -> Served:
 
 async def _drop_if_overwritten(slot: _Slot) -> None:
     """The previous version is no refuge if the bad bytes were written into its own file."""
-    for old in slot.stamps:
-        with suppress(OSError):
-            if (now := _stamp(old[0])) != old and now[:3] == old[:3] and slot.served is not None:
-                # Reading past the end of a shortened file would kill the process.
-                with suppress(FormatError):
-                    if now[3] == old[3]:
-                        await asyncio.to_thread(_verify, slot.served, [])
-                        slot.stamps = [now if stamp == old else stamp for stamp in slot.stamps]
-                        continue
-                slot.served, slot.stamps = None, ()
+    if slot.served is not None:
+        try:
+            await asyncio.to_thread(check_all, [file.guard for file in slot.served.files])
+        except FormatError:
+            slot.served, slot.stamps = None, ()

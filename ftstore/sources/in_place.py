@@ -11,14 +11,15 @@ from ftstore.errors import FormatError, SourceError
 from ftstore.format import layout
 from ftstore.format.mapping import not_located, places
 from ftstore.io.disk import Scratch, StrPath, absolute
+from ftstore.io.guards import FileGuard, checking
 from ftstore.io.packing import ZIP_MAGIC, compression_of
+from ftstore.io.stamps import Stamp, stamp
 from ftstore.io.urls import is_on_hub, is_url, without_secrets
 from ftstore.model import Inner, Model, Word, description, inner
 from ftstore.sources.base import Source
-from ftstore.sources.in_place_files import SourceFile, check_words, not_finite, stamp
+from ftstore.sources.in_place_files import SourceFile, check_words, not_finite
 from ftstore.system.caching import cached_property
 
-_GUARDED_BYTES = 64
 _WORD_LIST_BYTES = 64_000_000
 # A smaller file can be rewritten within one tick of the file system's clock, and is quick to hash.
 _STAMP_TRUSTED_BYTES = 16_000_000
@@ -33,16 +34,12 @@ class SourceInner(Inner):
         except layout.MALFORMED as error:
             raise layout.malformed(name, error) from None
         self.path, self.format, self.size, core = absolute(name), source.format, source.size, self.core
-        self.files = tuple(SourceFile(file, None if at else core) for at, file in enumerate(source.files))
+        guards = [guard for guard in source.contents.guards if isinstance(guard, FileGuard)]
+        self.files = tuple(SourceFile(guard, None if at else core) for at, guard in enumerate(guards))
         self._finite_words = 0
-        # Single lookups cannot afford a `stat`, but do notice another model's header.
-        for file in [file for file in self.files if len(file.buffer) >= _GUARDED_BYTES][:2]:
-            self.guard(file.buffer, bytes(file.buffer[:_GUARDED_BYTES]))
 
     def reading_ahead(self, lookups: int | None = None) -> AbstractContextManager[None]:
-        """The system reads ahead unasked. Calls on a batch come here, and they can afford a `stat`."""
-        for file in self.files:
-            file.check_unchanged()
+        """The system reads a source ahead unasked."""
         return nullcontext()
 
     def searching(self, span: range) -> AbstractContextManager[None]:
@@ -58,17 +55,18 @@ class SourceInner(Inner):
         """A hash of every byte. A source holds none, so the first use reads the whole of it."""
         import xxhash
 
-        with self.reading_ahead():
-            hashes = [xxhash.xxh3_128_digest(file.buffer) for file in self.open_files()]
+        with checking(self.contents.guards):
+            hashes = [xxhash.xxh3_128_digest(file.guard.buffer) for file in self.open_files()]
         return xxhash.xxh3_128_hexdigest(b"".join(hashes))
 
-    def stamps(self) -> list[tuple[int, ...]]:
-        return [file.stamp for file in self.open_files()]
+    def stamps(self) -> list[Stamp]:
+        return [file.guard.stamp for file in self.open_files()]
 
     def source_path(self) -> str:
-        if self.stamps() != [stamp(file.path) for file in self.files]:
-            raise SourceError(f"{self.path}: the file has been replaced since this model was opened")
-        return self.path
+        with suppress(OSError):
+            if self.stamps() == [stamp(file.path) for file in self.files]:
+                return self.path
+        raise SourceError(f"{self.path}: the file has been replaced since this model was opened")
 
     def describe(self) -> dict[str, Any]:
         facts = {"path": self.path, "size": self.size, "format_version": None, "content_hash": self.digest}
@@ -82,19 +80,15 @@ class SourceModel(Model):
 
     def __init__(self, path: StrPath) -> None:
         name = os.fsdecode(path)
-        before = stamp(name)
         self._start(SourceInner(name, _read(name)))
         self.path = self._inner.path
-        # The hash must be that of the bytes that were parsed.
-        if stamp(name)[:4] != before[:4]:
-            raise FormatError(f"{name}: the file changed while it was being opened")
 
     @property
     def digest(self) -> str:  # type: ignore[override]
         return self._inner.digest
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self.digest, self._inner.stamps())
+        return _reopen, (self.path, self.digest, [tuple(each) for each in self._inner.stamps()])
 
     def similarity(self, first: Word, second: Word) -> float:
         cosine = super().similarity(first, second)
@@ -108,7 +102,7 @@ class _NoScratch(Scratch):
     """Takes the place of the disk, and holds `room` bytes in memory."""
 
     def __init__(self, room: int) -> None:
-        self.room, self.used = room, False
+        self.room, self.used, self.guards = room, False, []
 
     def spool(self, blocks: Iterable[Any]) -> np.ndarray:
         self.used, kept = True, bytearray()

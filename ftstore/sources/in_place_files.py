@@ -1,40 +1,27 @@
 """The files under a source that is read in place, and the checks that stand in for checksums."""
 
-import os
 from collections.abc import Callable
 
 import numpy as np
 
 from ftstore import kernels
-from ftstore.errors import FormatError, ModelChangedError
+from ftstore.errors import FormatError
 from ftstore.io.disk import absolute
-from ftstore.io.mapping import map_file
+from ftstore.io.guards import FileGuard
 from ftstore.system import parallel
 
 _BLOCK_VALUES = 300_000
 
 
-class OverwrittenSourceError(FormatError, ModelChangedError):
-    """A source was written to while a model was reading it."""
-
-
 class SourceFile:
     """One of a source's files as it was when opened, whatever later comes to have its name."""
 
-    def __init__(self, path: str, core: kernels.Core | None) -> None:
+    def __init__(self, guard: FileGuard, core: kernels.Core | None) -> None:
         """`core` is given to one of the files, which then answers for all the model's values."""
-        self.path, self._core = absolute(path), core
-        self.stamp = stamp(path)
-        self.buffer = map_file(path)
-
-    def check_unchanged(self) -> None:
-        """Trainers save over their output, which changes the rows under a mapping. A rename does not."""
-        now = stamp(self.path)
-        if now[:2] == self.stamp[:2] and now[:4] != self.stamp[:4]:
-            raise OverwrittenSourceError(f"{self.path}: the file was written to while open; open it again")
+        self.path, self.guard, self._core = absolute(guard.name), guard, core
 
     def verify(self) -> None:
-        self.check_unchanged()
+        self.guard.check()
         if (core := self._core) is None:
             return
         check_words(core, range(core.contents.words.rows))
@@ -43,15 +30,6 @@ class SourceFile:
         if core.contents.classifier is not None:
             rows = core.label_rows()
             _check_rows(core, rows.__getitem__, range(len(rows)), "row {:,} of the output matrix".format)
-
-
-def stamp(path: str) -> tuple[int, ...]:
-    """Which file it is, its size, and when it was last written and last changed; empty if there is none."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return ()
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def check_words(core: kernels.Core, span: range) -> None:

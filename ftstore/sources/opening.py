@@ -13,7 +13,8 @@ from ftstore.errors import OptionError, SourceError, quoted
 from ftstore.io import archives
 from ftstore.io.blobs import Blob, local_file, remote_file
 from ftstore.io.disk import Scratch
-from ftstore.io.faults import naming
+from ftstore.io.faults import as_source_error, naming
+from ftstore.io.guards import checking
 from ftstore.io.hub import Repository
 from ftstore.io.lines import check_not_wide, is_binary
 from ftstore.io.packing import check_layers
@@ -70,8 +71,10 @@ def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> 
         raise SourceError(
             f"a source is a path, a URL, a gensim model or (words, vectors), not a {type(source).__name__}"
         )
-    with naming(name):
-        return read()._replace(name=name, files=tuple(opened))
+    with as_source_error(name), checking(scratch.guards), naming(name):
+        found = read()
+    contents = found.contents._replace(guards=tuple(scratch.guards))
+    return found._replace(contents=contents, name=name, files=tuple(opened))
 
 
 def _location(location: str, scratch: Scratch, member: str | None, opened: list[str]) -> Source:

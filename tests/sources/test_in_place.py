@@ -174,7 +174,7 @@ def test_a_renamed_file_is_kept_and_an_overwritten_one_noticed(vectors, tmp_path
     model = ftstore.open(vectors)
     vectors.write_bytes(other[:-2] + b"\0\n")
     for call in (model.verify, lambda: model.most_similar("w1"), lambda: model.embed(["w1"])):
-        with pytest.raises(ftstore.ModelChangedError, match="written to"):
+        with pytest.raises(ftstore.ModelChangedError, match="overwritten"):
             call()
     vectors.write_bytes(BINARY)
     with pytest.raises(ftstore.FormatError, match="overwritten"):

@@ -10,7 +10,7 @@ import pytest
 from store_samples import in_fork, mark, model_file
 
 import ftstore
-from ftstore.io.mapping import map_file
+from ftstore.io.mapping import map_descriptor
 
 
 def test_more_models_than_descriptors(tmp_path):
@@ -30,7 +30,8 @@ def test_more_models_than_descriptors(tmp_path):
 def test_a_mapping_is_read_only_and_lasts_as_long_as_its_views(tmp_path):
     path, data, maps = tmp_path / "file", os.urandom(10_001), Path("/proc/self/maps")
     path.write_bytes(data)
-    mapping = map_file(path)
+    with open(path, "rb") as file:
+        mapping = map_descriptor(file.fileno(), len(data))
     mapping.madvise(mmap.MADV_RANDOM)
     with pytest.raises(TypeError):
         mapping[0] = 0
