@@ -226,8 +226,8 @@ def token_targets(folder: Path) -> Iterator[Target]:
         content = changed_value(json.loads(files[name]), chance) if by_value else mutate(files[name], chance)
         return samples.tar_of(files | {name: content})
 
-    for kind in ("bert", "potion", "llama", "bert, cased", "greedy"):
-        spec = token_samples.specs()[kind]
+    for kind in ("bert", "potion", "llama", "bert, cased", "greedy", "qwen 2"):
+        spec = (token_samples.specs() | token_samples.byte_specs())[kind]
         table = token_samples.table_for(spec, 2)
         tensors = {"embeddings": table[:9], "mapping": np.arange(len(table)) % 9, "weights": table[:, 0] ** 2}
         files = token_samples.model2vec_files(spec, {"max_length": 64, "normalize": True}, **tensors)

@@ -12,6 +12,7 @@ from ftstore.errors import SourceError
 from ftstore.evaluation.datasets import Analogies, Pairs
 from ftstore.evaluation.statistics import Outcomes
 from ftstore.format import assemble
+from ftstore.format.tokenizer import text_of
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner
 from ftstore.model.rules import tokenize
@@ -80,10 +81,12 @@ def analogy_outcomes(model: Model, analogies: Analogies, reference: Model) -> Ou
 
 
 def _whole_words(model: Model) -> list[str]:
-    """Of a token model, the tokens that start a word, without SentencePiece's mark for that."""
+    """Of a token model, the tokens that start a word, without the mark for that."""
     words = list(islice(model, CANDIDATES))
     if (subwords := inner(model).contents.subwords) is None:
         return words
+    if subwords.byte_level is not None:
+        return [text_of(word[1:]) for word in words if word.startswith("Ġ") and text_of(word[1:]).strip()]
     marked = [word[1:] for word in words if word.startswith("▁")]
     inner_mark = subwords.prefix or "▁"
     return marked if 10 * len(marked) > len(words) else [w for w in words if not w.startswith(inner_mark)]

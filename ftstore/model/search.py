@@ -93,10 +93,22 @@ def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
 
 def _token_term(core: kernels.Core, key: Any) -> tuple[np.ndarray, int]:
     """A token model's unit vector for an index or a word, and the token that it is, or -1 if several."""
+    if not isinstance(key, Integral) and _spells_bytes(core, key):
+        key = core.index(key)
     if isinstance(key, Integral):
         return core.rows([key], True)[0], int(key)
     (tokens,) = kernels.tokenize(core, (key,), rules.resolve(core.contents, lower=False), True)
     return core.vector(key, True), tokens[0] if len(tokens) == 1 else -1
+
+
+def _spells_bytes(core: kernels.Core, key: Any) -> bool:
+    """Whether `key` is a byte-level token such as "Ġhouse", which as a text would be split into others.
+
+    One letter, such as "é", is a word.
+    """
+    if core.contents.subwords.byte_level is None or not isinstance(key, str):
+        return False
+    return len(key) > 1 and not key.isascii() and core.index(key) >= 0
 
 
 def terms_of(value: Any) -> list[Any]:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from token_samples import part, spec_of
 
 from ftstore import Model, SourceError
+from ftstore.evaluation import tasks
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Part, Table, Tier
 from ftstore.model import inner
@@ -131,6 +132,15 @@ def test_a_piece_with_a_plain_space_is_not_its_byte_level_twin():
     model["vocab"]["  "] = len(model["vocab"])
     tokens, _ = probe.checked_tokenizer(spec_of(model, [], [samples.byte_level()], [("  ", "normalized")]))
     assert tokens == list(model["vocab"])
+
+
+def test_a_search_takes_the_byte_level_tokens_that_it_shows():
+    contents, spec = inner(compiled("roberta")[0]).contents, SPECS["roberta"]
+    model = Model.over(contents._replace(dim=16, words=assemble.dense_table(samples.table_for(spec))))
+    (token,) = model.tokenize(" дом")
+    assert model.most_similar(token) == model.most_similar(" дом")
+    assert model.most_similar("é") != model.most_similar(list(model).index("é"))
+    assert {"house", "дом"} <= set(tasks._whole_words(model))
 
 
 def test_byte_level_tokens_spell_bytes_that_are_not_utf8():
