@@ -3,7 +3,6 @@
 tools/make_characters.py writes the table, and has the same constants.
 """
 
-import mmap
 import os
 
 import cython
@@ -59,13 +58,14 @@ MOST_MARKS = declare(cython.const[cython.int], 32)  # in a row, as in Unicode's 
 def load_characters() -> void:
     with cython.critical_section(_character_files):
         if CHARACTERS.records == cython.NULL:
-            map_characters()
+            read_characters()
 
 
 @cython.cfunc
-def map_characters() -> void:
+def read_characters() -> void:
+    """It is small, and a mapping would need a guard against the next upgrade of the package."""
     with open(os.path.join(os.path.dirname(__file__), "characters.bin"), "rb") as file:
-        _character_files.append(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        _character_files.append(file.read())
     data: cython.const[uchar][::1] = _character_files[0]
     sizes = cast(pointer[uint32_t], address(data[0]))
     CHARACTERS.pair_count, CHARACTERS.pairs = sizes[0], cast(pointer[uint64_t], sizes + 4)
