@@ -266,7 +266,7 @@ def _fault(line: bytes, dim: int) -> str:
     name, *cells = line.split(b"\t")
     for cell in cells if len(fields) > dim + 1 else ():
         if not all(map(parsing_kernels.NUMBER_LIKE.fullmatch, cell.split())):
-            return f"{quoted(name)} has the cell {quoted(cell)}; only its {dim:,} values may follow a tab"
+            return f"{quoted(name)} has the cell {quoted(cell)}; only numbers may follow a tab"
     for field in fields[max(1, len(fields) - dim) :]:
         if not parsing_kernels.NUMBER_LIKE.fullmatch(field):
             return f"{word} should have {dim:,} values, but {quoted(field)} is not a number"

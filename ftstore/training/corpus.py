@@ -18,6 +18,7 @@ from ftstore.kernels import building
 from ftstore.model.rules import tokenize
 from ftstore.system.limits import MAX_WORD_BYTES
 from ftstore.tables import Selection
+from ftstore.tables.batches import Intake
 from ftstore.training import texts
 
 _CLAUSE_BYTES = 24  # eight such characters, which few words have
@@ -30,6 +31,7 @@ class Corpus(NamedTuple):
     counts: np.ndarray
     numbers: np.ndarray  # each word's number in `tokens`
     length: int  # in tokens, the rare ones too
+    lacking: int = 0  # rows of a table that do not have the text's key
 
 
 def read_corpus(
@@ -49,7 +51,8 @@ def read_corpus(
             text = "\n".join(map(" ".join, tokenize(text.split("\n"), tokenizer, lower)))
         return lexicon.read(kernels.encode(kernels.lowered(text) if lower and compiled else text))
 
-    name, blocks = name_of(path), texts.blocks(path, selection, tokenizer != "whitespace")
+    name, intake = name_of(path), Intake()
+    blocks = texts.blocks(path, selection, intake, tokenizer != "whitespace")
     try:
         tokens = scratch.spool(map(numbered, blocks)).view(np.uint32)
     except OverflowError as error:
@@ -79,7 +82,7 @@ def read_corpus(
             )
         if len(longest := words.at(int(np.diff(words.offsets).argmax()))) > MAX_WORD_BYTES:
             raise SourceError(f"the token {quoted(longest)} is over {MAX_WORD_BYTES:,} bytes long")
-    return Corpus(tokens, len(lexicon), words, counts[numbers], numbers, len(tokens) - lines)
+    return Corpus(tokens, len(lexicon), words, counts[numbers], numbers, len(tokens) - lines, intake.lacking)
 
 
 def _is_unsplit(tokens: Words, counts: np.ndarray, min_count: int) -> bool:

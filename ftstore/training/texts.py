@@ -12,6 +12,7 @@ from ftstore.io.lines import NOT_UTF8, check_utf8, name_of, open_bytes
 from ftstore.system.limits import MAX_WORD_BYTES
 from ftstore.system.progress import progress
 from ftstore.tables import Selection, read_batches
+from ftstore.tables.batches import Intake
 from ftstore.tables.formats import input_format
 
 FORMATS = ("lines", "csv", "tsv", "jsonl", "parquet")
@@ -52,12 +53,14 @@ def selection_of(
     return Selection(kind, column, delimiter=delimiter, quoting=quoting)
 
 
-def blocks(path: StrPath, selection: Selection | None, splits_at_marks: bool) -> Iterator[str]:
+def blocks(
+    path: StrPath, selection: Selection | None, intake: Intake, splits_at_marks: bool
+) -> Iterator[str]:
     """The text without its labels, however long its lines are. The last block ends its line."""
     if selection is None or selection.format == "lines":
         pieces = _plain_pieces(path, may_be_json=selection is None)
     else:
-        pieces = _column_pieces(path, selection)
+        pieces = _column_pieces(path, selection, intake)
     rest = ""
     with progress("reading", None, " characters") as advance:
         for piece in pieces:
@@ -92,9 +95,9 @@ def _plain_pieces(path: StrPath, may_be_json: bool) -> Iterator[str]:
             yield piece
 
 
-def _column_pieces(path: StrPath, selection: Selection) -> Iterator[str]:
+def _column_pieces(path: StrPath, selection: Selection, intake: Intake) -> Iterator[str]:
     try:
-        for batch in read_batches(os.fspath(path), selection, _ROWS_AT_ONCE):
+        for batch in read_batches(os.fspath(path), selection, _ROWS_AT_ONCE, intake):
             cells = batch.texts if isinstance(batch.texts, list) else batch.texts.to_pylist()
             text = "".join(map(_as_line, cells))
             for start in range(0, len(text), BLOCK_CHARACTERS):

@@ -116,6 +116,8 @@ def train(
         write_bin(save_bin, tables, text, schedule, min_count)
     size = 4 * tables.dim * (text.words.size + len(tables.buckets)) + text.words.data.size
     source = Source(as_contents(tables, text.words, text.counts), name_of(corpus), "trained", size)
+    if text.lacking:
+        source = source._replace(remarks=(f"rows that lack the key {column!r}, left out: {text.lacking:,}",))
     del text, tables  # the build needs neither the scratch space nor the output rows
     return builder.build(source, target, **build_options)._replace(training_seconds=seconds)
 

@@ -37,6 +37,12 @@ def test_only_the_text_is_learnt(tmp_path, name):
     assert "my__label__a" in ftstore.open(tmp_path / "m.fts")
 
 
+def test_rows_without_the_key_are_counted(tmp_path):
+    (tmp_path / "c.jsonl").write_text(RECORDS + '{"id": 1}\n' * 3)
+    report = ftstore.train(tmp_path / "c.jsonl", tmp_path / "m.fts", column="text", **SMALL)
+    assert "rows that lack the key 'text', left out: 3" in str(report)
+
+
 def test_labels_go_before_the_text_is_split(tmp_path):
     labelled = digest(tmp_path, "labelled.txt", FILES["labelled.txt"][0], tokenizer="words")
     assert labelled == digest(tmp_path, "c.txt", "\n".join(LINES), tokenizer="words")
