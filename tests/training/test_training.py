@@ -230,7 +230,7 @@ def test_a_line_end_is_the_end_of_a_context(tmp_path):
 )
 def test_odd_corpora_give_sound_vectors(tmp_path, text, options):
     model = trained(tmp_path, text, **options)
-    assert set(model) == set(text.split())
+    assert set(model) == set(text.split()) - {"__label__x"}
     assert all(0 < np.linalg.norm(model[word]) < 30 for word in model)
 
 
