@@ -4,10 +4,9 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from typing import Any
-
-import numpy as np
 
 from ftstore.errors import MissingExtraError, SourceError
 from ftstore.io.faults import naming, reading
@@ -21,6 +20,7 @@ from ftstore.tables.batches import (
     kept_names,
     matching,
 )
+from ftstore.tables.parquet_sizes import rows_at_a_time
 
 try:
     import pyarrow as pa
@@ -28,10 +28,6 @@ try:
 except ImportError:
     raise MissingExtraError.naming("Parquet", "parquet") from None
 
-_ROWS_READ = 2048
-_BYTES_READ = 4_000_000
-_MOST_BYTES_READ = 32_000_000  # if every row held the longest value of its column's dictionary
-_ROWS_OF_UNKNOWN_SIZE = 64
 # Readers trust these copies of the schema more than the file's own, and would not see the new columns.
 _SCHEMA_COPIES = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"iceberg.schema")
 INT96_MARK = b"ftstore.int96"  # tells the writer that times are stored in Spark's way
@@ -59,7 +55,7 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
             names = [name for name in wanted if name not in index and name not in absent]
             index = {name: values for name, values in index.items() if name in wanted}
             size, done = os.fstat(file.fileno()).st_size, 0
-            for rows in bounded_batches(file, table, names):
+            for rows in _bounded_batches(file, table, names):
                 for name in absent:
                     rows = rows.append_column(name, pa.nulls(rows.num_rows))
                 for name, values in index.items():
@@ -112,7 +108,7 @@ def _metadata(table: Any, schema: Any) -> dict[bytes, bytes] | None:
     return kept | {INT96_MARK: b""} if "INT96" in kinds and "TIMESTAMP" not in kinds else kept or None
 
 
-def bounded_batches(file: Any, table: Any, names: list[str]) -> Iterator[Any]:
+def _bounded_batches(file: Any, table: Any, names: list[str]) -> Iterator[Any]:
     """These columns of `table`, which is open on `file`, in batches that are small once decoded."""
     paths = {
         at: column.path
@@ -120,39 +116,9 @@ def bounded_batches(file: Any, table: Any, names: list[str]) -> Iterator[Any]:
         if column.physical_type == "BYTE_ARRAY" and any(f"{column.path}.".startswith(f"{x}.") for x in names)
     }
     undecoded = open_table(file, metadata=table.metadata, read_dictionary=list(paths.values()))
-    for step, groups in groupby(range(table.num_row_groups), lambda group: _step(undecoded, group, paths)):
+    step_of = partial(rows_at_a_time, file, undecoded, paths=paths)
+    for step, groups in groupby(range(table.num_row_groups), step_of):
         yield from table.iter_batches(step, list(groups), names, use_threads=False)
-
-
-def _step(undecoded: Any, group: int, paths: dict[int, str]) -> int:
-    """How many rows to read at a time: few, if they are long.
-
-    A row group's stated size counts a repeated value once, so it does not tell how long its rows can be.
-    """
-    stated = undecoded.metadata.row_group(group)
-    step = min(_ROWS_READ, 1 + _BYTES_READ * max(0, stated.num_rows) // max(1, stated.total_byte_size))
-    for at, path in paths.items():
-        chunk = stated.column(at)
-        if chunk.total_uncompressed_size * min(step, stated.num_rows) <= _MOST_BYTES_READ:
-            continue
-        if "DELTA_BYTE_ARRAY" in chunk.encodings:  # each value may repeat the one before it
-            step = min(step, _ROWS_OF_UNKNOWN_SIZE)
-        elif any("DICTIONARY" in encoding for encoding in chunk.encodings):
-            longest = _longest(undecoded, group, path) * max(1, chunk.num_values // stated.num_rows)
-            step = min(step, 1 + _MOST_BYTES_READ // longest if longest else _ROWS_OF_UNKNOWN_SIZE)
-    return int(step)
-
-
-def _longest(undecoded: Any, group: int, path: str) -> int:
-    """The most bytes of any value in a column's dictionary, which comes with its first row. 0 if unknown."""
-    with suppress(pa.ArrowException, AttributeError, StopIteration):
-        values = next(undecoded.iter_batches(1, [group], [path], use_threads=False)).column(0)
-        while not pa.types.is_dictionary(values.type):
-            values = values.field(0) if pa.types.is_struct(values.type) else values.values
-        if len(words := values.dictionary):
-            width = np.int64 if str(words.type).startswith("large_") else np.int32
-            return 1 + int(np.diff(np.frombuffer(words.buffers()[1], width, len(words) + 1)).max())
-    return 0
 
 
 def _fields(fields: list[Any], name: str, place: str = "it") -> list[Any]:

@@ -245,6 +245,16 @@ def test_a_repeated_text_in_parquet_is_read_a_few_rows_at_a_time(tmp_path, encod
     assert sum(rows for rows, _ in sizes) == 1200 and max(size for _, size in sizes) < 33_000_000
 
 
+@pytest.mark.parametrize("checksum", [False, True])
+def test_parquet_documents_that_do_not_repeat_are_decoded_once(tmp_path, monkeypatch, checksum):
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    texts = [f"{number} " + "fire " * 100 for number in range(2000)]
+    pq.write_table(pa.table({"a": texts}), tmp_path / "in", row_group_size=1000, write_page_checksum=checksum)
+    monkeypatch.setattr("ftstore.tables.parquet_sizes._longest", None)
+    batches = read_batches(str(tmp_path / "in"), Selection("parquet", "a"), 10_000)
+    assert [text for batch in batches if len(batch.texts) for text in batch.texts.to_pylist()] == texts
+
+
 def test_kept_json_values_need_one_parquet_type(cli, lee_lossless):
     pq = pytest.importorskip("pyarrow.parquet")
     command = ["embed", lee_lossless, "--from", "jsonl", "-c", "t", "--keep", "k", "-o", "out.parquet"]
