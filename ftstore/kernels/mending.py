@@ -77,11 +77,9 @@ def character_around(text: Span, at: Py_ssize_t) -> pointer[Character]:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def is_unspaced(text: Span) -> bint:
-    """Whether it starts, or goes on, in a script that has neither spaces nor capitals."""
-    if character_around(text, 0).flags & UNSPACED:
-        return True
-    return character_around(text, text.size // 2).flags & UNSPACED != 0
+def is_unspaced_at(text: Span, at: Py_ssize_t) -> bint:
+    """Whether the text is there in a script that has neither spaces nor capitals."""
+    return character_around(text, at).flags & UNSPACED != 0
 
 
 @cython.cfunc
@@ -188,14 +186,18 @@ def in_small_letters(core: Core, text: bytes) -> bytes:
 @cython.cfunc
 def mend_texts(core: Core, call: Call) -> void:
     """Point the call at a mended copy of each text that needs one. Lists of tokens stay as they are."""
+    load_characters()
     for i in range(call.text_count):
         if not call.texts[i].split:
             continue
         span = call.texts[i].spans
         if not span.size or starts_in_small_ascii(span[0]):
             continue
-        load_characters()
-        if is_unspaced(span[0]) or starts_ordinarily(span[0]):
+        if (
+            is_unspaced_at(span[0], 0)
+            or starts_ordinarily(span[0])
+            or is_unspaced_at(span[0], span.size // 2)
+        ):
             continue
         census = take_census(span[0])
         has_odd_spaces: bint = census.odd_gaps > NEARLY_ALL * census.gaps

@@ -31,7 +31,7 @@ def requests(settings: Settings) -> dict[str, type[Shape]]:
     of_texts = {
         "input": (str | texts, NODEFAULT, "A null counts as an empty text."),
         "tokenizer": (Literal[_TOKENIZERS] | None, None, "Default: as recorded in the model."),
-        "lower": (bool | None, None, "Lower-case the texts first. Default: as recorded in the model."),
+        "lower": (bool | None, None, "Lower-case the texts first, or never. Default: as the model needs."),
     }
     return {
         "embeddings": _request(
