@@ -33,6 +33,8 @@ NEARLY_ALL = declare(cython.const[cython.double], 0.75)
 # A text that starts with so many ordinary words is not counted, which would slow every prediction.
 ORDINARY_WORDS = declare(cython.const[cython.int], 2)
 GLANCE_BYTES = declare(cython.const[cython.int], 32)
+START_BYTES = declare(cython.const[cython.int], 128)
+BLANK_BITS = declare(cython.const[cython.int], 64)  # the bytes that `blank_bits` covers
 CONTINUATION = declare(cython.const[cython.int], 0x80)  # the top bits of a character's later bytes in UTF-8
 CONTINUATION_MASK = declare(cython.const[cython.int], 0xC0)
 
@@ -87,17 +89,20 @@ def is_unspaced_at(text: Span, at: Py_ssize_t) -> bint:
 def starts_ordinarily(text: Span) -> bint:
     """An ordinary word ends in a letter that is no capital, and a plain space."""
     words: cython.int = 0
-    blanks = blank_bits(text, 0)
-    while blanks:
-        at = lowest_bit(blanks)
-        blanks &= blanks - 1
-        if at >= text.size:
-            break
-        if at > 0 and text.data[at] == PLAIN_SPACE:
-            last = character_around(text, at - 1)
-            words += last.kind in (LETTER, MARK) and not last.lower
-            if words == ORDINARY_WORDS:
-                return True
+    start: Py_ssize_t = 0
+    while start < min(text.size, START_BYTES):
+        blanks = blank_bits(text, start)
+        while blanks:
+            at = start + lowest_bit(blanks)
+            blanks &= blanks - 1
+            if at >= text.size:
+                return False
+            if at > 0 and text.data[at] == PLAIN_SPACE:
+                last = character_around(text, at - 1)
+                words += last.kind in (LETTER, MARK) and not last.lower
+                if words == ORDINARY_WORDS:
+                    return True
+        start += BLANK_BITS
     return False
 
 
