@@ -12,7 +12,8 @@ from setuptools import Extension, setup
 
 KERNELS, JOINED = Path("ftstore/kernels"), Path("build/joined")
 # Each folder is compiled as one unit, with the modules that it imports, so that calls inline across them.
-UNITS = {"reader": KERNELS, "building": KERNELS / "building"}
+UNITS = {"reader": KERNELS / "api", "building": KERNELS / "building"}
+LANES, WIDE = "ftstore.kernels.base.lanes", "ftstore.kernels.base.wide"  # each level has its own
 # These gain nothing from wider instructions, and are compiled once, each by itself.
 LONE_MODULES = ["ftstore.sources.parsing_kernels", "ftstore.io.number_kernels"]
 if sys.platform != "win32":
@@ -58,11 +59,12 @@ def levels(target: str, archflags: str = "") -> dict[str, list[str]]:
     return found
 
 
-def parts(modules: list[Path], ordered: list[Path]) -> list[Path]:
-    """`modules`, each after those that it imports."""
+def parts(modules: list[Path], stand_ins: dict[str, str], ordered: list[Path]) -> list[Path]:
+    """`modules`, each after those that it imports. `stand_ins` has the modules that serve for others."""
     for module in modules:
         if module not in ordered and "import cython" in (text := module.read_text("utf-8")):
-            parts([Path(name.replace(".", "/") + ".py") for name in SIBLING_IMPORT.findall(text)], ordered)
+            names = [stand_ins.get(name, name) for name in SIBLING_IMPORT.findall(text)]
+            parts([Path(name.replace(".", "/") + ".py") for name in names], stand_ins, ordered)
             ordered.append(module)
     return ordered
 
@@ -76,13 +78,11 @@ def write(path: Path, text: str) -> Path:
 
 
 def kernel(unit: str, level: str, flags: list[str]) -> Extension:
-    modules = parts(sorted(UNITS[unit].glob("*.py")), [])
-    # The kernels import AVX-512's modules, and other levels get their own in their place. The ARM half of a
-    # universal build could not include any intrinsics.
+    # The ARM half of a universal build could not include any intrinsics.
     lanes = "baseline" if "-Xarch_x86_64" in flags else level
     wide = level if level == "avx512" else "absent"
-    stand_ins = {KERNELS / "lanes/avx512.py": lanes, KERNELS / "wide/avx512.py": wide}
-    modules = [module.with_stem(stand_ins.get(module, module.stem)) for module in modules]
+    stand_ins = {LANES: f"{LANES}.{lanes}", WIDE: f"{WIDE}.{wide}"}
+    modules = parts(sorted(UNITS[unit].glob("*.py")), stand_ins, [])
     for module in modules:
         # Blank lines in place of the imports keep the line numbers true.
         text = SIBLING_IMPORT.sub(lambda match: "\n" * match[0].count("\n"), module.read_text("utf-8"))

@@ -1,4 +1,4 @@
-"""Writes ftstore/kernels/characters.bin, the frozen table that ftstore/kernels/characters.py reads.
+"""Writes ftstore/kernels/base/characters.bin, the frozen table that ftstore/kernels/base/characters.py reads.
 
 It needs only the standard library of Python 3.14. Moving to another Unicode version changes the
 tokens of texts that use the new characters, so it belongs in the changelog.
@@ -10,7 +10,7 @@ import unicodedata
 from pathlib import Path
 
 UNICODE = "16.0.0"
-TARGET = Path(__file__).parents[1] / "ftstore/kernels/characters.bin"
+TARGET = Path(__file__).parents[1] / "ftstore/kernels/base/characters.bin"
 POINTS, BLOCK = 0x110000, 128
 
 LETTER, SPACE, MARK, DIGIT, SYMBOL, PUNCTUATION, WORD_JOINER, DIGIT_JOINER = range(8)

@@ -1,20 +1,20 @@
 """The hot loops, in Cython's pure-Python mode.
 
-setup.py joins the modules of this folder into one unit, and compiles it once for each level of
+setup.py joins `api/` and the rooms below it into one unit, and compiles it once for each level of
 vector instructions. They never run uncompiled. Every level gives the same bits.
 """
 
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ftstore.kernels.batch_scan import HAS_BYTE_PRODUCTS, nearest_to_many
-    from ftstore.kernels.binding import encode
-    from ftstore.kernels.call import SPLITTINGS, Rule, Tally, composed, is_missing, lowered, split_texts
-    from ftstore.kernels.columns import Column, column_of
-    from ftstore.kernels.core import Core
-    from ftstore.kernels.every_cosine import write_cosines
-    from ftstore.kernels.familiarity import familiarity
-    from ftstore.kernels.predict_calls import (
+    from ftstore.kernels.api.batch_scan import HAS_BYTE_PRODUCTS, nearest_to_many
+    from ftstore.kernels.api.binding import encode
+    from ftstore.kernels.api.call import SPLITTINGS, Rule, Tally, composed, is_missing, lowered, split_texts
+    from ftstore.kernels.api.columns import Column, column_of
+    from ftstore.kernels.api.core import Core
+    from ftstore.kernels.api.every_cosine import write_cosines
+    from ftstore.kernels.api.familiarity import familiarity
+    from ftstore.kernels.api.predict_calls import (
         ONE_OF_MANY,
         ONE_OF_ONE,
         PAIRS,
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
         write_probabilities,
         write_top_labels,
     )
-    from ftstore.kernels.reader import Reader
-    from ftstore.kernels.search_calls import SCORED, keep_best, nearest, ranked, score_words
-    from ftstore.kernels.shared_rows import nearest_rows, words_of_rows
-    from ftstore.kernels.text_calls import count_tokens, embed, tokenize
+    from ftstore.kernels.api.reader import Reader
+    from ftstore.kernels.api.search_calls import SCORED, keep_best, nearest, ranked, score_words
+    from ftstore.kernels.api.shared_rows import nearest_rows, words_of_rows
+    from ftstore.kernels.api.text_calls import count_tokens, embed, tokenize
 else:
     from ftstore.kernels.levels import exporter
 

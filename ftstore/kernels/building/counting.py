@@ -8,12 +8,13 @@ from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, v
 from cython.cimports.libc.stdint import int64_t, uint32_t
 from cython.cimports.libc.string import memchr, memcpy
 
-from ftstore.kernels.binding import INT64, UINT8, UINT32, allocate, data_of
-from ftstore.kernels.characters import load_characters
-from ftstore.kernels.pieces import Pieces, normal_token
-from ftstore.kernels.rows import Work
-from ftstore.kernels.tokens import AUTO, WHITESPACE, WORDS, Text, next_token, start_cursor
-from ftstore.kernels.words import Span, VocabularyView, find_word, hash_word, slot_tag, word_at
+from ftstore.kernels.api.binding import INT64, UINT8, UINT32, allocate, data_of
+from ftstore.kernels.base.characters import load_characters
+from ftstore.kernels.base.spans import Span, hash_word
+from ftstore.kernels.table.rows import Work
+from ftstore.kernels.table.words import VocabularyView, find_word, slot_tag, word_at
+from ftstore.kernels.text.auto import Pieces, normal_token
+from ftstore.kernels.text.tokens import AUTO, WHITESPACE, WORDS, Text, next_token, start_cursor
 from ftstore.system.limits import MAX_ROWS, MAX_VOCABULARY_BYTES
 
 LINE_END = declare(cython.const[cython.uint], 0)  # the number of the empty token, which ends each line

@@ -7,15 +7,8 @@ import numpy as np
 from cython.cimports.libc.stdint import int8_t, int32_t, int64_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.arith import add_floats, clear, float_from_bits
-from ftstore.kernels.binding import (
-    FLOAT32,
-    FLOAT64,
-    INT32,
-    INT64,
-    UINT8,
-    data_of,
-)
+from ftstore.kernels.api.binding import FLOAT32, FLOAT64, INT32, INT64, UINT8, data_of
+from ftstore.kernels.base.arith import add_floats, clear, float_from_bits
 
 
 def quantize_int8(rows: Any) -> tuple:

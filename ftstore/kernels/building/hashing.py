@@ -7,7 +7,7 @@ import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.binding import (
+from ftstore.kernels.api.binding import (
     FLOAT64,
     INT32,
     INT64,
@@ -19,9 +19,10 @@ from ftstore.kernels.binding import (
     data_of,
     require,
 )
-from ftstore.kernels.buckets import Chain, NgramsView, Queue, enqueue_ngrams, enqueue_word_ngrams
-from ftstore.kernels.rows import Work
-from ftstore.kernels.words import VocabularyView, find_word, hash_word, slot_tag, word_at
+from ftstore.kernels.base.spans import hash_word
+from ftstore.kernels.table.buckets import Chain, NgramsView, Queue, enqueue_ngrams, enqueue_word_ngrams
+from ftstore.kernels.table.rows import Work
+from ftstore.kernels.table.words import VocabularyView, find_word, slot_tag, word_at
 
 
 def gather_bytes(data: Any, starts: Any, offsets: Any) -> Any:

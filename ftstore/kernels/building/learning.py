@@ -13,8 +13,9 @@ from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, 
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.arith import clear, line_aligned, multiply
-from ftstore.kernels.binding import FLOAT32, FLOAT64, INT32, INT64, UINT32, allocate, data_of, pin
+from ftstore.kernels.api.binding import FLOAT32, FLOAT64, INT32, INT64, UINT32, allocate, data_of, pin
+from ftstore.kernels.base.arith import clear, line_aligned, multiply
+from ftstore.kernels.base.interrupts import Watch, spend
 from ftstore.kernels.building.counting import LINE_END
 from ftstore.kernels.building.descent import (
     STEP_INPUTS,
@@ -24,7 +25,6 @@ from ftstore.kernels.building.descent import (
     mix_padded,
     take_step,
 )
-from ftstore.kernels.sums import Watch, spend
 
 Network = cython.struct(
     cbow=bint,

@@ -1,0 +1,1 @@
+"""What faces Python: binding a model's arrays, and the calls on them."""

@@ -1,0 +1,346 @@
+"""Turns a `Contents` into the C views that the kernels read, and Python text into bytes.
+
+Every size that a kernel trusts is checked here, so a wrong header raises ValueError and never
+leads outside an array. Nothing here reads an array's elements, except a source's `order` and a
+codebook of pairs.
+"""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, address, bint, cast, p_float, p_uchar, p_void, pointer, void
+from cython.cimports import numpy as cnp
+from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cython.cimports.cpython.unicode import (
+    PyUnicode_AsEncodedString,
+    PyUnicode_DATA,
+    PyUnicode_DecodeUTF8,
+    PyUnicode_GET_LENGTH,
+)
+from cython.cimports.ftstore.kernels.api.strings import is_ascii_str
+from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
+
+from ftstore.kernels.base.arith import line_aligned
+from ftstore.kernels.base.spans import Span
+from ftstore.kernels.base.wide import WIDE
+from ftstore.kernels.base.wide.shapes import Planes
+from ftstore.kernels.table.buckets import NgramsView
+from ftstore.kernels.table.rows import PartView, TableView, TierView, is_pairs
+from ftstore.kernels.table.words import VocabularyView
+from ftstore.kernels.text.space import PANEL, SpaceView, panel_rows
+from ftstore.kernels.vectors.compose import HIERARCHICAL, CellsView, ClassifierView, IndexView
+from ftstore.system.limits import MAX_DIM, MAX_FLORET_NGRAM, MAX_NGRAM, MAX_PARTS, MAX_ROWS, MAX_TIERS
+
+cnp.import_array()
+
+LOSSES = {"softmax": 1, "hs": 2, "ova": 3, "ns": 3}
+VALUE_TYPES = ("b", "e", "f")  # int8, float16 and float32
+UINT32, INT32, INT64 = np.dtype(np.uint32), np.dtype(np.int32), np.dtype(np.int64)
+UINT8, FLOAT32, FLOAT64 = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64)
+
+
+@cython.ccall
+def encode(word: Any) -> bytes:
+    """A word's bytes. Bytes that are not UTF-8 travel through str as surrogate escapes."""
+    if isinstance(word, bytes):
+        return word if type(word) is bytes else bytes(word)
+    if not isinstance(word, str):
+        raise TypeError(f"expected a word or text as str or bytes, not {type(word).__name__}")
+    try:
+        return PyUnicode_AsEncodedString(word, b"utf-8", b"surrogateescape")
+    except UnicodeEncodeError:
+        # Half of an emoji, as cut text often has, must not fail a whole batch.
+        return PyUnicode_AsEncodedString(word, b"utf-8", b"surrogatepass")
+
+
+@cython.cfunc
+@cython.inline
+def decode(word: Span) -> str:
+    return PyUnicode_DecodeUTF8(cast(cython.p_char, word.data), word.size, b"surrogateescape")
+
+
+@cython.cfunc
+@cython.inline
+def view_bytes(word: Any, span: pointer[Span]) -> Any:
+    """Point `span` at a word's bytes, and return the object that must outlive it."""
+    if type(word) is str and is_ascii_str(word):  # which is its own UTF-8
+        span.data, span.size = cast(p_uchar, PyUnicode_DATA(word)), PyUnicode_GET_LENGTH(word)
+        return word
+    # Not PyUnicode_AsUTF8: that would leave a second copy attached to each of the caller's strings.
+    data = encode(word)
+    span.data, span.size = cast(p_uchar, PyBytes_AS_STRING(data)), PyBytes_GET_SIZE(data)
+    return data
+
+
+@cython.cfunc
+def require(holds: bint, what: str) -> void:
+    if not holds:
+        raise ValueError(what)
+
+
+@cython.cfunc
+def data_of(array: Any, dtype: Any, size: Py_ssize_t) -> p_void:
+    """The elements of an aligned C-order array that has exactly this type and size."""
+    if not isinstance(array, cnp.ndarray) or array.dtype != dtype or array.size != size:
+        raise ValueError(f"expected an array of {size} {dtype} values")
+    require(cnp.PyArray_ISCARRAY_RO(array), "expected an aligned array in C order")
+    return cnp.PyArray_DATA(array)
+
+
+@cython.cfunc
+def pin(array: Any, dtype: Any, size: Py_ssize_t, pinned: list) -> p_void:
+    """As `data_of`, but copies a source's small unaligned array, and keeps the array alive."""
+    if isinstance(array, cnp.ndarray) and not cnp.PyArray_ISCARRAY_RO(array):
+        array = array.copy()
+    pinned.append(array)
+    return data_of(array, dtype, size)
+
+
+@cython.cfunc
+def allocate(size: Py_ssize_t, pinned: list) -> p_void:
+    block = np.zeros(size // 8 + 1, INT64)
+    return pin(block, INT64, block.size, pinned)
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def record_stride(column: Any, records: Py_ssize_t) -> Py_ssize_t:
+    require(
+        isinstance(column, cnp.ndarray) and column.ndim == 2 and column.dtype.isnative, "rows are no matrix"
+    )
+    require(len(column) >= records and column.shape[1] > 0, "a tier has fewer rows than it claims")
+    contiguous = records == 0 or column.shape[1] == 1 or column.strides[1] == column.itemsize
+    require(contiguous and column.strides[0] >= 0, "a row is not contiguous")
+    return column.strides[0]
+
+
+@cython.cfunc
+def split_into_planes(codebook: p_uchar, pinned: list) -> pointer[Planes]:
+    """NULL if a value needs more than its high half."""
+    for value in range(512):
+        if codebook[4 * value] or codebook[4 * value + 1]:
+            return cython.NULL
+    planes = cast(pointer[Planes], line_aligned(allocate(cython.sizeof(Planes) + 64, pinned)))
+    for centroid in range(256):
+        for plane in range(4):
+            planes.values[256 * plane + centroid] = codebook[8 * centroid + 2 + plane + (plane & 2)]
+    for at in range(64):
+        planes.order[at] = 4 * (at & 14) + 2 * (at >> 4) + (at & 1)
+    return planes
+
+
+@cython.cfunc
+def bind_part(view: pointer[PartView], part: Any, records: Py_ssize_t, pinned: list) -> void:
+    view.stride = record_stride(part.codes, records)
+    view.codes = cast(p_uchar, cnp.PyArray_DATA(part.codes))
+    view.code_bytes, view.in_basis, view.shared = part.codes.itemsize, bool(part.in_basis), bool(part.shared)
+    values = part.codes
+    if part.codebook is None:
+        require(not part.subspaces, "subspaces without a codebook")
+    else:
+        values = part.codebook
+        require(part.codes.dtype.char in ("B", "H"), "codes are not uint8 or uint16")
+        require(0 < len(part.subspaces) <= 4, "a quantizer needs 1 to 4 runs of subspaces")
+        for count, width in part.subspaces:
+            require(0 < count <= MAX_DIM and 0 < width <= MAX_DIM, "a subspace is out of range")
+            view.run_count[view.runs], view.run_width[view.runs] = count, width
+            view.runs += 1
+            view.subspaces += count
+        require(view.subspaces == part.codes.shape[1], "a quantizer's codes and subspaces differ in number")
+        view.centroids = part.centroids
+        require(view.centroids > 0 and values.flags.c_contiguous, "a codebook is empty or scattered")
+        view.codebook = cast(p_uchar, cnp.PyArray_DATA(values))
+        whole = values.base  # for a file's section, all of the file
+        if isinstance(whole, cnp.ndarray) and whole.flags.c_contiguous:
+            end = cast(p_uchar, cnp.PyArray_DATA(whole)) + cast(Py_ssize_t, whole.nbytes)
+            view.padded = view.codebook + cast(Py_ssize_t, values.nbytes) + 16 <= end
+    require(
+        values.dtype.char in VALUE_TYPES and values.dtype.isnative, "values are not int8, float16 or float32"
+    )
+    view.element, view.width = values.itemsize, part.width
+    if part.gain is not None:
+        view.gain = cast(p_float, pin(part.gain, FLOAT32, view.width, pinned))
+    if WIDE and is_pairs(view):
+        view.planes = split_into_planes(view.codebook, pinned)
+
+
+@cython.cfunc
+def bind_tier(view: pointer[TierView], tier: Any, pinned: list) -> void:
+    require(0 <= tier.rows <= MAX_ROWS and len(tier.parts) <= MAX_PARTS, "a tier is too large")
+    view.rows, view.part_count = tier.rows, len(tier.parts)
+    records: Py_ssize_t = view.rows
+    if tier.order is not None and view.rows:
+        view.order = cast(pointer[int64_t], pin(tier.order, INT64, view.rows, pinned))
+        require(tier.order.min() >= 0, "a row's position is negative")
+        records = tier.order.max() + 1
+    if tier.scales is not None:
+        view.scale_stride = record_stride(tier.scales, records)
+        view.scales = cast(p_uchar, cnp.PyArray_DATA(tier.scales))
+        require(
+            tier.scales.dtype.char == ("H" if tier.scale_levels is None else "B"),
+            "scales have the wrong type",
+        )
+        if tier.scale_levels is not None:
+            view.scale_levels = cast(p_float, pin(tier.scale_levels, FLOAT32, 256, pinned))
+    if tier.bounds is not None:
+        view.bounds = cast(p_uchar, pin(tier.bounds.codes, UINT8, 2 * view.rows, pinned))
+        view.bound_levels = cast(p_float, pin(tier.bounds.levels, FLOAT32, 512, pinned))
+        if tier.bounds.lengths is not None:
+            view.lengths = cast(p_float, pin(tier.bounds.lengths, FLOAT32, view.rows, pinned))
+        if tier.bounds.grid is not None:
+            view.grid = cast(p_float, pin(tier.bounds.grid, FLOAT32, 5, pinned))
+    view.parts = cast(pointer[PartView], allocate(view.part_count * cython.sizeof(PartView), pinned))
+    for p in range(view.part_count):
+        part = view.parts + p
+        bind_part(part, tier.parts[p], records, pinned)
+        cells: bint = part.subspaces == 1 and part.element == 1 and part.width >= 16 and not part.in_basis
+        view.summed += cells and view.summed == p < 3 and part.gain == view.parts.gain
+    view.fine = view.summed
+    while view.fine < view.part_count and view.parts[view.fine].in_basis:
+        view.fine += 1
+    part = view.parts + view.fine
+    if not (
+        view.summed and view.fine < view.part_count and part.element == 4 and part.gain and view.parts.gain
+    ):
+        view.summed = 0
+
+
+@cython.cfunc
+def bind_table(view: pointer[TableView], table: Any, dim: Py_ssize_t, pinned: list) -> void:
+    require(len(table.tiers) <= MAX_TIERS, "a table has too many tiers")
+    view.dim, view.tier_count = dim, len(table.tiers)
+    if table.basis is not None:
+        require(len(table.basis) <= MAX_DIM, "a basis is too large")
+        view.rank = len(table.basis)
+        view.basis = cast(p_float, pin(table.basis, FLOAT32, view.rank * dim, pinned))
+    view.tiers = cast(pointer[TierView], allocate(view.tier_count * cython.sizeof(TierView), pinned))
+    for t in range(view.tier_count):
+        tier = view.tiers + t
+        bind_tier(tier, table.tiers[t], pinned)
+        tier.first = view.rows
+        view.rows += tier.rows
+        for p in range(tier.part_count):
+            part = tier.parts + p
+            require(
+                part.width <= view.rank if part.in_basis else part.width == dim, "rows have the wrong width"
+            )
+    require(view.rows <= MAX_ROWS, "a table has too many rows")
+    if table.places is not None:
+        view.places.limit, view.places.wide = view.rows, table.places.itemsize == 4
+        view.rows = table.places.size
+        require(0 < view.rows <= MAX_ROWS and view.places.limit > 0, "a table's places have no rows")
+        view.places.values = pin(table.places, UINT32 if view.places.wide else np.uint16, view.rows, pinned)
+        for t in range(view.tier_count):
+            view.tiers[t].places = view.places
+
+
+@cython.cfunc
+def bind_list(view: pointer[VocabularyView], words: Any, pinned: list) -> void:
+    view.size, view.data_size = words.size, words.data.size
+    view.data = cast(p_uchar, pin(words.data, UINT8, view.data_size, pinned))
+    view.offsets = cast(pointer[uint32_t], pin(words.offsets, UINT32, view.size + 1, pinned))
+
+
+@cython.cfunc
+def bind_words(view: pointer[VocabularyView], words: Any, slots: Any, pinned: list) -> void:
+    require(0 <= words.size <= MAX_ROWS and words.size < slots.size < 2**32, "a vocabulary's size is wrong")
+    bind_list(view, words, pinned)
+    view.slot_count = slots.size
+    view.slots = cast(pointer[uint32_t], pin(slots, UINT32, view.slot_count, pinned))
+    view.index_mask = (1 << words.size.bit_length()) - 1
+
+
+@cython.cfunc
+def bind_hashing(view: pointer[NgramsView], ngrams: Any) -> void:
+    require(
+        0 < ngrams.buckets <= MAX_ROWS and 0 <= ngrams.fold <= ngrams.buckets, "the bucket count is wrong"
+    )
+    require(0 <= ngrams.minn < 2**31 and 0 <= ngrams.maxn <= MAX_NGRAM, "the n-gram lengths are out of range")
+    view.minn, view.maxn, view.buckets, view.fold = ngrams.minn, ngrams.maxn, ngrams.buckets, ngrams.fold
+    view.inverse, view.count_missing = 2**32 // int(ngrams.buckets), bool(ngrams.count_missing)
+    view.floret.hashes = 0
+    if (floret := ngrams.floret) is not None:
+        require(
+            0 < floret.hashes <= 4 and ngrams.maxn <= MAX_FLORET_NGRAM, "floret's hashing is out of range"
+        )
+        require(len(floret.bow) == len(floret.eow) == 1, "a mark around a word is not one character")
+        view.floret.hashes, view.floret.seed = floret.hashes, floret.seed
+        view.floret.opening, view.floret.closing = len(encode(floret.bow)), len(encode(floret.eow))
+        for at, byte in enumerate(encode(floret.bow) + encode(floret.eow)):
+            view.floret.marks[at] = byte
+
+
+@cython.cfunc
+def bind_ngrams(view: pointer[NgramsView], ngrams: Any, dim: Py_ssize_t, pinned: list) -> void:
+    bind_hashing(view, ngrams)
+    require(ngrams.table.places is None, "buckets have places")
+    bind_table(address(view.table), ngrams.table, dim, pinned)
+    if ngrams.map is None:
+        require(view.table.rows == ngrams.slots, "buckets and their rows differ in number")
+        return
+    size = ((ngrams.slots + 255) // 256 + 1) * view.table.tier_count
+    view.starts = cast(pointer[uint32_t], pin(ngrams.map.starts, UINT32, size, pinned))
+    view.lows = cast(p_uchar, pin(ngrams.map.lows, UINT8, view.table.rows, pinned))
+
+
+@cython.cfunc
+def bind_classifier(view: pointer[ClassifierView], classifier: Any, dim: Py_ssize_t, pinned: list) -> void:
+    require(classifier.loss in LOSSES, "the loss is unknown")
+    require(0 <= classifier.word_ngrams <= MAX_NGRAM, "the word n-gram length is out of range")
+    view.loss, view.word_ngrams = LOSSES[classifier.loss], classifier.word_ngrams
+    bind_words(address(view.labels), classifier.labels.words, classifier.labels.slots, pinned)
+    bind_table(address(view.output), classifier.output, dim, pinned)
+    require(view.output.rows == view.labels.size > 0, "labels and output rows differ in number")
+    if view.loss == HIERARCHICAL:
+        view.tree = cast(pointer[int32_t], pin(classifier.tree, INT32, 2 * view.labels.size - 2, pinned))
+
+
+@cython.cfunc
+def bind_index(
+    view: pointer[IndexView], index: Any, dim: Py_ssize_t, words: Py_ssize_t, pinned: list
+) -> void:
+    require(0 < index.candidates <= MAX_ROWS, "the search index is malformed")
+    view.axes = cast(p_float, pin(index.axes, FLOAT32, 128 * dim, pinned))
+    view.centres = cast(p_float, pin(index.centres, FLOAT32, 128, pinned))
+    view.sketches = cast(pointer[uint32_t], pin(index.sketches, UINT32, 4 * words, pinned))
+
+
+@cython.cfunc
+def bind_space(view: pointer[SpaceView], space: Any, pinned: list) -> void:
+    bind_words(address(view.common), space.common.words, space.common.slots, pinned)
+    view.weights = cast(p_float, pin(space.weights, FLOAT32, view.common.size, pinned))
+    view.dim = view.width = space.mean.size
+    view.full_size, view.mean = space.full_size, cast(p_float, pin(space.mean, FLOAT32, view.dim, pinned))
+    if space.matrix is not None:
+        require(0 < space.matrix.width <= MAX_DIM, "the width of the semantic space is out of range")
+        view.width, view.triangular = space.matrix.width, bool(space.matrix.triangular)
+        rows: Py_ssize_t = 0
+        for number in range((view.width + PANEL - 1) // PANEL):
+            rows += panel_rows(view, number * PANEL)
+        view.panels = cast(p_float, pin(space.matrix.panels, FLOAT32, rows * PANEL, pinned))
+
+
+@cython.cfunc
+def bind_cells(
+    view: pointer[CellsView], index: Any, dim: Py_ssize_t, words: Py_ssize_t, pinned: list
+) -> void:
+    view.count, view.width, padded = len(index.centroids), len(index.axes) // 32, (words + 15) & ~15
+    require(
+        0 < view.count <= 2**16 and 0 < view.width <= 16 and view.width % 4 == 0,
+        "the search index is malformed",
+    )
+    require(
+        index.allowances.ndim == 2 and index.allowances.shape[1:] == (3,) and index.allowances.size,
+        "the search index is malformed",
+    )
+    view.axes = cast(p_uchar, pin(index.axes, np.int8, 32 * view.width * dim, pinned))
+    view.centroids = cast(p_uchar, pin(index.centroids, np.int8, view.count * dim, pinned))
+    view.sizes = cast(p_float, pin(index.sizes, FLOAT32, 2 * view.count, pinned))
+    view.steps = cast(p_float, pin(index.steps, FLOAT32, 2, pinned))
+    view.recalls = len(index.allowances)
+    view.allowances = cast(p_float, pin(index.allowances, FLOAT32, 3 * view.recalls, pinned))
+    view.starts = cast(pointer[uint32_t], pin(index.starts, UINT32, view.count + 1, pinned))
+    view.words = cast(pointer[uint32_t], pin(index.words, UINT32, words, pinned))
+    view.factors = cast(p_uchar, pin(index.factors, UINT8, padded, pinned))
+    view.sketches = cast(pointer[uint32_t], pin(index.sketches, UINT32, padded * view.width, pinned))

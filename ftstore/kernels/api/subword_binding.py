@@ -1,0 +1,140 @@
+"""Turns a `Subwords` into its C view, and checks every size that the kernels trust."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, address, cast, p_double, p_float, p_uchar, pointer, void
+from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
+
+from ftstore.kernels.api.binding import FLOAT32, FLOAT64, INT32, UINT8, UINT32, allocate, pin, require
+from ftstore.kernels.base.spans import Span
+from ftstore.kernels.subwords.byte_patterns import BYTE_PATTERNS, NO_PATTERN
+from ftstore.kernels.subwords.normalizing import (
+    CHARSMAP_STEP,
+    MAP_STEP,
+    ORDER_STEP,
+    REPLACE_STEP,
+    RUNS_STEP,
+    STEP_KINDS,
+    STRIP_STEP,
+)
+from ftstore.kernels.subwords.segmenting import BPE, BYTE_BPE, SUBWORD_KINDS, UNIGRAM, WORDPIECE
+from ftstore.kernels.subwords.tables import ByteLevelView, ChartView, StepView, SubwordsView, TrieView
+from ftstore.kernels.subwords.tokenizing import BYTE_PREFIXES
+from ftstore.system.limits import MAX_STEPS, MAX_TOKEN_BYTES
+
+
+@cython.cfunc
+def bind_chart(view: pointer[ChartView], chart: Any, pinned: list) -> void:
+    size: Py_ssize_t = chart.values.size
+    require(0 < size <= 128 << 16 and size % 128 == 0, "a chart of characters has a wrong size")
+    view.blocks = cast(pointer[uint16_t], pin(chart.blocks, np.uint16, 0x2200, pinned))
+    view.values = cast(pointer[uint32_t], pin(chart.values, UINT32, size, pinned))
+    view.last = size // 128 - 1
+
+
+@cython.cfunc
+def bind_trie(view: pointer[TrieView], nodes: Any, pinned: list) -> void:
+    require(nodes.size >= 512, "a trie has no root")
+    view.nodes = cast(pointer[uint64_t], pin(nodes, np.uint64, nodes.size, pinned))
+    view.size = nodes.size
+
+
+@cython.cfunc
+def bind_bytes(view: pointer[Span], text: Any, pinned: list) -> void:
+    data = np.frombuffer(text.encode(), UINT8) if isinstance(text, str) else text
+    view.data, view.size = cast(p_uchar, pin(data, UINT8, data.size, pinned)), data.size
+
+
+@cython.cfunc
+def bind_step(view: pointer[StepView], step: Any, pinned: list) -> void:
+    view.kind, view.number, view.skips_ascii = (
+        STEP_KINDS.index(step.kind),
+        step.number,
+        bool(step.skips_ascii),
+    )
+    bind_bytes(address(view.text), "" if step.text is None else step.text, pinned)
+    if view.kind <= STRIP_STEP:
+        bind_chart(address(view.chart), step.chart, pinned)
+    if view.kind in (MAP_STEP, CHARSMAP_STEP, ORDER_STEP, RUNS_STEP):
+        view.quick = cast(p_uchar, pin(step.quick, UINT8, 256, pinned))
+    if step.table is not None:
+        view.table_size = step.table.size
+        view.table = cast(pointer[uint32_t], pin(step.table, UINT32, view.table_size, pinned))
+    require(view.kind != CHARSMAP_STEP or 0 < view.table_size < 1 << 30, "a charsmap has no table")
+    require(view.kind != REPLACE_STEP or 0 < view.number <= view.text.size, "a step has no pattern")
+
+
+@cython.cfunc
+def bind_byte_level(view: pointer[ByteLevelView], tokenizer: Any, pinned: list) -> void:
+    rule = tokenizer.byte_level
+    view.prefix, view.pattern = BYTE_PREFIXES.index(rule.prefix), BYTE_PATTERNS.index(rule.pattern)
+    view.digits, view.slots, view.merges = rule.digits, tokenizer.pairs.size, tokenizer.merged.size
+    require(view.digits >= 0, "a number of digits is negative")
+    require(view.merges < view.slots < 2**31, "the table of merges has a wrong size")
+    require(tokenizer.byte_tokens is not None, "the bytes have no tokens")
+    view.pairs = cast(pointer[uint64_t], pin(tokenizer.pairs, np.uint64, view.slots, pinned))
+    view.merged = cast(pointer[uint32_t], pin(tokenizer.merged, UINT32, view.merges, pinned))
+    if view.pattern != NO_PATTERN:
+        bind_chart(address(view.roles), rule.roles, pinned)
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def token_limit(most: Any) -> Py_ssize_t:
+    require(most is None or most >= 0, "a limit of tokens is negative")
+    return 2**62 if most is None else min(most, 2**62)
+
+
+@cython.cfunc
+def bind_subwords(view: pointer[SubwordsView], tokenizer: Any, tokens: Py_ssize_t, pinned: list) -> void:
+    view.kind, view.pieces, view.unknown = (
+        SUBWORD_KINDS.index(tokenizer.kind),
+        tokenizer.pieces,
+        tokenizer.unknown,
+    )
+    view.longest, view.word_limit = tokenizer.longest, tokenizer.word_limit
+    view.token_characters, view.drops_unknown = tokenizer.token_characters, bool(tokenizer.drops_unknown)
+    view.fuses_unknown, view.whole_words = bool(tokenizer.fuses_unknown), bool(tokenizer.whole_words)
+    require(view.kind > 0 and 0 < view.pieces <= tokens, "a tokenizer and its vocabulary differ in size")
+    merges: cython.bint = view.kind in (BPE, BYTE_BPE)
+    require((-1 if merges else 0) <= view.unknown < tokens, "the unknown token is out of range")
+    require(0 < view.longest <= MAX_TOKEN_BYTES, "the longest token is out of range")
+    require(0 <= view.token_characters <= MAX_TOKEN_BYTES, "the median token is out of range")
+    view.max_tokens, view.unit = token_limit(tokenizer.max_tokens), bool(tokenizer.normalize)
+    if tokenizer.weights is not None:
+        view.weights = cast(p_float, pin(tokenizer.weights, FLOAT32, tokens, pinned))
+    view.step_count = len(tokenizer.steps)
+    require(view.step_count <= MAX_STEPS, "a normaliser has too many steps")
+    view.steps = cast(pointer[StepView], allocate(view.step_count * cython.sizeof(StepView), pinned))
+    for i in range(view.step_count):
+        bind_step(view.steps + i, tokenizer.steps[i], pinned)
+    if tokenizer.settled is not None:
+        bind_chart(address(view.settled), tokenizer.settled, pinned)
+    view.shared_spaces = bool(tokenizer.shared_spaces)
+    for i in range(2):
+        nodes = tokenizer.added_normalized if i else tokenizer.added
+        if nodes is not None:
+            bind_trie(address(view.added[i]), nodes, pinned)
+            bind_chart(address(view.edges), tokenizer.edges, pinned)
+    if tokenizer.classes is not None:
+        bind_chart(address(view.classes), tokenizer.classes, pinned)
+    if tokenizer.metaspace is not None:
+        mark, prepend, split = tokenizer.metaspace
+        require(len(mark) == 1 and prepend in ("always", "first", "never"), "the metaspace is malformed")
+        bind_bytes(address(view.mark), mark, pinned)
+        view.marks_first, view.marks_others = prepend != "never", prepend == "always"
+        view.splits_at_mark = bool(split)
+    bind_bytes(address(view.prefix), tokenizer.prefix, pinned)
+    if tokenizer.byte_tokens is not None:
+        view.byte_tokens = cast(pointer[int32_t], pin(tokenizer.byte_tokens, INT32, 256, pinned))
+    if view.kind in (WORDPIECE, UNIGRAM):
+        bind_trie(address(view.trie), tokenizer.trie, pinned)
+    if view.kind == UNIGRAM:
+        view.scores = cast(p_double, pin(tokenizer.scores, FLOAT64, view.pieces + 1, pinned))
+    if view.kind == BYTE_BPE:
+        bind_byte_level(address(view.byte_level), tokenizer, pinned)
+    if merges:
+        view.ranks = cast(pointer[uint32_t], pin(tokenizer.ranks, UINT32, view.pieces, pinned))
+        view.seams = cast(p_uchar, pin(tokenizer.seams, UINT8, 8192, pinned))

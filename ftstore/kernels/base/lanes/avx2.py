@@ -1,0 +1,143 @@
+"""Eight values at a time. Most steps are one instruction, which the declarations name."""
+
+import cython
+from cython import Py_ssize_t, declare, p_float, p_uchar, p_void, pointer, uchar, void
+from cython.cimports.ftstore.kernels.base.lanes import avx2_steps as steps
+from cython.cimports.ftstore.kernels.base.lanes.avx2_steps import (  # noqa: F401
+    Floats,
+    Ints,
+    common_bits,
+    differing_bits,
+    plus,
+    plus_ints,
+    same_floats,
+    same_ints,
+    store_floats,
+    times,
+    to_floats,
+)
+from cython.cimports.libc.stdint import int8_t, uint32_t
+
+SixtyFour = cython.struct(at=Floats[8])
+LANES = declare(cython.const[cython.int], 8)
+BYTE_LIMIT = declare(cython.const[cython.int], 127)  # two products must fit 16 bits
+NIBBLE_BYTES = declare(cython.const[cython.int], 32)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_floats(source: p_void) -> Floats:
+    return steps.read_floats(source)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_ints(source: p_void) -> Ints:
+    return steps.read_ints(source)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def store_ints(target: p_void, values: Ints) -> void:
+    steps.write_ints(target, values)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def mark_at_least(values: p_float, least: cython.float) -> uint32_t:
+    low = steps.compare(load_floats(values), same_floats(least), steps.AT_LEAST)
+    high = steps.compare(load_floats(values + 8), same_floats(least), steps.AT_LEAST)
+    return steps.sign_bits(low) | steps.sign_bits(high) << 8
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_signed_bytes(source: p_void) -> Ints:
+    return steps.widen_signed(steps.load_eight(source))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_bytes(source: p_void) -> Ints:
+    return steps.widen(steps.load_eight(source))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def tally_bits(values: Ints) -> Ints:
+    """A count in each byte, from a table of the bits in 0 to 15."""
+    table = steps.repeat_longs(0x0403030203020201, 0x0302020102010100, 0x0403030203020201, 0x0302020102010100)
+    half = same_ints(0x0F0F0F0F)
+    low, high = common_bits(values, half), common_bits(steps.shift_down(values, 4), half)
+    return plus_ints(steps.look_up(table, low), steps.look_up(table, high))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def finish_tally(tallies: Ints) -> Ints:
+    return steps.short_products(steps.byte_products(tallies, same_ints(0x01010101)), same_ints(0x00010001))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_byte_products(sums: Ints, unsigned_bytes: Ints, signed_bytes: Ints) -> Ints:
+    pairs = steps.byte_products(unsigned_bytes, signed_bytes)
+    return plus_ints(sums, steps.short_products(pairs, same_ints(0x00010001)))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_nibble_products(sums: Ints, codes: p_uchar, highs: pointer[int8_t], lows: pointer[int8_t]) -> Ints:
+    both, half = load_ints(codes), same_ints(0x0F0F0F0F)
+    low = steps.byte_products(common_bits(both, half), load_ints(lows))
+    high = steps.byte_products(common_bits(steps.shift_down(both, 4), half), load_ints(highs))
+    return plus_ints(sums, steps.short_products(steps.plus_shorts(low, high), same_ints(0x00010001)))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def store_four_totals(target: p_void, sums: pointer[Ints]) -> void:
+    fours = steps.add_neighbours(
+        steps.add_neighbours(sums[0], sums[1]), steps.add_neighbours(sums[2], sums[3])
+    )
+    steps.store_quarter(target, steps.add_quarters(steps.quarter_of(fours, 0), steps.quarter_of(fours, 1)))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fold_sixteen(target: p_float, sums: pointer[Floats]) -> void:
+    eight = plus(sums[0], sums[1])
+    steps.store_four(target, steps.add_fours(steps.four_of(eight, 0), steps.four_of(eight, 1)))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find_byte(thirty_two: p_void, value: uchar) -> Py_ssize_t:
+    marks = steps.byte_signs(steps.equal_bytes(steps.load_bytes(thirty_two), steps.same_bytes(value)))
+    return steps.count_ones(~marks & marks - 1)

@@ -1,0 +1,221 @@
+"""fastText's supervised sentence rule: the mean of the rows of a text's tokens and of their runs."""
+
+import cython
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
+from cython.cimports.libc.string import memcpy, memset
+
+from ftstore.kernels.base.arith import clear
+from ftstore.kernels.base.interrupts import spend
+from ftstore.kernels.base.spans import Span, hash_word, is_end_of_sentence
+from ftstore.kernels.classify.memo import Memo
+from ftstore.kernels.classify.token_sums import (
+    LABEL,
+    TokenSums,
+    find_tokens,
+    keep_tokens,
+    move_sum,
+    sum_tokens,
+)
+from ftstore.kernels.table.buckets import QUEUE_FULL, Chain, Queue, enqueue_word_ngrams
+from ftstore.kernels.table.row_lists import add_rows, find_runs
+from ftstore.kernels.table.rows import Work, settle
+from ftstore.kernels.table.words import GROUP_WORDS, Group
+from ftstore.kernels.text.sentences import Reading, next_group, start_reading
+from ftstore.kernels.text.splitting import Blanks, split_and_hash
+from ftstore.kernels.text.tokens import WHITESPACE, Text
+from ftstore.kernels.vectors.compose import ModelView, add_entry
+
+# A text's sum in the making. Rows wait in lists while they are fetched, and are added at points that
+# depend on the tokens alone, not on how those came in groups.
+Hidden = cython.struct(
+    tokens=Py_ssize_t,
+    count=Py_ssize_t,
+    chain=Chain,
+    queue=Queue,
+    word_count=Py_ssize_t,
+    words=Py_ssize_t[64],
+    run_count=Py_ssize_t,
+    runs=Py_ssize_t[320],  # rows of word n-grams
+)
+ROUND_TOKENS = declare(cython.const[cython.int], 64)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def next_line_part(
+    model: pointer[ModelView],
+    reading: pointer[Reading],
+    blanks: pointer[Blanks],
+    group: pointer[Group],
+    work: pointer[Work],
+) -> cython.int:
+    """Take the next tokens, up to and with the first "</s>", which is added if the text has none.
+
+    Returns how many came from the text.
+    """
+    cursor, before = address(reading.cursor), reading.cursor.at
+    if cursor.rule == WHITESPACE and cursor.text.split:
+        split_and_hash(cursor, blanks, group)
+        spend(address(reading.watch), cursor.at - before + 4 * group.size)
+    else:
+        next_group(model, reading, group, work)
+    size = group.size
+    for i in range(size):
+        if group.hashes[i] == hash_word(end_of_sentence()) and is_end_of_sentence(group.words[i]):
+            group.size = i + 1
+            return i + 1
+    if size < (GROUP_WORDS if cursor.rule == WHITESPACE else 1):
+        group.words[size], group.hashes[size] = end_of_sentence(), hash_word(end_of_sentence())
+        group.size += 1
+    return size
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def end_of_sentence() -> Span:
+    return Span(cast(p_uchar, b"</s>"), 4)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def turn_runs(
+    model: pointer[ModelView], memo: pointer[Memo], hidden: pointer[Hidden], work: pointer[Work]
+) -> void:
+    """Add the rows of word n-grams that were listed last time, and list those that are queued."""
+    ngrams, queued = address(model.ngrams), hidden.queue.size
+    if hidden.run_count:
+        add_rows(address(ngrams.table), hidden.runs, hidden.run_count, hidden.run_count, memo.summed, work)
+    ends, hidden.queue.size = declare(Py_ssize_t[2]), 0
+    ends[0], ends[1] = 0, queued
+    find_runs(ngrams, memo.presence, hidden.queue.buckets, ends, 1, hidden.runs, work)
+    hidden.run_count = ends[1]
+    hidden.count += queued if ngrams.count_missing else hidden.run_count
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def end_round(
+    model: pointer[ModelView], memo: pointer[Memo], hidden: pointer[Hidden], work: pointer[Work]
+) -> void:
+    if hidden.word_count:
+        add_rows(address(model.words), hidden.words, hidden.word_count, hidden.word_count, memo.summed, work)
+    hidden.count += hidden.word_count
+    hidden.word_count = 0
+    move_sum(memo.summed, memo.totals, memo.width)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_sums(memo: pointer[Memo], sums: pointer[p_float], size: Py_ssize_t) -> void:
+    """One after another, so that the result is the same however they are divided among calls."""
+    lanes = declare(cython.float[16])
+    for block in range(memo.step >> 4):
+        memcpy(lanes, memo.summed + 16 * block, 64)
+        for i in range(size):
+            for j in range(16):
+                lanes[j] += sums[i][16 * block + j]
+        memcpy(memo.summed + 16 * block, lanes, 64)
+    for block in range((memo.step & 15) >> 2):
+        memcpy(lanes, memo.summed + 4 * block, 16)
+        for i in range(size):
+            for j in range(4):
+                lanes[j] += sums[i][4 * block + j]
+        memcpy(memo.summed + 4 * block, lanes, 16)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_tokens(
+    model: pointer[ModelView],
+    memo: pointer[Memo],
+    group: pointer[Group],
+    tokens: pointer[TokenSums],
+    hidden: pointer[Hidden],
+    work: pointer[Work],
+) -> void:
+    """`tokens` is NULL in a model without character n-grams, where a token has one row at most."""
+    sums = declare(p_float[32])
+    waiting: Py_ssize_t = 0
+    work.coefficients = memo.summed + model.dim
+    for i in range(group.size):
+        if tokens != cython.NULL:
+            if tokens.counts[i] < 0:
+                continue
+            sums[waiting] = tokens.sums[i]
+            waiting += 1
+            hidden.count += tokens.counts[i]
+        elif group.entries[i] == LABEL:
+            continue
+        elif group.entries[i] >= model.vocabulary.size:
+            add_entry(model, group.entries[i], 1, memo.summed, work)
+            hidden.count += 1
+        elif group.entries[i] >= 0:
+            hidden.words[hidden.word_count] = group.entries[i]
+            hidden.word_count += 1
+        if hidden.chain.longest > 0:
+            enqueue_word_ngrams(
+                address(model.ngrams), address(hidden.chain), group.hashes[i], address(hidden.queue)
+            )
+        hidden.tokens += 1
+        if hidden.queue.size >= QUEUE_FULL or hidden.tokens & (ROUND_TOKENS - 1) == 0:
+            add_sums(memo, sums, waiting)
+            waiting = 0
+            turn_runs(model, memo, hidden, work)
+            if hidden.tokens & (ROUND_TOKENS - 1) == 0:
+                end_round(model, memo, hidden, work)
+    add_sums(memo, sums, waiting)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def write_hidden(
+    model: pointer[ModelView], text: Text, reading: pointer[Reading], out: p_float, work: pointer[Work]
+) -> cython.int:
+    """The mean of all of a text's rows. False if the text has no token or no row."""
+    if text.missing:
+        clear(out, model.dim)
+        return False
+    memo, coefficients = cast(pointer[Memo], reading.memo), work.coefficients
+    clear(memo.summed, memo.step)
+    memset(memo.totals, 0, 8 * memo.width)
+    hidden, group, tokens = declare(Hidden), declare(Group), declare(TokenSums)
+    hidden.tokens = hidden.count = hidden.word_count = hidden.run_count = hidden.queue.size = 0
+    hidden.chain.size = 0
+    hidden.chain.longest = model.classifier.word_ngrams - 1 if model.ngrams.buckets else 0
+    start_reading(model, reading, text)
+    blanks = declare(Blanks)
+    blanks.end = blanks.bits = 0
+    given: Py_ssize_t = 0
+    ended: bint = False
+    while not ended:
+        given += next_line_part(model, reading, address(blanks), address(group), work)
+        ended = is_end_of_sentence(group.words[group.size - 1])
+        if model.composes:
+            sum_tokens(model, memo, address(group), address(tokens), work, address(reading.watch))
+            add_tokens(model, memo, address(group), address(tokens), address(hidden), work)
+            keep_tokens(model, memo, address(tokens), work)
+        else:
+            find_tokens(model, memo, address(group), work)
+            add_tokens(model, memo, address(group), cython.NULL, address(hidden), work)
+    while hidden.queue.size or hidden.run_count:
+        turn_runs(model, memo, address(hidden), work)
+    end_round(model, memo, address(hidden), work)
+    share = 1.0 / max(hidden.count, 1)
+    for i in range(memo.width):
+        memo.summed[i] = memo.totals[i] * share
+    settle(address(model.words), memo.summed, work)
+    settle(address(model.ngrams.table), memo.summed, work)
+    settle(address(model.own_words), memo.summed, work)
+    memcpy(out, memo.summed, 4 * model.dim)
+    work.coefficients = coefficients
+    return hidden.count > 0 and given > 0

@@ -1,0 +1,1 @@
+"""A token model's own tokenizer."""

@@ -1,0 +1,202 @@
+"""The views of a tokenizer's tables, and lookups that stay inside them whatever they hold."""
+
+import cython
+from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, p_uchar, pointer, uchar
+from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
+from cython.cimports.libc.stdlib import realloc
+
+from ftstore.kernels.base.characters import NO_SEQUENCE, read_sequence
+from ftstore.kernels.base.spans import Span
+
+# These mirror ftstore.format.tokenizer. subword_binding.py fills them.
+ChartView = cython.struct(blocks=pointer[uint16_t], values=pointer[uint32_t], last=uint32_t)
+TrieView = cython.struct(nodes=pointer[uint64_t], size=Py_ssize_t)
+StepView = cython.struct(
+    kind=cython.int,
+    chart=ChartView,
+    text=Span,
+    table=pointer[uint32_t],
+    table_size=Py_ssize_t,
+    number=Py_ssize_t,
+    skips_ascii=bint,
+    quick=p_uchar,
+)
+ByteLevelView = cython.struct(
+    prefix=cython.int,
+    pattern=cython.int,
+    roles=ChartView,
+    digits=Py_ssize_t,
+    pairs=pointer[uint64_t],
+    slots=uint64_t,
+    merged=pointer[uint32_t],
+    merges=uint64_t,
+)
+SubwordsView = cython.struct(
+    kind=cython.int,  # 0: the model has no tokenizer
+    pieces=Py_ssize_t,
+    longest=Py_ssize_t,
+    unknown=Py_ssize_t,
+    steps=pointer[StepView],
+    step_count=Py_ssize_t,
+    settled=ChartView,
+    added=TrieView[2],  # before and after the steps
+    edges=ChartView,
+    shared_spaces=bint,
+    classes=ChartView,
+    mark=Span,  # empty without a metaspace
+    marks_first=bint,
+    marks_others=bint,
+    splits_at_mark=bint,
+    byte_tokens=pointer[int32_t],
+    prefix=Span,
+    word_limit=Py_ssize_t,
+    trie=TrieView,
+    scores=p_double,
+    ranks=pointer[uint32_t],
+    seams=p_uchar,
+    fuses_unknown=bint,
+    whole_words=bint,
+    byte_level=ByteLevelView,
+    token_characters=Py_ssize_t,
+    drops_unknown=bint,
+    max_tokens=Py_ssize_t,
+    unit=bint,
+    weights=p_float,
+)
+Growing = cython.struct(data=p_uchar, size=Py_ssize_t, room=Py_ssize_t)
+
+TRIE_ROOT = declare(cython.const[cython.int], 256)
+EDGE_SPACE = declare(cython.const[cython.int], 1)
+EDGE_WORD = declare(cython.const[cython.int], 2)
+
+
+@cython.cfunc
+@cython.with_gil
+@cython.exceptval(-1, check=False)
+def regrow(buffer: pointer[Growing], room: Py_ssize_t) -> cython.int:
+    room += room // 2 + 512
+    grown = realloc(buffer.data, room + 32)  # a word's key is read past its end
+    if grown == cython.NULL:
+        raise MemoryError
+    buffer.data, buffer.room = cast(p_uchar, grown), room
+    return 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def make_room(buffer: pointer[Growing], room: Py_ssize_t) -> cython.int:
+    return regrow(buffer, room) if room >= buffer.room else 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_continuation(byte: uchar) -> bint:
+    return byte & 0xC0 == 0x80
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_scalar(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
+    """The code point at `at`, which moves past it. A byte that is not UTF-8 counts as U+FFFD."""
+    start = at[0]
+    point = read_sequence(text, at)
+    if point == NO_SEQUENCE or 0xD800 <= point < 0xE000:
+        at[0] = start + 1
+        return 0xFFFD
+    return point
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def first_characters(text: Span, count: Py_ssize_t) -> Span:
+    if text.size <= count:
+        return text
+    at: Py_ssize_t = 0
+    while count > 0 and at < text.size:
+        read_scalar(text, address(at))
+        count -= 1
+    return Span(text.data, at)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def charted(chart: pointer[ChartView], point: cython.int) -> uint32_t:
+    if point < 0x80:
+        return chart.values[point]
+    return chart.values[min(cast(uint32_t, chart.blocks[point >> 7]), chart.last) * 128 + (point & 127)]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_charted(chart: pointer[ChartView], text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
+    return charted(chart, read_scalar(text, at))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_charted_back(chart: pointer[ChartView], text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
+    """The number of the character that ends at `at`, which moves to its start."""
+    start: Py_ssize_t = at[0] - 1
+    while start > max(at[0] - 4, 0) and is_continuation(text.data[start]):
+        start -= 1
+    stop: Py_ssize_t = start
+    point = read_scalar(text, address(stop))
+    if stop != at[0]:
+        start, point = at[0] - 1, 0xFFFD
+    at[0] = start
+    return charted(chart, point)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def stripped(chart: pointer[ChartView], text: Span, left: bint, right: bint) -> Span:
+    at: Py_ssize_t = 0
+    while left and text.size and read_charted(chart, text, address(at)) & EDGE_SPACE:
+        text, at = Span(text.data + at, text.size - at), 0
+    at = text.size
+    while right and text.size and read_charted_back(chart, text, address(at)) & EDGE_SPACE:
+        text.size = at
+    return text
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def trie_child(trie: TrieView, base: Py_ssize_t, byte: uchar) -> uint64_t:
+    """A node is its value << 32 | its children's base << 8 | its byte. 0 if there is none."""
+    node = trie.nodes[min(base ^ byte, trie.size - 1)]
+    return node if node & 255 == byte else 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def trie_longest(trie: TrieView, base: Py_ssize_t, text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
+    """The value of the longest key that starts at `at`, which moves past it; or 0."""
+    value: uint32_t = 0
+    stop = at[0]
+    for i in range(at[0], text.size):
+        node = trie_child(trie, base, text.data[i])
+        stop = i + 1 if node >> 32 else stop
+        value = node >> 32 if node >> 32 else value
+        base = node >> 8 & 0xFFFFFF
+        if not base:
+            break
+    at[0] = stop
+    return value

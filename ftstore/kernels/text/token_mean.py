@@ -1,0 +1,77 @@
+"""A token model's rule for a text: the plain mean of its tokens' rows."""
+
+import cython
+from cython import Py_ssize_t, address, declare, p_float, pointer, void
+from cython.cimports.libc.string import memcpy
+
+from ftstore.kernels.base.arith import clear, normalize
+from ftstore.kernels.base.interrupts import spend
+from ftstore.kernels.table.row_lists import add_plain_bytes, fetch_row
+from ftstore.kernels.table.rows import Work
+from ftstore.kernels.table.words import Group
+from ftstore.kernels.text.sentences import Reading, next_group, start_reading
+from ftstore.kernels.text.tokens import SUBWORDS, Text
+from ftstore.kernels.vectors.compose import ModelView, add_entry
+from ftstore.kernels.vectors.sums import Sum, spill, write_mean
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def start_segmenter(model: pointer[ModelView], reading: pointer[Reading], work: pointer[Work]) -> void:
+    """By the model's own rule, which a call may then change."""
+    segmenter, reading.rule = address(reading.segmenter), SUBWORDS
+    segmenter.view, segmenter.vocabulary = address(model.subwords), address(model.vocabulary)
+    segmenter.work, segmenter.watch = work, address(reading.watch)
+    segmenter.limit, segmenter.unit = model.subwords.max_tokens, model.subwords.unit
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_token_rows(
+    model: pointer[ModelView],
+    tokens: pointer[Py_ssize_t],
+    size: Py_ssize_t,
+    out: p_float,
+    work: pointer[Work],
+) -> void:
+    if not model.own_words.rows and add_plain_bytes(
+        address(model.words), tokens, size, model.subwords.weights, out
+    ):
+        return
+    for i in range(size):
+        fetch_row(address(model.words), min(tokens[i], model.words.rows - 1), 1024)
+    for i in range(size):
+        add_entry(model, tokens[i], 1, out, work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def write_token_mean(
+    model: pointer[ModelView], text: Text, reading: pointer[Reading], out: p_float, work: pointer[Work]
+) -> cython.int:
+    start_reading(model, reading, text)
+    clear(reading.summed, model.dim)
+    rows = Sum(reading.summed, reading.totals, 0, 1024, False)
+    reading.segmenter.table = address(model.words)
+    group, tokens = declare(Group), declare(Py_ssize_t[32])
+    while next_group(model, reading, address(group), work):
+        stored: Py_ssize_t = 0
+        for i in range(group.size):
+            tokens[stored] = group.entries[i]
+            stored += group.entries[i] >= 0
+        add_token_rows(model, tokens, stored, rows.out, work)
+        rows.count += stored
+        reading.lost += group.size - stored
+        reading.tokens += group.size
+        spend(address(reading.watch), 4 * group.size)
+        if rows.count >= rows.limit:
+            spill(model, address(rows), work)
+    write_mean(model, address(rows), work)
+    if reading.segmenter.unit:
+        normalize(rows.out, model.dim)
+    memcpy(out, rows.out, 4 * model.dim)
+    return rows.count > 0

@@ -1,0 +1,1 @@
+"""A model as the kernels see it, and the vector that it gives a word."""

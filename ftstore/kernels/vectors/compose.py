@@ -1,0 +1,211 @@
+"""A word's vector: a user's own, a stored row, or the mean of its n-grams."""
+
+import cython
+from cython import Py_ssize_t, address, bint, declare, p_float, p_uchar, p_void, pointer, void
+from cython.cimports.ftstore.kernels.base.hints import prefetch
+from cython.cimports.libc.stdint import int32_t, uint32_t
+
+from ftstore.kernels.base.arith import clear, multiply
+from ftstore.kernels.base.spans import Span, hash_word
+from ftstore.kernels.subwords.tables import SubwordsView
+from ftstore.kernels.table.buckets import NgramsView, add_ngrams
+from ftstore.kernels.table.rows import TableView, Work, add_row, record_of, settle, tier_of, touch
+from ftstore.kernels.table.words import (
+    ABSENT,
+    UNSURE,
+    Group,
+    VocabularyView,
+    find_word,
+    guess_word,
+    likely_index,
+    word_at,
+)
+
+SOFTMAX = declare(cython.const[cython.int], 1)
+HIERARCHICAL = declare(cython.const[cython.int], 2)
+ClassifierView = cython.struct(
+    loss=cython.int,  # 0: the model is no classifier
+    word_ngrams=cython.int,
+    labels=VocabularyView,
+    output=TableView,
+    tree=pointer[int32_t],
+)
+IndexView = cython.struct(
+    axes=p_float,
+    centres=p_float,
+    sketches=pointer[uint32_t],  # NULL: the model has no index
+)
+CellsView = cython.struct(
+    count=Py_ssize_t,  # 0: the model has no index of cells
+    width=Py_ssize_t,  # of a sketch, in words of 32 bits
+    axes=p_uchar,
+    centroids=p_uchar,
+    sizes=p_float,
+    steps=p_float,
+    allowances=p_float,
+    recalls=Py_ssize_t,  # its rows
+    starts=pointer[uint32_t],
+    words=pointer[uint32_t],
+    factors=p_uchar,
+    sketches=pointer[uint32_t],
+)
+# What is known of how common each word is. Only the "auto" tokenizer asks.
+Frequencies = cython.struct(
+    counts=p_void,  # NULL: the model has none
+    wide=bint,  # they take 8 bytes each, not 4
+    ends=pointer[uint32_t],  # where each run of equal counts ends; NULL: a count for each word
+    runs=Py_ssize_t,
+    total=cython.double,
+    ranked=bint,  # the commonest words come first
+)
+ModelView = cython.struct(
+    dim=Py_ssize_t,
+    vocabulary=VocabularyView,
+    words=TableView,
+    raw=bint,
+    ngrams=NgramsView,
+    composes=bint,
+    classifier=ClassifierView,
+    index=IndexView,
+    cells=CellsView,
+    frequencies=Frequencies,
+    subwords=SubwordsView,
+    # Users' own words: first those that the model lacks, then those that replace one of its words.
+    own_vocabulary=VocabularyView,
+    own_words=TableView,
+    size=Py_ssize_t,  # the model's words, and the own words that it lacks
+)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def find_entry(model: pointer[ModelView], word: Span, hashed: uint32_t, work: pointer[Work]) -> Py_ssize_t:
+    """Where a word's row is: below vocabulary.size a stored row, from there on an own word; or < 0."""
+    if model.own_vocabulary.size:
+        own = find_word(address(model.own_vocabulary), word, hashed, work)
+        if own >= 0:
+            return model.vocabulary.size + own
+    return find_word(address(model.vocabulary), word, hashed, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def guess_entry(model: pointer[ModelView], hashed: uint32_t) -> Py_ssize_t:
+    if model.own_vocabulary.size and guess_word(address(model.own_vocabulary), hashed) != ABSENT:
+        return UNSURE
+    return guess_word(address(model.vocabulary), hashed)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def find_group(model: pointer[ModelView], group: pointer[Group], work: pointer[Work]) -> void:
+    for i in range(group.size):
+        group.hashes[i] = hash_word(group.words[i])
+    find_hashed(model, group, work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def find_hashed(model: pointer[ModelView], group: pointer[Group], work: pointer[Work]) -> void:
+    """Find several words at once. Each loop starts the cache misses that the next would meet one by one."""
+    vocabulary, table = address(model.vocabulary), address(model.words)
+    if vocabulary.data_size:
+        for i in range(group.size):
+            group.entries[i] = likely_index(vocabulary, group.hashes[i])
+        for i in range(group.size):
+            prefetch(vocabulary.data + vocabulary.offsets[group.entries[i]])
+    for i in range(group.size):
+        group.entries[i] = find_entry(model, group.words[i], group.hashes[i], work)
+    for i in range(group.size if table.rows else 0):
+        row = group.entries[i] if 0 <= group.entries[i] < table.rows else 0
+        tier = tier_of(table, row)
+        touch(tier, record_of(tier, row))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def entry_word(model: pointer[ModelView], entry: Py_ssize_t, work: pointer[Work]) -> Span:
+    if entry < model.vocabulary.size:
+        return word_at(address(model.vocabulary), entry, work)
+    return word_at(address(model.own_vocabulary), entry - model.vocabulary.size, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def entry_of_index(model: pointer[ModelView], index: Py_ssize_t, work: pointer[Work]) -> Py_ssize_t:
+    """A word's index is its entry, unless an own word has replaced it."""
+    if model.own_vocabulary.size == 0:
+        return index
+    word = entry_word(model, index, work)
+    return max(index, find_entry(model, word, hash_word(word), work))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def index_of_entry(model: pointer[ModelView], entry: Py_ssize_t, work: pointer[Work]) -> Py_ssize_t:
+    if entry < model.size:
+        return entry
+    word = entry_word(model, entry, work)
+    return find_word(address(model.vocabulary), word, hash_word(word), work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_entry(
+    model: pointer[ModelView], entry: Py_ssize_t, weight: cython.float, out: p_float, work: pointer[Work]
+) -> void:
+    if entry < model.vocabulary.size:
+        if model.subwords.weights != cython.NULL:
+            weight *= model.subwords.weights[entry]
+        add_row(address(model.words), entry, weight, out, work)
+    else:
+        add_row(address(model.own_words), entry - model.vocabulary.size, weight, out, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_finished(model: pointer[ModelView], entry: Py_ssize_t) -> bint:
+    return entry >= model.vocabulary.size or (entry >= 0 and not model.raw)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def write_vector(
+    model: pointer[ModelView], entry: Py_ssize_t, word: Span, out: p_float, work: pointer[Work]
+) -> void:
+    """Sum in fastText's order and multiply by the inverse count, as it does, to get its very bits."""
+    clear(out, model.dim)
+    if entry >= 0:
+        add_entry(model, entry, 1, out, work)
+        settle(address(model.words), out, work)
+    if model.composes and not is_finished(model, entry):
+        count: Py_ssize_t = (entry >= 0) + add_ngrams(address(model.ngrams), word, out, work)
+        settle(address(model.ngrams.table), out, work)
+        if count > 1:
+            multiply(out, 1.0 / count, model.dim)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def write_entry(model: pointer[ModelView], entry: Py_ssize_t, out: p_float, work: pointer[Work]) -> void:
+    # Only a raw row needs its word, and reading that would cost a finished one two more pages.
+    word = entry_word(model, entry, work) if model.raw else Span(cython.NULL, 0)
+    write_vector(model, entry, word, out, work)
