@@ -74,6 +74,7 @@ class Core:
     contents = declare(object, visibility="readonly")
     name = declare(object, visibility="readonly")
     closed = declare(bint, visibility="public")
+    shortcuts = declare(cython.uint, visibility="public")  # that calls have taken, for tests
 
     def __init__(self, contents: Any, name: str = "model", own: Any = None, folded: bint = False) -> None:
         """`own` is the Contents of an overlay of users' own words, which are read first."""
@@ -189,6 +190,8 @@ class Core:
     def finish(self, call: Call) -> void:
         damaged: bint = call.work.damaged
         call.work.damaged = False  # before the check, in which another thread may take over a shared call
+        if call.work.shortcuts:
+            self.shortcuts, call.work.shortcuts = self.shortcuts | call.work.shortcuts, 0
         self.check_files()
         if damaged:
             raise FormatError(f"{self.name}: the file is damaged: an index in it is out of range")

@@ -60,7 +60,13 @@ TableView = cython.struct(
 )
 TOUCHED_BYTES = declare(cython.const[cython.int], 308)  # of a record, by `touch`
 # One call's scratch space. `coefficients` is all zeros between uses.
-Work = cython.struct(vector=p_float, gathered=p_uchar, coefficients=p_float, damaged=bint)
+Work = cython.struct(
+    vector=p_float,
+    gathered=p_uchar,
+    coefficients=p_float,
+    damaged=bint,
+    shortcuts=cython.uint,  # see base/shortcuts.py
+)
 
 
 @cython.cfunc

@@ -1,0 +1,16 @@
+"""The fast paths that change no answer. Each sets its bit in `Work.shortcuts` when it saves work.
+
+No test is timed, so this is how tests notice that one has stopped working: see tests/shortcuts.py.
+"""
+
+import cython
+from cython import declare
+
+# Vectors and texts
+BY_KEPT_ROW = declare(cython.const[cython.uint], 1 << 0)
+BY_WORD_MEMO = declare(cython.const[cython.uint], 1 << 1)
+BY_TOKEN_MEMO = declare(cython.const[cython.uint], 1 << 2)
+
+# Search
+BY_SKETCHES = declare(cython.const[cython.uint], 1 << 16)
+BY_CELLS = declare(cython.const[cython.uint], 1 << 17)
