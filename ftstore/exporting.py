@@ -19,7 +19,6 @@ FORMATS = ("text", "binary")
 ODD_WORDS = ("refuse", "skip", "escape")
 # What ends a word or a line for word2vec's readers, and the bytes that they cannot decode.
 _ODD = re.compile("[\x00\t-\r \udc80-\udcff]")
-_BLOCK_VALUES = 150_000
 
 
 class Exported(NamedTuple):
@@ -60,7 +59,7 @@ def export(
     pack = packer(compression)
     format = format or ("binary" if suffix == ".bin" else "text")
     size = min(len(model), max_words or len(model))
-    blocks = parallel.slices(size, _BLOCK_VALUES // model.dim + 1)
+    blocks = parallel.row_blocks(size, model.dim)
     renamed = _rename_odd_words(model, blocks, odd_words)
     written = size - sum(word is None for word in renamed.values())
 

@@ -13,6 +13,7 @@ from ftstore.adapting.gensim_views import Indexes, Keys
 from ftstore.errors import OptionError
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner, search
+from ftstore.model.geometry import unit_vector
 from ftstore.model.texts import as_sequence
 from ftstore.sources.in_place import SourceModel
 from ftstore.sources.in_place_files import not_finite
@@ -170,7 +171,7 @@ class KeyedVectors(Extras):
         else:
             shares = present * np.asarray(weights, np.float32)
             mean = shares @ rows / (np.abs(shares).sum() or 1)
-        return search.unit(mean) if post_normalize else mean
+        return unit_vector(mean) if post_normalize else mean
 
     def get_sentence_vector(self, sentence: str | Iterable[str]) -> np.ndarray:
         """A string is split into words; gensim would average its letters."""
@@ -282,7 +283,7 @@ class KeyedVectors(Extras):
         if not used:
             raise OptionError("none of the words has a vector")
         rows = self._rows(used, use_norm, True)[0]
-        return sorted(zip((rows @ search.unit(rows.sum(axis=0))).tolist(), used, strict=True), reverse=True)
+        return sorted(zip((rows @ unit_vector(rows.sum(axis=0))).tolist(), used, strict=True), reverse=True)
 
     def doesnt_match(self, words: Iterable[str]) -> str:
         return self.rank_by_centrality(words)[-1][1]

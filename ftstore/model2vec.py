@@ -18,6 +18,7 @@ from ftstore.io.disk import Scratch, StrPath
 from ftstore.io.faults import naming
 from ftstore.io.urls import is_on_hub
 from ftstore.model import Model, inner, rules
+from ftstore.model.geometry import unit_rows
 from ftstore.model.texts import as_texts
 from ftstore.system.caching import cached_property
 
@@ -143,8 +144,7 @@ class StaticModel:
         if whole:
             return vectors
         vectors = vectors[..., : self.dim].copy()
-        sizes = np.linalg.norm(vectors, axis=-1, keepdims=True)
-        return np.divide(vectors, sizes, out=vectors, where=sizes > 0) if normalize else vectors
+        return unit_rows(np.atleast_2d(vectors)).reshape(vectors.shape) if normalize else vectors
 
     def encode_as_sequence(self, sentences: Any, *, max_length: int | None = None, **_: Any) -> Any:
         """Each token's row: (tokens, dim) for one string, else a list of those."""

@@ -10,23 +10,9 @@ from ftstore import kernels
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Ngrams, Part, Table, Tier
 from ftstore.kernels import building
+from ftstore.model.geometry import lengths
 
 Rows = Callable[[np.ndarray], np.ndarray]  # from indexes to their float32 rows
-
-
-def lengths(rows: np.ndarray) -> np.ndarray:
-    """Each row's length as float64, also where its square leaves float32's range."""
-    with np.errstate(all="ignore"):
-        squares = np.einsum("ij,ij->i", rows, rows).astype(np.float64)
-        extreme = np.flatnonzero(~((squares > 1e-30) & (squares < 1e30)))
-        extreme = extreme[np.asarray(rows.any(axis=1))[extreme]] if len(extreme) else extreme
-        squares[extreme] = np.square(rows[extreme], dtype=np.float64).sum(axis=1)
-    return np.sqrt(squares)
-
-
-def directions(rows: np.ndarray) -> np.ndarray:
-    sizes = lengths(rows)
-    return (rows / np.where(sizes > 0, sizes, 1)[:, None]).astype(np.float32)
 
 
 def decode(tier: Tier, dim: int, basis: np.ndarray | None = None) -> np.ndarray:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ftstore.builder.codecs import Rows, directions, lengths, split_off
+from ftstore.builder.codecs import Rows, split_off
+from ftstore.model.geometry import lengths, unit_rows
 
 _SAMPLE_VALUES, _ITERATIONS = 1_200_000, 6  # enough for axes that dominate; estimates
 _MOST_AXES, _ROWS_PER_AXIS = 4, 16  # each axis costs every row four bytes; estimates
@@ -35,7 +36,7 @@ def find_common(rows: Rows, words: int, dim: int) -> Common:
     """From word vectors drawn evenly."""
     size = min(words, max(100, _SAMPLE_VALUES // dim))
     sample = rows(np.random.default_rng(0).choice(words, size, replace=False))
-    units = directions(sample[sample.any(axis=1)]).astype(np.float64)
+    units = unit_rows(sample[sample.any(axis=1)]).astype(np.float64)
     most = min(_MOST_AXES, dim // _DIMENSIONS_PER_AXIS, len(units) // _ROWS_PER_AXIS)
     if not most:
         return Common()

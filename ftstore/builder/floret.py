@@ -30,7 +30,6 @@ _ERROR, _MISSED = 0.001, 0.05  # promised for any word: mean 1 - cosine, and the
 _QUERIES = 1000
 _AIM, _WASTEFUL = 0.9, 0.6  # of the limits; a plan under the second is loosened, once
 _MOST_CORPUS_WORDS = 500_000
-_BLOCK_VALUES = 600_000
 # Against the use by known words, that by all others, with and without words of the language; estimates.
 _STRAY_SHARE, _BLIND_STRAY_SHARE = 0.1, 4.0
 
@@ -138,7 +137,7 @@ def furnished(source: Source, options: Options, scratch: Scratch) -> tuple[Sourc
 def _check_rows(source: Source) -> None:
     """Before any word is made of them, or the error would name that word."""
     core = kernels.Core(source.contents, source.name)
-    for at in parallel.slices(core.contents.ngrams.slots, _BLOCK_VALUES // core.dim + 1):
+    for at in parallel.row_blocks(core.contents.ngrams.slots, core.dim):
         finite = np.isfinite(core.bucket_rows(np.arange(at.start, at.stop))).all(axis=1)
         if not finite.all():
             bucket = at.start + finite.argmin()

@@ -5,9 +5,10 @@ import numpy as np
 from ftstore import kernels
 from ftstore.builder import grids
 from ftstore.builder.candidates import Workspace
-from ftstore.builder.codecs import decode, lengths
+from ftstore.builder.codecs import decode
 from ftstore.format.contents import Bounds, Contents, SearchIndex, Table, Tier
 from ftstore.model import Model
+from ftstore.model.geometry import lengths
 from ftstore.quality import neighbours
 from ftstore.system import parallel
 

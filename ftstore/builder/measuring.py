@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ftstore.builder.candidates import Candidates
-from ftstore.builder.codecs import directions
 from ftstore.builder.common import Common
 from ftstore.format.contents import Contents
 from ftstore.model import Model, inner
+from ftstore.model.geometry import unit_rows
 from ftstore.quality import fidelity, neighbours, samples, stand_ins
 
 REPORT_WORDS, _REPORT_QUERIES = 10_000, 1000  # drawn of each kind, as documented
@@ -125,12 +125,12 @@ class NeighbourCheck:
         """
         lists, rng, step = self.lists, np.random.default_rng(samples.FIT), 2
         used = np.unique(lists.picks[np.concatenate([at[::step] for at in self.groups])])
-        noise = directions(rng.standard_normal((1009, lists.rows.shape[1]), np.float32))
+        noise = unit_rows(rng.standard_normal((1009, lists.rows.shape[1]), np.float32))
 
         def shaken(vectors: np.ndarray, at: np.ndarray, error: float, shift: int) -> np.ndarray:
             sizes = np.sqrt(2 * error / common.rest * common.telling_energy(vectors[at])).astype(np.float32)
             out = np.zeros(vectors.shape, np.float32)
-            out[at] = neighbours.units(vectors[at] + noise[(at + shift) % len(noise)] * sizes[:, None])
+            out[at] = unit_rows(vectors[at] + noise[(at + shift) % len(noise)] * sizes[:, None])
             return out
 
         every = np.arange(len(lists.queries))

@@ -8,7 +8,6 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.builder.candidates import UNKNOWN_USE, Candidates, Policy, Workspace
-from ftstore.builder.codecs import directions, lengths
 from ftstore.builder.options import Options
 from ftstore.errors import FormatError, OptionError, SourceError
 from ftstore.format import assemble
@@ -18,6 +17,7 @@ from ftstore.io.disk import Scratch, StrPath
 from ftstore.io.guards import checking
 from ftstore.kernels import building
 from ftstore.model import Model, inner
+from ftstore.model.geometry import lengths, unit_rows
 from ftstore.model.rules import overruled
 from ftstore.quality import samples
 from ftstore.sources import Source
@@ -25,7 +25,7 @@ from ftstore.sources.text import read_word_list
 from ftstore.system import parallel
 from ftstore.system.progress import progress
 
-_BLOCK_VALUES, _MOST_THREADS = 600_000, 8  # each thread holds blocks of rows, so these bound the memory
+_MOST_THREADS = 8  # each one holds blocks of rows, so this bounds the memory
 _LEAST_SHARING = 0.05  # fewer repeats save less than it costs to say where each word's row is
 _TRAINED = 1.25  # times a row's length at fastText's start, where most buckets of a small corpus stay
 _IDLE_USE = 1e-3  # of a bucket that no stored word reads, so that it counts only among its like
@@ -41,7 +41,7 @@ def prepare(source: Source, options: Options, policy: Policy, notes: dict, scrat
     if not contents.composes and not policy.word_ngrams:
         contents = contents._replace(ngrams=None)  # nothing could reach those buckets
     threads = options.threads or min(parallel.thread_count(None), _MOST_THREADS)
-    work = Workspace(scratch, threads, _BLOCK_VALUES // contents.dim + 1)
+    work = Workspace(scratch, threads, parallel.block_rows(contents.dim))
     original, words = Model.over(contents, source.name), contents.vocabulary.words
     core, prints = inner(original).core, _fingerprints(original, work)
     subwords = source.contents.subwords
@@ -204,7 +204,7 @@ def _principal_axes(candidates: Candidates) -> np.ndarray:
     picks = np.random.default_rng(samples.FIT).choice(len(use), _AXES_SAMPLE, p=shares / shares.sum())
     moments = np.zeros((candidates.dim, candidates.dim))
     for block in parallel.slices(len(picks), candidates.work.block_rows):
-        rows = directions(candidates.word_rows(picks[block]))
+        rows = unit_rows(candidates.word_rows(picks[block]))
         moments += rows.T @ rows
     return np.linalg.eigh(moments)[1][:, ::-1].T
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from ftstore.builder import grids
 from ftstore.builder.clustering import kmeans, nearest
-from ftstore.builder.codecs import Codec, Rows, decode, directions, lengths, scale_bits
+from ftstore.builder.codecs import Codec, Rows, decode, scale_bits
 from ftstore.format.contents import Part, Tier
 from ftstore.kernels import building
+from ftstore.model.geometry import lengths, unit_rows
 
 _BYTE = 256  # the centroids that one byte can name
 # The numbers below are estimates, which trade a build's time against the last of the error.
@@ -105,7 +106,7 @@ class Product(Codec):
         self.shared_bytes = 8 * self.dim + sum(stage.codebook.nbytes for stage in quantizer.stages)
 
     def encode(self, rows: np.ndarray) -> list[np.ndarray]:
-        residuals = directions(rows)
+        residuals = unit_rows(rows)
         codes = [stage.subtract(residuals) for stage in self.quantizer.stages]
         fine = self.nearest(residuals)
         codes += [fine] if self.second is None else [self.second.nearest(self._less(residuals, fine)), fine]
@@ -148,8 +149,8 @@ def fit_quantizer(
     cells = 2048 if size > _HUGE else 1024 if size > _LARGE else max(1, min(_BYTE, size // _ROWS_PER_CELL))
     cells = cells if stages else min(_DRAFT_CELLS, cells)
     wanted = min(size, max(_ROWS_PER_CELL * cells, _FEWEST_ROWS), max(_MOST_VALUES // dim, 4 * cells))
-    residuals = directions(rows(np.sort(rng.choice(members, wanted, replace=False))))
-    residuals, test = residuals[rng.permutation(wanted)], directions(test)
+    residuals = unit_rows(rows(np.sort(rng.choice(members, wanted, replace=False))))
+    residuals, test = residuals[rng.permutation(wanted)], unit_rows(test)
     fitted: list[Cells] = []
     for _ in range(max(stages, 1)):
         centroids = kmeans(residuals[: _ROWS_PER_CELL * cells], cells, _CELL_ITERATIONS)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ftstore.builder.candidates import Candidates
-from ftstore.builder.codecs import PLAIN, Centred, Codec, Int8, Rows, directions, lengths
+from ftstore.builder.codecs import PLAIN, Centred, Codec, Int8, Rows
 from ftstore.builder.common import Common
 from ftstore.builder.options import Options
 from ftstore.builder.quantizers import Product, Quantizer, fit_quantizer
+from ftstore.model.geometry import lengths, unit_rows
 
 _WIDTHS = (2, 3, 4, 5, 6, 8, 10, 15)  # of subspaces: neighbouring code lengths differ by at most a half
 _USUAL_WIDTH = 3  # for codec="pq" alone, as documented
@@ -62,8 +63,8 @@ def fit_codecs(
 
 
 def coding_error(codec: Codec, sample: np.ndarray, common: Common) -> float:
-    units = directions(sample)
-    gaps = np.square(lengths(directions(codec.round_trip(sample)) - units)) / 2
+    units = unit_rows(sample)
+    gaps = np.square(lengths(unit_rows(codec.round_trip(sample)) - units)) / 2
     return float(np.mean(gaps / np.maximum(common.telling_energy(units), 1e-30)))
 
 

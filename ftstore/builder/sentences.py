@@ -6,11 +6,11 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.builder.candidates import Candidates
-from ftstore.builder.codecs import directions
 from ftstore.format import writer
 from ftstore.format.contents import Contents, Semantic
 from ftstore.model import semantic
 from ftstore.model.frequencies import Use
+from ftstore.model.geometry import unit_rows
 
 _MOST_UNASKED = 0.02  # of the size
 _SAMPLE = 1000  # words, for one mean
@@ -46,7 +46,7 @@ def without_semantic(candidates: Candidates) -> Candidates:
 def _planned_for(candidates: Candidates, space: Semantic) -> Candidates:
     """Whitening magnifies errors of coding, but a word cannot be more than lost: so fewer, better words."""
     size, matrix, policy = candidates.words.size, semantic.dense(space), candidates.policy
-    units = directions(candidates.word_rows(np.arange(0, size, size // _SAMPLE + 1)))
+    units = unit_rows(candidates.word_rows(np.arange(0, size, size // _SAMPLE + 1)))
     signal, noise = np.square((units - space.mean) @ matrix).sum(1).mean(), np.square(matrix).sum(1).mean()
     lost = float(np.clip(signal / noise, policy.drop_errors[0], 1))
     policy = policy._replace(

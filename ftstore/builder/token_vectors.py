@@ -11,7 +11,6 @@ from ftstore import kernels
 from ftstore.builder import measuring
 from ftstore.builder.allocation import CHEAPEST
 from ftstore.builder.candidates import Candidates
-from ftstore.builder.codecs import lengths
 from ftstore.builder.options import Options
 from ftstore.builder.packing import Built, Packer
 from ftstore.builder.planner import BOUNDED_WORDS, Plan, Planner
@@ -19,6 +18,7 @@ from ftstore.builder.word_vectors import WordVectors
 from ftstore.errors import OptionError, SourceError
 from ftstore.format.contents import Contents
 from ftstore.model import Model, inner
+from ftstore.model.geometry import lengths
 from ftstore.quality import fidelity, samples
 
 _LIMIT = 0.001  # the promised mean 1 - cosine of a sentence

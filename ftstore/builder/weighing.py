@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ftstore.builder.candidates import Candidates
-from ftstore.builder.codecs import Codec, directions, lengths
+from ftstore.builder.codecs import Codec
 from ftstore.builder.rating import coding_error
 from ftstore.format import assemble
 from ftstore.format.contents import Words
 from ftstore.kernels import building
+from ftstore.model.geometry import lengths, unit_rows
 from ftstore.quality import samples
 
 STRAY_SHARE = 0.02  # of unseen words' n-grams, expected to fall on any bucket at all; an estimate
@@ -128,10 +129,10 @@ class Importance(NamedTuple):
         if not len(columns):
             return None
         rows, members = self.candidates.bucket_rows(self.buckets[columns]), members.astype(np.int32)
-        truth = directions(building.sum_rows(probes.offsets, members, rows))
+        truth = unit_rows(building.sum_rows(probes.offsets, members, rows))
 
         def factor(changed: np.ndarray, shares: np.ndarray | float) -> float:
-            gaps = directions(building.sum_rows(probes.offsets, members, changed)) - truth
+            gaps = unit_rows(building.sum_rows(probes.offsets, members, changed)) - truth
             predicted = probes.times(self.energy * shares) @ self.scale[picks]
             return float(np.square(lengths(gaps)).sum() / 2 / predicted) if predicted > 0 else 1.0
 

@@ -5,12 +5,12 @@ import numpy as np
 from ftstore.builder import measuring, weighing
 from ftstore.builder.allocation import CHEAPEST, Allocation, smallest_within
 from ftstore.builder.candidates import Candidates, PerKind, Policy
-from ftstore.builder.codecs import directions, lengths
 from ftstore.builder.objective import MOST_ROUNDS, Objective
 from ftstore.builder.packing import Built, Packer
 from ftstore.builder.planner import WORST_WORD_ERROR, Plan, Planner, tilted
 from ftstore.format.contents import Contents
 from ftstore.model import Model
+from ftstore.model.geometry import lengths, unit_rows
 from ftstore.quality import samples
 
 _UNSEEN_SHARE = 0.02  # of real text, as the promise allows; text drawn from the counts has none
@@ -46,7 +46,7 @@ class WordVectors(Objective):
 
         def measure(picks: np.ndarray) -> None:
             words, vectors, means = base.vectors(picks)
-            cosines = np.einsum("ij,ij->i", directions(vectors), directions(means[: len(words)]), dtype=float)
+            cosines = np.einsum("ij,ij->i", unit_rows(vectors), unit_rows(means[: len(words)]), dtype=float)
             fallback[words] = np.clip(1 - cosines, 0, 1)
             if candidates.options.buckets is not None:
                 means = candidates.composed(candidates.core, base.queries, picks)

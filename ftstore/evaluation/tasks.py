@@ -15,13 +15,12 @@ from ftstore.format import assemble
 from ftstore.format.tokenizer import text_of
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner
+from ftstore.model.geometry import unit_rows
 from ftstore.model.rules import tokenize
 from ftstore.quality import samples
-from ftstore.quality.neighbours import units
 from ftstore.system import parallel
 
 CANDIDATES = 300_000  # an analogy's answer is sought among this many words, as in gensim
-_BLOCK_VALUES = 600_000
 _QUESTIONS_AT_ONCE = 20_000
 _LABEL_PREFIX = "__label__"
 
@@ -42,12 +41,12 @@ def speller(reference: Model) -> Callable[[str], str]:
 
 def unit_vectors(model: Model, words: Sequence[str]) -> np.ndarray:
     """Zeros for a word that the model can give no vector."""
-    return units(inner(model).lookup(words)[0])
+    return unit_rows(inner(model).lookup(words)[0])
 
 
 def pair_outcomes(model: Model, pairs: Pairs, spell: Callable[[str], str]) -> Outcomes:
     covered, cosines = np.zeros(len(pairs.words), bool), np.zeros(len(pairs.words))
-    for at in parallel.slices(len(pairs.words), _BLOCK_VALUES // model.dim + 1):
+    for at in parallel.row_blocks(len(pairs.words), model.dim):
         left, right = (
             unit_vectors(model, list(map(spell, side))) for side in zip(*pairs.words[at], strict=True)
         )
@@ -60,7 +59,7 @@ def sentence_outcomes(model: Model, pairs: Pairs, pooling: str) -> Outcomes:
     if pooling == "semantic" and not inner(model).pools_semantically:
         model = Model.over(inner(model).contents, model.name)
     cosines, rule = np.zeros(len(pairs.words)), inner(model).rule(pooling=pooling)
-    for at in parallel.slices(len(pairs.words), _BLOCK_VALUES // model.dim + 1):
+    for at in parallel.row_blocks(len(pairs.words), model.dim):
         left, right = (
             kernels.embed(inner(model).core, side, rule, True, np.empty((len(side), model.dim), np.float32))
             for side in zip(*pairs.words[at], strict=True)

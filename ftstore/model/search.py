@@ -11,6 +11,7 @@ from ftstore import kernels
 from ftstore.errors import OptionError
 from ftstore.format.contents import CellIndex
 from ftstore.model import rules
+from ftstore.model.geometry import unit_vector
 from ftstore.system import parallel
 
 Neighbours = list[tuple[str, float]]
@@ -20,7 +21,6 @@ _NUMBERS = (float, int, Real, np.bool_)  # the plain types first, as they are qu
 _WORDS_PER_THREAD = 50_000  # fewer are scanned before a thread has started
 _QUERIES_FOR_PRODUCT = 64  # from here on, decoding each row once for a matrix product can pay
 _QUERIES_PER_PRODUCT = 1024
-_BLOCK_VALUES = 300_000
 _SPARE = 4  # further rows to keep from BLAS, whose rounding may swap near ties
 _BLAS_ROUNDING = 2e-6  # of a cosine
 _ROWS_PER_CALL = 500_000  # of every word's score: a few ms between looks for Ctrl-C
@@ -38,11 +38,6 @@ def word_span(size: int, clip_start: int, clip_end: int | None, restrict_vocab: 
     if restrict_vocab:
         clip_start, clip_end = 0, restrict_vocab
     return range(size)[clip_start : clip_end or size]
-
-
-def unit(vector: np.ndarray) -> np.ndarray:
-    vector = vector.astype(np.float64) / (np.abs(vector).max() or 1)
-    return (vector / (np.sqrt(vector @ vector) or 1)).astype(np.float32)
 
 
 def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
@@ -88,7 +83,7 @@ def make_query(core: kernels.Core, positive: Any, negative: Any) -> Query:
             raise OptionError(f"a query vector must have shape {total.shape}, not {np.shape(key)}")
     if not np.isfinite(total).all():
         raise OptionError("a query's vectors and weights must be finite")
-    return Query(unit(total), frozenset(excluded - {-1}))
+    return Query(unit_vector(total), frozenset(excluded - {-1}))
 
 
 def _token_term(core: kernels.Core, key: Any) -> tuple[np.ndarray, int]:
@@ -240,7 +235,7 @@ def _by_product(
         if by_bytes:
             kernels.nearest_to_many(core, vectors, part.start, part.stop, heaps, sizes)
             return [heap[:size].tolist() for heap, size in zip(heaps, sizes, strict=True)]
-        for at in parallel.slices(len(part), min(1024, _BLOCK_VALUES // core.dim + 1)):
+        for at in parallel.slices(len(part), min(1024, parallel.block_rows(core.dim))):
             rows = core.rows(np.arange(part[at].start, part[at].stop), True)
             kernels.keep_best(vectors @ rows.T, part[at].start, heaps, sizes)
         return [

@@ -8,6 +8,7 @@ from ftstore import kernels
 from ftstore.format import assemble
 from ftstore.format.contents import PANEL, Floret, Matrix, Semantic, Words
 from ftstore.model.frequencies import Use, random_words, stored_use
+from ftstore.model.geometry import unit_rows
 from ftstore.system import parallel
 
 _RARE = 1e-4  # of running text; commoner words weigh less, by the rule that word2vec subsamples them with
@@ -48,7 +49,7 @@ def fit(
     with parallel.single_threaded_blas():
         vectors = core.vectors(assemble.unpack(words, picks))[0]
         vectors[~np.isfinite(vectors).all(axis=1)] = 0
-        mean, matrix = _whitening(_units(projected(vectors)), draws, draws / weights[picks])
+        mean, matrix = _whitening(unit_rows(projected(vectors)), draws, draws / weights[picks])
     return Semantic(
         assemble.vocabulary(assemble.take_words(words, common))[0],
         weights[common].astype(np.float32),
@@ -96,11 +97,6 @@ def _whitening(units: np.ndarray, weighed: np.ndarray, used: np.ndarray) -> tupl
     return mean, _in_panels(np.triu(np.linalg.inv(np.linalg.cholesky(spread)).T), triangular=True)
 
 
-def _units(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
-    return np.divide(vectors, np.where(lengths > 0, lengths, 1)[:, None], out=np.empty(vectors.shape, "f4"))
-
-
 def _in_panels(values: np.ndarray, *, triangular: bool) -> Matrix:
     dim, width = values.shape
     padded = np.pad(values.astype(np.float32), ((0, 0), (0, -width % PANEL)))
@@ -121,8 +117,8 @@ def dense(space: Semantic) -> np.ndarray:
 
 def mapped(space: Semantic, vectors: np.ndarray) -> np.ndarray:
     """Word vectors (n, dim) as the unit vectors of one-word texts. Zeros stay zeros."""
-    units = _units(vectors)
-    return _units((units - space.mean) * units.any(axis=1, keepdims=True) @ dense(space))
+    units = unit_rows(vectors)
+    return unit_rows((units - space.mean) * units.any(axis=1, keepdims=True) @ dense(space))
 
 
 def followed_by(space: Semantic, further: np.ndarray) -> Semantic:

@@ -10,7 +10,6 @@ from ftstore.errors import OptionError
 from ftstore.model import Model, inner
 from ftstore.system import parallel
 
-_BLOCK_VALUES = 600_000  # at once, which bounds the memory
 _LABELS = 5  # a label further down counts as having no probability
 
 
@@ -31,7 +30,7 @@ def _embed(model: Model, texts: Sequence[str]) -> np.ndarray:
 
 
 def _compare(model: Model, original: Model, items: Sequence[Any], vectors: Callable) -> np.ndarray:
-    blocks = (items[at] for at in parallel.slices(len(items), _BLOCK_VALUES // original.dim + 1))
+    blocks = (items[at] for at in parallel.row_blocks(len(items), original.dim))
     parts = [_cosines(model, original, vectors(model, block), vectors(original, block)) for block in blocks]
     return np.concatenate([np.zeros(0), *parts])
 

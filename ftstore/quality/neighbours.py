@@ -11,20 +11,15 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.model import Model, inner
+from ftstore.model.geometry import unit_rows
 from ftstore.system import parallel
 
 TOP = 10
 _SHORTLIST = 24  # a coded model that keeps most neighbours takes the others from just behind them
 _DEEP = 20  # an intruder from this far down says that others come from beyond the shortlist
 _TIED = 1 + 1e-5  # of the tenth's squared distance: words that share a row are equally right
-_BLOCK_VALUES = 300_000
 _RANGES = 8  # fixed, so that the result is the same on any number of threads
 _LEAST_RANGE = 8192
-
-
-def units(rows: np.ndarray) -> np.ndarray:
-    scaled = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True, initial=0), np.float32(1e-45))
-    return scaled / np.maximum(np.sqrt(np.einsum("ij,ij->i", scaled, scaled)), np.float32(1e-30))[:, None]
 
 
 def nearest(
@@ -46,7 +41,7 @@ def nearest(
     def search(span: slice) -> np.ndarray:
         heaps: Any = np.zeros((len(queries), room + 1), kernels.SCORED)
         sizes = np.zeros(len(queries), np.int64)
-        for at in parallel.slices(span.stop - span.start, min(1024, _BLOCK_VALUES // model.dim + 1)):
+        for at in parallel.slices(span.stop - span.start, min(1024, parallel.block_rows(model.dim))):
             rows = core.rows(among[span][at], True)
             right = np.empty((len(rows), model.dim + 1), np.float32)
             centred = np.subtract(rows, centre, out=right[:, :-1])
@@ -70,7 +65,7 @@ def _first_of_equals(model: Model, threads: int | None) -> np.ndarray:
     def hashes(at: slice) -> np.ndarray:
         return np.einsum("ij,j->i", core.rows(np.arange(at.start, at.stop), True).view(np.uint32), factors)
 
-    blocks = parallel.run(hashes, parallel.slices(len(model), _BLOCK_VALUES // model.dim + 1), threads)
+    blocks = parallel.run(hashes, parallel.row_blocks(len(model), model.dim), threads)
     _, firsts, kinds = np.unique(np.concatenate(blocks), return_index=True, return_inverse=True)
     return firsts[kinds]
 
@@ -78,7 +73,7 @@ def _first_of_equals(model: Model, threads: int | None) -> np.ndarray:
 def _distances(queries: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> np.ndarray:
     """From each unit query to the unit `rows` at its `picks`: 2 - 2 * cosine, and so 2 for a zero vector."""
     out, empty = np.empty(picks.shape, np.float32), np.asarray(~rows.any(axis=1))
-    for at in parallel.slices(len(queries), _BLOCK_VALUES // max(1, picks.shape[1] * rows.shape[1]) + 1):
+    for at in parallel.row_blocks(len(queries), picks.shape[1] * rows.shape[1]):
         gaps = rows[picks[at]]
         gaps -= queries[at, None]
         out[at] = np.einsum("ijk,ijk->ij", gaps, gaps) + empty[picks[at]]
@@ -89,7 +84,7 @@ def _askable(original: Model, words: Sequence[bytes]) -> tuple[list[bytes], np.n
     """The words that have a vector in the original, with their unit vectors and indexes."""
     vectors, indexes = inner(original).lookup(words)
     live = np.flatnonzero(vectors.any(axis=1))
-    return [words[i] for i in live.tolist()], units(vectors[live]), indexes[live]
+    return [words[i] for i in live.tolist()], unit_rows(vectors[live]), indexes[live]
 
 
 def kept_shares(model: Model, original: Model, words: Sequence[bytes], threads: int | None) -> np.ndarray:
@@ -105,11 +100,11 @@ def kept_shares(model: Model, original: Model, words: Sequence[bytes], threads: 
         return shares
     truth = nearest(original, queries, own, TOP, threads)
     vectors, indexes = inner(model).lookup(asked)
-    found = nearest(model, units(vectors), indexes, TOP, threads)
+    found = nearest(model, unit_rows(vectors), indexes, TOP, threads)
     rows, there = inner(original).lookup([inner(model).core.word(i) for i in found.ravel().tolist()])
     places = np.arange(found.size).reshape(found.shape)
-    distances = np.where(there[places] >= 0, _distances(queries, units(rows), places), np.inf)
-    rows = units(inner(original).core.rows(truth.ravel()))
+    distances = np.where(there[places] >= 0, _distances(queries, unit_rows(rows), places), np.inf)
+    rows = unit_rows(inner(original).core.rows(truth.ravel()))
     tenth = _distances(queries, rows, np.arange(truth.size).reshape(truth.shape)).max(axis=1, keepdims=True)
     hits = np.minimum((distances <= tenth * _TIED).sum(axis=1), truth.shape[1])
     shares[live] = hits / truth.shape[1] * vectors.any(axis=1)
@@ -136,7 +131,7 @@ class Shortlists:
         found = nearest(original, self.queries, alone, _SHORTLIST, threads, distinct)
         self.indexes, picks = np.unique(found, return_inverse=True)
         self.listed = [inner(original).core.word(i) for i in self.indexes.tolist()]
-        self.rows, picks = units(inner(original).core.rows(self.indexes)), picks.reshape(found.shape)
+        self.rows, picks = unit_rows(inner(original).core.rows(self.indexes)), picks.reshape(found.shape)
         distances = _distances(self.queries, self.rows, picks)
         # Farthest first, so that a tie, as between equal vectors, falls the wrong way.
         order = np.argsort(-distances, axis=1, kind="stable")
@@ -152,7 +147,7 @@ class Shortlists:
 
     def vectors_of(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         """The queries and the listed rows as `model` has them."""
-        return units(inner(model).lookup(self.words)[0]), units(inner(model).lookup(self.listed)[0])
+        return unit_rows(inner(model).lookup(self.words)[0]), unit_rows(inner(model).lookup(self.listed)[0])
 
     def missed(self, queries: np.ndarray, rows: np.ndarray, at: np.ndarray) -> np.ndarray:
         """The share of its neighbours that each of the queries at `at` loses, given these unit vectors."""

@@ -9,7 +9,6 @@ from ftstore.io.disk import Scratch
 from ftstore.model.frequencies import random_words
 from ftstore.system import parallel
 
-_BLOCK_VALUES = 600_000
 _STAND_IN_VALUES, _FEWEST, _MOST = 18_000_000, 2000, 60_000  # bounds the scratch space
 
 
@@ -29,7 +28,7 @@ def word_pool(contents: Contents, rng: np.random.Generator) -> Words:
 def with_words(contents: Contents, words: Words, counts: np.ndarray | None, scratch: Scratch) -> Contents:
     """`contents` with these distinct words in place of its own, each with its finished float32 row."""
     core, rows = kernels.Core(contents), scratch.zeros((words.size, contents.dim), np.float32)
-    for at in parallel.slices(words.size, _BLOCK_VALUES // contents.dim + 1):
+    for at in parallel.row_blocks(words.size, contents.dim):
         rows[at] = core.vectors(assemble.unpack(words, np.arange(at.start, at.stop)))[0]
     vocabulary = assemble.vocabulary(words, counts)[0]
     return contents._replace(vocabulary=vocabulary, words=assemble.dense_table(rows), search_index=None)

@@ -10,8 +10,6 @@ from ftstore.io.disk import absolute
 from ftstore.io.guards import FileGuard
 from ftstore.system import parallel
 
-_BLOCK_VALUES = 300_000
-
 
 class SourceFile:
     """One of a source's files as it was when opened, whatever later comes to have its name."""
@@ -39,7 +37,7 @@ def check_words(core: kernels.Core, span: range) -> None:
 def _check_rows(
     core: kernels.Core, rows: Callable[[np.ndarray], np.ndarray], span: range, describe: Callable[[int], str]
 ) -> None:
-    for at in parallel.slices(len(span), _BLOCK_VALUES // core.contents.dim + 1):
+    for at in parallel.row_blocks(len(span), core.contents.dim):
         finite = np.isfinite(rows(np.arange(span[at].start, span[at].stop))).all(axis=1)
         if not finite.all():
             raise not_finite(core.name, describe(span[at][finite.argmin()]))

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ftstore.model.geometry import unit_rows
 from ftstore.system import parallel
 
 _RIDGE = 0.3  # as a share of the mean variance: axes that few pairs span must not be magnified
@@ -33,13 +34,6 @@ class Moments(NamedTuple):
 
     def plus(self, other: "Moments", times: float = 1.0) -> "Moments":
         return Moments(*(mine + times * theirs for mine, theirs in zip(self, other, strict=True)))  # type: ignore[operator, arg-type]
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """In place. Zero rows stay so."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    rows /= np.where(lengths, lengths, 1)[:, None]
-    return rows
 
 
 class Solution(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from ftstore.errors import AlignmentError
 from ftstore.model import Model, inner
 from ftstore.model.frequencies import stored_use
+from ftstore.model.geometry import unit_rows
 from ftstore.store import fitting, pairs
 from ftstore.store.fitting import Moments, Solution
 from ftstore.store.pairs import Given, Pair
@@ -213,12 +214,12 @@ class _Seeds:
         owners = np.array([numbers.setdefault(first.casefold(), len(numbers)) for first in firsts])
         # An entry that is listed in two cases is asked for in the first.
         asked = [firsts[at] for at in np.unique(owners, return_index=True)[1]]
-        queries = fitting.unit_rows(self._source.vectors(asked) @ solution.source)
+        queries = unit_rows(self._source.vectors(asked) @ solution.source)
         right = np.full(len(asked), -np.inf, np.float32)
         for at in slices(len(seconds), _BATCH):
-            translations = fitting.unit_rows(self._target.vectors(seconds[at]) @ solution.target)
+            translations = unit_rows(self._target.vectors(seconds[at]) @ solution.target)
             np.maximum.at(right, owners[at], np.einsum("ij,ij->i", queries[owners[at]], translations))
-        leads = queries @ fitting.unit_rows(self.rivals @ solution.target).T - right[:, None]
+        leads = queries @ unit_rows(self.rivals @ solution.target).T - right[:, None]
         # One tie is the translation itself. Under a map that has collapsed, everything ties.
         return np.maximum((leads > 1e-5).sum(axis=1), (leads > -1e-5).sum(axis=1) - 1)
 

@@ -14,6 +14,8 @@ from ftstore.errors import OptionError
 T = TypeVar("T")
 R = TypeVar("R")
 
+_BLOCK_VALUES = 300_000  # 1.2 MB as float32: small beside a model, and large beside the cost of a call
+
 _blas_lock = threading.Lock()
 _blas_users = 0
 _blas_before: dict[str, tuple[Any, int]] = {}  # by file: a library's controller, and its own thread count
@@ -132,3 +134,12 @@ def run(
 
 def slices(size: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def block_rows(width: int) -> int:
+    """How many rows of `width` values to take at a time, so that memory does not grow with a table."""
+    return _BLOCK_VALUES // max(1, width) + 1
+
+
+def row_blocks(rows: int, width: int) -> list[slice]:
+    return slices(rows, block_rows(width))

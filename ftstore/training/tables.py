@@ -14,7 +14,6 @@ from ftstore.kernels import building
 from ftstore.system import parallel
 
 _LANES = 16  # the kernels take rows in whole blocks of so many floats, which is one cache line
-_BLOCK_VALUES = 1_000_000
 
 
 class Tables(NamedTuple):
@@ -31,7 +30,7 @@ class Tables(NamedTuple):
     shares: np.ndarray
 
     def blocks(self, rows: int) -> list[slice]:
-        return parallel.slices(rows, _BLOCK_VALUES // self.dim)
+        return parallel.row_blocks(rows, self.dim)
 
 
 def new_tables(
