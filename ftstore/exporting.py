@@ -8,9 +8,9 @@ import numpy as np
 
 from ftstore import kernels, opening
 from ftstore.errors import FormatError, OptionError, quoted
+from ftstore.io.compression import packer, split_suffixes
 from ftstore.io.disk import StrPath, check_target, replacing, start_writeback
 from ftstore.io.number_kernels import number_text
-from ftstore.io.packing import packer, split_suffixes
 from ftstore.model import Model, inner
 from ftstore.system import parallel
 from ftstore.system.progress import progress

@@ -16,6 +16,7 @@ from ftstore.errors import OptionError, SourceError
 from ftstore.io.blobs import local_file, read_json
 from ftstore.io.disk import Scratch, StrPath
 from ftstore.io.faults import naming
+from ftstore.io.stamps import stamp
 from ftstore.io.urls import is_on_hub
 from ftstore.model import Model, inner, rules
 from ftstore.model.geometry import unit_rows
@@ -210,7 +211,7 @@ def _built(folder: Path, codec: str | None) -> Path:
     if not folder.is_dir():
         raise SourceError(f"{folder}: there is no such folder")
     files = sorted(file for name in _FILES for depth in ("", "*/") for file in folder.glob(depth + name))
-    state = [(str(file.resolve()), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
+    state = [(str(file.resolve()), (now := stamp(file)).size, now.written) for file in files]
     key = hashlib.sha256(ascii((ftstore.__version__, codec, state)).encode()).hexdigest()[:32]
     target = Path(
         os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ftstore", "model2vec", f"{key}.fts"

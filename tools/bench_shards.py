@@ -21,7 +21,7 @@ import handbook
 import models
 from harness import duration, memory_mb, print_table, verdict
 
-from ftstore.io.packing import zstd
+from ftstore.io.compression import zstd
 
 TARGET, WORDS = 4, 500
 CORES, SHARDS, DOCUMENTS, ROUNDS = 2, 8, 6000, int(os.environ.get("ROUNDS", "3"))

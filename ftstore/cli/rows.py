@@ -13,7 +13,7 @@ from ftstore import __version__
 from ftstore.cli import summary
 from ftstore.cli.arguments import add_model, add_threads, add_tokenizer
 from ftstore.errors import CoverageWarning, OptionError
-from ftstore.io.packing import split_suffixes
+from ftstore.io.compression import split_suffixes
 from ftstore.model import Model, inner
 from ftstore.system.progress import progress
 from ftstore.tables import Selection, formats

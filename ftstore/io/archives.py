@@ -11,8 +11,8 @@ import numpy as np
 
 from ftstore.errors import SourceError
 from ftstore.io.blobs import Blob, view
+from ftstore.io.compression import ZIP_MAGIC
 from ftstore.io.faults import CUT_SHORT, AbsentError, reading
-from ftstore.io.packing import ZIP_MAGIC
 
 MAX_MEMBERS = 10_000
 _LISTED = 20

@@ -10,11 +10,11 @@ from typing import IO, Any
 import numpy as np
 
 from ftstore.errors import SourceError
+from ftstore.io.compression import HEAD_BYTES, Peeked, check_size, compression_of, unpacked
 from ftstore.io.disk import Scratch
 from ftstore.io.faults import reading
 from ftstore.io.guards import SourceGuard
 from ftstore.io.mapping import open_to_map
-from ftstore.io.packing import HEAD_BYTES, check_layers, check_size, compression_of, decompressing
 from ftstore.system.progress import progress
 
 BLOCK_BYTES = 2_000_000
@@ -96,14 +96,11 @@ class Blob:
             self._content = self.scratch.spool(self.blocks())
         return self._content
 
-    def unpacked(self, layers: int = 0) -> "Blob":
+    def unpacked(self) -> "Blob":
         """What is inside any gzip, bzip2, xz or zstd compression."""
-        compression = compression_of(self.head)
-        if compression is None:
+        if compression_of(self.head) is None:
             return self
-        check_layers(layers)
-        inner = Blob(lambda: decompressing(self.open(), compression), self.scratch, self.path, self.find)
-        return inner.unpacked(layers + 1)
+        return Blob(lambda: unpacked(Peeked(self.open())), self.scratch, self.path, self.find)
 
 
 def read_json(blob: Blob, kind: type) -> Any:

@@ -13,9 +13,9 @@ from typing import IO
 import numpy as np
 
 from ftstore.errors import MissingExtraError, SourceError
+from ftstore.io.compression import check_size
 from ftstore.io.disk import Scratch, replacing, writing
 from ftstore.io.faults import naming
-from ftstore.io.packing import check_size
 from ftstore.io.urls import without_secrets
 from ftstore.system.progress import progress
 

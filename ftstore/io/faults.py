@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ftstore.errors import FileChangedError, FtstoreError, SourceError
-from ftstore.io.packing import zstd_errors
+from ftstore.io.compression import zstd_errors
 
 CUT_SHORT = "the download may be cut short"
 

@@ -7,18 +7,19 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from ftstore.errors import SourceError
-from ftstore.io import packing
+from ftstore.io.compression import ZIP_MAGIC, Peeked, split_suffixes, unpacked
 from ftstore.io.disk import StrPath
 from ftstore.io.faults import CUT_SHORT, naming, reading
 
 MAX_LINE_BYTES = 10**9  # the text8 and fil9 corpora are each one line
 NOT_UTF8 = "is not UTF-8; save it as UTF-8, or pass --raw-bytes to take it as it is"
 BOM = "\ufeff"
+_LF, _CR = b"\n", b"\r"
 _BLOCK_BYTES = 512 * 1024
 _WAIT_FOR_LINE_FEED_BYTES = 64_000_000  # after this many without one, a file's CRs are its line ends
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
@@ -35,9 +36,24 @@ def open_bytes(path: StrPath, advance: Callable[[int], object] | None = None) ->
     """
     with naming(name_of(path)), reading(), ExitStack() as stack:
         file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-        if packing.split_suffixes(os.fspath(path))[1]:
+        if split_suffixes(os.fspath(path))[1]:
             _check_downloaded(file)
-        yield _unpacked(file, stack, advance=advance)
+        stream = Peeked(file, advance)
+        if stream.head.startswith(ZIP_MAGIC) and file.seekable():
+            from ftstore.io.archives import only_text_member
+
+            stream = Peeked(stack.enter_context(only_text_member(file)))
+        stream = unpacked(stream)
+        _check_text(stream.head)
+        yield stream
+
+
+def _check_text(head: bytes) -> None:
+    if head.startswith(ZIP_MAGIC):
+        raise SourceError("a zip cannot be read from a pipe or from inside another file; unpack it first")
+    check_not_wide(head)
+    if is_binary(head):
+        raise SourceError("it is binary data or UTF-16, not UTF-8 text")
 
 
 def _check_downloaded(file: Any) -> None:
@@ -55,58 +71,70 @@ def read_lines(path: StrPath, *, keep_marks: bool = False) -> Iterator[str]:
     damaged, UTF-16 or binary. `cat` leaves each file's BOM at the start of a line; `keep_marks` keeps those.
     """
     with open_bytes(path) as stream:
-        for lines in split_lines(text_blocks(stream)):
+        for block in line_blocks(as_it_arrives(stream)):
+            lines = block.text_lines()
             yield from lines if keep_marks else (line.removeprefix(BOM) for line in lines)
 
 
-def byte_blocks(stream: Any) -> Iterator[tuple[int, bytes]]:
-    """What has arrived, cut after line ends, with the number of lines before it. The last may lack an end."""
-    lines, pending, mark = 0, bytearray(), b"\n"
-    while (piece := stream.read1(_BLOCK_BYTES)) or pending:
-        if (
-            not lines
-            and len(pending) > _WAIT_FOR_LINE_FEED_BYTES
-            and b"\n" not in piece
-            and b"\r" in piece[:-1]
-        ):
-            mark = b"\r"
-        end = piece.rfind(mark) + 1
-        if piece and not end:
-            pending += piece
-            if len(pending) > MAX_LINE_BYTES:
-                raise SourceError(f"line {lines + 1:,} is over the limit of {MAX_LINE_BYTES:,} bytes")
-            continue
-        block = b"".join((pending, memoryview(piece)[:end]))
-        pending = bytearray(piece[end:])
-        if block := block if lines else block.removeprefix(codecs.BOM_UTF8):
-            yield lines, block
-        if not piece:
-            return
-        # Several times as fast as bytes.count.
-        lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == mark[0]))
+class Block(NamedTuple):
+    """Whole lines. Only a file's last line may lack its end."""
 
+    data: bytes
+    lines_before: int
+    line_end: bytes  # LF, as for fastText and `wc`, so that a stray CR shifts no rows; CR if there is no LF
 
-def text_blocks(stream: Any, errors: str = "surrogateescape") -> Iterator[str]:
-    """As `byte_blocks`, but decoded."""
-    for lines, block in byte_blocks(stream):
+    def byte_lines(self) -> list[bytes]:
+        """Each with its end."""
+        if self.line_end == _LF:
+            return io.BytesIO(self.data).readlines()  # several times as fast as split
+        return self.data.splitlines(keepends=True)
+
+    def text(self, errors: str = "surrogateescape") -> str:
         try:
-            text = block.decode("utf-8", errors)
+            return self.data.decode("utf-8", errors)
         except UnicodeDecodeError as error:
-            number = lines + block.count(b"\n" if b"\n" in block else b"\r", 0, error.start) + 1
+            number = self.lines_before + self.data.count(self.line_end, 0, error.start) + 1
             raise SourceError(f"line {number:,} {NOT_UTF8}") from None
-        yield text
 
-
-def split_lines(blocks: Iterable[str]) -> Iterator[list[str]]:
-    """LF or CRLF ends a line, as for fastText, `wc` and `paste`: a stray CR must not shift the rows."""
-    mark = ""
-    for block in blocks:
-        # A file with no line feed is one line, or has classic Mac OS line ends.
-        mark = mark or ("\n" if "\n" in block else "\r")
-        lines = block.split(mark)
+    def text_lines(self, errors: str = "surrogateescape") -> list[str]:
+        """Each without its end, be that LF, CRLF or CR."""
+        lines = self.text(errors).split(self.line_end.decode())
         if not lines[-1]:
             lines.pop()
-        yield [line.removesuffix("\r") for line in lines] if "\r" in block else lines
+        return [line.removesuffix("\r") for line in lines] if _CR in self.data else lines
+
+
+def as_it_arrives(stream: Any) -> Iterator[bytes]:
+    """A stream's bytes, with no wait for a slow pipe to fill a buffer."""
+    while piece := stream.read1(_BLOCK_BYTES):
+        yield piece
+
+
+def line_blocks(pieces: Iterable[bytes], limit: int | None = None) -> Iterator[Block]:
+    """The one line splitter: cuts `pieces` anew after line ends, and drops a BOM. `limit` is for a line."""
+    lines, pending, line_end = 0, bytearray(), _LF
+    limit = limit or MAX_LINE_BYTES
+    patience = min(_WAIT_FOR_LINE_FEED_BYTES, limit // 2)
+    for piece in pieces:
+        if not lines and len(pending) > patience and _LF not in piece and _CR in piece[:-1]:
+            line_end = _CR
+        if end := piece.rfind(line_end) + 1:
+            block = _block(b"".join((pending, memoryview(piece)[:end])), lines, line_end)
+            yield block
+            # Several times as fast as bytes.count.
+            lines += int(np.count_nonzero(np.frombuffer(block.data, np.uint8) == line_end[0]))
+            pending.clear()
+        pending += piece[end:]
+        if len(pending) > limit:
+            raise SourceError(f"line {lines + 1:,} is over the limit of {limit:,} bytes")
+    # A file with no line feed is one line, or has the line ends of classic Mac OS.
+    last = _block(bytes(pending), lines, line_end if lines else _CR)
+    if last.data:
+        yield last
+
+
+def _block(data: bytes, lines_before: int, line_end: bytes) -> Block:
+    return Block(data if lines_before else data.removeprefix(codecs.BOM_UTF8), lines_before, line_end)
 
 
 def name_of(path: StrPath) -> str:
@@ -132,45 +160,3 @@ def check_utf8(line: str, number: int) -> None:
 def is_binary(head: bytes) -> bool:
     """Web text has a stray control byte here and there; in binary data a tenth of the bytes are such."""
     return len(_CONTROL.findall(head)) > 1 + len(head) // 32
-
-
-class _Peeked(io.RawIOBase):
-    """Shows a stream's first bytes without seeking, and without waiting for a pipe to fill a buffer."""
-
-    def __init__(self, stream: Any, advance: Callable[[int], object] | None) -> None:
-        self._stream, self._advance = stream, advance
-        self.head: bytes = stream.read1(packing.HEAD_BYTES)
-        self._unread = io.BytesIO(self.head)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        # At a terminal, reading again after the end of input would wait for a second one.
-        piece = self.head and (self._unread.read(len(buffer)) or self._stream.read1(len(buffer)))
-        buffer[: len(piece)] = piece
-        if self._advance:
-            self._advance(len(piece))
-        return len(piece)
-
-
-def _unpacked(
-    file: IO[bytes], stack: ExitStack, layers: int = 0, advance: Callable[[int], object] | None = None
-) -> IO[bytes]:
-    peeked = _Peeked(file, advance)
-    stream = io.BufferedReader(peeked)
-    if compression := packing.compression_of(peeked.head):
-        inner = packing.decompressing(stream, compression)
-    elif peeked.head.startswith(packing.ZIP_MAGIC):
-        if layers or not file.seekable():
-            raise SourceError("a zip cannot be read from a pipe or from inside another file; unpack it first")
-        from ftstore.io.archives import only_text_member
-
-        inner = only_text_member(file)
-    else:
-        check_not_wide(peeked.head)
-        if is_binary(peeked.head):
-            raise SourceError("it is binary data or UTF-16, not UTF-8 text")
-        return stream
-    packing.check_layers(layers)
-    return _unpacked(stack.enter_context(inner), stack, layers + 1)

@@ -11,9 +11,10 @@ import numpy as np
 from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
 from ftstore.io.blobs import Blob
+from ftstore.io.compression import HEAD_BYTES
 from ftstore.io.disk import Scratch
 from ftstore.io.faults import naming
-from ftstore.io.packing import HEAD_BYTES
+from ftstore.io.lines import line_blocks
 from ftstore.sources import parsing_kernels
 from ftstore.sources.base import Source, check_lengths, check_range, check_row_count, check_shape, source_of
 from ftstore.system.limits import MAX_ROWS
@@ -168,17 +169,13 @@ class _Parser:
             )
 
     def _whole_lines(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        rest = b""
-        for block in blocks:
-            text = rest + (block if self.size else block.removeprefix(codecs.BOM_UTF8))
-            self.size += len(block)
-            # A CR at the very end may be half of a CRLF.
-            end = (text.rfind(b"\n") + 1) or (text.rfind(b"\r", 0, -1) + 1)
-            rest = text[end:]
-            yield text[:end]
-            if len(rest) > MAX_LINE_BYTES:
-                raise SourceError(f"line {self.lines + 1:,} is over the limit of {MAX_LINE_BYTES:,} bytes")
-        yield rest + b"\n"
+        for block in line_blocks(map(self._counted, blocks), MAX_LINE_BYTES):
+            # The scanner takes a row only when it sees its end.
+            yield block.data if block.data.endswith(b"\n") else block.data + b"\n"
+
+    def _counted(self, block: bytes) -> bytes:
+        self.size += len(block)
+        return block
 
     def _start(self, text: bytes) -> int:
         """Learn the dimension from the first line that is not blank. Returns where the rows begin."""

@@ -5,6 +5,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ftstore.errors import SourceError
 from ftstore.io import cells
@@ -23,7 +24,8 @@ class _Lines:
         self._blocks = blocks
         self.arrived: deque[str] = deque()
         self.blocks_read = 0
-        self.row: list[str] = []  # the lines given out since this was last cleared
+        self.before_row = 0  # how many lines precede the row that is being read
+        self.row: list[str] = []  # its lines so far
 
     def __iter__(self) -> Iterator[str]:
         while self.arrived or self.wait():
@@ -35,65 +37,116 @@ class _Lines:
         self.blocks_read += 1
         return bool(self.arrived)
 
+    def end_row(self) -> None:
+        self.before_row += len(self.row)
+        self.row.clear()
+
+    @property
+    def place(self) -> str:
+        return f"line {self.before_row + 1:,}"
+
+
+class _Columns(NamedTuple):
+    """Where the wanted columns are in a row."""
+
+    text: int
+    kept: dict[str, int | None]  # None for a column that only other shards have
+
+    def batch(self, rows: list[list[str]]) -> Batch:
+        def column(at: int | None) -> list[Any]:
+            return [None] * len(rows) if at is None else [row[at] for row in rows]
+
+        return Batch(column(self.text), {name: column(at) for name, at in self.kept.items()})
+
 
 def delimited_batches(blocks: Iterator[str], selection: Selection, intake: Intake) -> Iterator[Batch]:
     """The rows under the header. A blank line is not a row, as in pandas and Spark."""
     csv.field_size_limit(MAX_CELL_CHARACTERS)
-    lines, skipped, delimiter = _Lines(blocks), 0, selection.delimiter
+    lines = _Lines(blocks)
+    delimiter = _skip_to_header(lines, selection)
+    try:
+        yield from _Table(lines, delimiter, selection, intake).batches()
+    except csv.Error as error:
+        raise SourceError(
+            f"{lines.place}: {_cause(error)}; if quotes in this file are plain text, pass --no-quoting"
+        ) from None
+
+
+def _skip_to_header(lines: _Lines, selection: Selection) -> str:
+    """Pass over blank lines and Excel's `sep=` line, and return the table's delimiter."""
+    delimiter = selection.delimiter
     for line in lines:
         if hint := _EXCEL_HINT.fullmatch(line):
             delimiter = delimiter or hint[1]
         elif line.strip():
-            break
-        skipped += 1
-    else:
-        raise SourceError("it is empty; a table needs a header")
-    lines.arrived.appendleft(line)
-    delimiter = delimiter or _delimiter(line, selection)
-    reader = cells.reader(lines, delimiter, quoting=selection.quoting, strict=True)
-    trusted = selection.format == "csv" and selection.delimiter is not None
-    done = skipped  # lines before the row that is being read
-    try:
-        header = _named(next(reader))
-        place = f"line {done + 1:,}, the header,"
-        keep = kept_names(header, selection, place)
-        present = [name for name in keep if not is_absent(name, header, selection)]
-        positions = [column_position(header, name, place) for name in (selection.column, *present)]
-        if reader.line_num > 1 and not trusted:
-            _check_not_joined(header, delimiter, len(header), done + 1)
-        rows, width, done = [], len(header), skipped + reader.line_num
-        blocks_read, unchecked = lines.blocks_read, intake.lenient and not selection.raw_bytes
-        lines.row.clear()
-        for row in reader:
-            if skipped + reader.line_num > done + 1 and not trusted:
-                _check_not_joined(row, delimiter, width, done + 1)
-            fault = ""
-            if unchecked and not all(map(is_utf8, lines.row)):
-                fault = NOT_UTF8
-            elif len(row) == width or (len(row) > width and not any(row[width:])):
+            lines.arrived.appendleft(lines.row.pop())
+            return delimiter or _delimiter(line, selection)
+        lines.end_row()
+    raise SourceError("it is empty; a table needs a header")
+
+
+class _Table:
+    """Reads the header when it is made, and then the rows."""
+
+    def __init__(self, lines: _Lines, delimiter: str, selection: Selection, intake: Intake) -> None:
+        self._lines, self._delimiter, self._selection, self._intake = lines, delimiter, selection, intake
+        self._reader = cells.reader(lines, delimiter, quoting=selection.quoting, strict=True)
+        header = _named(next(self._reader))
+        self._width = len(header)
+        self._columns = _columns_of(header, selection, f"{lines.place}, the header,")
+        if len(lines.row) > 1:
+            self._check_quotes(header)
+        lines.end_row()
+
+    def batches(self) -> Iterator[Batch]:
+        lines, rows, blocks_read = self._lines, [], self._lines.blocks_read
+        for row in self._reader:
+            if self._accepts(row):
                 rows.append(row)
-            elif len(row) > 1 or (row and row[0].strip()):
-                fault = (
-                    f"has {len(row):,} field{'s' * (len(row) > 1)}, but the header "
-                    f"has {width:,}; quote cells that hold a delimiter or a line break, or set --delimiter"
-                )
-            if fault:
-                raw = "".join(lines.row).encode("utf-8", "surrogateescape")
-                intake.reject(f"line {done + 1:,} {fault}", raw)
-            lines.row.clear()
-            done = skipped + reader.line_num
+            lines.end_row()
             # The second test ends batches even if every block ends inside a quoted cell.
             if not lines.arrived or lines.blocks_read != blocks_read:
-                texts, *kept = ([row[at] for row in rows] for at in positions)
-                nulls = dict.fromkeys(keep, [None] * len(rows))
-                yield Batch(texts, nulls | dict(zip(present, kept, strict=True)))
+                yield self._columns.batch(rows)
                 rows, blocks_read = [], lines.blocks_read
-        if selection.keep_all and not rows:
-            yield Batch([], {name: [] for name in keep})  # a table with no rows still has its columns
-    except csv.Error as error:
-        raise SourceError(
-            f"line {done + 1:,}: {_cause(error)}; if quotes in this file are plain text, pass --no-quoting"
-        ) from None
+        if self._selection.keep_all:
+            yield self._columns.batch([])  # a table with no rows still has its columns
+
+    def _accepts(self, row: list[str]) -> bool:
+        """False for a blank line, and for a bad row, which goes to the intake."""
+        lines, width = self._lines, self._width
+        if len(lines.row) > 1:
+            self._check_quotes(row)
+        # A lenient intake has let bytes that are not UTF-8 through the decoder.
+        if self._intake.lenient and not self._selection.raw_bytes and not all(map(is_utf8, lines.row)):
+            self._reject(NOT_UTF8)
+            return False
+        if len(row) == width or (len(row) > width and not any(row[width:])):
+            return True
+        if len(row) > 1 or (row and row[0].strip()):
+            self._reject(
+                f"has {len(row):,} field{'s' * (len(row) > 1)}, but the header has {width:,}; "
+                "quote cells that hold a delimiter or a line break, or set --delimiter"
+            )
+        return False
+
+    def _reject(self, fault: str) -> None:
+        raw = "".join(self._lines.row).encode("utf-8", "surrogateescape")
+        self._intake.reject(f"{self._lines.place} {fault}", raw)
+
+    def _check_quotes(self, row: list[str]) -> None:
+        """For a row of several lines. A user who names both the format and the delimiter trusts them."""
+        if self._selection.format != "csv" or self._selection.delimiter is None:
+            _check_not_joined(row, self._delimiter, self._width, self._lines.before_row + 1)
+
+
+def _columns_of(header: list[str], selection: Selection, place: str) -> _Columns:
+    names = kept_names(header, selection, place)
+    text = column_position(header, selection.column, place)
+    kept = {
+        name: None if is_absent(name, header, selection) else column_position(header, name, place)
+        for name in names
+    }
+    return _Columns(text, kept)
 
 
 def _named(header: list[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """Which format a file's name asks for."""
 
-from ftstore.io.packing import split_suffixes, unpacked_name
+from ftstore.io.compression import split_suffixes, unpacked_name
 
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet", ".pq": "parquet"}
 _INPUT_SUFFIXES = _SUFFIXES | {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".txt": "lines"}

@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple, cast
 
 from ftstore.errors import WriteError
 from ftstore.io import disk
-from ftstore.io.packing import packer, split_suffixes, zstd
+from ftstore.io.compression import packer, split_suffixes, zstd
 from ftstore.tables.batches import Selection
 
 _STANDARD_OUTPUT = ("-", "/dev/stdout")

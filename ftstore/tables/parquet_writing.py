@@ -9,10 +9,10 @@ import numpy as np
 from ftstore.errors import SourceError
 from ftstore.io import jsontext
 from ftstore.tables.batches import Batch, taken
+from ftstore.tables.json_types import ONE_TYPE, holds_nothing, typed
 from ftstore.tables.nesting import no_object
 from ftstore.tables.output import Output
 from ftstore.tables.parquet import INT96_MARK, pa, pq
-from ftstore.tables.shapes import ONE_TYPE, holds_nothing, typed
 
 _GROUP_BYTES = 32_000_000
 _GROUP_ROWS = 100_000

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 
 from ftstore.errors import SourceError
-from ftstore.io.lines import NOT_UTF8, byte_blocks, is_utf8, name_of, open_bytes, split_lines, text_blocks
+from ftstore.io.lines import NOT_UTF8, Block, as_it_arrives, is_utf8, line_blocks, name_of, open_bytes
 from ftstore.system import parallel
 from ftstore.tables.batches import Batch, Intake, Selection, kept_names
 
@@ -39,30 +39,32 @@ def _batches(path: str, selection: Selection, intake: Intake) -> Iterator[Batch]
         yield from parquet_batches(path, selection, intake)
         return
     with open_bytes(path, intake.advance) as stream:
+        blocks = line_blocks(as_it_arrives(stream))
+        errors = "surrogateescape" if selection.raw_bytes or intake.lenient else "strict"
         if selection.format == "jsonl":
             from ftstore.tables.records import record_batches
 
-            yield from record_batches(byte_blocks(stream), selection, intake)
-            return
-        blocks = text_blocks(stream, "surrogateescape" if selection.raw_bytes or intake.lenient else "strict")
-        if selection.format == "lines":
-            yield from _line_batches(blocks, selection, intake)
+            yield from record_batches(blocks, selection, intake)
+        elif selection.format == "lines":
+            yield from _line_batches(blocks, errors, selection, intake)
         else:
             from ftstore.tables.delimited import delimited_batches
 
-            yield from delimited_batches(blocks, selection, intake)
+            yield from delimited_batches((block.text(errors) for block in blocks), selection, intake)
 
 
-def _line_batches(blocks: Iterator[str], selection: Selection, intake: Intake) -> Iterator[Batch]:
-    keep, done = kept_names(["text"], selection, "it"), 0
-    for lines in split_lines(blocks):
+def _line_batches(
+    blocks: Iterator[Block], errors: str, selection: Selection, intake: Intake
+) -> Iterator[Batch]:
+    keep = kept_names(["text"], selection, "it")
+    for block in blocks:
+        lines = block.text_lines(errors)
         texts = lines
         if intake.lenient and not selection.raw_bytes:
             texts = []
-            for number, line in enumerate(lines, done + 1):
+            for number, line in enumerate(lines, block.lines_before + 1):
                 if is_utf8(line):
                     texts.append(line)
                 else:
                     intake.reject(f"line {number:,} {NOT_UTF8}", line.encode("utf-8", "surrogateescape"))
-        done += len(lines)
         yield Batch(texts, dict.fromkeys(keep, texts))

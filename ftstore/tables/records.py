@@ -1,6 +1,5 @@
 """A key of each object in a JSON Lines file."""
 
-import io
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ftstore.errors import SourceError
-from ftstore.io.lines import NOT_UTF8
+from ftstore.io.lines import NOT_UTF8, Block
 from ftstore.tables.batches import Batch, Intake, Selection, listed, no_column, taken
 
 # Spark leaves out the keys whose value is null, so a key counts as mistyped only after this many.
@@ -26,17 +25,15 @@ class _BadRowError(SourceError):
     """Its message follows the line's number."""
 
 
-def record_batches(
-    blocks: Iterable[tuple[int, bytes]], selection: Selection, intake: Intake
-) -> Iterator[Batch]:
+def record_batches(blocks: Iterable[Block], selection: Selection, intake: Intake) -> Iterator[Batch]:
     """One row for each line that is not blank. Rows are held back until every key has been seen."""
     column, keep, number = selection.column, selection.keep, 0
     unseen = [column, *(name for name in keep if name not in selection.optional)]
     seen, others, rows = dict[str, Any](), dict[str, Any](), 0
     added = selection.added if selection.keep_all else ()
     batch = _empty(selection)
-    for lines in _lines(blocks):
-        for line in lines:
+    for block in blocks:
+        for line in block.byte_lines():
             number += 1
             try:
                 record = _decode_quickly(line)
@@ -77,15 +74,6 @@ def record_batches(
     if intake.lacking > rows / 2:
         cause = f"{intake.lacking:,} of its {rows:,} rows lack the key {column!r}"
         raise SourceError(f"{cause}; they have {listed(list(others))}")
-
-
-def _lines(blocks: Iterable[tuple[int, bytes]]) -> Iterator[list[bytes]]:
-    """As `split_lines`, but a line may keep its end, which JSON ignores."""
-    feeds = False
-    for _, block in blocks:
-        feeds = feeds or b"\n" in block
-        # readlines looks for the ends several times as fast as split.
-        yield io.BytesIO(block).readlines() if feeds else block.splitlines()
 
 
 def _empty(selection: Selection) -> Batch:

@@ -10,9 +10,9 @@ from typing import Any
 from ftstore.errors import SourceError
 from ftstore.io import disk
 from ftstore.io.faults import naming, reading
+from ftstore.tables.json_types import holds_nothing
 from ftstore.tables.parquet import open_table, pa
 from ftstore.tables.parquet_writing import parquet_writer
-from ftstore.tables.shapes import holds_nothing
 
 _ADVICE = "a folder of Parquet needs one type for each column; write JSON Lines, or choose others with --keep"
 

@@ -14,6 +14,7 @@ from ftstore.builder.report import Report
 from ftstore.errors import OptionError, SourceError
 from ftstore.format.contents import Words
 from ftstore.io.disk import Scratch, StrPath, check_target
+from ftstore.io.guards import check_all
 from ftstore.io.lines import name_of
 from ftstore.model.rules import splitter
 from ftstore.sources import Source
@@ -112,10 +113,12 @@ def train(
     tables = new_tables(text.words, int(dim), int(minn), int(maxn), int(buckets), rng)
     learn(tables, text, schedule, parallel.thread_count(threads), rng)
     seconds = time.perf_counter() - started
+    check_all(scratch.guards)
     if save_bin is not None:
         write_bin(save_bin, tables, text, schedule, min_count)
     size = 4 * tables.dim * (text.words.size + len(tables.buckets)) + text.words.data.size
-    source = Source(as_contents(tables, text.words, text.counts), name_of(corpus), "trained", size)
+    contents = as_contents(tables, text.words, text.counts)._replace(guards=tuple(scratch.guards))
+    source = Source(contents, name_of(corpus), "trained", size)
     if text.lacking:
         source = source._replace(remarks=(f"rows that lack the key {column!r}, left out: {text.lacking:,}",))
     del text, tables  # the build needs neither the scratch space nor the output rows

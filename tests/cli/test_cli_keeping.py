@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ftstore
-from ftstore.io.packing import zstd
+from ftstore.io.compression import zstd
 from ftstore.tables.rejects import Rejects, RejectsPlace
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")

@@ -17,7 +17,7 @@ import pytest
 
 import ftstore
 from ftstore.cli.shards import records, running
-from ftstore.io.packing import zstd
+from ftstore.io.compression import zstd
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 NAMES = ["a.jsonl", "deep/a.json.gz", "deep/er/b.jsonl.zst", "lang=en/c.parquet"]

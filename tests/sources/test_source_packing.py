@@ -27,7 +27,7 @@ from source_samples import (
 )
 
 from ftstore.errors import OptionError, WriteError
-from ftstore.io import download, packing
+from ftstore.io import compression, download
 from ftstore.io.disk import Scratch
 from ftstore.sources import open_source
 
@@ -43,7 +43,7 @@ PACKINGS = {
     "gzip in pieces": lambda content: gzip.compress(content[:5]) + gzip.compress(content[5:]),
     "bzip2": bz2.compress,
     "xz": lzma.compress,
-    "zstd in pieces": lambda content: b"".join(map(packing.packer(".zst"), (content[:5], content[5:]))),
+    "zstd in pieces": lambda content: b"".join(map(compression.packer(".zst"), (content[:5], content[5:]))),
     "zip": lambda content: zip_of({"m": content}),
     "zip with notes": lambda content: zip_of(
         {"README": b"Model 2\nIt is good.", "m": content, "__MACOSX/._m": b""}
@@ -115,7 +115,7 @@ def test_paths_that_are_not_files(tmp_path):
 
 
 def test_unpacking_stops_at_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(packing, "MAX_STREAM_BYTES", 1000)
+    monkeypatch.setattr(compression, "MAX_STREAM_BYTES", 1000)
     assert "limit of 1,000 bytes" in refusal(written(tmp_path, gzip.compress(MODELS["fasttext"])))
 
 

@@ -10,8 +10,8 @@ from pathlib import PurePath
 from typing import NamedTuple, NoReturn
 
 from ftstore.errors import OptionError, SourceError, WriteError
+from ftstore.io.compression import unpacked_name
 from ftstore.io.disk import absolute
-from ftstore.io.packing import unpacked_name
 from ftstore.tables.converting import Job
 from ftstore.tables.output import is_inside
 

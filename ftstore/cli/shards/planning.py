@@ -11,7 +11,7 @@ from ftstore.cli.shards.records import File, Finish, Record, Records
 from ftstore.cli.summary import some
 from ftstore.errors import WriteError
 from ftstore.io import disk
-from ftstore.io.packing import unpacked_name
+from ftstore.io.compression import unpacked_name
 from ftstore.tables import formats
 from ftstore.tables.converting import Counts, Job
 from ftstore.tables.output import is_inside
@@ -80,7 +80,7 @@ class Plan:
         if then.path == now.path:
             return then.is_untouched(now) or not has_output  # it may have been repaired since
         if not os.path.exists(then.path):  # moved, or mounted elsewhere
-            return (then.size, then.stamp[:1]) == (now.size, now.stamp[:1])
+            return (then.size, then.stamp.written) == (now.size, now.stamp.written)
         return then.size == now.size and self._is_same(then.hashed(), now)
 
     def _is_same(self, then: File, now: File) -> bool:

@@ -14,9 +14,11 @@ import xxhash
 
 from ftstore.io import disk
 from ftstore.io.hashing import digest
+from ftstore.io.stamps import Stamp, stamp
 from ftstore.tables.converting import Counts
 
 FOLDER = ".ftstore-records"
+_UNKNOWN = Stamp(0, 0, 0, 0, 0)
 _JOURNAL_OF_0_2 = ".ftstore-shards"
 
 
@@ -24,19 +26,24 @@ class File(NamedTuple):
     """A file as it once was. While its stamp stays, its content need not be read to know that it has too."""
 
     path: str  # with no links
-    size: int
-    stamp: list[int]
+    stamp: Stamp = _UNKNOWN  # with no device or inode, which differ between machines that share a folder
     digest: str = ""  # if it has been read
 
     @classmethod
     def seen(cls, path: str) -> "File":
         real = os.path.realpath(path)
         try:
-            status = os.stat(path)
+            return cls(real, stamp(path)._replace(device=0, inode=0))
         except OSError:
-            return cls(real, 0, [])  # whoever reads it will say why
-        # The time of the last change tells even a file that was given back its old time of writing.
-        return cls(real, status.st_size, [status.st_mtime_ns, status.st_ctime_ns])
+            return cls(real)  # whoever reads it will say why
+
+    @classmethod
+    def loaded(cls, path: str, numbers: list[int], digest: str) -> "File":
+        return cls(path, Stamp(*numbers), digest)
+
+    @property
+    def size(self) -> int:
+        return self.stamp.size
 
     def hashed(self) -> "File":
         with suppress(OSError), open(self.path, "rb") as file:
@@ -44,7 +51,7 @@ class File(NamedTuple):
         return self
 
     def is_untouched(self, now: "File") -> bool:
-        return (self.path, self.size, self.stamp) == (now.path, now.size, now.stamp)
+        return (self.path, self.stamp) == (now.path, now.stamp)
 
 
 class Finish(NamedTuple):
@@ -132,14 +139,14 @@ class Records:
 
     def _left_by_0_2(self) -> Iterator[tuple[str, Record]]:
         """That release noted each output's input, and only a hash of the rest. Its outputs never match."""
-        path, unknown = os.path.join(self.folder, _JOURNAL_OF_0_2), File("", 0, [])
+        path, unknown = os.path.join(self.folder, _JOURNAL_OF_0_2), File("")
         with disk.writing(self.folder), suppress(FileNotFoundError), open(path, "rb") as file:
             for line in file:
                 with suppress(ValueError, AttributeError):  # cut short, or a line of hashes
                     for name, (source, *_) in json.loads(line).items():
                         if source:
                             name = name.replace(os.sep, "/")
-                            yield name, Record(name, {}, File(source, 0, []), unknown, Counts({}, {}))
+                            yield name, Record(name, {}, File(source), unknown, Counts({}, {}))
 
 
 def _load(path: str) -> Record | None:
@@ -149,9 +156,9 @@ def _load(path: str) -> Record | None:
         return Record(
             name,
             recipe,
-            File(*source),
-            output and File(*output),
+            File.loaded(*source),
+            output and File.loaded(*output),
             counts and Counts(*counts),
-            rejects and File(*rejects),
+            rejects and File.loaded(*rejects),
         )
     return None

@@ -15,6 +15,7 @@ from ftstore.cli.shards.planning import Plan
 from ftstore.cli.shards.records import FOLDER, File, Finish
 from ftstore.cli.shards.workers import Event, run_jobs
 from ftstore.errors import OptionError, SourceError, WriteError
+from ftstore.io.stamps import Stamp, stamp
 from ftstore.system import parallel
 from ftstore.system.progress import progress
 from ftstore.tables import formats, read_batches
@@ -157,11 +158,11 @@ def _size(path: str) -> int:
         return 0  # the shard's reader will say why
 
 
-def _staged_files(folders: set[str]) -> set[tuple[str, int]]:
+def _staged_files(folders: set[str]) -> set[tuple[str, Stamp]]:
     """Where files cannot be nameless, a kill leaves these. One that a run finds unchanged is dead."""
     found = set()
     for folder in folders:
         for path in glob.glob(os.path.join(glob.escape(folder), ".ftstore-*.tmp")):
             with suppress(OSError):
-                found.add((path, os.stat(path).st_mtime_ns))
+                found.add((path, stamp(path)))
     return found

@@ -49,7 +49,45 @@ def compression_of(head: bytes) -> str | None:
     return next((suffix for suffix, (_, magic) in _FORMATS.items() if re.match(magic, head)), None)
 
 
-def decompressing(stream: IO[bytes], compression: str) -> IO[bytes]:
+class Peeked(io.BufferedReader):
+    """Shows a stream's first bytes without seeking, and without waiting for a pipe to fill a buffer.
+
+    `advance` is told how many bytes are read. Closing this leaves the stream open.
+    """
+
+    def __init__(self, stream: Any, advance: Callable[[int], object] | None = None) -> None:
+        self.head: bytes = stream.read1(HEAD_BYTES)
+        super().__init__(_Rejoined(self.head, stream, advance))
+
+
+class _Rejoined(io.RawIOBase):
+    def __init__(self, head: bytes, rest: Any, advance: Callable[[int], object] | None) -> None:
+        self._head, self._rest, self._advance = io.BytesIO(head), rest, advance
+        self._is_empty = not head
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._is_empty:  # at a terminal, reading again after the end of input would wait for a second one
+            return 0
+        piece = self._head.read(len(buffer)) or self._rest.read1(len(buffer))
+        buffer[: len(piece)] = piece
+        if self._advance:
+            self._advance(len(piece))
+        return len(piece)
+
+
+def unpacked(stream: Peeked) -> Peeked:
+    """What is inside every layer of gzip, bzip2, xz and zstd; `stream` itself if it has none."""
+    layers = 0
+    while compression := compression_of(stream.head):
+        check_layers(layers)
+        stream, layers = Peeked(_decompressing(stream, compression)), layers + 1
+    return stream
+
+
+def _decompressing(stream: IO[bytes], compression: str) -> IO[bytes]:
     """Read the pieces in `stream` as one. Closing the result leaves `stream` open."""
     module = _module(compression)
     if compression == ".gz":

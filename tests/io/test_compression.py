@@ -5,7 +5,7 @@ import pytest
 
 import ftstore
 from ftstore.cli import main
-from ftstore.io import lines, packing
+from ftstore.io import compression, lines
 
 PIECES = [b"one\ntw", b"", b"o\nthree\n" * 50]
 each_compression = pytest.mark.parametrize("suffix", [".gz", ".bz2", ".xz", ".zst"])
@@ -18,14 +18,14 @@ def read(folder, content):
 
 @each_compression
 def test_pieces_are_one_file(tmp_path, suffix):
-    content = b"".join(map(packing.packer(suffix), PIECES))
-    assert packing.compression_of(content) == suffix
+    content = b"".join(map(compression.packer(suffix), PIECES))
+    assert compression.compression_of(content) == suffix
     assert read(tmp_path, content) == b"".join(PIECES).decode().splitlines()
 
 
 @each_compression
 def test_a_cut_or_damaged_later_piece_is_not_the_end(tmp_path, suffix):
-    first, _, last = map(packing.packer(suffix), PIECES)
+    first, _, last = map(compression.packer(suffix), PIECES)
     for end in range(2, len(last)):
         with pytest.raises(ftstore.SourceError, match="text: the compressed data ends early"):
             read(tmp_path, first + last[:end])
@@ -35,7 +35,7 @@ def test_a_cut_or_damaged_later_piece_is_not_the_end(tmp_path, suffix):
 
 
 def test_zstd_with_a_long_window_after_a_frame_to_skip(tmp_path):
-    zstd = packing.zstd()
+    zstd = compression.zstd()
     packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 28})
     content = b"\x50\x2a\x4d\x18\x02\0\0\0ab" + packer.compress(b"one\n") + packer.flush()
     assert read(tmp_path, content) == ["one"]
@@ -53,9 +53,9 @@ def test_tables_results_and_exports(tmp_path, monkeypatch, suffix):
     monkeypatch.chdir(tmp_path)
     ftstore.build((["a", "b"], np.eye(2)), "m.fts", codec="float32")
     for table, expected in [(b"id,text\n1,b\n2,a\n", ["0.0 1.0", "1.0 0.0"]), (b"id,text\n", [])]:
-        (tmp_path / f"in.csv{suffix}").write_bytes(packing.packer(suffix)(table))
+        (tmp_path / f"in.csv{suffix}").write_bytes(compression.packer(suffix)(table))
         main(["embed", "m.fts", f"in.csv{suffix}", "-c", "text", "-o", f"out.txt{suffix}"])
-        assert packing.compression_of((tmp_path / f"out.txt{suffix}").read_bytes()) == suffix
+        assert compression.compression_of((tmp_path / f"out.txt{suffix}").read_bytes()) == suffix
         assert list(lines.read_lines(f"out.txt{suffix}")) == expected
     ftstore.export("m.fts", f"m.vec{suffix}")
     assert list(lines.read_lines(f"m.vec{suffix}")) == ["2 2", "a 1.0 0.0", "b 0.0 1.0"]
