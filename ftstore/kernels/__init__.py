@@ -7,12 +7,10 @@ vector instructions. They never run uncompiled. Every level gives the same bits.
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ftstore.kernels.api.batch_scan import HAS_BYTE_PRODUCTS, nearest_to_many
     from ftstore.kernels.api.binding import encode
     from ftstore.kernels.api.call import SPLITTINGS, Rule, Tally, composed, is_missing, lowered, split_texts
     from ftstore.kernels.api.columns import Column, column_of
     from ftstore.kernels.api.core import Core
-    from ftstore.kernels.api.every_cosine import write_cosines
     from ftstore.kernels.api.familiarity import familiarity
     from ftstore.kernels.api.predict_calls import (
         ONE_OF_MANY,
@@ -25,8 +23,19 @@ if TYPE_CHECKING:
         write_top_labels,
     )
     from ftstore.kernels.api.reader import Reader
-    from ftstore.kernels.api.search_calls import SCORED, keep_best, nearest, ranked, score_words
-    from ftstore.kernels.api.shared_rows import nearest_rows, words_of_rows
+    from ftstore.kernels.api.search_calls import (
+        HAS_BYTE_PRODUCTS,
+        MAX_BATCH_DIM,
+        SCORED,
+        keep_best,
+        nearest,
+        nearest_rows,
+        nearest_to_many,
+        ranked,
+        score_words,
+        words_of_rows,
+        write_cosines,
+    )
     from ftstore.kernels.api.text_calls import count_tokens, embed, tokenize
 else:
     from ftstore.kernels.levels import exporter

@@ -28,6 +28,7 @@ from ftstore.kernels.api.subword_binding import token_limit
 from ftstore.kernels.base.arith import line_aligned
 from ftstore.kernels.base.characters import UNSETTLED, flags_of, load_characters, normal_form, write_case
 from ftstore.kernels.base.interrupts import spend
+from ftstore.kernels.base.scratch import Arena, release
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.subwords.tokenizing import release_segmenter
 from ftstore.kernels.table.rows import Work
@@ -86,6 +87,7 @@ class Tally:
 class Call:
     """One call's private memory: scratch space, and its words or texts as spans of bytes."""
 
+    arena: Arena
     work: Work
     reading: Reading
     block: p_void
@@ -103,6 +105,7 @@ class Call:
         self.pinned = []
 
     def __dealloc__(self) -> None:
+        release(address(self.arena))
         free(self.block)
         free(self.spans)
         free(self.texts)

@@ -4,42 +4,52 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, sizeof
 from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.libc.stdlib import calloc, qsort
 
 from ftstore.kernels.api.binding import FLOAT32, INT64, data_of, decode, require
 from ftstore.kernels.api.call import Call
 from ftstore.kernels.api.core import Core
-from ftstore.kernels.base.arith import clipped, cosine_with_unit
-from ftstore.kernels.base.heap import Heap, Scored, offer_word, worst_kept
-from ftstore.kernels.search.cell_scan import scan_cells
-from ftstore.kernels.search.exact_scan import Scan, TierScan, release_scan, scan_own_words, scan_range
-from ftstore.kernels.search.products import by_falling_score
-from ftstore.kernels.search.sketch_scan import Candidate, scan_sketches
+from ftstore.kernels.base.arith import cosine_with_unit
+from ftstore.kernels.base.heap import Heap, Scored, sort_scored
+from ftstore.kernels.base.scratch import take
+from ftstore.kernels.search.batch_scan import Heaps, find_for_many, has_byte_products, keep_best_scores
+from ftstore.kernels.search.cell_scan import find_by_cells
+from ftstore.kernels.search.every_cosine import Cosines, fill_row_cosines, fill_word_cosines
+from ftstore.kernels.search.exact_scan import find_nearest
+from ftstore.kernels.search.shared_rows import FoundRow, find_nearest_rows, find_words_of_rows
+from ftstore.kernels.search.sketch_scan import find_by_sketches
+from ftstore.kernels.search.task import Search
 from ftstore.kernels.vectors.compose import entry_word
 
 SCORED = np.dtype([("score", np.float32), ("index", np.int32)])
+HAS_BYTE_PRODUCTS = has_byte_products()
+MAX_BATCH_DIM = 16384  # above it, a sum of products of bytes could overflow
+OUT_OF_RANGE = "a search is out of range"
 
 
 @cython.cfunc
-def start_scan(core: Core, call: Call, query: p_float, heap: pointer[Heap]) -> Scan:
-    """`finish_scan` or `release_scan` must follow."""
-    tiers = cast(pointer[TierScan], calloc(core.view.words.tier_count + 1, cython.sizeof(TierScan)))
-    if tiers == cython.NULL:
-        raise MemoryError
-    return Scan(address(core.view), query, heap, address(call.work), tiers, heap == cython.NULL, False)
+def search_of(core: Core, call: Call) -> Search:
+    return Search(address(core.view), address(call.work), address(call.reading.watch), address(call.arena))
 
 
 @cython.cfunc
-def finish_scan(core: Core, call: Call, scan: pointer[Scan]) -> list:
-    """Release the scan, and return its heap's (cosine, index) pairs."""
-    release_scan(scan)
-    if scan.out_of_memory:
-        raise MemoryError
-    core.finish(call)
-    return [(scan.heap.entries[i].score, scan.heap.entries[i].index) for i in range(scan.heap.size)]
+def empty_heap(call: Call, k: Py_ssize_t) -> Heap:
+    return Heap(cast(pointer[Scored], take(address(call.arena), k + 1, sizeof(Scored))), 0, k)
+
+
+@cython.cfunc
+def view_heaps(heaps: Any, sizes: Any, queries: Py_ssize_t) -> Heaps:
+    """`heaps` is SCORED (queries, k + 1), and `sizes` is int64 (queries,), at first zeros."""
+    room: Py_ssize_t = heaps.shape[1]
+    entries = cast(pointer[Scored], data_of(heaps, SCORED, queries * room))
+    return Heaps(entries, cast(pointer[int64_t], data_of(sizes, INT64, queries)), queries, room)
+
+
+@cython.cfunc
+def scored_pairs(entries: pointer[Scored], count: Py_ssize_t) -> list:
+    return [(entries[i].score, entries[i].index) for i in range(count)]
 
 
 def nearest(
@@ -50,39 +60,113 @@ def nearest(
     `effort` uses the search index: how many sketches' words to read, or the recall to ask of cells.
     """
     view = address(core.view)
-    candidates: Py_ssize_t = min(effort or 0, view.size) if view.index.sketches != cython.NULL else 0
-    by_cells: bint = view.cells.count and effort is not None
-    recall: cython.float = effort if by_cells else 0
-    require(0 < k <= view.size and start >= 0 and candidates >= 0, "a search is out of range")
+    require(0 < k <= view.size and start >= 0, OUT_OF_RANGE)
     unit = cast(p_float, data_of(query, FLOAT32, view.dim))
     call = core.start()
-    room = 2 * view.cells.count + 2 * k + view.dim // 4 + 20 if by_cells else 4 * candidates
-    entries = cast(pointer[Scored], call.reserve(8 * (k + 1 + room)))
-    heap = Heap(entries, 0, k)
-    scan = start_scan(core, call, unit, address(heap))
+    search, heap = search_of(core, call), empty_heap(call, k)
+    if view.cells.count and effort is not None:
+        recall: cython.float = effort
+        with cython.nogil:
+            find_by_cells(address(search), unit, address(heap), start, stop, recall)
+    elif view.index.sketches != cython.NULL and effort:
+        candidates: Py_ssize_t = min(effort, view.size)
+        require(candidates > 0, OUT_OF_RANGE)
+        with cython.nogil:
+            find_by_sketches(address(search), unit, address(heap), start, stop, candidates)
+    else:
+        with cython.nogil:
+            find_nearest(address(search), unit, address(heap), start, stop)
+    core.finish(call)
+    return scored_pairs(heap.entries, heap.size)
+
+
+def nearest_rows(core: Core, query: Any, k: Py_ssize_t, start: Py_ssize_t, stop: Py_ssize_t) -> list:
+    """As `nearest`, but among the table's rows [start, stop), as if each were one word's."""
+    require(0 < k <= core.view.size and start >= 0 and core.shares_rows, OUT_OF_RANGE)
+    unit = cast(p_float, data_of(query, FLOAT32, core.view.dim))
+    call = core.start()
+    search, heap = search_of(core, call), empty_heap(call, k)
     with cython.nogil:
-        scan_own_words(address(scan), start, stop)
-        if by_cells:
-            scan_cells(address(scan), entries + k + 1, recall, start, stop)
-        elif candidates:
-            scan_sketches(address(scan), cast(pointer[Candidate], entries + k + 1), candidates, start, stop)
+        find_nearest_rows(address(search), unit, address(heap), start, stop)
+    core.finish(call)
+    return scored_pairs(heap.entries, heap.size)
+
+
+def words_of_rows(core: Core, rows: list, k: Py_ssize_t) -> list:
+    """From (cosine, row) pairs, the (cosine, index) pairs of the first k words of each row."""
+    require(0 < k <= core.view.size and core.shares_rows, OUT_OF_RANGE)
+    call, count = core.start(), len(rows)
+    search = search_of(core, call)
+    found = cast(pointer[FoundRow], take(search.arena, count, sizeof(FoundRow)))
+    for i in range(count):
+        score, row = rows[i]
+        found[i] = FoundRow(row, k, score)
+    words = cast(pointer[Scored], take(search.arena, min(count * k, core.view.size), sizeof(Scored)))
+    size = find_words_of_rows(address(search), found, count, words)
+    core.finish(call)
+    return scored_pairs(words, size)
+
+
+def nearest_to_many(
+    core: Core, queries: Any, start: Py_ssize_t, stop: Py_ssize_t, heaps: Any, sizes: Any
+) -> None:
+    """Fold the words [start, stop) into each unit query's heap. See `view_heaps`."""
+    require(0 <= start <= stop <= core.view.size and core.view.dim <= MAX_BATCH_DIM, OUT_OF_RANGE)
+    best = view_heaps(heaps, sizes, len(queries))
+    units = cast(p_float, data_of(queries, FLOAT32, best.count * core.view.dim))
+    call = core.start()
+    search = search_of(core, call)
+    with cython.nogil:
+        find_for_many(address(search), units, address(best), start, stop)
+    core.finish(call)
+
+
+def keep_best(scores: Any, first: Py_ssize_t, heaps: Any, sizes: Any) -> None:
+    """Fold `scores` (queries, words), whose words start at index `first`, into each query's heap."""
+    best = view_heaps(heaps, sizes, len(scores))
+    words: Py_ssize_t = scores.shape[1]
+    values = cast(p_float, data_of(scores, FLOAT32, best.count * words))
+    with cython.nogil:
+        keep_best_scores(values, words, first, address(best))
+
+
+def write_cosines(
+    core: Core, queries: Any, first: Py_ssize_t, size: Py_ssize_t, out: Any, at: Py_ssize_t
+) -> None:
+    """The cosines of unit `queries` to `size` rows from `first` on, into `out` (queries, n) from column `at`.
+
+    They are the table's stored rows, unless the model is raw or has own words: then they are its words.
+    """
+    view = address(core.view)
+    by_row: bint = core.by_row
+    rows = view.words.places.limit if by_row and view.words.places.values != cython.NULL else view.size
+    cosines = declare(Cosines)
+    cosines.count, cosines.stride, cosines.first = len(queries), out.shape[1], first
+    require(0 <= first <= rows - size and 0 <= at <= cosines.stride - size, OUT_OF_RANGE)
+    cosines.units = cast(p_float, data_of(queries, FLOAT32, cosines.count * view.dim))
+    cosines.out = cast(p_float, data_of(out, FLOAT32, cosines.count * cosines.stride)) + at
+    call = core.start()
+    search = search_of(core, call)
+    with cython.nogil:
+        if by_row:
+            fill_row_cosines(address(search), address(cosines), size)
         else:
-            scan_range(address(scan), start, stop)
-    return finish_scan(core, call, address(scan))
+            fill_word_cosines(address(search), address(cosines), size)
+    core.finish(call)
 
 
 def ranked(core: Core, found: list, excluded: frozenset, topn: Py_ssize_t) -> list:
     """The best (word, cosine) pairs among (cosine, index) pairs. Of equals, the lower index goes first."""
     view, call = address(core.view), core.start()
-    entries = cast(pointer[Scored], call.reserve(8 * len(found)))
+    entries = cast(pointer[Scored], take(address(call.arena), len(found), sizeof(Scored)))
     count: Py_ssize_t = 0
     for score, index in found:
         if index not in excluded:
             entries[count] = Scored(score, index)
-            require(0 <= entries[count].index < view.size, "a search is out of range")
+            require(0 <= entries[count].index < view.size, OUT_OF_RANGE)
             prefetch(view.vocabulary.offsets + entries[count].index)
             count += 1
-    qsort(entries, count, cython.sizeof(Scored), by_falling_score)
+    sort_scored(entries, count)
     count, work = min(count, topn), address(call.work)
     for i in range(count):
         prefetch(entry_word(view, entries[i].index, work).data)
@@ -97,30 +181,3 @@ def score_words(core: Core, query: Any, indexes: list) -> list:
     unit, dim = cast(p_float, data_of(query, FLOAT32, core.view.dim)), core.view.dim
     values = cast(p_float, data_of(rows, FLOAT32, len(indexes) * dim))
     return [(cosine_with_unit(unit, values + i * dim, dim), indexes[i]) for i in range(len(indexes))]
-
-
-def keep_best(scores: Any, first: Py_ssize_t, heaps: Any, sizes: Any) -> None:
-    """Fold `scores` (queries, words), whose words start at index `first`, into each query's heap.
-
-    `heaps` is SCORED (queries, k + 1), and `sizes` is int64 (queries,), at first zeros.
-    """
-    queries: Py_ssize_t = scores.shape[0]
-    words: Py_ssize_t = scores.shape[1]
-    room: Py_ssize_t = heaps.shape[1]
-    values = cast(p_float, data_of(scores, FLOAT32, queries * words))
-    entries = cast(pointer[Scored], data_of(heaps, SCORED, queries * room))
-    filled = cast(pointer[int64_t], data_of(sizes, INT64, queries))
-    heap = declare(Heap)
-    with cython.nogil:
-        for q in range(queries):
-            heap = Heap(entries + q * room, filled[q], room - 1)
-            for group in range((words + 63) >> 6):
-                row, size = values + q * words + 64 * group, min(64, words - 64 * group)
-                worst = worst_kept(address(heap))
-                better: cython.int = 0
-                for i in range(size):
-                    better += row[i] > worst
-                for i in range(size if better else 0):
-                    if row[i] > worst_kept(address(heap)):
-                        offer_word(address(heap), clipped(row[i]), first + 64 * group + i)
-            filled[q] = heap.size

@@ -9,6 +9,7 @@ depends on threads and batches, so there the lower index always wins a tie.
 import cython
 from cython import Py_ssize_t, bint, cast, pointer, void
 from cython.cimports.libc.stdint import int32_t
+from cython.cimports.libc.stdlib import qsort
 
 Scored = cython.struct(score=cython.float, index=int32_t)
 # `entries` has room for limit + 1. The worst entry is first.
@@ -95,3 +96,21 @@ def offer_word(heap: pointer[Heap], score: cython.float, index: Py_ssize_t) -> v
 def sort_best_first(heap: pointer[Heap]) -> void:
     for size in range(heap.size, 1, -1):
         retire_worst(heap.entries, size, False)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def by_falling_score(left: cython.p_const_void, right: cython.p_const_void) -> cython.int:
+    one, other = cast(pointer[Scored], left)[0], cast(pointer[Scored], right)[0]
+    if beats(one, other, True):
+        return -1
+    return 1 if beats(other, one, True) else 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def sort_scored(entries: pointer[Scored], count: Py_ssize_t) -> void:
+    """Entries in any order, best first. Of equals, the lower index goes first."""
+    qsort(entries, count, cython.sizeof(Scored), by_falling_score)

@@ -33,7 +33,7 @@ def try_take(arena: pointer[Arena], count: Py_ssize_t, item_bytes: Py_ssize_t) -
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(cython.NULL, check=False)
+@cython.exceptval(check=True)
 def take(arena: pointer[Arena], count: Py_ssize_t, item_bytes: Py_ssize_t) -> p_void:
     """As `try_take`, but raises MemoryError."""
     taken = try_take(arena, count, item_bytes)

@@ -5,7 +5,7 @@ and their sketch's estimate, and a search allows for as much as its recall asks.
 """
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, pointer, void
+from cython import Py_ssize_t, address, cast, declare, p_float, pointer, void
 from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.math import fabsf, sqrtf
 from cython.cimports.libc.stdint import int16_t, int32_t, uint32_t
@@ -28,9 +28,11 @@ from ftstore.kernels.base.lanes import (
     times,
     to_floats,
 )
-from ftstore.kernels.search.exact_scan import Scan, flush_tiers, queue_word
+from ftstore.kernels.base.scratch import take
+from ftstore.kernels.search.exact_scan import Scan, flush_tiers, queue_word, start_scan
 from ftstore.kernels.search.products import dot_int8, round_query
 from ftstore.kernels.search.sketch_scan import tally_all, tally_differing
+from ftstore.kernels.search.task import Search
 from ftstore.kernels.vectors.compose import CellsView
 
 # Sixteen positions, with a bit for each that is in the cell, and the cell's product with the query.
@@ -283,3 +285,27 @@ def scan_cells(
         if room[c].score + for_cells * cells.sizes[2 * room[c].index + 1] >= worst_kept(scan.heap):
             take_cell(scan, address(probe), room[c])
     finish_round(scan, address(probe))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def find_by_cells(
+    search: pointer[Search],
+    query: p_float,
+    heap: pointer[Heap],
+    start: Py_ssize_t,
+    stop: Py_ssize_t,
+    recall: cython.float,
+) -> cython.int:
+    scan = declare(Scan)
+    start_scan(address(scan), search, query, heap, start, stop)
+    size = 2 * search.model.cells.count + 2 * heap.limit + search.model.dim // 4 + 20
+    scan_cells(
+        address(scan),
+        cast(pointer[Scored], take(search.arena, size, cython.sizeof(Scored))),
+        recall,
+        start,
+        stop,
+    )
+    return 0

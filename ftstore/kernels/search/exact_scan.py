@@ -8,12 +8,14 @@ import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
 from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.stdint import int32_t
-from cython.cimports.libc.stdlib import free
+from cython.cimports.libc.string import memset
 
 from ftstore.kernels.base.arith import cosine_with_unit
 from ftstore.kernels.base.heap import Heap, offer_word, worst_kept
+from ftstore.kernels.base.scratch import Arena, take
 from ftstore.kernels.search.grid import Grid, filter_by_grid, prepare_grid
 from ftstore.kernels.search.products import (
+    BLOCK,
     GROUP,
     Prepared,
     add_group,
@@ -23,6 +25,7 @@ from ftstore.kernels.search.products import (
     keep_hopeful,
     prepare_part,
 )
+from ftstore.kernels.search.task import ROUNDING, Search
 from ftstore.kernels.table.rows import PartView, Work, place_of, tier_of
 from ftstore.kernels.vectors.compose import ModelView, entry_of_index, index_of_entry, write_entry
 
@@ -41,20 +44,14 @@ Scan = cython.struct(
     heap=pointer[Heap],
     work=pointer[Work],
     tiers=pointer[TierScan],
-    exact=bint,  # the products themselves are wanted, not bounds
-    out_of_memory=bint,
 )
-BLOCK = declare(cython.const[cython.int], 256)
-ROUNDING = declare(cython.const[cython.float], 1e-4)  # allowance for float32 sums, as a cosine
 
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
-def prepare_tier(scan: pointer[Scan], t: cython.int) -> bint:
+@cython.exceptval(-1, check=False)
+def prepare_tier(scan: pointer[Scan], t: cython.int, arena: pointer[Arena]) -> cython.int:
     table, state = address(scan.model.words), scan.tiers + t
-    if state.ready or scan.out_of_memory:
-        return state.ready
     gridded: bint = has_grid(table.tiers + t)
     for p in range(table.tiers[t].part_count):
         part, prepared = table.tiers[t].parts + p, address(state.parts[p])
@@ -69,18 +66,40 @@ def prepare_tier(scan: pointer[Scan], t: cython.int) -> bint:
                 and twin.centroids == part.centroids
             ):
                 prepared[0] = scan.tiers[other].parts[p]
-                prepared.block = cython.NULL
         if prepared.table == cython.NULL:
             last: bint = p == table.tiers[t].part_count - 1
-            # For every row's score, tables are quicker for the few wide subspaces of a second quantizer.
-            decodes: bint = gridded and (last or not scan.exact)
-            scan.out_of_memory |= not prepare_part(
-                table, part, scan.query, scan.exact, last, decodes, prepared
-            )
-    if gridded and not scan.exact and not scan.out_of_memory:
-        scan.out_of_memory = not prepare_grid(table.tiers + t, state.parts, address(state.grid))
-    state.ready = not scan.out_of_memory
-    return state.ready
+            prepare_part(table, part, scan.query, False, last, gridded, prepared, arena)
+    if gridded:
+        prepare_grid(table.tiers + t, state.parts, address(state.grid), arena)
+    state.ready = True
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def start_scan(
+    scan: pointer[Scan],
+    search: pointer[Search],
+    query: p_float,
+    heap: pointer[Heap],
+    start: Py_ssize_t,
+    stop: Py_ssize_t,
+) -> cython.int:
+    """Prepare the query for the tiers that may hold words [start, stop), and score own words there."""
+    table = address(search.model.words)
+    scan.model, scan.work, scan.query, scan.heap = search.model, search.work, query, heap
+    scan.tiers = cast(pointer[TierScan], take(search.arena, table.tier_count, cython.sizeof(TierScan)))
+    memset(scan.tiers, 0, table.tier_count * cython.sizeof(TierScan))
+    for t in range(table.tier_count):
+        tier = table.tiers + t
+        is_met: bint = table.places.values != cython.NULL or (
+            start < tier.first + tier.rows and tier.first < stop
+        )
+        if is_met and not search.model.raw and can_filter(tier, table.dim):
+            prepare_tier(scan, t, search.arena)
+    scan_own_words(scan, start, stop)
+    return 0
 
 
 @cython.cfunc
@@ -180,8 +199,8 @@ def flush_tier(scan: pointer[Scan], t: cython.int) -> void:
     tier, state = scan.model.words.tiers + t, scan.tiers + t
     size, state.waiting = state.waiting, 0
     # The bounds hold only against a positive cosine.
-    if size and worst_kept(scan.heap) > ROUNDING and not scan.model.raw and can_filter(tier, scan.model.dim):
-        size = filter_rows(scan, t, size) if prepare_tier(scan, t) else 0
+    if size and worst_kept(scan.heap) > ROUNDING and state.ready:
+        size = filter_rows(scan, t, size)
     at: Py_ssize_t = 0
     for i in range(size):
         index = tier.first + state.rows[i]
@@ -270,10 +289,12 @@ def scan_own_words(scan: pointer[Scan], start: Py_ssize_t, stop: Py_ssize_t) -> 
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
-def release_scan(scan: pointer[Scan]) -> void:
-    for t in range(scan.model.words.tier_count):
-        for p in range(8):
-            free(scan.tiers[t].parts[p].block)
-        free(scan.tiers[t].grid.weights)
-    free(scan.tiers)
+@cython.exceptval(-1, check=False)
+def find_nearest(
+    search: pointer[Search], query: p_float, heap: pointer[Heap], start: Py_ssize_t, stop: Py_ssize_t
+) -> cython.int:
+    """Fill `heap` with the words nearest a unit query among [start, stop)."""
+    scan = declare(Scan)
+    start_scan(address(scan), search, query, heap, start, stop)
+    scan_range(address(scan), start, stop)
+    return 0

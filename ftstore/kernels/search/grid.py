@@ -1,14 +1,15 @@
 """The quickest bound on a row's product: a code's two halves say roughly where its centroid lies."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
+from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.math import fabsf
 from cython.cimports.libc.stdint import int8_t, int32_t, uint32_t
-from cython.cimports.libc.stdlib import calloc
+from cython.cimports.libc.string import memset
 
 from ftstore.kernels.base.arith import load_uint16
 from ftstore.kernels.base.lanes import NIBBLE_BYTES, Ints, add_nibble_products, same_ints, store_four_totals
+from ftstore.kernels.base.scratch import Arena, take
 from ftstore.kernels.search.products import (
     Prepared,
     keep_hopeful,
@@ -35,14 +36,14 @@ BYTES_AHEAD = declare(cython.const[cython.int], 16384)
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
-def prepare_grid(tier: pointer[TierView], parts: pointer[Prepared], grid: pointer[Grid]) -> bint:
-    """False if memory ran out."""
+@cython.exceptval(-1, check=False)
+def prepare_grid(
+    tier: pointer[TierView], parts: pointer[Prepared], grid: pointer[Grid], arena: pointer[Arena]
+) -> cython.int:
     count, query = tier.parts[tier.part_count - 1].subspaces, parts[tier.part_count - 1].query
     grid.width = (count + max(NIBBLE_BYTES, 16) - 1) & -max(NIBBLE_BYTES, 16)
-    grid.weights = cast(pointer[int8_t], calloc(2, grid.width))
-    if grid.weights == cython.NULL:
-        return False
+    grid.weights = cast(pointer[int8_t], take(arena, 2, grid.width))
+    memset(grid.weights, 0, 2 * grid.width)
     widest: cython.float = max(fabsf(tier.grid[1]), fabsf(tier.grid[3]))
     grid.step = max(largest_magnitude(query, 2 * count) * widest / 127, 1e-30)
     offset: cython.double = 0
@@ -60,7 +61,7 @@ def prepare_grid(tier: pointer[TierView], parts: pointer[Prepared], grid: pointe
         if p < tier.summed:
             mask = (whole_power(part.centroids) - 1) & (0xFF if part.code_bytes == 1 else 0xFFFF)
             grid.stages[p] = Stage(part.codes, mask, parts[p].table)
-    return True
+    return 0
 
 
 @cython.cfunc

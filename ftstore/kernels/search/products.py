@@ -5,7 +5,6 @@ from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, p
 from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.math import fabsf, sqrtf
 from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint32_t, uint64_t
-from cython.cimports.libc.stdlib import malloc, qsort
 from cython.cimports.libc.string import memcpy, memset
 
 from ftstore.kernels.base.arith import (
@@ -14,21 +13,20 @@ from ftstore.kernels.base.arith import (
     add_values,
     clear,
     dot,
-    line_aligned,
     load_uint16,
     load_value,
     lowest_bit,
     mark_sixty_four,
     write_four_dots,
 )
-from ftstore.kernels.base.heap import Scored
+from ftstore.kernels.base.heap import Scored, sort_scored
+from ftstore.kernels.base.scratch import Arena, take
 from ftstore.kernels.base.wide import WIDE, sum_looked_up
 from ftstore.kernels.base.wide.shapes import BytePass
 from ftstore.kernels.table.rows import PartView, TableView, TierView, Work, fetch_bytes, gather, is_pairs
 
 # A query made ready for one part.
 Prepared = cython.struct(
-    block=cython.p_void,  # the memory behind the pointers below
     query=p_float,  # times the part's gain
     decoded=p_float,  # NULL, or room for four rows: they are decoded and multiplied, which needs no table
     rounded=pointer[int16_t],  # for int8 values: the query is about rounded * step
@@ -39,15 +37,8 @@ Prepared = cython.struct(
     passes=pointer[BytePass],  # in place of those two, where the byte filter serves
     pass_count=Py_ssize_t,
 )
+BLOCK = declare(cython.const[cython.int], 256)
 GROUP = declare(cython.const[cython.int], 8)  # subspaces added between two checks of a bound
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def by_falling_score(left: cython.p_const_void, right: cython.p_const_void) -> cython.int:
-    a, b = cast(pointer[Scored], left), cast(pointer[Scored], right)
-    return (a.score < b.score) - (a.score > b.score) or (a.index > b.index) - (a.index < b.index)
 
 
 @cython.cfunc
@@ -140,7 +131,8 @@ def rank_subspaces(part: pointer[PartView], query: p_float, ranked: pointer[Scor
             ranked[subspace] = Scored(dot(query, query, part.run_width[run]), subspace)
             query += part.run_width[run]
             subspace += 1
-    qsort(ranked, part.subspaces if sorts else 0, cython.sizeof(Scored), by_falling_score)
+    if sorts:
+        sort_scored(ranked, part.subspaces)
     energy: cython.float = 0
     for j in range(GROUP):
         ranked[part.subspaces + j] = Scored(0, 0)
@@ -216,7 +208,7 @@ def whole_power(count: Py_ssize_t) -> Py_ssize_t:
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
+@cython.exceptval(-1, check=False)
 def prepare_part(
     table: pointer[TableView],
     part: pointer[PartView],
@@ -225,8 +217,10 @@ def prepare_part(
     last: bint,
     decodes: bint,
     prepared: pointer[Prepared],
-) -> bint:
-    """False if memory ran out. Subspaces are sorted only in a `last` part, which a bound may cut short."""
+    arena: pointer[Arena],
+) -> cython.int:
+    """Subspaces are sorted only in a `last` part, which a bound may cut short."""
+    memset(prepared, 0, cython.sizeof(Prepared))
     slots, widest = part.subspaces + GROUP, part.width
     decodes &= part.subspaces > 1
     padded = (part.width + 15) & ~15
@@ -237,10 +231,8 @@ def prepare_part(
         widest = max(widest, 256 * part.run_width[run])
     widest = 4 * padded if decodes else (widest + 15) & ~15
     size = prepared.pass_count * cython.sizeof(BytePass)
-    prepared.block = malloc(size + 4 * (cells + widest) + 12 * slots + 6 * padded + 192)
-    if prepared.block == cython.NULL:
-        return False
-    query = prepared.query = cast(p_float, line_aligned(prepared.block))
+    block = take(arena, size + 4 * (cells + widest) + 12 * slots + 6 * padded + 192, 1)
+    query = prepared.query = cast(p_float, block)
     spare = query + padded
     prepared.passes = cast(pointer[BytePass], spare + widest)
     prepared.table = cast(p_float, prepared.passes + prepared.pass_count)
@@ -250,7 +242,7 @@ def prepare_part(
     if part.in_basis:
         for d in range(part.width):
             prepared.table[d] = dot(unit, table.basis + d * table.dim, table.dim)
-        return True
+        return 0
     for d in range(part.width):
         query[d] = unit[d] * (1 if part.gain == cython.NULL else part.gain[d])
     if decodes:
@@ -273,7 +265,7 @@ def prepare_part(
         for c in range(part.centroids):
             product = dot_int8(prepared.rounded, part.codebook + c * part.width, part.width)
             prepared.table[c] = prepared.step * product
-    return True
+    return 0
 
 
 @cython.cfunc
@@ -403,7 +395,7 @@ def add_in_order(
 @cython.exceptval(check=False)
 def add_decoded(
     part: pointer[PartView],
-    queries: pointer[pointer[Prepared]],
+    queries: pointer[Prepared],
     count: Py_ssize_t,
     rows: pointer[int32_t],
     sums: p_float,
@@ -437,7 +429,7 @@ def add_products(
     """Add one part's product with the query to each row's sum. `rows` has room to be padded to 16."""
     base, stride, table, last = part.codes, part.stride, prepared.table, part.centroids - 1
     if prepared.decoded != cython.NULL:
-        add_decoded(part, address(prepared), 1, rows, sums, size, work)
+        add_decoded(part, prepared, 1, rows, sums, size, work)
     elif WIDE and prepared.pass_count:
         products = declare(int32_t[256])
         for i in range(size, (size + 15) & ~15):

@@ -1,12 +1,13 @@
 """Approximate search: compare 128-bit sketches, then give the best few to the exact scan."""
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, pointer, void
+from cython import Py_ssize_t, address, cast, declare, p_float, pointer, void
 from cython.cimports.libc.math import fabsf, sqrtf
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
 from ftstore.kernels.base.arith import dot, lowest_bit, mark_sixty_four
+from ftstore.kernels.base.heap import Heap
 from ftstore.kernels.base.lanes import (
     LANES,
     Ints,
@@ -22,7 +23,10 @@ from ftstore.kernels.base.lanes import (
     times,
     to_floats,
 )
-from ftstore.kernels.search.exact_scan import BLOCK, Scan, flush_tiers, queue_word, score_stored
+from ftstore.kernels.base.scratch import take
+from ftstore.kernels.search.exact_scan import Scan, flush_tiers, queue_word, score_stored, start_scan
+from ftstore.kernels.search.products import BLOCK
+from ftstore.kernels.search.task import Search
 
 Candidate = cython.struct(index=int32_t, distance=int32_t)
 # The candidates so far, in index order. Only those at a distance of at most `cut` still count.
@@ -165,3 +169,21 @@ def scan_sketches(
         if best < room[i].distance <= shortlist.cut:
             queue_word(scan, room[i].index, BLOCK, True)
     flush_tiers(scan)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def find_by_sketches(
+    search: pointer[Search],
+    query: p_float,
+    heap: pointer[Heap],
+    start: Py_ssize_t,
+    stop: Py_ssize_t,
+    candidates: Py_ssize_t,
+) -> cython.int:
+    scan = declare(Scan)
+    start_scan(address(scan), search, query, heap, start, stop)
+    room = cast(pointer[Candidate], take(search.arena, 4 * candidates, cython.sizeof(Candidate)))
+    scan_sketches(address(scan), room, candidates, start, stop)
+    return 0
