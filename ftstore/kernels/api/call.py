@@ -22,18 +22,19 @@ from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.stdlib import free, malloc, realloc
 
 from ftstore.kernels.api.binding import bind_space, decode, encode, view_bytes
+from ftstore.kernels.api.character_file import load_characters
 from ftstore.kernels.api.columns import Column
-from ftstore.kernels.api.pooling import POOLINGS
+from ftstore.kernels.api.names import POOLINGS
 from ftstore.kernels.api.subword_binding import token_limit
-from ftstore.kernels.base.arith import line_aligned
-from ftstore.kernels.base.characters import UNSETTLED, flags_of, load_characters, normal_form, write_case
+from ftstore.kernels.base.characters import UNSETTLED, flags_of, normal_form, write_case
 from ftstore.kernels.base.interrupts import spend
 from ftstore.kernels.base.scratch import Arena, release
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.subwords.tokenizing import release_segmenter
 from ftstore.kernels.table.rows import Work
-from ftstore.kernels.text.auto import Pieces, normal_token
-from ftstore.kernels.text.sentences import COMPOSED_ROWS, KEPT_ROWS, RECENT_TOKENS, Kept, Reading
+from ftstore.kernels.text.auto_pieces import AutoTokenizer, normal_token
+from ftstore.kernels.text.kept_rows import new_kept_rows
+from ftstore.kernels.text.reading import Reading
 from ftstore.kernels.text.space import SpaceView
 from ftstore.kernels.text.tokens import AUTO, SUBWORDS, WHITESPACE, WORDS, Text, next_token, start_cursor
 
@@ -90,6 +91,7 @@ class Call:
     arena: Arena
     work: Work
     reading: Reading
+    arena: Arena
     block: p_void
     spans: pointer[Span]
     span_count: Py_ssize_t
@@ -111,7 +113,7 @@ class Call:
         free(self.texts)
         free(self.spare)
         free(self.centred)
-        free(self.reading.pieces)
+        free(self.reading.auto_tokenizer)
         release_segmenter(address(self.reading.segmenter))
 
     @cython.cfunc
@@ -160,13 +162,7 @@ class Call:
     def keep_rows(self, dim: Py_ssize_t) -> void:
         """Make room for common words' rows, if the texts are long enough to repeat them."""
         if self.text_bytes() >= 8192 and dim <= 1024:
-            places = KEPT_ROWS + COMPOSED_ROWS
-            kept = cast(pointer[Kept], self.reserve(cython.sizeof(Kept) + 4 * places * (dim + 15) + 64))
-            kept.rows, self.reading.kept = cast(p_float, line_aligned(kept + 1)), kept
-            for i in range(places):
-                kept.entries[i] = 8193 + i  # none that falls here; a rarer word is not worth a place
-            for i in range(RECENT_TOKENS):
-                kept.recent[i].token.size = 0
+            self.reading.kept = new_kept_rows(address(self.arena), dim)
 
     @cython.cfunc
     def add_texts(self, texts: Any, rule: Rule) -> void:
@@ -178,8 +174,8 @@ class Call:
                 self.reading.segmenter.limit = token_limit(most)
         elif rule.splitting != WHITESPACE:
             load_characters()
-            self.reading.pieces = cast(pointer[Pieces], malloc(cython.sizeof(Pieces)))
-            if self.reading.pieces == cython.NULL:
+            self.reading.auto_tokenizer = cast(pointer[AutoTokenizer], malloc(cython.sizeof(AutoTokenizer)))
+            if self.reading.auto_tokenizer == cython.NULL:
                 raise MemoryError
         if isinstance(texts, Column) and rule.function is None:
             self.add_column(texts, lower)
@@ -286,9 +282,9 @@ def split_texts(texts: Any, rule: Rule) -> list:
             token = cursor.token
             spend(address(reading.watch), token.size + 4)
             if cursor.rule == WORDS:
-                token = normal_token(reading.pieces, token, False)
+                token = normal_token(reading.auto_tokenizer, token, False)
                 if reading.rule == AUTO:
-                    token = normal_token(reading.pieces, token, True)
+                    token = normal_token(reading.auto_tokenizer, token, True)
             if token.size or cursor.rule != WORDS:
                 tokens.append(decode(token))
         results.append(tokens)

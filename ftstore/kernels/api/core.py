@@ -30,11 +30,11 @@ from ftstore.kernels.api.binding import (
     view_bytes,
 )
 from ftstore.kernels.api.call import Call, floats_of, new_vectors
+from ftstore.kernels.api.memos import Memos
 from ftstore.kernels.api.subword_binding import bind_subwords
 from ftstore.kernels.base.arith import clear, cosine_with_unit, line_aligned, normalize
 from ftstore.kernels.base.interrupts import spend
 from ftstore.kernels.base.spans import Span, hash_word
-from ftstore.kernels.classify.memo import Memos
 from ftstore.kernels.table.buckets import find_bucket
 from ftstore.kernels.table.rows import add_row, settle
 from ftstore.kernels.text.token_mean import start_segmenter

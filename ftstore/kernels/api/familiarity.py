@@ -7,20 +7,14 @@ import numpy as np
 from cython import Py_ssize_t, address, bint, cast, declare, pointer
 
 from ftstore.kernels.api.call import Rule, floats_of
+from ftstore.kernels.api.character_file import load_characters
 from ftstore.kernels.api.core import Core
 from ftstore.kernels.api.text_calls import finish_texts, start_texts
-from ftstore.kernels.base.characters import (
-    LETTER,
-    UNSPACED,
-    character,
-    load_characters,
-    read_kind,
-    read_point,
-)
+from ftstore.kernels.base.characters import LETTER, UNSPACED, character, read_kind, read_point
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import Group
-from ftstore.kernels.text.sentences import Reading, next_group, start_reading
+from ftstore.kernels.text.reading import Reading, next_group, start_reading
 from ftstore.kernels.text.spelling import COST_STEPS, bits_of, word_cost
 from ftstore.kernels.text.tokens import WHITESPACE, Text, next_token, start_cursor
 from ftstore.kernels.vectors.compose import ModelView

@@ -9,6 +9,7 @@ from cython.cimports.libc.string import memcpy, memset
 
 from ftstore.kernels.api.binding import view_bytes
 from ftstore.kernels.api.call import Call, lowered
+from ftstore.kernels.api.character_file import load_characters
 from ftstore.kernels.api.core import Core
 from ftstore.kernels.base.arith import lowest_bit
 from ftstore.kernels.base.characters import (
@@ -19,7 +20,6 @@ from ftstore.kernels.base.characters import (
     UNSPACED,
     Character,
     character,
-    load_characters,
     read_point,
 )
 from ftstore.kernels.base.spans import Span

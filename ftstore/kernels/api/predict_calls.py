@@ -13,17 +13,18 @@ from ftstore.kernels.api.binding import FLOAT32, INT32, data_of, decode, require
 from ftstore.kernels.api.call import Call, Rule, Tally, floats_of, new_vectors
 from ftstore.kernels.api.core import Core
 from ftstore.kernels.api.mending import mend_texts
-from ftstore.kernels.api.pooling import ALL_ROWS, pool_text
 from ftstore.kernels.api.text_calls import finish_texts, start_texts
 from ftstore.kernels.base.arith import clear, line_aligned
 from ftstore.kernels.base.heap import Heap, Scored, sort_best_first
 from ftstore.kernels.base.interrupts import spend
+from ftstore.kernels.base.shortcuts import BY_LABEL_SCORES
 from ftstore.kernels.base.spans import Span, hash_word
 from ftstore.kernels.classify.losses import EPSILON, offer_labels, to_probabilities, walk_tree, write_logits
 from ftstore.kernels.classify.memo import Memo
+from ftstore.kernels.classify.pooling import ALL_ROWS, pool_text
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import find_word, word_at
-from ftstore.kernels.text.sentences import Reading
+from ftstore.kernels.text.reading import Reading
 from ftstore.kernels.text.tokens import Text
 from ftstore.kernels.vectors.compose import HIERARCHICAL, ModelView
 
@@ -71,6 +72,8 @@ def start_judging(
     labels = model.classifier.labels.size
     require(labels > 0 and rule.pooling == ALL_ROWS, "no labels to predict")
     call = start_texts(scorer, texts, rule, tally)
+    if scorer is not core:
+        call.work.shortcuts |= BY_LABEL_SCORES
     if mends:
         mend_texts(core, call)
     judge.model, judge.reading, judge.work = model, address(call.reading), address(call.work)

@@ -8,20 +8,19 @@ from cython import Py_ssize_t, address, cast, p_double, p_float, p_uchar, pointe
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
 
 from ftstore.kernels.api.binding import FLOAT32, FLOAT64, INT32, UINT8, UINT32, allocate, pin, require
+from ftstore.kernels.api.names import BYTE_PATTERNS, BYTE_PREFIXES, STEP_KINDS, SUBWORD_KINDS
 from ftstore.kernels.base.spans import Span
-from ftstore.kernels.subwords.byte_patterns import BYTE_PATTERNS, NO_PATTERN
+from ftstore.kernels.subwords.byte_patterns import NO_PATTERN
 from ftstore.kernels.subwords.normalizing import (
     CHARSMAP_STEP,
     MAP_STEP,
     ORDER_STEP,
     REPLACE_STEP,
     RUNS_STEP,
-    STEP_KINDS,
     STRIP_STEP,
 )
-from ftstore.kernels.subwords.segmenting import BPE, BYTE_BPE, SUBWORD_KINDS, UNIGRAM, WORDPIECE
+from ftstore.kernels.subwords.segmenting import BPE, BYTE_BPE, UNIGRAM, WORDPIECE
 from ftstore.kernels.subwords.tables import ByteLevelView, ChartView, StepView, SubwordsView, TrieView
-from ftstore.kernels.subwords.tokenizing import BYTE_PREFIXES
 from ftstore.system.limits import MAX_STEPS, MAX_TOKEN_BYTES
 
 

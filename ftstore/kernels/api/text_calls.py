@@ -9,12 +9,13 @@ from cython.cimports.libc.stdlib import malloc
 from ftstore.kernels.api.binding import FLOAT32, data_of, decode, require
 from ftstore.kernels.api.call import Call, Rule, Tally, floats_of, new_vectors
 from ftstore.kernels.api.core import Core
-from ftstore.kernels.api.pooling import ALL_ROWS, pool_text
+from ftstore.kernels.api.memos import MOST_KNOWN, borrow_known_words
 from ftstore.kernels.base.arith import normalize
-from ftstore.kernels.subwords.word_memo import MOST_KNOWN, borrow_known_words
+from ftstore.kernels.classify.pooling import ALL_ROWS, pool_text
 from ftstore.kernels.table.rows import fetch_bytes
 from ftstore.kernels.table.words import Group
-from ftstore.kernels.text.sentences import next_group, start_reading, write_sentence
+from ftstore.kernels.text.reading import next_group, start_reading
+from ftstore.kernels.text.sentences import write_sentence
 from ftstore.kernels.text.space import TEXTS_AT_ONCE, write_mapped
 from ftstore.kernels.text.tokens import AUTO
 
@@ -36,12 +37,12 @@ def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call
         call.known_words = borrow_known_words(core.known_words, address(call.reading.segmenter))
     if rule.pooling == ALL_ROWS:
         loan = core.memos.lend(address(core.view), call.text_bytes(), address(call.work))
-        call.reading.memo = loan.memory.start
+        call.reading.memo = loan.owned.memo
         call.pinned.append(loan)
     call.reading.spells = core.view.raw or core.view.classifier.loss
-    if call.reading.pieces != cython.NULL:
-        call.reading.pieces.model = address(core.view)
-        call.reading.pieces.work = address(call.work)
+    if call.reading.auto_tokenizer != cython.NULL:
+        call.reading.auto_tokenizer.model = address(core.view)
+        call.reading.auto_tokenizer.work = address(call.work)
     return call
 
 

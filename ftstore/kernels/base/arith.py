@@ -236,7 +236,15 @@ def add_floats(out: p_float, values: p_float, weight: cython.float, size: Py_ssi
 @cython.nogil
 @cython.exceptval(check=False)
 def clear(out: p_float, size: Py_ssize_t) -> void:
-    memset(out, 0, 4 * size)
+    memset(out, 0, size * cython.sizeof(cython.float))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def copy_floats(out: p_float, values: p_float, size: Py_ssize_t) -> void:
+    memcpy(out, values, size * cython.sizeof(cython.float))
 
 
 @cython.cfunc

@@ -3,8 +3,6 @@
 tools/make_characters.py writes the table, and has the same constants.
 """
 
-import os
-
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, uchar, void
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
@@ -30,7 +28,9 @@ CharacterTable = cython.struct(
     numbers=pointer[uint16_t],  # for each block, the records of its 128 code points
 )
 CHARACTERS = declare(CharacterTable)
-_character_files: list = []
+# The file starts with the lengths of its first three arrays.
+CharacterHeader = cython.struct(pairs=uint32_t, records=uint32_t, expansions=uint32_t, unused=uint32_t)
+CHARACTER_BLOCKS = declare(cython.const[cython.int], 0x2200)  # of 128 code points, in all of Unicode
 
 # Kinds. Those above DIGIT stand between words.
 LETTER = declare(cython.const[cython.int], 0)
@@ -55,24 +55,17 @@ MOST_MARKS = declare(cython.const[cython.int], 32)  # in a row, as in Unicode's 
 
 
 @cython.cfunc
-def load_characters() -> void:
-    with cython.critical_section(_character_files):
-        if CHARACTERS.records == cython.NULL:
-            read_characters()
-
-
-@cython.cfunc
-def read_characters() -> void:
-    """It is small, and a mapping would need a guard against the next upgrade of the package."""
-    with open(os.path.join(os.path.dirname(__file__), "base", "characters.bin"), "rb") as file:
-        _character_files.append(file.read())
-    data: cython.const[uchar][::1] = _character_files[0]
-    sizes = cast(pointer[uint32_t], address(data[0]))
-    CHARACTERS.pair_count, CHARACTERS.pairs = sizes[0], cast(pointer[uint64_t], sizes + 4)
-    CHARACTERS.records = cast(pointer[Character], CHARACTERS.pairs + sizes[0])
-    CHARACTERS.expansions = cast(pointer[uint32_t], CHARACTERS.records + sizes[1])
-    CHARACTERS.blocks = cast(pointer[uint16_t], CHARACTERS.expansions + sizes[2])
-    CHARACTERS.numbers = CHARACTERS.blocks + 0x2200
+@cython.nogil
+@cython.exceptval(check=False)
+def use_characters(data: p_uchar) -> void:
+    """`data` is the table's file. It must be given before any character is read, and last for good."""
+    header = cast(pointer[CharacterHeader], data)
+    CHARACTERS.pair_count = header.pairs
+    CHARACTERS.pairs = cast(pointer[uint64_t], header + 1)
+    CHARACTERS.records = cast(pointer[Character], CHARACTERS.pairs + header.pairs)
+    CHARACTERS.expansions = cast(pointer[uint32_t], CHARACTERS.records + header.records)
+    CHARACTERS.blocks = cast(pointer[uint16_t], CHARACTERS.expansions + header.expansions)
+    CHARACTERS.numbers = CHARACTERS.blocks + CHARACTER_BLOCKS
 
 
 @cython.cfunc

@@ -9,6 +9,7 @@ Watch = cython.struct(
     stopped=pointer[bint],  # NULL, or set once another thread's share of the call has failed
 )
 EFFORT_BETWEEN_LOOKS = declare(cython.const[cython.int], 1 << 18)
+TOKEN_EFFORT = declare(cython.const[cython.int], 4)  # what a token costs besides its bytes
 
 
 @cython.cfunc

@@ -2,7 +2,7 @@
 
 import cython
 from cython import Py_ssize_t, cast, declare, p_uchar, p_void, pointer, void
-from cython.cimports.libc.stdlib import free, malloc
+from cython.cimports.libc.stdlib import calloc, free, malloc
 
 from ftstore.kernels.base.arith import line_aligned
 
@@ -41,6 +41,20 @@ def take(arena: pointer[Arena], count: Py_ssize_t, item_bytes: Py_ssize_t) -> p_
         with cython.gil:
             raise MemoryError
     return taken
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=True)
+def take_zeros(arena: pointer[Arena], count: Py_ssize_t, item_bytes: Py_ssize_t) -> p_void:
+    """As `take`, but all zeros. As a block of its own, a large one takes no pages until it is written."""
+    block = cast(pointer[p_void], calloc(cython.sizeof(p_void) + CACHE_LINE + count * item_bytes, 1))
+    if block == cython.NULL:
+        with cython.gil:
+            raise MemoryError
+    block[0] = arena.last_block
+    arena.last_block = block
+    return line_aligned(block + 1)
 
 
 @cython.cfunc

@@ -10,6 +10,16 @@ from cython import declare
 BY_KEPT_ROW = declare(cython.const[cython.uint], 1 << 0)
 BY_WORD_MEMO = declare(cython.const[cython.uint], 1 << 1)
 BY_TOKEN_MEMO = declare(cython.const[cython.uint], 1 << 2)
+BY_LABEL_SCORES = declare(cython.const[cython.uint], 1 << 3)
+BY_SUMMED_CELLS = declare(cython.const[cython.uint], 1 << 4)
+BY_PRESENCE = declare(cython.const[cython.uint], 1 << 5)
+BY_NARROW_ROWS = declare(cython.const[cython.uint], 1 << 6)
+BY_PAIR_SUMS = declare(cython.const[cython.uint], 1 << 7)
+BY_BYTE_ROWS = declare(cython.const[cython.uint], 1 << 8)
+BY_FOUR_LABELS = declare(cython.const[cython.uint], 1 << 9)
+BY_GUESSED_SPLIT = declare(cython.const[cython.uint], 1 << 10)
+BY_SETTLED_TEXT = declare(cython.const[cython.uint], 1 << 11)
+BY_WHOLE_TOKEN = declare(cython.const[cython.uint], 1 << 12)
 
 # Search
 BY_SKETCHES = declare(cython.const[cython.uint], 1 << 16)

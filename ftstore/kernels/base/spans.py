@@ -52,3 +52,20 @@ def slot_among(hashed: uint32_t, count: uint64_t) -> Py_ssize_t:
 @cython.exceptval(check=False)
 def is_end_of_sentence(word: Span) -> bint:
     return word.size == 4 and memcmp(word.data, b"</s>", 4) == 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def has_label_prefix(token: Span) -> bint:
+    return token.size >= 9 and memcmp(token.data, b"__label__", 9) == 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_continuation(byte: uchar) -> bint:
+    """Whether it is 10xxxxxx, as a character's later bytes are in UTF-8."""
+    return byte & 0xC0 == 0x80

@@ -9,11 +9,11 @@ from cython.cimports.libc.stdint import int64_t, uint32_t
 from cython.cimports.libc.string import memchr, memcpy
 
 from ftstore.kernels.api.binding import INT64, UINT8, UINT32, allocate, data_of
-from ftstore.kernels.base.characters import load_characters
+from ftstore.kernels.api.character_file import load_characters
 from ftstore.kernels.base.spans import Span, hash_word
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import VocabularyView, find_word, slot_tag, word_at
-from ftstore.kernels.text.auto import Pieces, normal_token
+from ftstore.kernels.text.auto_pieces import AutoTokenizer, normal_token
 from ftstore.kernels.text.tokens import AUTO, WHITESPACE, WORDS, Text, next_token, start_cursor
 from ftstore.system.limits import MAX_ROWS, MAX_VOCABULARY_BYTES
 
@@ -28,7 +28,7 @@ class Lexicon:
     view: VocabularyView
     work: Work
     splitting: cython.int
-    pieces: pointer[Pieces]
+    pieces: pointer[AutoTokenizer]
     tallies: pointer[int64_t]
     room: Py_ssize_t
     inside_line: bint
@@ -42,7 +42,7 @@ class Lexicon:
         self.splitting, self.pinned = {"whitespace": WHITESPACE, "words": WORDS, "auto": AUTO}[splitting], []
         if self.splitting != WHITESPACE:
             load_characters()
-        self.pieces = cast(pointer[Pieces], allocate(cython.sizeof(Pieces), self.pinned))
+        self.pieces = cast(pointer[AutoTokenizer], allocate(cython.sizeof(AutoTokenizer), self.pinned))
         self.data, self.offsets, self.counts = np.zeros(0, UINT8), np.zeros(1, UINT32), np.zeros(0, INT64)
         self.grow_data(1)
         self.grow_table()

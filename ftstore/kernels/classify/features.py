@@ -20,7 +20,7 @@ from ftstore.kernels.table.buckets import QUEUE_FULL, Chain, Queue, enqueue_word
 from ftstore.kernels.table.row_lists import add_rows, find_runs
 from ftstore.kernels.table.rows import Work, settle
 from ftstore.kernels.table.words import GROUP_WORDS, Group
-from ftstore.kernels.text.sentences import Reading, next_group, start_reading
+from ftstore.kernels.text.reading import Reading, next_group, start_reading
 from ftstore.kernels.text.splitting import Blanks, split_and_hash
 from ftstore.kernels.text.tokens import WHITESPACE, Text
 from ftstore.kernels.vectors.compose import ModelView, add_entry

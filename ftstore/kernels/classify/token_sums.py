@@ -11,13 +11,12 @@ from cython.cimports.libc.string import memset
 
 from ftstore.kernels.base.arith import clear, lowest_bit, set_bits
 from ftstore.kernels.base.interrupts import Watch, spend
-from ftstore.kernels.base.spans import Span, same_word
+from ftstore.kernels.base.spans import Span, has_label_prefix, same_word
 from ftstore.kernels.classify.memo import Memo, fetch_token, keep_token, key_place, recall_token
 from ftstore.kernels.table.buckets import count_ngrams, hash_ngrams, to_buckets
 from ftstore.kernels.table.row_lists import add_rows, fetch_starts, find_runs
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import ABSENT, UNSURE, Group, find_word, home_slot, word_at
-from ftstore.kernels.text.sentences import has_label_prefix
 from ftstore.kernels.vectors.compose import ModelView, add_entry, find_entry, guess_entry, is_finished
 from ftstore.kernels.vectors.sums import LONG_WORD
 

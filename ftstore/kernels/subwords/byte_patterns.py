@@ -7,7 +7,6 @@ from cython.cimports.libc.stdint import uint32_t
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.subwords.tables import ByteLevelView, read_charted
 
-BYTE_PATTERNS = (None, "gpt2", "cl100k", "o200k")
 NO_PATTERN = declare(cython.const[cython.int], 0)
 GPT2_PATTERN = declare(cython.const[cython.int], 1)
 CL100K_PATTERN = declare(cython.const[cython.int], 2)

@@ -6,14 +6,13 @@ from cython.cimports.libc.stdint import uint32_t, uint64_t
 from cython.cimports.libc.string import memcmp, memcpy, memmove
 
 from ftstore.kernels.base.characters import write_point
-from ftstore.kernels.base.spans import Span
+from ftstore.kernels.base.spans import Span, is_continuation
 from ftstore.kernels.subwords.tables import (
     ChartView,
     Growing,
     StepView,
     SubwordsView,
     charted,
-    is_continuation,
     make_room,
     read_charted,
     read_scalar,
@@ -30,7 +29,6 @@ REPLACE_STEP = declare(cython.const[cython.int], 6)
 PREPEND_STEP = declare(cython.const[cython.int], 7)
 ALWAYS_STRAY = declare(cython.const[cython.int], 0xFF)  # no UTF-8 has this byte
 MAY_CHANGE = declare(cython.const[cython.int], 256)  # in the chart `settled`, above the combining class
-STEP_KINDS = ("map", "charsmap", "order", "compose", "runs", "strip", "replace", "prepend")
 
 
 @cython.cfunc

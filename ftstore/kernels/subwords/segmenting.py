@@ -25,8 +25,8 @@ WORDPIECE = declare(cython.const[cython.int], 1)
 UNIGRAM = declare(cython.const[cython.int], 2)
 BPE = declare(cython.const[cython.int], 3)
 BYTE_BPE = declare(cython.const[cython.int], 4)
-SUBWORD_KINDS = (None, "wordpiece", "unigram", "bpe", "byte_bpe", "wordlevel")
 NO_MERGE = declare(cython.const[uint32_t], 0xFFFFFFFF)
+NOT_SEGMENTED = declare(cython.const[cython.int], -1)
 FETCHED_ROWS = declare(cython.const[cython.int], 1024)  # more would leave the cache before their turn
 
 # One call's way through a token model's texts. The buffers grow with the longest text.
@@ -41,7 +41,7 @@ Segmenter = cython.struct(
     unit=bint,
     words=Py_ssize_t,  # in the call so far
     count=Py_ssize_t,  # the text's tokens so far
-    given=Py_ssize_t,  # those that have been handed on; -1 before the text is split
+    given=Py_ssize_t,  # those that have been handed on; NOT_SEGMENTED before the text is split
     found=Growing,  # int32
     normalized=Growing[2],
     marked=Growing,

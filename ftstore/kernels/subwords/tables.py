@@ -6,7 +6,7 @@ from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.stdlib import realloc
 
 from ftstore.kernels.base.characters import NO_SEQUENCE, read_sequence
-from ftstore.kernels.base.spans import Span
+from ftstore.kernels.base.spans import Span, is_continuation
 
 # These mirror ftstore.format.tokenizer. subword_binding.py fills them.
 ChartView = cython.struct(blocks=pointer[uint16_t], values=pointer[uint32_t], last=uint32_t)
@@ -88,14 +88,6 @@ def regrow(buffer: pointer[Growing], room: Py_ssize_t) -> cython.int:
 @cython.exceptval(-1, check=False)
 def make_room(buffer: pointer[Growing], room: Py_ssize_t) -> cython.int:
     return regrow(buffer, room) if room >= buffer.room else 0
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def is_continuation(byte: uchar) -> bint:
-    return byte & 0xC0 == 0x80
 
 
 @cython.cfunc

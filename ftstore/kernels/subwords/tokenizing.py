@@ -33,7 +33,6 @@ STRIPS_RIGHT = declare(cython.const[cython.int], 2)
 SINGLE_WORD = declare(cython.const[cython.int], 4)
 RETRIES = declare(cython.const[cython.int], 8)  # inside a match that was no single word
 LONGEST_TEXT = declare(cython.const[cython.int], 0x7FFFFFF0)  # places in a word are 32 bits
-BYTE_PREFIXES = ("never", "stretch", "word")
 PREFIX_STRETCH = declare(cython.const[cython.int], 1)
 PREFIX_WORD = declare(cython.const[cython.int], 2)
 

@@ -1,16 +1,11 @@
 """The tokens of recent words. A hit reads one cache line, where a trie reads one for each byte."""
 
-from typing import Any
-
 import cython
-import numpy as np
 from cython import Py_ssize_t, address, cast, declare, p_uchar, p_void, pointer
-from cython.cimports import numpy as cnp
 from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.base.arith import line_aligned
 from ftstore.kernels.base.spans import GOLDEN, Span
 from ftstore.kernels.subwords.byte_merging import segment_bytes
 from ftstore.kernels.subwords.segmenting import (
@@ -34,18 +29,6 @@ KEY_MASKS = declare(
 KNOWN_BITS = declare(cython.const[cython.int], 13)
 WORDS_AT_ONCE = declare(cython.const[cython.int], 128)
 LONG_CALL = declare(cython.const[cython.int], 2048)  # words
-MOST_KNOWN = 3  # such tables that a model keeps between calls
-
-
-@cython.cfunc
-def borrow_known_words(idle: list, segmenter: pointer[Segmenter]) -> Any:
-    """Give the segmenter a table to itself, and return the array that holds it."""
-    try:
-        table = idle.pop()
-    except IndexError:
-        table = np.zeros((cython.sizeof(KnownWord) << KNOWN_BITS) + 64, np.uint8)
-    segmenter.known = line_aligned(cnp.PyArray_DATA(table))
-    return table
 
 
 @cython.cfunc

@@ -37,6 +37,7 @@ NgramsView = cython.struct(
 Queue = cython.struct(size=Py_ssize_t, buckets=uint32_t[320])
 # The last tokens of a text: hashes[n] is that of the last n + 1.
 Chain = cython.struct(size=cython.int, longest=cython.int, hashes=uint64_t[256])
+BLOCK_BUCKETS = declare(cython.const[cython.int], 256)  # they differ in their low byte alone
 QUEUE_FULL = declare(cython.const[cython.int], 64)
 
 

@@ -7,7 +7,8 @@ from cython.cimports.libc.stdint import int8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.base.arith import INT8, add_byte_rows, bits_below, load_value, lowest_bit, set_bits
-from ftstore.kernels.table.buckets import NgramsView, block_of, list_rows
+from ftstore.kernels.base.scratch import Arena, take, take_zeros
+from ftstore.kernels.table.buckets import BLOCK_BUCKETS, NgramsView, block_of, list_rows
 from ftstore.kernels.table.rows import (
     TableView,
     TierView,
@@ -21,28 +22,44 @@ from ftstore.kernels.table.rows import (
 
 # A bit for each bucket of a pruned model, most of whose n-grams have no row. NULL: there are none.
 Presence = cython.struct(
-    bits=pointer[uint64_t], before=pointer[uint32_t]
-)  # `before`: the rows before each 64 buckets
+    bits=pointer[uint64_t],
+    before=pointer[uint32_t],  # the number of rows before each 64 buckets
+)
+MARKED_BUCKETS = declare(cython.const[cython.int], 1 << 21)  # which keeps it under 0.4 MB
+MARKED_ROWS = declare(cython.const[cython.int], 1 << 19)
 ROWS_AHEAD = declare(cython.const[cython.int], 8)
 
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
+@cython.exceptval(-1, check=False)
 def mark_buckets(
-    ngrams: pointer[NgramsView], blocks: Py_ssize_t, presence: Presence, work: pointer[Work]
-) -> void:
-    """Fill a zeroed `presence` from a map of one tier."""
+    ngrams: pointer[NgramsView], presence: pointer[Presence], arena: pointer[Arena], work: pointer[Work]
+) -> cython.int:
+    """Fill `presence`, if the buckets have a sound map of one tier that is small enough."""
+    blocks: Py_ssize_t = ((ngrams.fold or ngrams.buckets) + BLOCK_BUCKETS - 1) // BLOCK_BUCKETS
+    if ngrams.starts == cython.NULL or ngrams.table.tier_count != 1:
+        return 0
+    if blocks * BLOCK_BUCKETS > MARKED_BUCKETS or ngrams.table.rows > MARKED_ROWS:
+        return 0
+    each: Py_ssize_t = BLOCK_BUCKETS // 64  # words of bits
+    bits = cast(pointer[uint64_t], take_zeros(arena, each * blocks, cython.sizeof(uint64_t)))
+    before = cast(pointer[uint32_t], take(arena, each * blocks, cython.sizeof(uint32_t)))
     total: Py_ssize_t = 0
     for number in range(blocks):
-        block, bits = block_of(ngrams, 1, number << 8, work), presence.bits + 4 * number
-        work.damaged |= ngrams.starts[number] != total
+        block = block_of(ngrams, 1, number * BLOCK_BUCKETS, work)
+        if ngrams.starts[number] != total:
+            work.damaged = True
         for i in range(block.size):
-            work.damaged |= i > 0 and block.data[i] <= block.data[i - 1]
-            bits[block.data[i] >> 6] |= cast(uint64_t, 1) << (block.data[i] & 63)
-        for i in range(4):
-            presence.before[4 * number + i] = total
+            if i > 0 and block.data[i] <= block.data[i - 1]:
+                work.damaged = True
+            bits[each * number + (block.data[i] >> 6)] |= cast(uint64_t, 1) << (block.data[i] & 63)
+        for i in range(each * number, each * (number + 1)):
+            before[i] = total
             total += set_bits(bits[i])
+    if not work.damaged:
+        presence[0] = Presence(bits, before)
+    return 0
 
 
 @cython.cfunc

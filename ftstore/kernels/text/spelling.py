@@ -65,6 +65,14 @@ def word_cost(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def is_commoner(model: pointer[ModelView], entry: Py_ssize_t, other: Py_ssize_t, work: pointer[Work]) -> bint:
+    return word_cost(model, entry, 1, work) < word_cost(model, other, 1, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def find_exact(model: pointer[ModelView], word: Span, work: pointer[Work]) -> Py_ssize_t:
     return find_entry(model, word, hash_word(word), work)
 

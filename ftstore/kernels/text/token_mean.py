@@ -2,17 +2,18 @@
 
 import cython
 from cython import Py_ssize_t, address, declare, p_float, pointer, void
-from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.base.arith import clear, normalize
-from ftstore.kernels.base.interrupts import spend
+from ftstore.kernels.base.arith import copy_floats, normalize
+from ftstore.kernels.base.interrupts import TOKEN_EFFORT, spend
 from ftstore.kernels.table.row_lists import add_plain_bytes, fetch_row
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import Group
-from ftstore.kernels.text.sentences import Reading, next_group, start_reading
+from ftstore.kernels.text.reading import Reading, next_group, start_reading
 from ftstore.kernels.text.tokens import SUBWORDS, Text
 from ftstore.kernels.vectors.compose import ModelView, add_entry
-from ftstore.kernels.vectors.sums import Sum, spill, write_mean
+from ftstore.kernels.vectors.sums import spill_if_long, start_sum, write_mean
+
+TOKEN_ROWS = declare(cython.const[cython.int], 1024)  # that are summed in float32 alone
 
 
 @cython.cfunc
@@ -54,24 +55,23 @@ def write_token_mean(
     model: pointer[ModelView], text: Text, reading: pointer[Reading], out: p_float, work: pointer[Work]
 ) -> cython.int:
     start_reading(model, reading, text)
-    clear(reading.summed, model.dim)
-    rows = Sum(reading.summed, reading.totals, 0, 1024, False)
+    rows = start_sum(model, reading.summed, reading.totals, TOKEN_ROWS)
     reading.segmenter.table = address(model.words)
     group, tokens = declare(Group), declare(Py_ssize_t[32])
     while next_group(model, reading, address(group), work):
         stored: Py_ssize_t = 0
         for i in range(group.size):
-            tokens[stored] = group.entries[i]
-            stored += group.entries[i] >= 0
+            if group.entries[i] >= 0:
+                tokens[stored] = group.entries[i]
+                stored += 1
         add_token_rows(model, tokens, stored, rows.out, work)
         rows.count += stored
         reading.lost += group.size - stored
         reading.tokens += group.size
-        spend(address(reading.watch), 4 * group.size)
-        if rows.count >= rows.limit:
-            spill(model, address(rows), work)
+        spend(address(reading.watch), TOKEN_EFFORT * group.size)
+        spill_if_long(model, address(rows), work)
     write_mean(model, address(rows), work)
     if reading.segmenter.unit:
         normalize(rows.out, model.dim)
-    memcpy(out, rows.out, 4 * model.dim)
+    copy_floats(out, rows.out, model.dim)
     return rows.count > 0

@@ -33,6 +33,14 @@ CHUNK_BYTES = declare(cython.const[cython.int], 1024)
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def whole_text(span: pointer[Span]) -> Text:
+    return Text(spans=span, count=1, split=True, missing=False)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def is_space(byte: uchar, nul_splits: bint) -> bint:
     return byte <= 32 and (byte == 32 or 9 <= byte <= 13 or (byte == 0 and nul_splits))
 

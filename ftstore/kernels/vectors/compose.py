@@ -81,6 +81,14 @@ ModelView = cython.struct(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def is_classifier(model: pointer[ModelView]) -> bint:
+    return model.classifier.loss != 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def find_entry(model: pointer[ModelView], word: Span, hashed: uint32_t, work: pointer[Work]) -> Py_ssize_t:
     """Where a word's row is: below vocabulary.size a stored row, from there on an own word; or < 0."""
     if model.own_vocabulary.size:

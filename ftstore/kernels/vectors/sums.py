@@ -14,6 +14,19 @@ from ftstore.kernels.vectors.compose import ModelView, write_vector
 # From then on it is moved into `total` every few rows.
 Sum = cython.struct(out=p_float, total=p_double, count=Py_ssize_t, limit=Py_ssize_t, spilled=bint)
 LONG_WORD = declare(cython.const[cython.int], 4096)  # bytes
+LONG_WORD_ROWS = declare(
+    cython.const[cython.int], 1 << 17
+)  # of its n-grams, that are summed in float32 alone
+ROWS_BETWEEN_SPILLS = declare(cython.const[cython.int], 256)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def start_sum(model: pointer[ModelView], out: p_float, total: p_double, limit: Py_ssize_t) -> Sum:
+    clear(out, model.dim)
+    return Sum(out=out, total=total, count=0, limit=limit, spilled=False)
 
 
 @cython.cfunc
@@ -25,7 +38,16 @@ def spill(model: pointer[ModelView], rows: pointer[Sum], work: pointer[Work]) ->
     for i in range(model.dim):
         rows.total[i] = rows.total[i] + rows.out[i] if rows.spilled else rows.out[i]
     clear(rows.out, model.dim)
-    rows.limit, rows.spilled = rows.count + 256, True
+    rows.limit, rows.spilled = rows.count + ROWS_BETWEEN_SPILLS, True
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def spill_if_long(model: pointer[ModelView], rows: pointer[Sum], work: pointer[Work]) -> void:
+    if rows.count >= rows.limit:
+        spill(model, rows, work)
 
 
 @cython.cfunc
@@ -56,8 +78,7 @@ def add_long_word(
         start = enqueue_ngrams(address(model.ngrams), word, start, address(queue))
         spend(watch, queue.size)
         rows.count += drain(address(model.ngrams), address(queue), rows.out, work)
-        if rows.count >= rows.limit:
-            spill(model, rows, work)
+        spill_if_long(model, rows, work)
     return 0
 
 
@@ -78,8 +99,7 @@ def write_word(
     if word.size <= LONG_WORD or entry >= 0 or not model.composes:
         write_vector(model, entry, word, out, work)
         return 0
-    clear(out, model.dim)
-    rows = Sum(out, total, 0, 1 << 17, False)
+    rows = start_sum(model, out, total, LONG_WORD_ROWS)
     add_long_word(model, word, address(rows), work, watch)
     write_mean(model, address(rows), work)
     return 0

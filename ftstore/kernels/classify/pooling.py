@@ -5,15 +5,15 @@ from cython import declare, p_float, pointer
 
 from ftstore.kernels.classify.features import write_hidden
 from ftstore.kernels.table.rows import Work
-from ftstore.kernels.text.sentences import Reading, write_sentence
+from ftstore.kernels.text.reading import Reading
+from ftstore.kernels.text.sentences import write_sentence
 from ftstore.kernels.text.token_mean import write_token_mean
 from ftstore.kernels.text.tokens import Text
 from ftstore.kernels.vectors.compose import ModelView
 
 UNIT_WORDS = declare(cython.const[cython.int], 0)  # fastText's rule for word vectors
 ALL_ROWS = declare(cython.const[cython.int], 1)  # its rule for classifiers
-TOKEN_MEAN = declare(cython.const[cython.int], 8)  # a token model's rule
-POOLINGS = {"token mean": TOKEN_MEAN, "unit words": UNIT_WORDS, "all rows": ALL_ROWS}
+TOKEN_MEAN = declare(cython.const[cython.int], 2)  # a token model's rule
 
 
 @cython.cfunc
