@@ -1,7 +1,7 @@
 """Word vectors and fastText classifiers served from one small memory-mapped file."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ftstore.errors import (
     AlignmentError,
@@ -20,6 +20,12 @@ from ftstore.model import Model
 from ftstore.opening import open
 
 if TYPE_CHECKING:
+    from ftstore import datatrove as datatrove
+    from ftstore import fasttext as fasttext
+    from ftstore import gensim as gensim
+    from ftstore import langchain as langchain
+    from ftstore import model2vec as model2vec
+    from ftstore import sklearn as sklearn
     from ftstore.builder import build
     from ftstore.evaluation import evaluate, sweep
     from ftstore.exporting import export
@@ -58,11 +64,20 @@ _LAZY = {
     "Store": "store",
     "train": "training",
 }
+_ADAPTERS = ("fasttext", "gensim", "model2vec")
+# `help` and debuggers fetch all that `dir` lists, so it leaves out these, which raise without their extra.
+_ADAPTERS_WITH_EXTRAS = ("datatrove", "langchain", "sklearn")
 
 
-def __getattr__(name: str) -> Any:
-    if name in _LAZY:
-        return getattr(import_module(f"ftstore.{_LAZY[name]}"), name)
-    if name in ("gensim", "fasttext", "langchain", "model2vec", "sklearn"):
-        return import_module(f"ftstore.{name}")
-    raise AttributeError(f"module 'ftstore' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return [*__all__, *_ADAPTERS, "__version__"]
+
+
+if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of this package
+
+    def __getattr__(name: str) -> object:
+        if name in _LAZY:
+            return getattr(import_module(f"ftstore.{_LAZY[name]}"), name)
+        if name in _ADAPTERS or name in _ADAPTERS_WITH_EXTRAS:
+            return import_module(f"ftstore.{name}")
+        raise AttributeError(f"module 'ftstore' has no attribute {name!r}")

@@ -4,7 +4,7 @@ They inherit every rule from datatrove's own, and replace only the model.
 """
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ftstore.adapting.common import as_model
 from ftstore.errors import MissingExtraError
@@ -16,11 +16,14 @@ from ftstore.model.predicting import no_such_label
 try:
     from datatrove.io import cached_asset_path_or_download
     from datatrove.pipeline import filters
+    from datatrove.pipeline.writers.disk_base import DiskWriter
     from datatrove.utils.lid import FastTextLID
 except ImportError as error:
     raise MissingExtraError.naming("ftstore.datatrove", "datatrove") from error
 
 __all__ = ["FastTextClassifierFilter", "LanguageFilter"]
+
+LabelScores = tuple[str, float] | list[tuple[str, float]]
 
 
 class _WithoutFastText:
@@ -34,15 +37,44 @@ class LanguageFilter(_WithoutFastText, filters.LanguageFilter):
 
     model: Any
 
-    def __init__(self, *args: Any, model: Model | StrPath | None = None, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.model = _Identifier(self.model, model)
+    if TYPE_CHECKING:  # spelt out for editors only, so that the defaults stay datatrove's
+
+        def __init__(
+            self,
+            languages: list[str] | str | None = ...,
+            language_threshold: float = ...,
+            exclusion_writer: DiskWriter | None = ...,
+            backend: Literal["ft176", "glotlid"] = ...,
+            label_only: bool = ...,
+            keep_top_pairs_threshold: float = ...,
+            *,
+            model: Model | StrPath | None = None,
+        ) -> None: ...
+
+    else:
+
+        def __init__(self, *args: Any, model: Model | StrPath | None = None, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            self.model = _Identifier(self.model, model)
 
 
 class FastTextClassifierFilter(_WithoutFastText, filters.FastTextClassifierFilter):
     """Takes datatrove's arguments. `model_url` may also be an .fts file or a `Model`."""
 
     _model: FastText | None
+
+    if TYPE_CHECKING:  # datatrove's own says that `model_url` is a string
+
+        def __init__(
+            self,
+            model_url: Model | StrPath,
+            keep_labels: LabelScores | None = ...,
+            remove_labels: LabelScores | None = ...,
+            save_labels_in_metadata: bool = ...,
+            exclusion_writer: DiskWriter | None = ...,
+            newline_replacement: str = ...,
+            filter_mode: str = ...,
+        ) -> None: ...
 
     @property
     def model(self) -> FastText:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from ftstore.model import Model, inner
 from ftstore.system import parallel
 from ftstore.system.progress import progress
 
-FORMATS = ("text", "binary")
-ODD_WORDS = ("refuse", "skip", "escape")
+Format = Literal["text", "binary"]
+OddWords = Literal["refuse", "skip", "escape"]
+FORMATS: tuple[Format, ...] = get_args(Format)
+ODD_WORDS: tuple[OddWords, ...] = get_args(OddWords)
 # What ends a word or a line for word2vec's readers, and the bytes that they cannot decode.
 _ODD = re.compile("[\x00\t-\r \udc80-\udcff]")
 
@@ -30,9 +32,9 @@ def export(
     model: Model | StrPath,
     target: StrPath,
     *,
-    format: str | None = None,
+    format: Format | None = None,
     max_words: int | None = None,
-    odd_words: str = "refuse",
+    odd_words: OddWords = "refuse",
     threads: int | None = None,
 ) -> Exported:
     """Write the stored words in word2vec's "text" or "binary" format. `target` is replaced only on success.

@@ -1,6 +1,6 @@
 """The fasttext module's read API over a mapped file, in its return shapes."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -10,12 +10,29 @@ from ftstore.errors import OptionError
 from ftstore.format.contents import Vocabulary
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner, predicting, rules
+from ftstore.model.hints import (
+    Float32Array,
+    Float64Array,
+    Int64Array,
+    ManyTexts,
+    ManyWords,
+    OneText,
+    TokenizerName,
+)
 from ftstore.model.texts import as_sequence, is_one_text
 from ftstore.system.caching import cached_property
 
 if TYPE_CHECKING:
     from ftstore.adapting.fasttext_matrix import InputMatrix
-    from ftstore.adapting.fasttext_meter import Meter
+    from ftstore.adapting.fasttext_meter import LabelScores, Meter
+
+Counted = tuple[list[str], Int64Array]
+# Labels and their probabilities.
+OneAnswer = tuple[tuple[str, ...], Float64Array]
+ManyAnswers = tuple[list[list[str]], list[Float32Array]]
+# Words and labels.
+OneLine = tuple[list[str], list[str]]
+ManyLines = tuple[list[list[str]], list[list[str]]]
 
 EOS, BOW, EOW = "</s>", "<", ">"
 
@@ -45,7 +62,9 @@ class FastText:
         model = as_word_model(model)
         self.model, self.threads = model, threads
         # A build records "auto" unasked, so only the other tokenizers overrule fastText's.
-        self._tokenizer = "whitespace" if inner(model).contents.text.tokenizer == "auto" else None
+        self._tokenizer: TokenizerName | None = (
+            "whitespace" if inner(model).contents.text.tokenizer == "auto" else None
+        )
         # Model checks and arranges each call, which takes as long as a short line's prediction.
         self._core = core = inner(model).core
         self._vector, self._index, self._rule = core.vector, core.index, inner(model).rule(self._tokenizer)
@@ -69,7 +88,7 @@ class FastText:
         tiers = contents.words.tiers + (() if contents.ngrams is None else contents.ngrams.table.tiers)
         return any(tier.codec not in ("float32", "zero") for tier in tiers)
 
-    def get_word_vector(self, word: str) -> np.ndarray:
+    def get_word_vector(self, word: str) -> Float32Array:
         vector = self._vector(word)
         return np.zeros(self.model.dim, np.float32) if vector is None else vector
 
@@ -77,7 +96,7 @@ class FastText:
     # Without this, Python would iterate by indexing with 0, 1, 2 and so on.
     __iter__ = None
 
-    def get_sentence_vector(self, text: str) -> np.ndarray:
+    def get_sentence_vector(self, text: str) -> Float32Array:
         return kernels.embed(self._core, (text,), self._rule, False, np.empty(self._core.dim, np.float32))
 
     def get_word_id(self, word: str) -> int:
@@ -103,12 +122,28 @@ class FastText:
     def labels(self) -> list[str]:
         return self.get_labels()
 
-    def get_words(self, include_freq: bool = False, on_unicode_error: str = "strict") -> Any:
+    @overload
+    def get_words(
+        self, include_freq: Literal[False] = False, on_unicode_error: str = "strict"
+    ) -> list[str]: ...
+    @overload
+    def get_words(self, include_freq: Literal[True], on_unicode_error: str = "strict") -> Counted: ...
+    @overload
+    def get_words(self, include_freq: bool, on_unicode_error: str = "strict") -> list[str] | Counted: ...
+    def get_words(self, include_freq: bool = False, on_unicode_error: str = "strict") -> list[str] | Counted:
         words = inner(self.model).words(slice(0, len(self.model)))
         vocabulary = inner(self.model).contents.vocabulary
         return (words, _counts(self.model, vocabulary, len(words))) if include_freq else words
 
-    def get_labels(self, include_freq: bool = False, on_unicode_error: str = "strict") -> Any:
+    @overload
+    def get_labels(
+        self, include_freq: Literal[False] = False, on_unicode_error: str = "strict"
+    ) -> list[str]: ...
+    @overload
+    def get_labels(self, include_freq: Literal[True], on_unicode_error: str = "strict") -> Counted: ...
+    @overload
+    def get_labels(self, include_freq: bool, on_unicode_error: str = "strict") -> list[str] | Counted: ...
+    def get_labels(self, include_freq: bool = False, on_unicode_error: str = "strict") -> list[str] | Counted:
         """As in fasttext, a model that is no classifier gives its words."""
         if self._classifier is None:
             return self.get_words(include_freq)
@@ -135,7 +170,19 @@ class FastText:
         found = self.model.most_similar(terms[0], terms[1], k, threads=self.threads)
         return [(score, word) for word, score in found]
 
-    def predict(self, text: Any, k: int = 1, threshold: float = 0.0, on_unicode_error: str = "strict") -> Any:
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self, text: OneText, k: int = 1, threshold: float = 0.0, on_unicode_error: str = "strict"
+    ) -> OneAnswer: ...
+
+    @overload
+    def predict(
+        self, text: ManyTexts, k: int = 1, threshold: float = 0.0, on_unicode_error: str = "strict"
+    ) -> ManyAnswers: ...
+
+    def predict(
+        self, text: OneText | ManyTexts, k: int = 1, threshold: float = 0.0, on_unicode_error: str = "strict"
+    ) -> OneAnswer | ManyAnswers:
         """(labels, probabilities): a tuple and an array, or for a list of texts, a list and an array each."""
         if not isinstance(text, str) and not is_one_text(text) and hasattr(text, "__iter__"):
             found = self._predictions(text, k, threshold, kernels.ONE_OF_MANY)
@@ -160,7 +207,7 @@ class FastText:
         """The number of labelled lines in a file, and the precision and recall on them."""
         return self._measure(path, k, threshold, scored=False).overall()
 
-    def test_label(self, path: StrPath, k: int = 1, threshold: float = 0.0) -> dict[str, dict[str, float]]:
+    def test_label(self, path: StrPath, k: int = 1, threshold: float = 0.0) -> dict[str, "LabelScores"]:
         """Each label's "precision", "recall" and "f1score"; NaN where there is nothing to divide by."""
         return self._measure(path, k, threshold, scored=False).by_label()
 
@@ -174,10 +221,18 @@ class FastText:
             self.model, lambda texts: self._predictions(texts, k, threshold, kernels.PAIRS), path, scored
         )
 
-    def get_line(self, text: Any, on_unicode_error: str = "strict") -> tuple[list[Any], list[Any]]:
+    @overload
+    def get_line(  # type: ignore[overload-overlap]
+        self, text: str, on_unicode_error: str = "strict"
+    ) -> OneLine: ...
+
+    @overload
+    def get_line(self, text: ManyWords, on_unicode_error: str = "strict") -> ManyLines: ...
+
+    def get_line(self, text: str | ManyWords, on_unicode_error: str = "strict") -> OneLine | ManyLines:
         """A line's words, up to and with "</s>", and those of its labels that the model has."""
         if not isinstance(text, str):
-            lines = list(map(self.get_line, as_sequence(text)))
+            lines: list[OneLine] = [self.get_line(line) for line in as_sequence(text)]
             return [words for words, _ in lines], [labels for _, labels in lines]
         tokens = [*tokenize(text.replace("\n", " ")), EOS]
         tokens = tokens[: tokens.index(EOS) + 1]
@@ -191,20 +246,20 @@ class FastText:
 
         return InputMatrix(self.model)
 
-    def get_subwords(self, word: str, on_unicode_error: str = "strict") -> tuple[list[str], np.ndarray]:
+    def get_subwords(self, word: str, on_unicode_error: str = "strict") -> tuple[list[str], Int64Array]:
         """The word, if it is stored, and its n-grams; and their rows. Like the next three, for a source."""
         return self._input.subwords(word)
 
     def get_subword_id(self, subword: str) -> int:
         return self._input.subword_id(subword)
 
-    def get_input_vector(self, ind: int) -> np.ndarray:
+    def get_input_vector(self, ind: int) -> Float32Array:
         return self._input.take(range(ind, ind + 1))[0]
 
-    def get_input_matrix(self) -> np.ndarray:
+    def get_input_matrix(self) -> Float32Array:
         return self._input.take(range(self._input.rows))
 
-    def get_output_matrix(self) -> np.ndarray:
+    def get_output_matrix(self) -> Float32Array:
         """A classifier's; that of other models serves only training, and is not read."""
         if self._classifier is None:
             raise OptionError(f"{self.model.name}: only a classifier's output matrix is read")
@@ -234,7 +289,9 @@ def load_model(path: StrPath, *, threads: int | None = None) -> FastText:
     return FastText(path, threads)
 
 
-def __getattr__(name: str) -> Any:
-    if name in _ABSENT_FUNCTIONS:
-        raise AttributeError(Absent(name, _ABSENT_FUNCTIONS[name]).message)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of this module
+
+    def __getattr__(name: str) -> object:
+        if name in _ABSENT_FUNCTIONS:
+            raise AttributeError(Absent(name, _ABSENT_FUNCTIONS[name]).message)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,26 +1,36 @@
 """gensim's read API over a mapped file: change the line that loads the model, and keep the rest."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Protocol, Self, TypeVar, Unpack, overload
 
 import numpy as np
 
 from ftstore import kernels
 from ftstore.adapting.common import lacking
-from ftstore.adapting.gensim_base import Extras
+from ftstore.adapting.gensim_base import Extras, Key
 from ftstore.adapting.gensim_views import Indexes, Keys
 from ftstore.errors import OptionError
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner, search
 from ftstore.model.geometry import unit_vector
+from ftstore.model.hints import Float32Array, Neighbours, Query, SearchOptions
 from ftstore.model.texts import as_sequence
 from ftstore.sources.in_place import SourceModel
 from ftstore.sources.in_place_files import not_finite
 
-Key = str | bytes | int
+T = TypeVar("T")
+K = TypeVar("K", bound=Key)
+Vector = np.ndarray | Sequence[float]
+
 _FEW = 10  # up to this many pairs take less time one by one than numpy takes to start
 _NEAR = 500  # up to this rank, a search that skips rows is quicker than scoring every word
+
+
+class Indexer(Protocol):
+    """Such as gensim's AnnoyIndexer."""
+
+    def most_similar(self, vector: Any, num_neighbors: int, /) -> Any: ...
 
 
 @lacking(
@@ -69,7 +79,7 @@ class KeyedVectors(Extras):
     def __iter__(self) -> Iterator[str]:
         return iter(self.model)
 
-    def __contains__(self, key: Any) -> bool:
+    def __contains__(self, key: object) -> bool:
         return self._composes or self.has_index_for(key)
 
     @property
@@ -89,7 +99,11 @@ class KeyedVectors(Extras):
         except TypeError:
             return self.model[list(map(self._word, keys))]
 
-    def get_index(self, key: Any, default: Any = None) -> Any:
+    @overload
+    def get_index(self, key: object, default: None = None) -> int: ...
+    @overload
+    def get_index(self, key: object, default: T) -> int | T: ...
+    def get_index(self, key: object, default: object = None) -> object:
         if isinstance(key, (str, bytes)):
             if (index := self._index(key)) >= 0:
                 return index
@@ -99,10 +113,10 @@ class KeyedVectors(Extras):
             raise KeyError(key)
         return default
 
-    def has_index_for(self, key: Any) -> bool:
+    def has_index_for(self, key: object) -> bool:
         return self._index(key) >= 0 if isinstance(key, str) else self.get_index(key, -1) >= 0
 
-    def get_vector(self, key: Any = None, norm: bool = False, word: Any = None) -> np.ndarray:
+    def get_vector(self, key: Key | None = None, norm: bool = False, word: Key | None = None) -> Float32Array:
         """gensim calls the key `word` in a model with n-grams."""
         if key is None:
             key = word
@@ -154,12 +168,12 @@ class KeyedVectors(Extras):
 
     def get_mean_vector(
         self,
-        keys: Any,
-        weights: Any = None,
+        keys: Iterable[Key | np.ndarray],
+        weights: Vector | None = None,
         pre_normalize: bool = True,
         post_normalize: bool = False,
         ignore_missing: bool = True,
-    ) -> np.ndarray:
+    ) -> Float32Array:
         keys = list(keys)
         if not keys:
             raise OptionError("a mean needs at least one word or vector")
@@ -173,7 +187,7 @@ class KeyedVectors(Extras):
             mean = shares @ rows / (np.abs(shares).sum() or 1)
         return unit_vector(mean) if post_normalize else mean
 
-    def get_sentence_vector(self, sentence: str | Iterable[str]) -> np.ndarray:
+    def get_sentence_vector(self, sentence: str | Iterable[str]) -> Float32Array:
         """A string is split into words; gensim would average its letters."""
         if isinstance(sentence, str):
             sentence = self.model.tokenize(sentence, pooling="mean")
@@ -188,7 +202,7 @@ class KeyedVectors(Extras):
     def distance(self, w1: Key, w2: Key) -> float:
         return 1 - self.similarity(w1, w2)
 
-    def n_similarity(self, ws1: Sequence[Key], ws2: Sequence[Key]) -> float:
+    def n_similarity(self, ws1: Collection[Key], ws2: Collection[Key]) -> float:
         if not len(ws1) or not len(ws2):
             raise ZeroDivisionError("n_similarity needs at least one word on each side")
         left, right = (
@@ -206,7 +220,7 @@ class KeyedVectors(Extras):
         with inner(self.model).searching(span):
             return search.cosines(self._core, vectors, span)
 
-    def distances(self, word_or_vector: Any, other_words: Iterable[Key] = ()) -> np.ndarray:
+    def distances(self, word_or_vector: Key | Vector, other_words: Iterable[Key] = ()) -> Float32Array:
         others = list(other_words)
         if not others:
             return 1 - self._cosines(self._direction(word_or_vector)[None])[0]
@@ -214,40 +228,112 @@ class KeyedVectors(Extras):
             return np.array([1 - self.similarity(word_or_vector, other) for other in others], np.float32)
         return 1 - self._rows(others, True, False)[0] @ self._direction(word_or_vector)
 
+    @overload
     def most_similar(
         self,
-        positive: Any = None,
-        negative: Any = None,
+        positive: Query | None = None,
+        negative: Query | None = None,
+        topn: int = 10,
+        clip_start: int = 0,
+        clip_end: int | None = None,
+        restrict_vocab: int | None = None,
+        indexer: Indexer | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> Neighbours: ...
+
+    @overload
+    def most_similar(
+        self,
+        positive: Query | None = None,
+        negative: Query | None = None,
+        topn: None = ...,
+        clip_start: int = 0,
+        clip_end: int | None = None,
+        restrict_vocab: int | None = None,
+        indexer: Indexer | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> Float32Array: ...
+
+    def most_similar(
+        self,
+        positive: Query | None = None,
+        negative: Query | None = None,
         topn: int | None = 10,
         clip_start: int = 0,
         clip_end: int | None = None,
         restrict_vocab: int | None = None,
-        indexer: Any = None,
-        **options: Any,
-    ) -> Any:
+        indexer: Indexer | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> Neighbours | Float32Array:
         """`options` are Model.most_similar's: `approximate` and `threads`."""
         if indexer is not None and topn is not None:
             return indexer.most_similar(search.make_query(self._core, positive, negative).vector, topn)
-        return self.model.most_similar(
-            positive, negative, topn, clip_start, clip_end, restrict_vocab, **options
-        )
+        # mypy gives up on matching so many unions against the overloads.
+        most_similar: Callable[..., Neighbours | Float32Array] = self.model.most_similar
+        return most_similar(positive, negative, topn, clip_start, clip_end, restrict_vocab, **options)
 
-    def similar_by_key(self, key: Any, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+    @overload
+    def similar_by_key(
+        self, key: Key | Vector, topn: int = 10, restrict_vocab: int | None = None
+    ) -> Neighbours: ...
+    @overload
+    def similar_by_key(
+        self, key: Key | Vector, topn: None = ..., restrict_vocab: int | None = None
+    ) -> Float32Array: ...
+    def similar_by_key(
+        self, key: Key | Vector, topn: int | None = 10, restrict_vocab: int | None = None
+    ) -> Neighbours | Float32Array:
         return self.model.most_similar([key], topn=topn, restrict_vocab=restrict_vocab)
 
-    def similar_by_word(self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+    @overload
+    def similar_by_word(self, word: Key, topn: int = 10, restrict_vocab: int | None = None) -> Neighbours: ...
+    @overload
+    def similar_by_word(
+        self, word: Key, topn: None = ..., restrict_vocab: int | None = None
+    ) -> Float32Array: ...
+    def similar_by_word(
+        self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None
+    ) -> Neighbours | Float32Array:
         return self.similar_by_key(word, topn, restrict_vocab)
 
-    def similar_by_vector(self, vector: Any, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+    @overload
+    def similar_by_vector(
+        self, vector: Vector, topn: int = 10, restrict_vocab: int | None = None
+    ) -> Neighbours: ...
+    @overload
+    def similar_by_vector(
+        self, vector: Vector, topn: None = ..., restrict_vocab: int | None = None
+    ) -> Float32Array: ...
+    def similar_by_vector(
+        self, vector: Vector, topn: int | None = 10, restrict_vocab: int | None = None
+    ) -> Neighbours | Float32Array:
         return self.similar_by_key(vector, topn, restrict_vocab)
+
+    @overload
+    def most_similar_cosmul(
+        self,
+        positive: Query | None = None,
+        negative: Query | None = None,
+        topn: int = 10,
+        restrict_vocab: int | None = None,
+    ) -> Neighbours: ...
+
+    @overload
+    def most_similar_cosmul(
+        self,
+        positive: Query | None = None,
+        negative: Query | None = None,
+        topn: None = ...,
+        restrict_vocab: int | None = None,
+    ) -> Float32Array: ...
 
     def most_similar_cosmul(
         self,
-        positive: Any = None,
-        negative: Any = None,
+        positive: Query | None = None,
+        negative: Query | None = None,
         topn: int | None = 10,
         restrict_vocab: int | None = None,
-    ) -> Any:
+    ) -> Neighbours | Float32Array:
         if topn is not None and topn < 1:
             return []
         wanted, unwanted = search.terms_of(positive), search.terms_of(negative)
@@ -273,7 +359,7 @@ class KeyedVectors(Extras):
             raise OptionError(f"{wa!r} has no neighbours to compare with")
         return self.similarity(wa, wb) / sum(cosine for _, cosine in nearest)
 
-    def most_similar_to_given(self, key1: Key, keys_list: Sequence[Key]) -> Key:
+    def most_similar_to_given(self, key1: Key, keys_list: Sequence[K] | np.ndarray) -> K:
         if not len(keys_list):
             raise OptionError("there are no keys to choose from")
         return keys_list[int(self.distances(key1, keys_list).argmin())]

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from types import EllipsisType
+from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy as np
 
@@ -18,10 +19,14 @@ from ftstore.io.disk import Scratch, StrPath
 from ftstore.io.faults import naming
 from ftstore.io.stamps import stamp
 from ftstore.io.urls import is_on_hub
-from ftstore.model import Model, inner, rules
+from ftstore.model import Model, embed_by, inner, rules
 from ftstore.model.geometry import unit_rows
+from ftstore.model.hints import Float32Array, ManyTexts, OneText
 from ftstore.model.texts import as_texts
 from ftstore.system.caching import cached_property
+
+MaxLength = int | EllipsisType | None  # `...` is the model's own limit, and None is no limit
+Precision = Literal["float64", "float32", "float16", "int8"] | Enum  # the enum is model2vec's DType
 
 _FILES = ("*.json", "*.safetensors")
 _AS_THE_SOURCE = 1 << 60  # a size that the source's own values fit
@@ -59,7 +64,7 @@ class StaticModel:
         self,
         model: Model | StrPath,
         normalize: bool | None = None,
-        max_length: Any = ...,
+        max_length: MaxLength = ...,
         dimensionality: int | None = None,
     ) -> None:
         """`model` is an open token model or its .fts file. The other values default to the source's."""
@@ -71,7 +76,7 @@ class StaticModel:
             raise OptionError(f"dimensionality must be from 1 to {self.model.dim}, not {dimensionality}")
         self.dim = dimensionality or self.model.dim
         self.normalize = own.normalize if normalize is None else normalize
-        self.max_length = own.max_tokens if max_length is ... else max_length
+        self.max_length: int | None = own.max_tokens if max_length is ... else max_length
         self.median_token_length = own.token_characters or None
         self.unk_token_id = None if own.unknown < 0 else own.unknown
         self._config: dict[str, Any] = {}
@@ -83,10 +88,10 @@ class StaticModel:
         token: str | None = None,
         normalize: bool | None = None,
         subfolder: str | None = None,
-        quantize_to: Any = None,
+        quantize_to: Precision | None = None,
         dimensionality: int | None = None,
         vocabulary_quantization: int | None = None,
-        max_length: Any = ...,
+        max_length: MaxLength = ...,
         force_download: bool = True,
     ) -> Self:
         """Open an .fts file; or a folder or a repository of the Hub, which is built once into a cache."""
@@ -118,7 +123,7 @@ class StaticModel:
         return tuple(self.model)
 
     @property
-    def embedding(self) -> np.ndarray:
+    def embedding(self) -> Float32Array:
         """A copy of every token's row, with its weight, as float32."""
         return inner(self.model).core.rows(np.arange(len(self.model)))[:, : self.dim]
 
@@ -129,25 +134,42 @@ class StaticModel:
         rule.token_rule = max_length, normalize
         return rule
 
-    def tokenize(self, sentences: Sequence[str]) -> list[list[int]]:
+    def tokenize(self, sentences: ManyTexts) -> list[list[int]]:
         """The ids that `encode` averages."""
         return kernels.tokenize(
             inner(self.model).core, as_texts(sentences), self._rule(self.max_length), True
         )
 
     def encode(
-        self, sentences: Any, *, max_length: Any = ..., normalize: bool | None = None, **_: Any
-    ) -> np.ndarray:
+        self,
+        sentences: OneText | ManyTexts,
+        *,
+        max_length: MaxLength = ...,
+        normalize: bool | None = None,
+        **_: object,
+    ) -> Float32Array:
         """float32 (dim,) for one string, else (n, dim). Options about batches and progress are ignored."""
         normalize, whole = self.normalize if normalize is None else normalize, self.dim == self.model.dim
         rule = self._rule(self.max_length if max_length is ... else max_length, normalize and whole)
-        vectors = self.model.embed(sentences, tokenizer=rule)
+        vectors = embed_by(self.model, rule, sentences)
         if whole:
             return vectors
         vectors = vectors[..., : self.dim].copy()
         return unit_rows(np.atleast_2d(vectors)).reshape(vectors.shape) if normalize else vectors
 
-    def encode_as_sequence(self, sentences: Any, *, max_length: int | None = None, **_: Any) -> Any:
+    @overload
+    def encode_as_sequence(  # type: ignore[overload-overlap]
+        self, sentences: str, *, max_length: int | None = None, **_: object
+    ) -> Float32Array: ...
+
+    @overload
+    def encode_as_sequence(
+        self, sentences: ManyTexts, *, max_length: int | None = None, **_: object
+    ) -> list[Float32Array]: ...
+
+    def encode_as_sequence(
+        self, sentences: str | ManyTexts, *, max_length: int | None = None, **_: object
+    ) -> Float32Array | list[Float32Array]:
         """Each token's row: (tokens, dim) for one string, else a list of those."""
         core, one = inner(self.model).core, isinstance(sentences, str)
         found = kernels.tokenize(
@@ -206,7 +228,7 @@ def _source(folder: Path, scratch: Scratch) -> Any:
     return open_source(folder, scratch)
 
 
-def _built(folder: Path, codec: str | None) -> Path:
+def _built(folder: Path, codec: Any) -> Path:
     """The cached file for this state of the folder."""
     if not folder.is_dir():
         raise SourceError(f"{folder}: there is no such folder")

@@ -1,7 +1,7 @@
 """A scikit-learn transformer from texts to vectors."""
 
 import os
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from ftstore import opening
 from ftstore.errors import MissingExtraError, ModelChangedError, OptionError
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner
-from ftstore.model.rules import Tokenizer, splitter
+from ftstore.model.hints import Float32Array, ManyTexts, Pooling, Tokenizer
+from ftstore.model.rules import splitter
 from ftstore.system import parallel
 
 try:
@@ -25,7 +26,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
     nothing, but notes the file's digest: the later steps of a pipeline are only right for those vectors.
     """
 
-    pooling: str | None = None  # for pickles from before the option
+    pooling: Pooling | None = None  # for pickles from before the option
 
     def __init__(
         self,
@@ -33,7 +34,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
         *,
         tokenizer: Tokenizer | None = None,
         lower: bool | None = None,
-        pooling: str | None = None,
+        pooling: Pooling | None = None,
         normalize: bool = False,
         threads: int | None = None,
     ) -> None:
@@ -44,7 +45,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
         self.normalize = normalize
         self.threads = threads
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
+    def fit(self, X: ManyTexts | None = None, y: object = None) -> Self:
         splitter(self.tokenizer, False)
         parallel.thread_count(self.threads)
         self._opened: dict[str, Model] = {}
@@ -52,7 +53,11 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
         self.digest_ = self._open().digest
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    if TYPE_CHECKING:  # scikit-learn's own has no annotations
+
+        def fit_transform(self, X: ManyTexts, y: object = None, **fit_params: Any) -> Float32Array: ...
+
+    def transform(self, X: ManyTexts) -> Float32Array:
         model = self._open()
         if getattr(self, "digest_", model.digest) != model.digest:
             raise ModelChangedError(
@@ -63,7 +68,9 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
         }
         return model.embed(_column(X), **options)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(
+        self, input_features: object = None
+    ) -> np.ndarray[tuple[int], np.dtype[np.object_]]:
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{index}" for index in range(self._open().dim)], object)
 

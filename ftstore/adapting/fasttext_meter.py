@@ -5,6 +5,7 @@ import os
 from array import array
 from collections import Counter
 from collections.abc import Callable
+from typing import TypedDict
 
 import numpy as np
 
@@ -12,9 +13,16 @@ from ftstore.errors import OptionError, SourceError
 from ftstore.evaluation.tasks import split_labels
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, Prediction
+from ftstore.model.hints import Float64Array
 from ftstore.quality import samples
 
 _MISSED = -1.0  # the score of a true label that was not predicted
+
+
+class LabelScores(TypedDict):
+    precision: float
+    recall: float
+    f1score: float
 
 
 class Meter:
@@ -57,7 +65,7 @@ class Meter:
         correct = self._correct.total()
         return self._lines, _share(correct, self._predicted.total()), _share(correct, self._true.total())
 
-    def by_label(self) -> dict[str, dict[str, float]]:
+    def by_label(self) -> dict[str, LabelScores]:
         return {
             label: {
                 "precision": _share(self._correct[label], self._predicted[label]),
@@ -67,14 +75,14 @@ class Meter:
             for label in self._scores
         }
 
-    def score_vs_true(self, label: str | None) -> tuple[np.ndarray, np.ndarray]:
+    def score_vs_true(self, label: str | None) -> tuple[Float64Array, Float64Array]:
         """The label's scores in rising order, and 1 or 0 for whether each was right. None takes all."""
         chosen = [pair for name, pair in self._scores.items() if not label or name == label]
         scores, rights = (np.concatenate([[], *(pair[side] for pair in chosen)]) for side in (0, 1))
         order = np.lexsort((rights, scores))
         return scores[order], rights[order]
 
-    def precision_recall_curve(self, label: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def precision_recall_curve(self, label: str | None = None) -> tuple[Float64Array, Float64Array]:
         """A point for each distinct score from the highest down, until all is recalled; then (1, 0)."""
         scores, rights = (values[::-1] for values in self.score_vs_true(label))
         ends = np.flatnonzero((np.diff(scores, append=-2) < 0) & (scores >= 0))

@@ -1,7 +1,7 @@
 """The gensim adapter's loaders, its whole arrays, and the calls that gensim itself answers on a copy."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import numpy as np
 
@@ -10,13 +10,33 @@ from ftstore.adapting.common import as_word_model
 from ftstore.errors import MissingExtraError, OptionError
 from ftstore.format.contents import Ngrams
 from ftstore.io.disk import StrPath
-from ftstore.model import Model, inner
+from ftstore.model import Model, Word, inner
+from ftstore.model.hints import ArrowColumn, Float32Array, Int64Array
 from ftstore.system import parallel
 from ftstore.system.caching import cached_property
+
+if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
+    from numpy.typing import DTypeLike
+
+T = TypeVar("T")
+Key = Word | int | np.integer[Any]  # a word, or its index
+Correlation = tuple[float, float]  # a coefficient and its p-value
 
 
 class Extras(kernels.Reader):
     """The base of `ftstore.gensim.KeyedVectors`."""
+
+    if TYPE_CHECKING:  # these are the compiled base class's, whose annotations are C types
+
+        def __getitem__(self, key: Key | Iterable[Key] | ArrowColumn) -> Float32Array: ...
+        def __len__(self) -> int: ...
+
+        @overload
+        def get(self, word: Word, default: None = None) -> Float32Array | None: ...
+        @overload
+        def get(self, word: Word, default: T) -> Float32Array | T: ...
+        def get(self, word: Word, default: object = None) -> object: ...
 
     def __init__(self, model: Model | StrPath) -> None:
         self.model = as_word_model(model)
@@ -24,9 +44,14 @@ class Extras(kernels.Reader):
         self._attach(inner(self.model))
 
     @classmethod
-    def load(cls, fname: Any = None, mmap: str | None = None, *, fname_or_handle: Any = None) -> Self:
+    def load(
+        cls, fname: StrPath | None = None, mmap: str | None = None, *, fname_or_handle: StrPath | None = None
+    ) -> Self:
         """As `ftstore.gensim.load`. The file is mapped whatever `mmap` says."""
-        return cls(fname_or_handle if fname is None else fname)
+        path = fname_or_handle if fname is None else fname
+        if path is None:
+            raise TypeError("load() needs the path of a model")
+        return cls(path)
 
     @classmethod
     def load_word2vec_format(
@@ -37,7 +62,7 @@ class Extras(kernels.Reader):
         encoding: str = "utf8",
         unicode_errors: str = "strict",
         limit: int | None = None,
-        datatype: Any = np.float32,
+        datatype: "DTypeLike" = np.float32,
         no_header: bool = False,
     ) -> Self:
         """As `load`, since the content tells the format. Options that would change the model are refused."""
@@ -65,15 +90,15 @@ class Extras(kernels.Reader):
             return self._core.rows(np.arange(at.start, at.stop), unit)
 
     @cached_property
-    def vectors(self) -> np.ndarray:
+    def vectors(self) -> Float32Array:
         """Every stored row, decoded into memory on first use and then kept."""
         return _frozen(self._stored_rows(slice(0, len(self))))
 
-    def get_normed_vectors(self) -> np.ndarray:
+    def get_normed_vectors(self) -> Float32Array:
         return self._stored_rows(slice(0, len(self)), True)
 
     @cached_property
-    def norms(self) -> np.ndarray:
+    def norms(self) -> Float32Array:
         """Every stored row's length, measured on first use and then kept."""
         norms = np.empty(len(self), np.float32)
         for at in parallel.slices(len(self), 1024):
@@ -97,7 +122,7 @@ class Extras(kernels.Reader):
         return len(self)
 
     @cached_property
-    def expandos(self) -> dict[str, np.ndarray]:
+    def expandos(self) -> dict[str, Int64Array]:
         counts = inner(self.model).counts(self._core.contents.vocabulary, len(self))
         return {} if counts is None else {"count": _frozen(counts)}
 
@@ -107,20 +132,31 @@ class Extras(kernels.Reader):
             raise AttributeError(f"{self.model.name}: this model has no n-grams")
         return ngrams
 
-    min_n = property(lambda self: self._ngrams.minn)
-    max_n = property(lambda self: self._ngrams.maxn)
-    bucket = property(lambda self: self._ngrams.buckets)
-    compatible_hash = property(lambda self: bool(self._ngrams))
+    @property
+    def min_n(self) -> int:
+        return self._ngrams.minn
+
+    @property
+    def max_n(self) -> int:
+        return self._ngrams.maxn
+
+    @property
+    def bucket(self) -> int:
+        return self._ngrams.buckets
+
+    @property
+    def compatible_hash(self) -> bool:
+        return bool(self._ngrams)
 
     @cached_property
-    def vectors_ngrams(self) -> np.ndarray:
+    def vectors_ngrams(self) -> Float32Array:
         """A row for each bucket, decoded on first use and then kept; zeros for one that was dropped."""
         with inner(self.model).reading_ahead():
             return _frozen(self._core.bucket_rows(np.arange(self._ngrams.buckets) % self._ngrams.slots))
 
     def vectors_for_all(
-        self, keys: Iterable[Any], allow_inference: bool = True, copy_vecattrs: bool = False
-    ) -> Any:
+        self, keys: Iterable[Word], allow_inference: bool = True, copy_vecattrs: bool = False
+    ) -> "KeyedVectors":
         """gensim's own KeyedVectors, with those of `keys` that have a vector."""
         try:
             from gensim.models import KeyedVectors
@@ -138,7 +174,7 @@ class Extras(kernels.Reader):
     def wmdistance(self, document1: Sequence[str], document2: Sequence[str], norm: bool = True) -> float:
         return self.vectors_for_all([*document1, *document2]).wmdistance(document1, document2, norm)
 
-    def _first(self, words: int | None) -> Any:
+    def _first(self, words: int | None) -> "KeyedVectors":
         return self.vectors_for_all(inner(self.model).words(slice(0, words or len(self))))
 
     def evaluate_word_pairs(
@@ -149,7 +185,7 @@ class Extras(kernels.Reader):
         restrict_vocab: int | None = 300_000,
         case_insensitive: bool = True,
         dummy4unknown: bool = False,
-    ) -> Any:
+    ) -> tuple[Correlation, Correlation, float]:
         """gensim's scores, on a copy of the first `restrict_vocab` rows. `ftstore.evaluate` needs none."""
         return self._first(restrict_vocab).evaluate_word_pairs(
             pairs, delimiter, encoding, restrict_vocab, case_insensitive, dummy4unknown
@@ -162,7 +198,7 @@ class Extras(kernels.Reader):
         case_insensitive: bool = True,
         dummy4unknown: bool = False,
         similarity_function: str = "most_similar",
-    ) -> Any:
+    ) -> tuple[float, list[dict[str, Any]]]:
         return self._first(restrict_vocab).evaluate_word_analogies(
             analogies, restrict_vocab, case_insensitive, dummy4unknown, similarity_function
         )

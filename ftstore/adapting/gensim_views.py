@@ -1,7 +1,7 @@
 """A model's words as a sequence and as a mapping, for the gensim adapter."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, SupportsIndex, overload
 
 from ftstore.model import Model, inner
 
@@ -15,7 +15,11 @@ class Keys(Sequence[str]):
     def __len__(self) -> int:
         return len(self._model)
 
-    def __getitem__(self, at: Any) -> Any:
+    @overload
+    def __getitem__(self, at: SupportsIndex) -> str: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[str]: ...
+    def __getitem__(self, at: Any) -> str | list[str]:
         if not isinstance(at, slice):
             return self._word(at if at >= 0 else at + len(self._model))
         span = range(len(self._model))[at]

@@ -1,26 +1,25 @@
-"""The one list of a build's options. Its keywords, flags and checks all come from here."""
+"""The one list of a build's options. Its keywords, flags and checks come from here; hints.py types them."""
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fractions import Fraction
-from functools import wraps
 from numbers import Integral
-from typing import Annotated, Any, NamedTuple, ParamSpec, Protocol, TypeVar, get_args
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 
+from ftstore.builder.hints import BuildOptions, CodecName, Size
 from ftstore.errors import OptionError
 from ftstore.io.disk import StrPath
 from ftstore.model.rules import NAMES, POOLINGS
 
-P = ParamSpec("P")
-R = TypeVar("R", covariant=True)
-CODECS = ("float32", "float16", "int8", "pq")
+F = TypeVar("F", bound=Callable[..., Any])
+CODECS: tuple[CodecName, ...] = get_args(CodecName)
 SWITCH = (True, False)
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
-def parse_size(size: str | int | float) -> int:
+def parse_size(size: Size) -> int:
     """Bytes, from a number or a text such as "28MB". MB is 10**6 bytes; MiB is 2**20."""
     text = f"{size:f}" if isinstance(size, float) else str(size)
     match = re.fullmatch(r"\s*([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})\s*([kmgt]i?)?b?\s*", text.lower())
@@ -56,7 +55,7 @@ class Flag(NamedTuple):
 
 
 class Options(NamedTuple):
-    size: Annotated[str | int | None, Flag("the most that the file may take, such as 28MB")] = None
+    size: Annotated[Size | None, Flag("the most that the file may take, such as 28MB")] = None
     codec: Annotated[str | None, Flag("one codec for every row; float32 is lossless", choices=CODECS)] = None
     code_bytes: Annotated[int | None, Flag("bytes in each product-quantized row", "N", 1)] = None
     min_words: Annotated[int | str | None, Flag("keep at least this many words", "N|all", 0, ("all",))] = None
@@ -117,24 +116,20 @@ class Options(NamedTuple):
 FLAGS: dict[str, Flag] = {name: get_args(hint)[1] for name, hint in Options.__annotations__.items()}
 
 
-class Build(Protocol[P, R]):
-    def __call__(self, source: Any, target: StrPath, *args: P.args, **options: P.kwargs) -> R: ...
+def checked_options(keywords: Mapping[str, Any]) -> Options:
+    """From the keywords of a call to `build`."""
+    if unknown := keywords.keys() - FLAGS.keys():
+        raise TypeError(f"build() got an unexpected keyword argument {min(unknown)!r}")
+    return Options(**keywords).checked()
 
 
-def with_option_keywords(fields: Callable[P, Options]) -> Callable[[Callable[..., R]], Build[P, R]]:
-    """Callers, `help` and type checkers see keywords; the function gets them as checked `Options`."""
-
-    def decorate(function: Callable[..., R]) -> Any:
-        plain, keywords = inspect.signature(function), inspect.signature(fields).parameters.values()
-        shown = [p.replace(kind=p.KEYWORD_ONLY, annotation=get_args(p.annotation)[0]) for p in keywords]
-
-        @wraps(function)
-        def call(source: Any, target: StrPath, **options: Any) -> R:
-            if unknown := options.keys() - FLAGS.keys():
-                raise TypeError(f"{function.__name__}() got an unexpected keyword argument {min(unknown)!r}")
-            return function(source, target, Options(**options).checked())
-
-        vars(call)["__signature__"] = plain.replace(parameters=[*list(plain.parameters.values())[:2], *shown])
-        return call
-
-    return decorate
+def listing_options(function: F) -> F:
+    """Makes `help` and a notebook's completion show each option in place of the function's `**keywords`."""
+    signature, hints = inspect.signature(function), BuildOptions.__annotations__
+    *named, _ = signature.parameters.values()
+    options = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hints[name])
+        for name in Options._fields
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=[*named, *options])
+    return function

@@ -5,14 +5,15 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from ftstore.builder import copying, floret, folding, measuring
 from ftstore.builder.attaching import attach
 from ftstore.builder.candidates import Candidates
 from ftstore.builder.classifiers import Decisions
+from ftstore.builder.hints import AnySource, BuildOptions
 from ftstore.builder.objective import Objective
-from ftstore.builder.options import Options, with_option_keywords
+from ftstore.builder.options import Options, checked_options, listing_options
 from ftstore.builder.packing import Built, Packer
 from ftstore.builder.planner import Planner
 from ftstore.builder.preparing import prepare
@@ -31,8 +32,8 @@ from ftstore.sources import Source, open_source
 from ftstore.system import parallel
 
 
-@with_option_keywords(Options)
-def build(source: Any, target: StrPath, options: Options) -> Report:
+@listing_options
+def build(source: AnySource, target: StrPath, **keywords: Unpack[BuildOptions]) -> Report:
     """Compress `source` into the model file `target`, which is replaced only on success.
 
     `source` is a path or URL of any supported format, a gensim object, an open Model, or
@@ -43,6 +44,7 @@ def build(source: Any, target: StrPath, options: Options) -> Report:
 
     Raises OptionError, SourceError or WriteError.
     """
+    options = checked_options(keywords)
     started = time.perf_counter()
     inputs = (source, options.basis, options.corpus, options.vocab)
     check_target(target, [path for path in inputs if isinstance(path, str | os.PathLike)])

@@ -1,14 +1,18 @@
 """What a build returns, measured on the model that it wrote."""
 
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ftstore.builder.options import Options, format_size
+from ftstore.io.display import as_html
+from ftstore.model.description import TierInfo
 
 _NAMES = {"text": "running text", "vocabulary": "the vocabulary", "unseen": "unseen words"}
 
 
 class Report(NamedTuple):
+    """What `build` and `train` return. docs/compression.md explains each field."""
+
     target: str
     digest: str
     size: int
@@ -22,13 +26,12 @@ class Report(NamedTuple):
     ngrams: int
     duplicates: int
     cosines: dict[str, float]  # mean cosine to the original on "text", "vocabulary" and "unseen"
+    neighbours: dict[str, float]  # the share kept of the ten nearest, for "stored" and "unseen" words
     agreement: float | None  # a classifier's share of unchanged top labels
     agreement_texts: str | None  # what that was measured on
-    word_tiers: list[dict[str, Any]]
-    ngram_tiers: list[dict[str, Any]]
+    word_tiers: list[TierInfo]
+    ngram_tiers: list[TierInfo]
     seconds: float
-    # New fields go last and have defaults, so that older pickles load.
-    neighbours: dict[str, float] | None = None  # of the ten nearest, for "stored" and "unseen" words
     probability_change: dict[str, float] | None = None  # "mean" and "max", of a classifier's top label
     space: str | None = None  # after `dim`, what the vectors can still be compared with
     remarks: tuple[str, ...] = ()  # about keys of the source that were left out or in doubt
@@ -38,7 +41,10 @@ class Report(NamedTuple):
     def ratio(self) -> float:
         return self.source_size / self.size
 
-    def __str__(self) -> str:
+    def _repr_html_(self) -> str:
+        return as_html([str(self)])
+
+    def __repr__(self) -> str:
         ratio = f"{self.ratio:.1f}× smaller than" if self.ratio >= 1 else f"{1 / self.ratio:.2f}× the size of"
         source = format_size(self.source_size)
         size = f"{self.target}: {format_size(self.size)}, {ratio} the source's {source}"
@@ -80,7 +86,7 @@ class Report(NamedTuple):
         return "\n".join(lines)
 
 
-def _tiers(tiers: list[dict[str, Any]]) -> str:
+def _tiers(tiers: list[TierInfo]) -> str:
     return ", ".join(f"{tier['rows']:,} × {tier['row_bytes']} B {tier['codec']}" for tier in tiers)
 
 

@@ -1,7 +1,7 @@
 """`ftstore info MODEL`."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ftstore.cli.arguments import add_model, open_model
@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> None:
         print("\n".join(f"{name:<14}{value}" for name, value in _facts(info)))
 
 
-def _facts(info: dict[str, Any]) -> Iterator[tuple[str, object]]:
+def _facts(info: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     yield "file", info["path"]
     form = "read in place" if info["format_version"] is None else f"format version {info['format_version']}"
     yield "size", f"{info['size']:,} bytes, {form}"

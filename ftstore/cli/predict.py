@@ -1,8 +1,6 @@
 """`ftstore predict MODEL [INPUT]`."""
 
 import argparse
-from collections.abc import Sequence
-from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -10,15 +8,14 @@ import numpy as np
 
 from ftstore.cli.arguments import open_model, positive
 from ftstore.cli.rows import add_row_arguments, process
-from ftstore.errors import OptionError, quoted
+from ftstore.errors import OptionError
 from ftstore.model import Model
+from ftstore.model.predicting import no_such_label
 from ftstore.tables.converting import Answers, Task
 from ftstore.tables.scores import HIGHEST_SCORE
 from ftstore.tables.writing import LABEL_COLUMNS, SCORE_COLUMNS, write_labels, write_scores
 
 _BATCH_LABELS = 16_384
-_PREFIX = "__label__"
-_LABELS_NAMED = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     labels = model.labels
     for label in args.only if args.score is None else [args.score, *args.only]:
         if label not in labels:
-            raise OptionError(f"{args.model}: it has no label {quoted(label)}; {_nearest(label, labels)}")
+            raise no_such_label(args.model, label, labels)
     if args.score is not None:
         if args.threshold is not None and not args.only:
             advice = f"to keep only the rows that reach it, add --only {args.score}"
@@ -57,14 +54,6 @@ def run(args: argparse.Namespace) -> None:
     process(
         args, model, Task(partial(_answer, model, args, k, asked), write_labels, _BATCH_LABELS // asked + 1)
     )
-
-
-def _nearest(label: str, labels: Sequence[str]) -> str:
-    """The prefix that all labels share would make them all look near."""
-    names = {name.removeprefix(_PREFIX).casefold(): name for name in labels}
-    wanted = label.removeprefix(_PREFIX).casefold()
-    near = get_close_matches(wanted, names, _LABELS_NAMED, cutoff=0)
-    return "the nearest are " + ", ".join(quoted(names[name]) for name in near)
 
 
 def _score(model: Model, args: argparse.Namespace, texts: Any, threads: int | None) -> Answers:

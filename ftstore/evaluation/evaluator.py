@@ -5,11 +5,12 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
 from ftstore import kernels, sources
+from ftstore.builder.hints import AnySource
 from ftstore.errors import MissingExtraError, OptionError, SourceError
 from ftstore.evaluation import datasets, statistics, tasks
 from ftstore.evaluation.results import Cosines, Evaluation
@@ -23,10 +24,25 @@ from ftstore.quality import fidelity, samples, stand_ins
 from ftstore.system import parallel
 
 Files = StrPath | Iterable[StrPath] | None
+Columns = Sequence[int] | Sequence[Sequence[int]] | None
 
 _WORDS, _TEXTS, _QUERIES = 10_000, 20_000, 500
 _GRADED = {"Spearman": statistics.spearman}
 _YES_OR_NO = {"2·AUC−1": statistics.gini, "average precision": statistics.average_precision}
+
+
+class EvaluationOptions(TypedDict, total=False):
+    """The keywords of `Evaluator`."""
+
+    corpus: StrPath | None
+    pairs: Files
+    analogies: Files
+    columns: Columns
+    labelled: StrPath | None
+    k: int
+    threshold: float
+    member: str | None
+    threads: int | None
 
 
 class _Task(NamedTuple):
@@ -36,7 +52,9 @@ class _Task(NamedTuple):
     outcomes: Outcomes
 
 
-def evaluate(model: Any, against: Any = None, **options: Any) -> Evaluation:
+def evaluate(
+    model: AnySource, against: AnySource | None = None, **options: Unpack[EvaluationOptions]
+) -> Evaluation:
     """Measure `model`, and compare it with `against`, the source that it was built from.
 
     Either may be an open Model or anything that `build` takes. The options are `Evaluator`'s.
@@ -58,12 +76,12 @@ class Evaluator:
 
     def __init__(
         self,
-        against: Any = None,
+        against: AnySource | None = None,
         *,
         corpus: StrPath | None = None,
         pairs: Files = None,
         analogies: Files = None,
-        columns: Sequence[int] | Sequence[Sequence[int]] | None = None,
+        columns: Columns = None,
         labelled: StrPath | None = None,
         k: int = 1,
         threshold: float = 0.0,
@@ -97,7 +115,7 @@ class Evaluator:
             )
         self._baselines: dict[TextRule, _Baseline] = {}
 
-    def __call__(self, model: Any) -> Evaluation:
+    def __call__(self, model: AnySource) -> Evaluation:
         return self.measure(*_open(model))
 
     def measure(self, model: Model, size: int) -> Evaluation:
@@ -251,7 +269,7 @@ def _classifier_texts(
     return texts, f"{len(texts):,} lines of {os.path.basename(path)}"
 
 
-def _open(model: Any, member: str | None = None) -> tuple[Model, int]:
+def _open(model: AnySource, member: str | None = None) -> tuple[Model, int]:
     """A model of any format, and its size in bytes."""
     if isinstance(model, Model):
         return model, 0 if model.path is None else model.info()["size"]

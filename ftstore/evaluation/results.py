@@ -1,9 +1,9 @@
 """What an evaluation returns, and how it is printed."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ftstore.builder.options import format_size
+from ftstore.io.display import Part, Table, as_html, as_text
 
 SAMPLE_NAMES = {
     "text": "running text",
@@ -41,6 +41,8 @@ class Score(NamedTuple):
 
 
 class Evaluation(NamedTuple):
+    """What `evaluate` returns. docs/evaluation.md explains each figure."""
+
     model: str
     size: int
     words: int
@@ -65,9 +67,15 @@ class Evaluation(NamedTuple):
             found["agreement"] = self.agreement
         return found | {f"{s.name} {s.metric}": s.model.value for s in self.scores if s.model is not None}
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
+        return as_text(self._parts())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._parts())
+
+    def _parts(self) -> list[Part]:
         against = "" if self.source is None else f", against {self.source}"
-        parts = [f"{self.model}: {format_size(self.size)}, {self.words:,} words{against}"]
+        parts: list[Part] = [f"{self.model}: {format_size(self.size)}, {self.words:,} words{against}"]
         if self.cosines:
             rows = [
                 (
@@ -78,7 +86,7 @@ class Evaluation(NamedTuple):
                 )
                 for name, found in self.cosines.items()
             ]
-            parts.append(table(("cosine to the original", "mean", "worst 1%", "samples"), rows))
+            parts.append(Table(("cosine to the original", "mean", "worst 1%", "samples"), rows))
         if self.neighbours:
             among = "{all:.3f} among all the source's words, {kept:.3f} among the kept ones"
             parts.append("overlap of the ten nearest neighbours: " + among.format_map(self.neighbours))
@@ -89,8 +97,8 @@ class Evaluation(NamedTuple):
             heading_of_source = (
                 () if self.source is None else ("covered", "original", "change (95% interval)")
             )
-            parts.append(table(heading + heading_of_source, list(map(_score_row, self.scores)), left=2))
-        return "\n\n".join(parts)
+            parts.append(Table(heading + heading_of_source, list(map(_score_row, self.scores)), left=2))
+        return parts
 
 
 def plain(value: Any) -> Any:
@@ -100,15 +108,6 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     return list(map(plain, value)) if isinstance(value, list) else value
-
-
-def table(heading: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """Columns of text; the first `left` are aligned left, and the others right."""
-    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
-    return "\n".join(
-        "  ".join(cell.ljust(widths[i]) if i < left else cell.rjust(widths[i]) for i, cell in enumerate(row))
-        for row in [heading, *rows]
-    )
 
 
 def _score_row(score: Score) -> list[str]:

@@ -4,18 +4,21 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from inspect import signature
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Unpack
 
 from ftstore import builder, opening, sources
+from ftstore.builder.hints import AnySource, MethodOptions, Size
 from ftstore.builder.options import Options, format_size, parse_size
 from ftstore.errors import OptionError
 from ftstore.evaluation import plotting
-from ftstore.evaluation.evaluator import Evaluator
-from ftstore.evaluation.results import Evaluation, plain, table
+from ftstore.evaluation.evaluator import EvaluationOptions, Evaluator
+from ftstore.evaluation.results import Evaluation, plain
 from ftstore.format.contents import Contents
 from ftstore.io.disk import Scratch, StrPath, writing
+from ftstore.io.display import Part, Table, as_html, as_text
 from ftstore.system.progress import progress
+
+MethodName = Literal["auto", "all-words", "pq", "int8", "float16", "svd", "rehash"]
 
 # The build options of each method, from the source and the size.
 METHODS: dict[str, Callable[[Contents, int], dict[str, Any]]] = {
@@ -37,6 +40,10 @@ class Point(NamedTuple):
     seconds: float  # of the build
     evaluation: Evaluation
 
+    def __repr__(self) -> str:
+        # The evaluation's tables would make a list of points unreadable.
+        return f"<Point {self.method!r} at {format_size(self.budget)}: {self.evaluation.words:,} words>"
+
 
 class Refusal(NamedTuple):
     method: str
@@ -45,6 +52,8 @@ class Refusal(NamedTuple):
 
 
 class Sweep(NamedTuple):
+    """What `sweep` returns: a point for each build, and the builds that were not possible."""
+
     source: str
     source_size: int
     points: list[Point]
@@ -67,7 +76,13 @@ class Sweep(NamedTuple):
         """What `ftstore sweep --json` prints."""
         return plain(self)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
+        return as_text(self._parts())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._parts())
+
+    def _parts(self) -> list[Part]:
         measured = [point.evaluation.measures() for point in self.points]
         names = [name for name in dict.fromkeys(name for each in measured for name in each) if name != "size"]
         rows = [
@@ -79,21 +94,26 @@ class Sweep(NamedTuple):
             ]
             for point, each in zip(self.points, measured, strict=True)
         ]
-        notes = [f"{each.method} at {format_size(each.budget)}: {each.reason}" for each in self.refused]
-        parts = [
+        parts: list[Part] = [
             f"{self.source}: {format_size(self.source_size)}",
-            table(["method", "size", "words", *names], rows),
+            Table(["method", "size", "words", *names], rows),
         ]
-        return "\n\n".join([*parts, "\n".join(notes)]).rstrip()
+        if notes := [f"{each.method} at {format_size(each.budget)}: {each.reason}" for each in self.refused]:
+            parts.append("\n".join(notes))
+        return parts
+
+
+class SweepOptions(MethodOptions, EvaluationOptions, total=False):
+    """The keywords of `evaluate`, and those of `build` but for the size."""
 
 
 def sweep(
-    source: Any,
-    sizes: Iterable[str | int] | str | int | None = None,
-    methods: Iterable[str] | Mapping[str, Mapping[str, Any]] | None = None,
+    source: AnySource,
+    sizes: Iterable[Size] | str | int | None = None,
+    methods: MethodName | Iterable[MethodName] | Mapping[str, Mapping[str, Any]] | None = None,
     *,
     keep: StrPath | None = None,
-    **options: Any,
+    **options: Unpack[SweepOptions],
 ) -> Sweep:
     """Build `source` at each size by each method, and evaluate every file against it.
 
@@ -101,8 +121,7 @@ def sweep(
     `build` and of `evaluate`; `corpus` goes to both. The files are deleted unless `keep` names a folder.
     A size that a method cannot reach is listed in `refused`.
     """
-    measuring = {name: value for name, value in options.items() if name in signature(Evaluator).parameters}
-    building = {name: value for name, value in options.items() if name in Options._fields and name != "size"}
+    measuring, building = _among(options, EvaluationOptions), _among(options, MethodOptions)
     if unknown := options.keys() - measuring.keys() - building.keys():
         raise OptionError(f"sweep has no option {min(unknown)!r}")
     Options(**building).checked()
@@ -110,7 +129,6 @@ def sweep(
     listed = [sizes] if isinstance(sizes, str | int) else sizes or ()
     budgets = sorted(set(map(parse_size, listed)))
     member = measuring.pop("member", None)
-    building.pop("member", None)
     # A slip in a file's name should not wait for a large source.
     Evaluator(**{name: value for name, value in measuring.items() if name != "corpus"})
     if keep is not None:
@@ -147,6 +165,10 @@ def sweep(
     return result
 
 
+def _among(options: Mapping[str, Any], keywords: type) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in keywords.__annotations__}
+
+
 def _recipes(methods: Any) -> dict[str, Callable[[Contents, int], dict[str, Any]]]:
     def fixed(options: Mapping[str, Any]) -> Callable[[Contents, int], dict[str, Any]]:
         return lambda *_: dict(options)
@@ -155,7 +177,7 @@ def _recipes(methods: Any) -> dict[str, Callable[[Contents, int], dict[str, Any]
         for name, options in methods.items():
             if os.path.basename(name) != name:
                 raise OptionError(f"the method name {name!r} cannot be part of a file's name")
-            if unknown := options.keys() - (set(Options._fields) - {"size", "member"}):
+            if unknown := options.keys() - MethodOptions.__annotations__.keys():
                 raise OptionError(f"the method {name!r} cannot set {min(unknown)!r}")
         return {name: fixed(options) for name, options in methods.items()}
     names = [methods] if isinstance(methods, str) else list(methods or DEFAULT_METHODS)

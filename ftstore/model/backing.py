@@ -56,7 +56,7 @@ class Inner:
 
     def rule(
         self,
-        tokenizer: rules.Tokenizer | None = None,
+        tokenizer: rules.AnyTokenizer | None = None,
         lower: bool | None = None,
         pooling: str | None = "mean",
         space: Semantic | None = None,

@@ -1,9 +1,68 @@
 """A model's description, as plain values."""
 
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from ftstore import kernels
 from ftstore.format.contents import CellIndex, Contents, Table
+from ftstore.model.hints import Pooling
+
+
+class TierInfo(TypedDict):
+    codec: str
+    rows: int
+    row_bytes: int
+
+
+class NgramInfo(TypedDict):
+    minn: int
+    maxn: int
+    hashing: str
+    buckets: int
+    rows: int
+    tiers: list[TierInfo]
+
+
+class ClassifierInfo(TypedDict):
+    labels: int
+    loss: str
+    word_ngrams: int
+    scores: int | None
+    predict_only: bool
+
+
+class SearchIndexInfo(TypedDict):
+    cells: int | None
+    candidates: int | None
+    size: int
+
+
+class SubwordInfo(TypedDict):
+    max_tokens: int | None
+    drops_unknown: bool
+    normalize: bool
+
+
+class Info(TypedDict):
+    """What `Model.info` gives: four facts of the file, and then those of `describe`."""
+
+    path: str
+    size: int
+    format_version: int | None  # None for a source that is read in place
+    content_hash: str
+    dim: int
+    original_dim: int
+    words: int
+    own_words: int
+    word_tiers: list[TierInfo]
+    ngrams: NgramInfo | None
+    classifier: ClassifierInfo | None
+    search_index: SearchIndexInfo | None
+    tokenizer: str
+    lower: bool
+    pooling: Pooling
+    semantic: bool
+    build: dict[str, Any]
+    subwords: NotRequired[SubwordInfo]  # of a token model
 
 
 def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
@@ -60,7 +119,7 @@ def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
     return info
 
 
-def describe_tiers(table: Table) -> list[dict[str, Any]]:
+def describe_tiers(table: Table) -> list[TierInfo]:
     return [{"codec": tier.codec, "rows": tier.rows, "row_bytes": tier.row_bytes} for tier in table.tiers]
 
 

@@ -1,7 +1,7 @@
 """`Model`: what users call."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar, cast, overload
 
 import numpy as np
 
@@ -12,13 +12,27 @@ from ftstore.format.mapping import MappedFile, locate
 from ftstore.io.guards import checking
 from ftstore.model import predicting, search
 from ftstore.model.backing import Inner
-from ftstore.model.rules import Tokenizer
+from ftstore.model.description import Info
+from ftstore.model.hints import (
+    ArrowColumn,
+    Float32Array,
+    ManyTexts,
+    ManyWords,
+    Neighbours,
+    OneText,
+    Pooling,
+    Prediction,
+    Query,
+    Tokenizer,
+    Word,
+)
 from ftstore.model.texts import as_batch, as_sequence, is_one_text, usual_length
 from ftstore.system import parallel
 
+if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
+
 R = TypeVar("R")
-Word = str | bytes
-Prediction = list[tuple[str, float]]
 
 _CHUNK_CHARACTERS = 32_000  # about a millisecond of work: fine enough to share out and to interrupt
 _CHUNK_TEXTS = 2048
@@ -45,6 +59,19 @@ class Model(kernels.Reader):
     dim: int
     path: str | None
     digest: str | None
+
+    if TYPE_CHECKING:  # these are the compiled base class's, whose annotations are C types
+
+        def __getitem__(self, key: Word | ManyWords) -> Float32Array: ...
+        def __contains__(self, word: object) -> bool: ...
+        def __len__(self) -> int: ...
+
+        @overload
+        def get(self, word: Word, default: None = None) -> Float32Array | None: ...
+        @overload
+        def get(self, word: Word, default: R) -> Float32Array | R: ...
+        def get(self, word: Word, default: object = None) -> object:
+            """The word's vector, or `default` where `model[word]` raises KeyError."""
 
     def __init__(self, file: MappedFile, own_words: MappedFile | None = None) -> None:
         """Use `ftstore.open` or a `Store`."""
@@ -84,7 +111,7 @@ class Model(kernels.Reader):
     def __iter__(self) -> Iterator[str]:
         return (word for chunk in parallel.slices(len(self), 4096) for word in self._inner.words(chunk))
 
-    def _vectors(self, key: Iterable[Word]) -> np.ndarray:
+    def _vectors(self, key: ManyWords) -> Float32Array:
         if not hasattr(key, "__iter__"):
             raise TypeError(f"index a model with a word or a list of words, not {type(key).__name__}")
         words = as_sequence(key)
@@ -127,10 +154,10 @@ class Model(kernels.Reader):
         core.check_files()
         return count
 
-    def info(self) -> dict[str, Any]:
+    def info(self) -> Info:
         """What `ftstore info --json` prints."""
         with checking(self._core.contents.guards):
-            return self._inner.describe()
+            return cast(Info, self._inner.describe())
 
     def verify(self) -> None:
         """Check every checksum; raises FormatError."""
@@ -158,14 +185,34 @@ class Model(kernels.Reader):
             self._inner.monitor.check_phrases(tally)
         return results
 
-    def tokenize(
+    @overload
+    def tokenize(  # type: ignore[overload-overlap]
         self,
-        texts: Any,
+        texts: OneText,
         *,
         tokenizer: Tokenizer | None = None,
         lower: bool | None = None,
-        pooling: str | None = None,
-    ) -> list[Any]:
+        pooling: Pooling | None = None,
+    ) -> list[str]: ...
+
+    @overload
+    def tokenize(
+        self,
+        texts: ManyTexts,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        pooling: Pooling | None = None,
+    ) -> list[list[str]]: ...
+
+    def tokenize(
+        self,
+        texts: OneText | ManyTexts,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        pooling: Pooling | None = None,
+    ) -> list[str] | list[list[str]]:
         """The tokens that `embed` looks up: a list for one string, else a list of lists."""
         core, rule = self._core, self._inner.rule(tokenizer, lower, pooling)
         if is_one_text(texts):
@@ -174,15 +221,15 @@ class Model(kernels.Reader):
 
     def embed(
         self,
-        texts: Any,
+        texts: OneText | ManyTexts,
         *,
         tokenizer: Tokenizer | None = None,
         lower: bool | None = None,
-        pooling: str | None = None,
+        pooling: Pooling | None = None,
         normalize: bool = False,
-        out: np.ndarray | None = None,
+        out: Float32Array | None = None,
         threads: int | None = None,
-    ) -> np.ndarray:
+    ) -> Float32Array:
         """Sentence vectors: float32 (dim,) for one string, else (n, dim).
 
         `texts` is a string, or an iterable of strings or of token lists. None, NaN and pd.NA give a
@@ -226,11 +273,11 @@ class Model(kernels.Reader):
 
     def coverage(
         self,
-        texts: Any,
+        texts: OneText | ManyTexts,
         *,
         tokenizer: Tokenizer | None = None,
         lower: bool | None = None,
-        pooling: str | None = None,
+        pooling: Pooling | None = None,
         threads: int | None = None,
     ) -> Coverage:
         """How well the model covers `texts`, which are split as in `embed`."""
@@ -242,16 +289,40 @@ class Model(kernels.Reader):
         known, total = tally.tokens - tally.composed - tally.lost, tally.tokens or 1
         return Coverage(known / total, tally.composed / total, tally.lost / total, tally.tokens)
 
-    def predict(
+    @overload
+    def predict(  # type: ignore[overload-overlap]
         self,
-        texts: Any,
+        texts: OneText,
         k: int = 1,
         threshold: float = 0.0,
         *,
         tokenizer: Tokenizer | None = None,
         lower: bool | None = None,
         threads: int | None = None,
-    ) -> Any:
+    ) -> Prediction: ...
+
+    @overload
+    def predict(
+        self,
+        texts: ManyTexts,
+        k: int = 1,
+        threshold: float = 0.0,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        threads: int | None = None,
+    ) -> list[Prediction]: ...
+
+    def predict(
+        self,
+        texts: OneText | ManyTexts,
+        k: int = 1,
+        threshold: float = 0.0,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        threads: int | None = None,
+    ) -> Prediction | list[Prediction]:
         """A classifier's best (label, probability) pairs: a list for one string, else a list of lists.
 
         k=-1 asks for all labels. An empty or missing text gets an empty list. A text in capitals, or with
@@ -262,15 +333,37 @@ class Model(kernels.Reader):
             return kernels.predict(self._core, (texts,), rule, mends, k, threshold)[0]
         return predicting.Batch(self, texts, tokenizer, lower, threads).predictions(k, threshold)
 
+    @overload
+    def predict_proba(  # type: ignore[overload-overlap]
+        self,
+        texts: OneText,
+        labels: str,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        threads: int | None = None,
+    ) -> np.float32: ...
+
+    @overload
     def predict_proba(
         self,
-        texts: Any,
+        texts: OneText | ManyTexts,
         labels: str | Iterable[str] | None = None,
         *,
         tokenizer: Tokenizer | None = None,
         lower: bool | None = None,
         threads: int | None = None,
-    ) -> np.ndarray:
+    ) -> Float32Array: ...
+
+    def predict_proba(
+        self,
+        texts: OneText | ManyTexts,
+        labels: str | Iterable[str] | None = None,
+        *,
+        tokenizer: Tokenizer | None = None,
+        lower: bool | None = None,
+        threads: int | None = None,
+    ) -> np.float32 | Float32Array:
         """Float32 (texts, labels), for `labels` or else `model.labels`. An empty or missing text gets zeros.
 
         One string for `texts` or for `labels` leaves out that axis.
@@ -279,7 +372,7 @@ class Model(kernels.Reader):
 
     def predict_columns(
         self,
-        texts: Any,
+        texts: OneText | ManyTexts,
         k: int = 1,
         threshold: float = 0.0,
         *,
@@ -297,10 +390,38 @@ class Model(kernels.Reader):
         """The cosine of two words' vectors; 0 if either is all zeros."""
         return self._core.similarity(first, second)
 
+    @overload
     def most_similar(
         self,
-        positive: Any = None,
-        negative: Any = None,
+        positive: Query | None = None,
+        negative: Query | None = None,
+        topn: int = 10,
+        clip_start: int = 0,
+        clip_end: int | None = None,
+        restrict_vocab: int | None = None,
+        *,
+        approximate: bool | float = False,
+        threads: int | None = None,
+    ) -> Neighbours: ...
+
+    @overload
+    def most_similar(
+        self,
+        positive: Query | None = None,
+        negative: Query | None = None,
+        topn: None = ...,
+        clip_start: int = 0,
+        clip_end: int | None = None,
+        restrict_vocab: int | None = None,
+        *,
+        approximate: bool | float = False,
+        threads: int | None = None,
+    ) -> Float32Array: ...
+
+    def most_similar(
+        self,
+        positive: Query | None = None,
+        negative: Query | None = None,
         topn: int | None = 10,
         clip_start: int = 0,
         clip_end: int | None = None,
@@ -308,7 +429,7 @@ class Model(kernels.Reader):
         *,
         approximate: bool | float = False,
         threads: int | None = None,
-    ) -> Any:
+    ) -> Neighbours | Float32Array:
         """The nearest (word, cosine) pairs, best first, with gensim's meaning for each argument.
 
         Words are made unit length before they are averaged; vectors are taken as given. With
@@ -329,13 +450,13 @@ class Model(kernels.Reader):
 
     def most_similar_batch(
         self,
-        queries: Iterable[Any],
+        queries: Iterable[Query],
         topn: int = 10,
         restrict_vocab: int | None = None,
         *,
         approximate: bool | float = False,
         threads: int | None = None,
-    ) -> list[Prediction]:
+    ) -> list[Neighbours]:
         """`most_similar(query)` for each query: a word, a vector, or a list of them or of (word, weight)."""
         if isinstance(queries, str | bytes):
             raise TypeError("most_similar_batch takes a list of queries, not one word")
@@ -344,9 +465,23 @@ class Model(kernels.Reader):
         with self._inner.searching(span):
             return search.batch_neighbours(core, made, topn, span, approximate, threads)
 
+    @overload
     def embedding_matrix(
-        self, words: Iterable[Word], *, unknown: str = "random", seed: int = 0
-    ) -> tuple[np.ndarray, dict[Any, int]]:
+        self,
+        words: Iterable[str] | ArrowColumn,
+        *,
+        unknown: Literal["random", "zeros"] = "random",
+        seed: int = 0,
+    ) -> tuple[Float32Array, dict[str, int]]: ...
+
+    @overload
+    def embedding_matrix(
+        self, words: Iterable[Word], *, unknown: Literal["random", "zeros"] = "random", seed: int = 0
+    ) -> tuple[Float32Array, dict[Word, int]]: ...
+
+    def embedding_matrix(
+        self, words: ManyWords, *, unknown: Literal["random", "zeros"] = "random", seed: int = 0
+    ) -> tuple[Float32Array, dict[Any, int]]:
         """A float32 matrix for an embedding layer, and each distinct word's row. Row 0 is padding.
 
         A word that the model can give no vector gets seeded uniform(-0.25, 0.25) values, or zeros
@@ -364,7 +499,7 @@ class Model(kernels.Reader):
             matrix[lost] = np.random.default_rng(seed).uniform(-0.25, 0.25, (len(lost), self.dim))
         return matrix, dict(zip(distinct, range(1, len(distinct) + 1), strict=True))
 
-    def to_gensim(self) -> Any:
+    def to_gensim(self) -> "KeyedVectors":
         """gensim's KeyedVectors: the stored words with their vectors and counts, and no n-grams."""
         try:
             from gensim.models import KeyedVectors

@@ -9,7 +9,7 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.errors import OptionError, quoted
-from ftstore.model.rules import Tokenizer
+from ftstore.model.hints import Tokenizer
 from ftstore.model.texts import as_batch, is_one_text
 
 R = TypeVar("R")

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from typing import Any
+from typing import Any, get_args
 
 from ftstore import kernels
 from ftstore.errors import MissingExtraError, OptionError
 from ftstore.format.contents import Contents, Semantic, TextRule
+from ftstore.model.hints import Pooling, TokenizerFunction, TokenizerName
 
-Tokenizer = str | Callable[[str], Iterable[str]] | kernels.Rule
-NAMES = ("whitespace", "words", "auto", "jieba")
-POOLINGS = ("mean", "semantic")
+AnyTokenizer = str | TokenizerFunction  # a name from a file or a user is checked by `splitter`
+NAMES: tuple[TokenizerName, ...] = get_args(TokenizerName)
+POOLINGS: tuple[Pooling, ...] = get_args(Pooling)
 
 
 def check_pooling(pooling: Any) -> None:
@@ -27,13 +28,11 @@ def overruled(rule: TextRule, tokenizer: Any = None, lower: bool | None = None) 
 
 def resolve(
     contents: Contents,
-    tokenizer: Tokenizer | None = None,
+    tokenizer: AnyTokenizer | None = None,
     lower: bool | None = None,
     space: Semantic | None = None,
 ) -> kernels.Rule:
     """The one place that picks a model's splitting and pooling kernels. A `space` makes it semantic."""
-    if isinstance(tokenizer, kernels.Rule):
-        return tokenizer
     rule = overruled(contents.text, tokenizer, lower)
     if contents.subwords is not None:
         return _token_rule(rule)
@@ -50,7 +49,7 @@ def _token_rule(rule: TextRule) -> kernels.Rule:
 
 
 def splitter(
-    tokenizer: Tokenizer | None, lower: bool, pooling: str = "unit words", space: Semantic | None = None
+    tokenizer: AnyTokenizer | None, lower: bool, pooling: str = "unit words", space: Semantic | None = None
 ) -> kernels.Rule:
     if tokenizer is None or (isinstance(tokenizer, str) and tokenizer in kernels.SPLITTINGS):
         return kernels.Rule(tokenizer or "whitespace", lower, pooling, None, space)
@@ -60,7 +59,7 @@ def splitter(
     return kernels.Rule("whitespace", lower, pooling, partial(_apply, function, lower), space)
 
 
-def _apply(function: Callable[[str], Iterable[str]], lower: bool, text: str | bytes) -> Iterable[str]:
+def _apply(function: TokenizerFunction, lower: bool, text: str | bytes) -> Iterable[str]:
     text = kernels.lowered(text) if lower else text
     tokens = function(text.decode("utf-8", "surrogateescape") if isinstance(text, bytes) else text)
     if isinstance(tokens, str | bytes):
@@ -68,7 +67,7 @@ def _apply(function: Callable[[str], Iterable[str]], lower: bool, text: str | by
     return tokens
 
 
-def tokenize(texts: Iterable[Any], tokenizer: Tokenizer | None, lower: bool = False) -> list[list[str]]:
+def tokenize(texts: Iterable[Any], tokenizer: AnyTokenizer | None, lower: bool = False) -> list[list[str]]:
     """Each text's tokens without a model. "auto" then normalises, and splits as "words" does."""
     return kernels.split_texts(list(texts), splitter(tokenizer, lower))
 

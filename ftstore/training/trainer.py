@@ -4,11 +4,12 @@ import os
 import tempfile
 import time
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 
 from ftstore import builder
+from ftstore.builder.hints import TrainedBuildOptions
 from ftstore.builder.options import Options
 from ftstore.builder.report import Report
 from ftstore.errors import OptionError, SourceError
@@ -16,6 +17,7 @@ from ftstore.format.contents import Words
 from ftstore.io.disk import Scratch, StrPath, check_target
 from ftstore.io.guards import check_all
 from ftstore.io.lines import name_of
+from ftstore.model.hints import TokenizerName
 from ftstore.model.rules import splitter
 from ftstore.sources import Source
 from ftstore.sources.text import read_word_list
@@ -26,9 +28,9 @@ from ftstore.training.fasttext_file import write_bin
 from ftstore.training.tables import as_contents, new_tables
 from ftstore.training.texts import selection_of
 
-METHODS = ("skipgram", "cbow")
-# Training sets the shape itself, and its corpus gives the counts.
-BUILD_OPTIONS = set(Options._fields) - {"dim", "buckets", "basis", "corpus", "member", "predict_only"}
+Method = Literal["skipgram", "cbow"]
+CorpusFormat = Literal["lines", "csv", "tsv", "jsonl", "parquet"]
+METHODS: tuple[Method, ...] = get_args(Method)
 _WIDEST_WINDOW = 10_000
 
 
@@ -37,10 +39,10 @@ def train(
     target: StrPath,
     *,
     column: str | None = None,
-    format: str | None = None,
+    format: CorpusFormat | None = None,
     delimiter: str | None = None,
     quoting: bool = True,
-    method: str = "skipgram",
+    method: Method = "skipgram",
     dim: int = 100,
     minn: int = 3,
     maxn: int = 6,
@@ -49,12 +51,12 @@ def train(
     window: int = 5,
     min_count: int = 5,
     learning_rate: float = 0.025,
-    tokenizer: str | None = None,
+    tokenizer: TokenizerName | None = None,
     lower: bool | None = None,
     threads: int | None = None,
     seed: int = 1,
     save_bin: StrPath | None = None,
-    **build_options: Any,
+    **build_options: Unpack[TrainedBuildOptions],
 ) -> Report:
     """Train on `corpus`, UTF-8 with a sentence or document on each line, and build `target`.
 
@@ -83,14 +85,15 @@ def train(
             raise OptionError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
     if not isinstance(learning_rate, Real) or not 0 < learning_rate <= 1:
         raise OptionError(f"learning_rate must be above 0 and at most 1, not {learning_rate!r}")
-    if unknown := build_options.keys() - BUILD_OPTIONS:
+    if unknown := build_options.keys() - TrainedBuildOptions.__annotations__.keys():
         raise OptionError(f"train has no option {min(unknown)!r}")
-    build_options |= {
+    keywords: dict[str, Any] = {
+        **build_options,
         "tokenizer": tokenizer or (None if maxn else "whitespace"),
         "lower": lower,
         "threads": threads,
     }
-    options = Options(**build_options, dim=dim).checked()
+    options = Options(**keywords, dim=dim).checked()
     selection = selection_of(corpus, column, format, delimiter, quoting)
     splitter(tokenizer, False)  # a missing extra shows here
     if options.vocab is not None and not os.path.isfile(options.vocab):
@@ -122,7 +125,7 @@ def train(
     if text.lacking:
         source = source._replace(remarks=(f"rows that lack the key {column!r}, left out: {text.lacking:,}",))
     del text, tables  # the build needs neither the scratch space nor the output rows
-    return builder.build(source, target, **build_options)._replace(training_seconds=seconds)
+    return builder.build(source, target, **keywords)._replace(training_seconds=seconds)
 
 
 def _check_targets(target: StrPath, save_bin: StrPath | None, inputs: list[StrPath]) -> None:

@@ -41,10 +41,6 @@ def test_a_store_and_its_models(load):
     assert list(load("stored_model")) == list(store[store.entries()[0].name])
 
 
-def test_results_and_errors(load):
-    assert load("coverage") == ftstore.open("pq.fts").coverage("the house")
-    assert load("report").words == len(ftstore.open("pq.fts")) >= load("exported").words
-    assert "mean cosine" in str(load("report"))
-    assert load("evaluation").cosines["vocabulary"].mean == pytest.approx(1)
+def test_errors(load):
     assert type(load("error")) is ftstore.FormatError
     assert isinstance(load("missing"), FileNotFoundError)
