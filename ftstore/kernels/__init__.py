@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         write_probabilities,
         write_top_labels,
     )
-    from ftstore.kernels.api.reader import Reader
+    from ftstore.kernels.api.reader import Reader as Reader  # or strict mypy takes it for Any
     from ftstore.kernels.api.search_calls import (
         HAS_BYTE_PRODUCTS,
         MAX_BATCH_DIM,
