@@ -2,23 +2,24 @@
 
 import os
 import re
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import numpy
-from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
-KERNELS, JOINED = Path("ftstore/kernels"), Path("build/joined")
-# Each folder is compiled as one unit, with the modules that it imports, so that calls inline across them.
-UNITS = {"reader": KERNELS / "api", "building": KERNELS / "building"}
-LANES, WIDE = "ftstore.kernels.base.lanes", "ftstore.kernels.base.wide"  # each level has its own
+sys.path.insert(0, str(Path(__file__).parent / "tools"))
+import joining
+
+TRANSLATED = Path("build/c")
 # These gain nothing from wider instructions, and are compiled once, each by itself.
 LONE_MODULES = ["ftstore.sources.parsing_kernels", "ftstore.io.number_kernels"]
 if sys.platform != "win32":
     LONE_MODULES.append("ftstore.system.watch_kernels")
-SIBLING_IMPORT = re.compile(r"^from (ftstore\.kernels[.\w]+) import (?:\([^)]*\)|.*)$", re.MULTILINE)
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -27,6 +28,7 @@ DIRECTIVES = {
     "auto_pickle": False,
     "infer_types": True,
     "freethreading_compatible": True,
+    "emit_code_comments": False,
 }
 
 # No fused multiply-add and no fast-math: every CPU then gives the same bits. A unit uses only some of what
@@ -35,6 +37,8 @@ FLAGS = {
     "gcc": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv", "-Wno-unused"],
     "msvc": ["/O2", "/fp:precise", "/utf-8"],
 }
+# What faces Python has no hot loops. This compiles it in half the time, and calls take no longer.
+CHEAPER_FLAGS = {"-O3": "-O1"}
 MAC_STAT_NAMES = [("st_mtim", "st_mtimespec"), ("st_ctim", "st_ctimespec")]
 AVX512_PARTS = ("f", "bw", "dq", "vl", "vbmi", "vnni", "vpopcntdq")  # from Ice Lake and Zen 4 on
 X86_LEVELS = {
@@ -59,48 +63,17 @@ def levels(target: str, archflags: str = "") -> dict[str, list[str]]:
     return found
 
 
-def parts(modules: list[Path], stand_ins: dict[str, str], ordered: list[Path]) -> list[Path]:
-    """`modules`, each after those that it imports. `stand_ins` has the modules that serve for others."""
-    for module in modules:
-        if module not in ordered and "import cython" in (text := module.read_text("utf-8")):
-            names = [stand_ins.get(name, name) for name in SIBLING_IMPORT.findall(text)]
-            parts([Path(name.replace(".", "/") + ".py") for name in names], stand_ins, ordered)
-            ordered.append(module)
-    return ordered
-
-
-def write(path: Path, text: str) -> Path:
-    """An unchanged file keeps its time, and so is not compiled again."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not path.exists() or path.read_text("utf-8") != text:
-        path.write_text(text, "utf-8")
-    return path
-
-
-def kernel(unit: str, level: str, flags: list[str]) -> Extension:
-    # The ARM half of a universal build could not include any intrinsics.
-    lanes = "baseline" if "-Xarch_x86_64" in flags else level
-    wide = level if level == "avx512" else "absent"
-    stand_ins = {LANES: f"{LANES}.{lanes}", WIDE: f"{WIDE}.{wide}"}
-    modules = parts(sorted(UNITS[unit].glob("*.py")), stand_ins, [])
-    for module in modules:
-        # Blank lines in place of the imports keep the line numbers true.
-        text = SIBLING_IMPORT.sub(lambda match: "\n" * match[0].count("\n"), module.read_text("utf-8"))
-        write(JOINED / module, text)
-    joined = write(JOINED / f"_{unit}_{level}.pyx", "".join(f'include "{m.as_posix()}"\n' for m in modules))
-    return extension(f"ftstore.kernels._{unit}_{level}", joined, flags)
-
-
 def inlining(compiler: str, platform: str) -> list[tuple[str, str]]:
     """Kernels pass constants to an inline function to get a loop for each. Clang must be told to."""
     is_clang = "clang" in compiler or platform == "darwin"
     return [("CYTHON_INLINE", "__inline__ __attribute__((always_inline, unused))")] if is_clang else []
 
 
-def extension(name: str, source: Path, flags: list[str]) -> Extension:
+def extension(name: str, unit: joining.Unit, flags: list[str]) -> Extension:
     return Extension(
         name,
-        [source.as_posix()],
+        [unit.source.as_posix()],
+        depends=[path.as_posix() for path in unit.included],
         include_dirs=[numpy.get_include()],
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
@@ -115,27 +88,55 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
 def mend_tracebacks(text: str) -> str:
     """Cython's C, with two changes. A test notices if a new Cython words it otherwise."""
     # A traceback must name the installed module, not its copy.
-    text = text.replace(f'"{JOINED.as_posix()}/ftstore/', '"ftstore/')
+    text = text.replace(f'"{joining.JOINED.as_posix()}/ftstore/', '"ftstore/')
     # Cython remembers a traceback's frames by line alone, and a unit has the same line in many files.
     return text.replace("c_line ? -c_line : py_line", "py_line + 4096 * (int) ((size_t) filename & 0x7FFFF)")
 
 
+def translate(module: Extension) -> Path:
+    """The module as C. Each translation has a process of its own, so that they run side by side."""
+    translated = TRANSLATED / f"{module.name}.cython.c"
+    inputs = [*module.sources, *module.depends, *Path("ftstore").rglob("*.pxd"), __file__]
+    if not translated.exists() or os.path.getmtime(translated) < max(map(os.path.getmtime, inputs)):
+        TRANSLATED.mkdir(parents=True, exist_ok=True)
+        directives = ",".join(f"{name}={value}" for name, value in DIRECTIVES.items())
+        options = ["-I.", "-X", directives, "--module-name", module.name, "-o", translated]
+        if subprocess.run([sys.executable, "-m", "cython", *options, *module.sources]).returncode:
+            raise CompileError(f"Cython could not translate {module.name}")
+    return joining.write(TRANSLATED / f"{module.name}.c", mend_tracebacks(translated.read_text("utf-8")))
+
+
 def extensions(flags: dict[str, list[str]]) -> list[Extension]:
-    """Every module, translated to C."""
-    # One level compiles in a third of the time.
-    wanted = (os.environ.get("FTSTORE_BUILD_LEVELS") or ",".join(flags)).split(",")
-    units = [kernel(unit, level, flags[level]) for unit in UNITS for level in wanted]
-    units += [
-        extension(name, Path(name.replace(".", "/") + ".py"), flags["baseline"]) for name in LONE_MODULES
+    """Every module. The slowest to compile come first, so that all cores finish together."""
+    imports = {room: joining.imports_of(room) for room in joining.FACING_ROOMS}
+    cheaper = [CHEAPER_FLAGS.get(flag, flag) for flag in flags["baseline"]]
+    api, building = (
+        extension(f"ftstore.kernels._{room}", joining.facing_unit(room, imports[room]), cheaper)
+        for room in joining.FACING_ROOMS
+    )
+    loops = []
+    for level in (os.environ.get("FTSTORE_BUILD_LEVELS") or ",".join(flags)).split(","):
+        # The ARM half of a universal build could not include any intrinsics.
+        lanes = "baseline" if "-Xarch_x86_64" in flags[level] else level
+        unit = joining.loops_unit(level, lanes, list(imports.values()))
+        loops.append(extension(f"ftstore.kernels._loops_{level}", unit, flags[level]))
+    lone = [
+        extension(name, joining.Unit(joining.path_of(name), []), flags["baseline"]) for name in LONE_MODULES
     ]
-    translated = cythonize(units, build_dir="build/c", compiler_directives=DIRECTIVES)
-    for source in (Path(module.sources[0]) for module in translated):
-        write(source, mend_tracebacks(source.read_text("utf-8")))
-    return translated
+    return [api, *loops, building, *lone]
+
+
+class TranslateAndCompile(build_ext):
+    """setuptools gives each core one module at a time, so one is translated while another is compiled."""
+
+    def build_extension(self, module: Extension) -> None:
+        module.sources, module.depends = [translate(module).as_posix()], []
+        super().build_extension(module)
 
 
 if __name__ == "__main__":
     setup(
         ext_modules=extensions(levels(sysconfig.get_platform(), os.environ.get("ARCHFLAGS", ""))),
+        cmdclass={"build_ext": TranslateAndCompile},
         options={"build_ext": {"parallel": os.cpu_count()}},
     )

@@ -101,10 +101,8 @@ def install_ftstore(target: Target) -> None:
     os.environ["FTSTORE_BUILD_LEVELS"] = "baseline"
     setup = runpy.run_path("setup.py")
     for module in setup["extensions"](setup["levels"]("linux-aarch64")):
-        source, built = (
-            Path(module.sources[0]),
-            target.packages / (module.name.replace(".", "/") + target.suffix),
-        )
+        source = setup["translate"](module)
+        built = target.packages / (module.name.replace(".", "/") + target.suffix)
         if not built.exists() or built.stat().st_mtime < source.stat().st_mtime:
             flags = [
                 *module.extra_compile_args,

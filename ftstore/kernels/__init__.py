@@ -1,7 +1,8 @@
 """The hot loops, in Cython's pure-Python mode.
 
-setup.py joins `api/` and the rooms below it into one unit, and compiles it once for each level of
-vector instructions. They never run uncompiled. Every level gives the same bits.
+`api/` and `building/` face Python, and are compiled once. The rooms below them hold the loops, and are
+compiled for each level of vector instructions; tools/joining.py says how the two sides meet. They never run
+uncompiled. Every level gives the same bits.
 """
 
 from typing import TYPE_CHECKING
@@ -40,4 +41,4 @@ if TYPE_CHECKING:
 else:
     from ftstore.kernels.levels import exporter
 
-    __getattr__ = exporter("reader", globals())
+    __getattr__ = exporter("api", globals())

@@ -18,9 +18,7 @@ def available() -> list[str]:
     extensions = np.show_config("dicts").get("SIMD Extensions", {})
     supported = {*extensions.get("baseline", ()), *extensions.get("found", ())}
     levels = [level for level, names in _NUMPY_NAMES.items() if names & supported] + ["baseline"]
-    return [
-        level for level in levels if PathFinder.find_spec(f"_reader_{level}", [os.path.dirname(__file__)])
-    ]
+    return [level for level in levels if PathFinder.find_spec(f"_loops_{level}", [os.path.dirname(__file__)])]
 
 
 @cache
@@ -33,13 +31,21 @@ def chosen() -> str:
     return level
 
 
+def addresses(fingerprint: str) -> dict[str, int]:
+    """Where the chosen level has each function that a unit imports. tools/joining.py writes the call."""
+    tables = import_module(f"ftstore.kernels._loops_{chosen()}").ADDRESSES
+    if fingerprint not in tables:
+        raise ImportError(f"ftstore's {chosen()} kernels are older than the rest: compile that level again")
+    return tables[fingerprint]
+
+
 def exporter(unit: str, names: dict[str, Any]) -> Callable[[str], Any]:
     """A package's `__getattr__`, which copies what is asked for from a compiled unit into `names`."""
 
     def export(name: str) -> Any:
         if name.startswith("_"):  # the import system asks for such names, the compiled units' among them
             raise AttributeError(name)
-        value = names[name] = getattr(import_module(f"ftstore.kernels._{unit}_{chosen()}"), name)
+        value = names[name] = getattr(import_module(f"ftstore.kernels._{unit}"), name)
         return value
 
     return export

@@ -55,7 +55,9 @@ def test_only_clang_is_made_to_inline(script):
 def test_a_universal_build_includes_no_intrinsics(script, tmp_path, monkeypatch):
     (tmp_path / "ftstore").symlink_to(Path(__file__).parents[2] / "ftstore")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FTSTORE_BUILD_LEVELS", "avx2")
     for archflags, lanes in [("", "baseline"), ("-arch x86_64", "avx2")]:
-        flags = script["levels"]("macosx-10.13-universal2", archflags)["avx2"]
-        text = Path(script["kernel"]("reader", "avx2", flags).sources[0]).read_text()
+        modules = script["extensions"](script["levels"]("macosx-10.13-universal2", archflags))
+        (loops,) = (module for module in modules if module.name.endswith("_loops_avx2"))
+        text = Path(loops.sources[0]).read_text()
         assert re.findall(r"(?:lanes|wide)/(avx\w+|baseline)", text) == [lanes]

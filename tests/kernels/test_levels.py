@@ -71,5 +71,5 @@ def test_a_traceback_names_the_installed_file_and_its_true_line(lee_small):
 def test_a_reader_loads_none_of_the_builders_kernels(lee_small):
     code = "import ftstore, sys; ftstore.open(sys.argv[1]).embed('fire'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, lee_small], text=True)
-    assert "ftstore.kernels._reader_" in loaded
+    assert "ftstore.kernels._api" in loaded
     assert "building" not in loaded

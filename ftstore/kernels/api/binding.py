@@ -22,11 +22,12 @@ from cython.cimports.ftstore.kernels.api.strings import is_ascii_str
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 
 from ftstore.kernels.base.arith import line_aligned
+from ftstore.kernels.base.scratch import CACHE_LINE
 from ftstore.kernels.base.spans import Span
-from ftstore.kernels.base.wide import WIDE
 from ftstore.kernels.base.wide.shapes import Planes
 from ftstore.kernels.table.buckets import NgramsView
-from ftstore.kernels.table.rows import PartView, TableView, TierView, is_pairs
+from ftstore.kernels.table.planes import split_into_planes, suits_planes
+from ftstore.kernels.table.rows import PartView, TableView, TierView
 from ftstore.kernels.table.words import VocabularyView
 from ftstore.kernels.text.space import PANEL, SpaceView, panel_rows
 from ftstore.kernels.vectors.compose import HIERARCHICAL, CellsView, ClassifierView, IndexView
@@ -99,8 +100,9 @@ def pin(array: Any, dtype: Any, size: Py_ssize_t, pinned: list) -> p_void:
 
 @cython.cfunc
 def allocate(size: Py_ssize_t, pinned: list) -> p_void:
-    block = np.zeros(size // 8 + 1, INT64)
-    return pin(block, INT64, block.size, pinned)
+    """Zeros, from the start of a cache line, that last as long as `pinned`."""
+    block = np.zeros(size + CACHE_LINE, UINT8)
+    return line_aligned(pin(block, UINT8, block.size, pinned))
 
 
 @cython.cfunc
@@ -113,21 +115,6 @@ def record_stride(column: Any, records: Py_ssize_t) -> Py_ssize_t:
     contiguous = records == 0 or column.shape[1] == 1 or column.strides[1] == column.itemsize
     require(contiguous and column.strides[0] >= 0, "a row is not contiguous")
     return column.strides[0]
-
-
-@cython.cfunc
-def split_into_planes(codebook: p_uchar, pinned: list) -> pointer[Planes]:
-    """NULL if a value needs more than its high half."""
-    for value in range(512):
-        if codebook[4 * value] or codebook[4 * value + 1]:
-            return cython.NULL
-    planes = cast(pointer[Planes], line_aligned(allocate(cython.sizeof(Planes) + 64, pinned)))
-    for centroid in range(256):
-        for plane in range(4):
-            planes.values[256 * plane + centroid] = codebook[8 * centroid + 2 + plane + (plane & 2)]
-    for at in range(64):
-        planes.order[at] = 4 * (at & 14) + 2 * (at >> 4) + (at & 1)
-    return planes
 
 
 @cython.cfunc
@@ -161,8 +148,9 @@ def bind_part(view: pointer[PartView], part: Any, records: Py_ssize_t, pinned: l
     view.element, view.width = values.itemsize, part.width
     if part.gain is not None:
         view.gain = cast(p_float, pin(part.gain, FLOAT32, view.width, pinned))
-    if WIDE and is_pairs(view):
-        view.planes = split_into_planes(view.codebook, pinned)
+    if suits_planes(view):
+        view.planes = cast(pointer[Planes], allocate(cython.sizeof(Planes), pinned))
+        split_into_planes(view.codebook, view.planes)
 
 
 @cython.cfunc

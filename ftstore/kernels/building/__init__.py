@@ -1,4 +1,4 @@
-"""The hot loops of building, compiled apart from the reader's."""
+"""What faces Python in building and training, compiled apart from `api/`. Its loops are in `learning/`."""
 
 from typing import TYPE_CHECKING
 
@@ -11,9 +11,14 @@ if TYPE_CHECKING:
         quantize_int8,
         sum_rows,
     )
-    from ftstore.kernels.building.hashing import count_word_ngrams, gather_bytes, hash_words, ngram_buckets
+    from ftstore.kernels.building.hashing import (
+        count_word_ngrams,
+        gather_bytes,
+        hash_words,
+        ngram_buckets,
+        pack_trie,
+    )
     from ftstore.kernels.building.learning import Learner, alias_table
-    from ftstore.kernels.building.tries import pack_trie
 else:
     from ftstore.kernels.levels import exporter
 

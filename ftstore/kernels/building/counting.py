@@ -6,18 +6,22 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, void
 from cython.cimports.libc.stdint import int64_t, uint32_t
-from cython.cimports.libc.string import memchr, memcpy
+from cython.cimports.libc.string import memchr
 
 from ftstore.kernels.api.binding import INT64, UINT8, UINT32, allocate, data_of
 from ftstore.kernels.api.character_file import load_characters
-from ftstore.kernels.base.spans import Span, hash_word
-from ftstore.kernels.table.rows import Work
-from ftstore.kernels.table.words import VocabularyView, find_word, slot_tag, word_at
-from ftstore.kernels.text.auto_pieces import AutoTokenizer, normal_token
-from ftstore.kernels.text.tokens import AUTO, WHITESPACE, WORDS, Text, next_token, start_cursor
+from ftstore.kernels.base.spans import Span
+from ftstore.kernels.learning.lexicon import (
+    LINE_END,
+    LexiconView,
+    Numbered,
+    count_numbers,
+    fill_slots,
+    number_tokens,
+)
+from ftstore.kernels.text.auto_pieces import AutoTokenizer
+from ftstore.kernels.text.tokens import AUTO, WHITESPACE, WORDS, Text, start_cursor
 from ftstore.system.limits import MAX_ROWS, MAX_VOCABULARY_BYTES
-
-LINE_END = declare(cython.const[cython.uint], 0)  # the number of the empty token, which ends each line
 
 
 @cython.final
@@ -25,12 +29,7 @@ LINE_END = declare(cython.const[cython.uint], 0)  # the number of the empty toke
 class Lexicon:
     """The tokens met so far, numbered as they first came. Token i is `data[offsets[i]:offsets[i + 1]]`."""
 
-    view: VocabularyView
-    work: Work
-    splitting: cython.int
-    pieces: pointer[AutoTokenizer]
-    tallies: pointer[int64_t]
-    room: Py_ssize_t
+    view: LexiconView
     inside_line: bint
     slots: Any
     pinned: list
@@ -39,89 +38,73 @@ class Lexicon:
     counts = declare(object, visibility="readonly")  # with zeros past the last token
 
     def __init__(self, splitting: str) -> None:
-        self.splitting, self.pinned = {"whitespace": WHITESPACE, "words": WORDS, "auto": AUTO}[splitting], []
-        if self.splitting != WHITESPACE:
+        self.view.splitting = {"whitespace": WHITESPACE, "words": WORDS, "auto": AUTO}[splitting]
+        if self.view.splitting != WHITESPACE:
             load_characters()
-        self.pieces = cast(pointer[AutoTokenizer], allocate(cython.sizeof(AutoTokenizer), self.pinned))
+        self.pinned = []
+        self.view.tokenizer = cast(
+            pointer[AutoTokenizer], allocate(cython.sizeof(AutoTokenizer), self.pinned)
+        )
         self.data, self.offsets, self.counts = np.zeros(0, UINT8), np.zeros(1, UINT32), np.zeros(0, INT64)
+        self.view.words.size = 1  # the empty token
         self.grow_data(1)
         self.grow_table()
-        self.number(Span(self.view.data, 0))
 
     def __len__(self) -> int:
-        return self.view.size
+        return self.view.words.size
 
     def read(self, text: bytes) -> Any:
         """Count the tokens of `text`, which ends between two of them, and return their uint32 numbers."""
         numbers = np.empty(len(text) + 1, UINT32)
-        out = cast(pointer[uint32_t], data_of(numbers, UINT32, len(text) + 1))
+        out = Numbered(cast(pointer[uint32_t], data_of(numbers, UINT32, len(text) + 1)), 0)
         rest = Span(text, len(text))
-        size: Py_ssize_t = 0
         while rest.size > 0:
-            end = cast(p_uchar, memchr(rest.data, 10, rest.size))
+            end = cast(p_uchar, memchr(rest.data, ord("\n"), rest.size))
             line = Span(rest.data, rest.size if end == cython.NULL else end - rest.data)
-            cursor = start_cursor(Text(address(line), 1, True, False), min(self.splitting, WORDS), False)
-            while next_token(address(cursor)):
-                token = cursor.token
-                if self.splitting != WHITESPACE:
-                    token = normal_token(self.pieces, token, False)
-                if self.splitting == AUTO:
-                    token = normal_token(self.pieces, token, True)
-                if token.size:
-                    out[size], self.inside_line = self.number(token), True
-                    size += 1
+            self.read_line(line, address(out))
             if end != cython.NULL and self.inside_line:
-                out[size], self.inside_line = LINE_END, False
-                size += 1
+                out.numbers[out.size], self.inside_line = LINE_END, False
+                out.size += 1
             rest = Span(rest.data + line.size + 1, rest.size - line.size - 1)
-        for i in range(size):
-            self.tallies[out[i]] += 1
-        return numbers[:size]
+        count_numbers(address(self.view), out)
+        return numbers[: out.size]
 
     @cython.cfunc
-    @cython.inline
-    @cython.exceptval(-1)
-    def number(self, token: Span) -> Py_ssize_t:
-        view, hashed = address(self.view), hash_word(token)
-        found = find_word(view, token, hashed, address(self.work))
-        if found >= 0:
-            return found
-        start: Py_ssize_t = view.offsets[view.size]
-        if start + token.size > view.data_size:
-            self.grow_data(start + token.size)
-        memcpy(view.data + start, token.data, token.size)
-        view.size += 1
-        view.offsets[view.size] = start + token.size
-        view.slots[-1 - found] = slot_tag(view, hashed) | cast(uint32_t, view.size)
-        if view.size == self.room:
-            self.grow_table()
-        return view.size - 1
+    def read_line(self, line: Span, out: pointer[Numbered]) -> void:
+        words, before = address(self.view.words), out.size
+        rule: cython.int = WHITESPACE if self.view.splitting == WHITESPACE else WORDS
+        cursor = start_cursor(Text(address(line), 1, True, False), rule, False)
+        while not number_tokens(address(self.view), address(cursor), out):
+            if words.size == self.view.room:
+                self.grow_table()
+            else:
+                self.grow_data(words.offsets[words.size] + cursor.token.size)
+        if out.size > before:
+            self.inside_line = True
 
     @cython.cfunc
     def grow_data(self, needed: Py_ssize_t) -> void:
         if needed > MAX_VOCABULARY_BYTES:
             raise OverflowError(f"its different tokens take over {MAX_VOCABULARY_BYTES:,} bytes")
+        words = address(self.view.words)
         self.data = widened(self.data, min(2 * needed, MAX_VOCABULARY_BYTES))
-        self.view.data_size = len(self.data)
-        self.view.data = cast(p_uchar, data_of(self.data, UINT8, self.view.data_size))
+        words.data_size = len(self.data)
+        words.data = cast(p_uchar, data_of(self.data, UINT8, words.data_size))
 
     @cython.cfunc
     def grow_table(self) -> void:
-        view, work = address(self.view), address(self.work)
-        if view.size >= MAX_ROWS:
+        words = address(self.view.words)
+        if words.size >= MAX_ROWS:
             raise OverflowError(f"it has over {MAX_ROWS:,} different tokens")
-        self.room = 2 * self.room + 1
-        self.offsets, self.counts = widened(self.offsets, self.room + 1), widened(self.counts, self.room)
-        view.slot_count, view.index_mask = 2 * self.room, self.room
-        self.slots = np.zeros(view.slot_count, UINT32)
-        view.slots = cast(pointer[uint32_t], data_of(self.slots, UINT32, view.slot_count))
-        view.offsets = cast(pointer[uint32_t], data_of(self.offsets, UINT32, self.room + 1))
-        self.tallies = cast(pointer[int64_t], data_of(self.counts, INT64, self.room))
-        for i in range(view.size):
-            word = word_at(view, i, work)
-            hashed = hash_word(word)
-            slot = -1 - find_word(view, word, hashed, work)
-            view.slots[slot] = slot_tag(view, hashed) | cast(uint32_t, i + 1)
+        room: Py_ssize_t = 2 * self.view.room + 1  # all ones, so it serves as the mask of an index
+        self.offsets, self.counts = widened(self.offsets, room + 1), widened(self.counts, room)
+        self.slots = np.zeros(2 * room, UINT32)
+        self.view.room, words.slot_count, words.index_mask = room, 2 * room, room
+        words.slots = cast(pointer[uint32_t], data_of(self.slots, UINT32, words.slot_count))
+        words.offsets = cast(pointer[uint32_t], data_of(self.offsets, UINT32, room + 1))
+        self.view.counts = cast(pointer[int64_t], data_of(self.counts, INT64, room))
+        firsts = np.empty(words.size, INT64)
+        fill_slots(words, cast(pointer[int64_t], data_of(firsts, INT64, words.size)), address(self.view.work))
 
 
 @cython.cfunc

@@ -1,0 +1,101 @@
+"""Numbering words by a hash table that is still being filled: a list's words, or a corpus's tokens."""
+
+import cython
+from cython import Py_ssize_t, address, bint, cast, declare, pointer, void
+from cython.cimports.libc.stdint import int64_t, uint32_t
+from cython.cimports.libc.string import memcpy
+
+from ftstore.kernels.base.spans import Span, hash_word
+from ftstore.kernels.table.rows import Work
+from ftstore.kernels.table.words import VocabularyView, find_word, slot_tag, word_at
+from ftstore.kernels.text.auto_pieces import AutoTokenizer, normal_token
+from ftstore.kernels.text.tokens import AUTO, WHITESPACE, Cursor, next_token
+
+LINE_END = declare(cython.const[cython.uint], 0)  # the number of the empty token, which ends each line
+NO_ROOM = declare(cython.const[cython.int], -1)
+LexiconView = cython.struct(
+    words=VocabularyView,
+    room=Py_ssize_t,  # for words
+    counts=pointer[int64_t],
+    splitting=cython.int,
+    tokenizer=pointer[AutoTokenizer],
+    work=Work,
+)
+# The numbers of a text's tokens so far.
+Numbered = cython.struct(numbers=pointer[uint32_t], size=Py_ssize_t)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def claim_slot(
+    words: pointer[VocabularyView], missed: Py_ssize_t, hashed: uint32_t, index: Py_ssize_t
+) -> void:
+    """`missed` is what `find_word` returned for the absent word."""
+    words.slots[-1 - missed] = slot_tag(words, hashed) | cast(uint32_t, index + 1)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def fill_slots(words: pointer[VocabularyView], firsts: pointer[int64_t], work: pointer[Work]) -> void:
+    """Put the words in their empty table. `firsts` gets the index at which each first occurs."""
+    for index in range(words.size):
+        word = word_at(words, index, work)
+        hashed = hash_word(word)
+        firsts[index] = find_word(words, word, hashed, work)
+        if firsts[index] < 0:
+            claim_slot(words, firsts[index], hashed, index)
+            firsts[index] = index
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def number_of_token(lexicon: pointer[LexiconView], token: Span) -> Py_ssize_t:
+    """A new token gets the next number, unless there is NO_ROOM."""
+    words, hashed = address(lexicon.words), hash_word(token)
+    found = find_word(words, token, hashed, address(lexicon.work))
+    if found >= 0:
+        return found
+    index = words.size
+    start: Py_ssize_t = words.offsets[index]
+    if index == lexicon.room or start + token.size > words.data_size:
+        return NO_ROOM
+    memcpy(words.data + start, token.data, token.size)
+    words.size, words.offsets[index + 1] = index + 1, start + token.size
+    claim_slot(words, found, hashed, index)
+    return index
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def number_tokens(lexicon: pointer[LexiconView], cursor: pointer[Cursor], out: pointer[Numbered]) -> bint:
+    """Whether it got to the end. If not, there was no room for `cursor.token`, which will be read again."""
+    resume = cursor.at
+    while next_token(cursor):
+        token = cursor.token
+        if lexicon.splitting != WHITESPACE:
+            token = normal_token(lexicon.tokenizer, token, False)
+        if lexicon.splitting == AUTO:
+            token = normal_token(lexicon.tokenizer, token, True)
+        if token.size:
+            number = number_of_token(lexicon, token)
+            if number == NO_ROOM:
+                cursor.token, cursor.at = token, resume
+                return False
+            out.numbers[out.size] = number
+            out.size += 1
+        resume = cursor.at
+    return True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def count_numbers(lexicon: pointer[LexiconView], numbered: Numbered) -> void:
+    for i in range(numbered.size):
+        lexicon.counts[numbered.numbers[i]] += 1
