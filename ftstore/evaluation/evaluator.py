@@ -102,6 +102,8 @@ class Evaluator:
             raise OptionError("four columns are for analogy files; those of pair files are three")
         self._pairs = [datasets.read_pairs(path, of_pairs) for path in _paths(pairs)]
         self._analogies = [datasets.read_analogies(path, of_analogies) for path in _paths(analogies)]
+        if corpus is not None:
+            samples.check_corpus(corpus)
         for path in [*_paths(corpus), *_paths(labelled)]:
             next(read_lines(path), None)
         self._source = None if against is None else _open(against, member)[0]

@@ -1,6 +1,6 @@
 """Stand-ins for what users will ask of a model: running text, its vocabulary, and unseen words."""
 
-import re
+import os
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ from ftstore.io.lines import is_utf8, name_of, read_lines
 from ftstore.model import Model, inner
 from ftstore.model.frequencies import Use, random_words, stored_use
 from ftstore.quality.stand_ins import word_pool
+from ftstore.tables.corpora import begins_with_json, format_by_name, without_labels
 
 # Seeds. What the builder fits, what it checks, and what `ftstore eval` measures never share one.
 FIT, CHECK, REPORT, EVALUATE = range(4)
@@ -25,7 +26,8 @@ _MAX_CORPUS_UNSEEN = 500_000
 _LINES_AT_ONCE = 2000
 _STRAY_LINES = 0.01  # with a smaller share of broken lines, the counts hardly change
 _UNSEEN_SHARES = (0, 0, 0.3, 1)  # of a made-up text's tokens; all, as in a language without spaces
-_LABEL = re.compile(r"(?<!\S)__label__\S*")
+_PLAIN_TEXT_ONLY = "a corpus must be plain text, so save the texts alone, one on each line"
+_FIRST_LINES = 10  # a JSON object's first key may be on a line of its own
 
 
 class Samples(NamedTuple):
@@ -34,19 +36,43 @@ class Samples(NamedTuple):
     unseen: list[bytes]  # empty for a model without n-grams
 
 
+def check_corpus(path: StrPath) -> None:
+    """Refuse a table, whose keys, quotes and other columns would be counted as words."""
+    if (kind := format_by_name(path)) != "lines":
+        raise SourceError(
+            f"{name_of(path)}: its name says that it is a {kind} table; {_PLAIN_TEXT_ONLY}, as a .txt file"
+        )
+    if os.path.isfile(path):  # looking into a pipe would use up its first lines
+        _refuse_json(path, list(islice(read_lines(path), _FIRST_LINES)))
+
+
+def _refuse_json(path: StrPath, lines: list[str]) -> None:
+    if begins_with_json("\n".join(lines[:_FIRST_LINES])):
+        raise SourceError(f"{name_of(path)}: it begins with a JSON object; {_PLAIN_TEXT_ONLY}")
+
+
 def corpus_batches(path: StrPath) -> Iterator[list[str]]:
     lines = read_lines(path)
     while batch := list(islice(lines, _LINES_AT_ONCE)):
         yield batch
 
 
+def text_batches(path: StrPath, model: Model) -> Iterator[list[str]]:
+    """A corpus's lines as `model` should get them. Only a classifier knows what to do with labels."""
+    is_classifier = inner(model).contents.classifier is not None
+    for number, batch in enumerate(corpus_batches(path)):
+        if number == 0:
+            _refuse_json(path, batch)
+        yield batch if is_classifier else list(map(without_labels, batch))
+
+
 def batches_to_count(path: StrPath, model: Model) -> Iterator[list[str]]:
-    """As `corpus_batches`, but raises at the end if another encoding has hidden the model's words.
+    """As `text_batches`, but raises at the end if another encoding has hidden the model's words.
 
     Web text has a stray byte here and there. In another encoding, most lines with an accent have one.
     """
     lines = accented = broken = 0
-    for batch in corpus_batches(path):
+    for batch in text_batches(path, model):
         lines += len(batch)
         for line in filterfalse(str.isascii, batch):
             accented += 1
@@ -77,7 +103,7 @@ def _tokens(lines: list[str], model: Model) -> Counter[str]:
 
 def _classifier_tokens(lines: list[str], model: Model) -> Counter[str]:
     """Its rule skips labels, and reads an end-of-sentence token after each line."""
-    fitted = [_LABEL.sub("", line) for line in [line for line in lines if not held_out(line)] or lines]
+    fitted = [without_labels(line) for line in list(filterfalse(held_out, lines)) or lines]
     return _tokens(fitted, model) + Counter({"</s>": len(fitted)})
 
 
@@ -166,7 +192,7 @@ def texts(model: Model, size: int, seed: int, corpus: StrPath | None = None) -> 
         tokens = iter(_made_up_tokens(model, lengths, rng))
         return [" ".join(islice(tokens, length)) for length in lengths]
     keyed: list[tuple[float, str]] = []
-    for batch in corpus_batches(corpus):
+    for batch in text_batches(corpus, model):
         keyed += [
             pair for pair in zip(rng.random(len(batch)).tolist(), batch, strict=True) if pair[1].strip()
         ]

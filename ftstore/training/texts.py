@@ -13,7 +13,7 @@ from ftstore.system.limits import MAX_WORD_BYTES
 from ftstore.system.progress import progress
 from ftstore.tables import Selection, read_batches
 from ftstore.tables.batches import Intake
-from ftstore.tables.formats import input_format
+from ftstore.tables.corpora import begins_with_json, format_by_name, without_labels
 
 FORMATS = ("lines", "csv", "tsv", "jsonl", "parquet")
 BLOCK_CHARACTERS = 250_000  # jieba and Ctrl-C both wait for a block; it must hold the longest word twice
@@ -21,9 +21,6 @@ _ROWS_AT_ONCE = 2000
 _SPACES = " \n\t\v\f"
 # Text without spaces is cut after a mark that ends a word for every tokenizer that looks at marks.
 _LAST_MARK = re.compile(r"(?s).*[;!?()。，、；！？\u3000](?=\w)")
-# The prefix comes before the test of what precedes it, since a search for a literal is far quicker.
-_LABEL = re.compile(r"__label__(?<!\S__label__)\S*", re.ASCII)
-_JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _WHOLE_LINES = 'or learn from its lines as they are with --from lines (format="lines")'
 
 
@@ -33,7 +30,7 @@ def selection_of(
     """How to read the corpus. None is plain text that only its name vouches for."""
     if format is not None and format not in FORMATS:
         raise OptionError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
-    name, kind = name_of(path), format or input_format(os.fspath(path)) or "lines"
+    name, kind = name_of(path), format or format_by_name(path)
     if kind not in ("csv", "tsv") and (delimiter is not None or not quoting):
         raise OptionError(f"{name}: a delimiter and quoting are for CSV and TSV")
     delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
@@ -72,8 +69,8 @@ def blocks(
                 end = len(text) if mark is None else mark.end()
             # A run that is too long to be a word stays so without its middle.
             rest = text[end:] if splits_at_marks else text[end : end + MAX_WORD_BYTES + 1]
-            yield _LABEL.sub("", text[:end])
-    yield _LABEL.sub("", rest) + "\n"
+            yield without_labels(text[:end])
+    yield without_labels(rest) + "\n"
 
 
 def _plain_pieces(path: StrPath, may_be_json: bool) -> Iterator[str]:
@@ -81,7 +78,7 @@ def _plain_pieces(path: StrPath, may_be_json: bool) -> Iterator[str]:
     with open_bytes(path) as stream:
         file = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
         while piece := file.read(BLOCK_CHARACTERS):
-            if may_be_json and _JSON_OBJECT.match(piece):
+            if may_be_json and begins_with_json(piece):
                 raise SourceError(
                     "it begins with a JSON object; name the key that holds the text with --from jsonl "
                     f'--column KEY (format="jsonl", column=), {_WHOLE_LINES}'
