@@ -16,6 +16,7 @@ from ftstore.kernels import building
 
 CHEAPEST, DEAREST = 1e-120, 1e120  # prices at which only error counts, and only bytes
 DROPPED = -1
+MUST_STAY, MUST_GO = np.inf, -1.0  # in place of the error of dropping a row
 _MOST_TIERS = 5  # each one slows the search for a bucket's row; an estimate
 _NEEDLESS = 5  # a tier this many times more exact than the mean leaves the ones above it nothing to gain
 _CODEBOOK_RATIO = 20  # a table under this many times its codebooks is also tried without any; an estimate
@@ -25,10 +26,25 @@ _STEPS = 52  # of bisection: float64 can hardly tell the prices apart by then
 
 class RowCosts(NamedTuple):
     weight: np.ndarray  # the error that a row causes is its weight times its codec's error
-    drop: np.ndarray  # the error if it is left out; inf: it must be kept; -1: it must go
+    drop: np.ndarray  # the error if it is left out, or MUST_STAY, or MUST_GO
     overhead: np.ndarray  # a kept row's bytes beside its record
     # For words that share rows: the word whose weight and drop stand for each one's row.
     owners: np.ndarray | None = None
+
+    @property
+    def must_go(self) -> np.ndarray:
+        return self.drop < 0
+
+
+class Limit(NamedTuple):
+    """The most that a weighted mean of the rows' errors may be."""
+
+    weights: np.ndarray
+    error: float
+
+    def used_by(self, errors: np.ndarray) -> float:
+        """The share of the limit that these errors take."""
+        return float(self.weights @ errors) / max(self.error * float(self.weights.sum()), 1e-300)
 
 
 class Allocation(NamedTuple):
@@ -91,8 +107,10 @@ def allocate(costs: RowCosts, codecs: Codecs, price: float) -> Allocation:
     codecs = frontier(codecs)
     if not codecs:
         return Allocation(codecs, np.full(len(costs.weight), DROPPED, np.int8))
-    errors, sizes = np.array([r.error for r in codecs]), np.array([r.codec.row_bytes for r in codecs], float)
-    thresholds, (weight, drop, overhead, owners) = np.array(_thresholds(codecs, price), float), costs
+    errors = np.array([rated.error for rated in codecs])
+    sizes = np.array([rated.codec.row_bytes for rated in codecs], float)
+    thresholds = np.array(_thresholds(codecs, price), float)
+    weight, drop, overhead, owners = costs
     choice = building.choose_codecs(weight, drop, overhead, thresholds, errors, sizes, price)
     if owners is not None:
         choice = np.where(drop > price * overhead, choice[owners], np.int8(DROPPED))
@@ -126,29 +144,28 @@ def shortlist(costs: RowCosts, codecs: Codecs, price: float, tier_bytes: int) ->
 
 
 def smallest_within(
-    costs: RowCosts, codecs: Codecs, limits: list, tier_bytes: int, dropped: float = 0
+    costs: RowCosts, codecs: Codecs, limits: list[Limit], tier_bytes: int, dropped: float = 0
 ) -> Allocation:
-    """The smallest allocation that keeps the mean error of each (weights, limit) pair in its limit."""
+    """The smallest allocation that is within every limit. `dropped` is the error of a dropped row."""
 
     def excess(tried: Codecs, price: float) -> float:
         errors = allocate(costs, tried, price).errors(dropped)
-        return max(float(w @ errors) / max(limit * float(w.sum()), 1e-300) for w, limit in limits) - 1
+        return max(limit.used_by(errors) for limit in limits) - 1
 
     def cheapest(tried: Codecs) -> Allocation:
         price = bisect(partial(excess, tried), CHEAPEST, DEAREST, _TOLERANCE)[0]
         short = shortlist(costs, tried, price, tier_bytes)
         short_price = bisect(partial(excess, short), CHEAPEST, DEAREST, _TOLERANCE)[0]
-        return (
-            allocate(costs, short, short_price)
-            if excess(short, short_price) <= 0
-            else allocate(costs, tried, price)
-        )
+        if excess(short, short_price) <= 0:
+            return allocate(costs, short, short_price)
+        return allocate(costs, tried, price)
 
     best = cheapest(codecs)
     if _CODEBOOK_RATIO * best.codebook_bytes < best.size:
         return best
     # Prices do not see what codebooks cost.
-    return min(best, cheapest(tuple(r for r in codecs if not r.codec.own_bytes)), key=lambda each: each.size)
+    plain = cheapest(tuple(rated for rated in codecs if not rated.codec.own_bytes))
+    return plain if plain.size < best.size else best
 
 
 def total_error(costs: RowCosts, allocation: Allocation) -> float:

@@ -37,7 +37,7 @@ class PerKind(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """The choices that an objective makes for the stages that both objectives share."""
+    """The choices that an objective makes for the stages that all objectives share."""
 
     emphasis: PerKind  # the weights of three mean errors in the one that a plan minimises
     drop_errors: tuple[float, float]  # the least and the most error of a dropped word
@@ -86,6 +86,7 @@ class Candidates:
     projection: np.ndarray | None = None  # (dim, source's dim): rows are coded after it
     owners: np.ndarray | None = None  # if many words share rows, the most used word with each one's row
     subwords: Subwords | None = None  # a token model's tokenizer, which `contents` is without
+    finished: bool = False  # `contents` can be written as it is
 
     @property
     def core(self) -> kernels.Core:
@@ -103,6 +104,11 @@ class Candidates:
     def stored_ngrams(self) -> Ngrams | None:
         """`ngrams`, unless the file is to have none."""
         return None if self.options.max_ngrams == 0 and not self.policy.word_ngrams else self.ngrams
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the options leave all of the source's rows, in their own space."""
+        return not (self.options.prunes or self.options.reshapes or self.options.vocab is not None)
 
     @property
     def sorts_by_use(self) -> bool:

@@ -2,21 +2,23 @@
 
 import numpy as np
 
-from ftstore.builder import measuring, weighing
-from ftstore.builder.allocation import smallest_within
+from ftstore.builder import weighing
 from ftstore.builder.candidates import Candidates, PerKind, Policy
-from ftstore.builder.objective import MOST_ROUNDS, Objective
-from ftstore.builder.packing import Built, Packer
-from ftstore.builder.planner import Plan, Planner
+from ftstore.builder.neighbour_check import NeighbourCheck
+from ftstore.builder.objective import Objective
+from ftstore.builder.promise import Promise, Reference
+from ftstore.builder.steering import NO_GOAL, Steering
 from ftstore.builder.weighing import Importance
 from ftstore.format import assemble
+from ftstore.format.contents import Contents
 from ftstore.kernels import building
 from ftstore.model import Model
 from ftstore.quality import fidelity, samples
 
 _CHANGED_LABELS = 0.001 / 2  # half of what is promised, so that it holds on other texts
 _CHECK_TEXTS, _REPORT_TEXTS = 40_000, 20_000  # enough to see 20 changed labels at each limit
-_FIRST_ERROR, _AIM = 2e-5, 0.4  # the first goal, and the share of the allowed that a retry aims at; estimates
+_FIRST_GOAL = 2e-5  # an estimate
+_AIM = 0.7  # the ratio that a retry aims at: low, since counts of changed labels are noisy; an estimate
 _WORST_ERROR = 0.008  # coarser codecs are not tried by default, even on rare rows; an estimate
 _QUICK_SLACK = 20  # times the goal that one quick codec may err by, as the labels are checked; an estimate
 _NO_EFFECT = 1e-6  # of the output's largest singular value: less is float32's rounding
@@ -24,7 +26,7 @@ _WORD_BYTES = 10  # a word's offset and slots, beside its letters
 _WORTH_A_BASIS = 0.75  # of the dimension: a wider span saves too little; an estimate
 
 
-class Decisions(Objective):
+class TopLabels(Objective):
     policy = Policy(
         emphasis=PerKind(text=1, vocabulary=0, unseen=0),
         drop_errors=(1e-40, np.inf),
@@ -45,20 +47,17 @@ class Decisions(Objective):
         options = candidates.options
         if options.budget is None or options.dim or options.codec:
             return [candidates]
-        _, spread, axes = np.linalg.svd(_telling_output(candidates), full_matrices=False)
+        _, spread, axes = np.linalg.svd(_effective_output(candidates), full_matrices=False)
         axes = axes[spread >= _NO_EFFECT * spread[0]]
         if len(axes) > _WORTH_A_BASIS * candidates.dim:
             return [candidates]
-        buckets = (
-            int((candidates.bucket_lengths > 0).sum()) if options.max_ngrams is None else options.max_ngrams
-        )
-        words = options.max_words or candidates.words.size
-        spelling = _WORD_BYTES + candidates.words.data.size / candidates.words.size
-        roomy = options.budget >= 4 * len(axes) * (words + buckets) + spelling * words
-        return [candidates, candidates.on_axes(axes)] if roomy else [candidates.on_axes(axes)]
+        reduced = candidates.on_axes(axes)
+        if options.budget < _float32_size(candidates, len(axes)):
+            return [reduced]
+        return [candidates, reduced]
 
     def weigh(self, candidates: Candidates, *, sized: bool) -> Importance:
-        """Under a size only the decisions count. Otherwise the vectors do too."""
+        """Under a size only the labels count. Otherwise the vectors do too."""
         effect = _effect_on_output(candidates) if sized else None
         base = weighing.read_queries(candidates, effect=effect)
         energy, fallback = np.ones(candidates.words.size), np.ones(candidates.words.size)
@@ -73,25 +72,31 @@ class Decisions(Objective):
         candidates.work.in_blocks("weighing words", base.queries.size, measure)
         return base._replace(word_energy=energy, fallback_error=fallback, direct_use=_direct_use(base))
 
-    def keep_promise(self, planner: Planner, packer: Packer) -> tuple[Plan, Built]:
-        """Raise the precision until the top label stays, on the user's lines and on made-up, closer calls."""
-        original, options = planner.candidates.original, planner.options
-        corpora = dict.fromkeys([None, options.corpus])
-        sets = [samples.texts(original, _CHECK_TEXTS, samples.CHECK, corpus) for corpus in corpora]
-        reduced = options.prunes or options.reshapes or options.vocab is not None
-        best = Model.over(packer.pack(planner.most_exact())) if reduced else original
-        check = measuring.NeighbourCheck(best, planner.candidates.work.threads)
-        goals = [_FIRST_ERROR, _FIRST_ERROR]
-        for _ in range(MOST_ROUNDS):
-            plan = _plan_for(planner, *goals)
-            model = Model.over(contents := packer.pack(plan))
+    def promise(self, reference: Reference) -> Promise:
+        """The top label stays on made-up texts, which are close calls, and on the user's own lines."""
+        candidates, best = reference.candidates, reference.model
+        text_sets = [samples.texts(candidates.original, _CHECK_TEXTS, samples.CHECK)]
+        if (corpus := candidates.options.corpus) is not None:
+            text_sets.append(samples.texts(candidates.original, _CHECK_TEXTS, samples.CHECK, corpus))
+
+        def label_ratios(contents: Contents) -> PerKind:
+            model = Model.over(contents)
+            changed = 1 - min(fidelity.agreement(model, best, texts) for texts in text_sets)
             # Changed labels go with the size of the error, which is the root of its energy.
-            labels = ((1 - min(fidelity.agreement(model, best, t) for t in sets)) / _CHANGED_LABELS) ** 2
-            ratios = [max(labels, ratio) for ratio in check.ratios(model)]
-            if max(ratios) <= 1:
-                return plan, Built(contents)
-            goals = [goal * (_AIM / r if r > 1 else 1) for goal, r in zip(goals, ratios, strict=True)]
-        return (plan := planner.most_exact()), Built(packer.pack(plan))
+            ratio = (changed / _CHANGED_LABELS) ** 2
+            return PerKind(text=ratio, vocabulary=0, unseen=ratio)  # the words or the buckets may be to blame
+
+        neighbours = NeighbourCheck(best, candidates.work.threads)
+
+        steering = Steering(
+            # Rare words get a goal of their own only once their neighbours have been missed.
+            first_goals=PerKind(text=_FIRST_GOAL, vocabulary=NO_GOAL, unseen=_FIRST_GOAL),
+            aim=_AIM,
+            one_codec=False,
+            worst_error=_WORST_ERROR,
+            quick_slack=_QUICK_SLACK,
+        )
+        return Promise([label_ratios, neighbours.ratios], steering)
 
     def test_texts(self, candidates: Candidates) -> tuple[list[str], str | None]:
         texts = samples.texts(candidates.original, _REPORT_TEXTS, samples.REPORT, candidates.options.corpus)
@@ -101,22 +106,16 @@ class Decisions(Objective):
         return texts, f"{len(texts):,} lines of the corpus"
 
 
-def _plan_for(planner: Planner, word_error: float, ngram_error: float) -> Plan:
-    def make() -> Plan:
-        codecs, costs = planner.ngram_codecs, (planner.words, planner.ngrams)
-        if (planner.ngrams.drop > 0).sum() == len(planner.candidates.bucket_lengths):
-            # Under a single codec, a table of every bucket needs no map, which saves a third of the time.
-            codecs = (
-                tuple(r for r in codecs if r.codec.quick and r.error <= _QUICK_SLACK * ngram_error) or codecs
-            )
-        usable = [tuple(r for r in each if r.error <= _WORST_ERROR) for each in (planner.word_codecs, codecs)]
-        limits = [(planner.words.weight, word_error)], [(planner.ngrams.weight, ngram_error)]
-        return planner.plan(*map(smallest_within, costs, usable, limits, planner.tier_bytes()))
-
-    return planner.settled(make)
+def _float32_size(candidates: Candidates, dim: int) -> float:
+    """About the bytes of all the rows that the options keep, at this dimension, and of their words."""
+    options = candidates.options
+    buckets = int((candidates.bucket_lengths > 0).sum()) if options.max_ngrams is None else options.max_ngrams
+    words = options.max_words or candidates.words.size
+    spelling = _WORD_BYTES + candidates.words.data.size / candidates.words.size
+    return 4 * dim * (words + buckets) + spelling * words
 
 
-def _telling_output(candidates: Candidates) -> np.ndarray:
+def _effective_output(candidates: Candidates) -> np.ndarray:
     """The output rows, less what a softmax cannot see: the part that they all have in common."""
     output = candidates.core.label_rows().astype(np.float64)
     if candidates.core.contents.classifier.loss == "softmax" and len(output) > 1:
@@ -126,7 +125,7 @@ def _telling_output(candidates: Candidates) -> np.ndarray:
 
 def _effect_on_output(candidates: Candidates) -> np.ndarray:
     """A matrix (dim, n) that takes a row to a vector as long as its effect on the labels' scores."""
-    output = _telling_output(candidates)
+    output = _effective_output(candidates)
     return np.ascontiguousarray(np.transpose(np.linalg.qr(candidates.projected(output), "r")), np.float32)
 
 

@@ -24,7 +24,7 @@ class Common(NamedTuple):
     def outside(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.axes is None else split_off(self.axes, rows)[1]
 
-    def telling_energy(self, rows: np.ndarray) -> np.ndarray:
+    def distinct_energy(self, rows: np.ndarray) -> np.ndarray:
         """How much of each row's energy sets directions apart. The common part only dilutes the rest."""
         whole = np.square(lengths(rows))
         if self.axes is None:

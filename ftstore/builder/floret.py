@@ -7,12 +7,11 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.builder import measuring, weighing
-from ftstore.builder.allocation import DEAREST, allocate, smallest_within
 from ftstore.builder.candidates import Candidates, PerKind
-from ftstore.builder.objective import MOST_ROUNDS, Objective
+from ftstore.builder.objective import Objective
 from ftstore.builder.options import Options
-from ftstore.builder.packing import Built, Packer
-from ftstore.builder.planner import Plan, Planner
+from ftstore.builder.promise import Promise, Reference, WordCosines
+from ftstore.builder.steering import NO_GOAL, Steering
 from ftstore.builder.word_vectors import WordVectors
 from ftstore.errors import OptionError, SourceError
 from ftstore.format import assemble
@@ -28,7 +27,7 @@ from ftstore.system.limits import MAX_WORD_BYTES
 
 _ERROR, _MISSED = 0.001, 0.05  # promised for any word: mean 1 - cosine, and the share of neighbours lost
 _QUERIES = 1000
-_AIM, _WASTEFUL = 0.9, 0.6  # of the limits; a plan under the second is loosened, once
+_AIM, _WASTEFUL = 0.9, 0.6  # the ratio that a plan aims at, and one that is worth loosening; estimates
 _MOST_CORPUS_WORDS = 500_000
 # Against the use by known words, that by all others, with and without words of the language; estimates.
 _STRAY_SHARE, _BLIND_STRAY_SHARE = 0.1, 4.0
@@ -58,61 +57,54 @@ class FloretRows(FloretWords):
 
     policy = FloretWords.policy._replace(emphasis=PerKind(1, 1, 2), searched=False, stores_words=False)
 
-    def keep_promise(self, planner: Planner, packer: Packer) -> tuple[Plan, Built]:
-        check, goal, best = _PromiseCheck(planner, packer), _AIM * _ERROR, None
-        for attempt in range(MOST_ROUNDS):
-            contents = packer.pack(plan := _plan_for(planner, goal))
-            if (ratio := check.ratio(contents)) <= 1:
-                best = plan, Built(contents)
-            if best is not None and (attempt or ratio > _WASTEFUL):
-                break
-            goal *= min(_AIM ** (attempt + 1) / max(ratio, 1e-9), 10)
-        return best or ((plan := planner.most_exact()), Built(packer.pack(plan)))
+    def promise(self, reference: Reference) -> Promise:
+        candidates, among = reference.candidates, reference.model
+        if not reference.is_source:
+            scratch = candidates.work.scratch
+            among = Model.over(stand_ins.with_words(reference.contents, candidates.words, None, scratch))
+        cosines = WordCosines(reference, PerKind(_ERROR, _ERROR, _ERROR), measuring.REPORT_WORDS)
+        queries = cosines.held_out.words["unseen"][:_QUERIES]
+        lists = neighbours.Shortlists(among, [queries], candidates.work.threads)
+
+        # Every word is composed, so any error is one of the n-grams, as that of unseen words is.
+        def cosine_ratios(contents: Contents) -> PerKind:
+            return PerKind(text=0, vocabulary=0, unseen=max(cosines.ratios(contents)))
+
+        def neighbour_ratios(contents: Contents) -> PerKind:
+            if not lists.words:
+                return PerKind(0, 0, 0)
+            missed = lists.missed(*lists.vectors_of(Model.over(contents)), np.arange(len(lists.words)))
+            # Missed neighbours go with the size of the error, which is the root of its energy.
+            ratio = (measuring.upper_mean(missed, _QUERIES) / _MISSED) ** 2
+            return PerKind(text=0, vocabulary=0, unseen=ratio)
+
+        steering = Steering(
+            first_goals=PerKind(text=NO_GOAL, vocabulary=NO_GOAL, unseen=_AIM * _ERROR),
+            loosest_goals=PerKind(text=0, vocabulary=0, unseen=_ERROR),
+            aim=_AIM,
+            wasteful=_WASTEFUL,
+            one_codec=False,
+            stray_share=_stray_share(candidates),
+        )
+        return Promise([cosine_ratios, neighbour_ratios], steering)
 
 
-def _plan_for(planner: Planner, goal: float) -> Plan:
-    def make() -> Plan:
-        costs, dropped = planner.ngrams, planner.calibration.dropped_error
-        weights = np.where(costs.drop < 0, 0, costs.weight)
-        stray = 1 + _stray_share(planner.candidates)
-        limits = [(weights, goal * stray * planner.mass.sum() / max(weights.sum(), 1e-300))]
-        rows = smallest_within(costs, planner.ngram_codecs, limits, planner.tier_bytes()[1], dropped)
-        return planner.plan(allocate(planner.words, planner.word_codecs, DEAREST), rows)
-
-    return planner.settled(make)
+def is_floret(source: Source) -> bool:
+    return source.contents.classifier is None and stand_ins.floret_of(source.contents) is not None
 
 
-class _PromiseCheck:
-    def __init__(self, planner: Planner, packer: Packer) -> None:
-        candidates, reference = planner.candidates, planner.candidates.original
-        self.held_out = measuring.HeldOut(candidates, samples.CHECK)
-        self.best: dict[str, np.ndarray] = {}
-        # What the user prunes or projects away is beyond any codec, so the limits apply on top of it.
-        if planner.options.prunes or planner.options.reshapes:
-            self.best = self.held_out.cosines(exact := packer.pack(planner.most_exact()))
-            reference = Model.over(
-                stand_ins.with_words(exact, candidates.words, None, candidates.work.scratch)
-            )
-        queries = [self.held_out.words["unseen"][:_QUERIES]]
-        self.lists = neighbours.Shortlists(reference, queries, candidates.work.threads)
-
-    def ratio(self, contents: Contents) -> float:
-        """How many times too large the error is. Missed neighbours go with its root."""
-        ratios = [
-            measuring.upper_mean(self.best.get(kind, 1) - cosines, len(cosines)) / _ERROR
-            for kind, cosines in self.held_out.cosines(contents).items()
-        ]
-        if size := len(self.lists.words):
-            missed = self.lists.missed(*self.lists.vectors_of(Model.over(contents)), np.arange(size))
-            ratios.append((measuring.upper_mean(missed, _QUERIES) / _MISSED) ** 2)
-        return max(ratios, default=0.0)
+def objective_for(source: Source, options: Options) -> Objective:
+    """Words are stored only if the source has some, or the user has named some."""
+    if source.contents.vocabulary.words.size or options.vocab is not None or options.corpus is not None:
+        return FloretWords()
+    return FloretRows()
 
 
-def furnished(source: Source, options: Options, scratch: Scratch) -> tuple[Source, Objective]:
-    """The source with the words that the other stages need, and the objective that says if they stay."""
+def with_words(source: Source, options: Options, scratch: Scratch) -> Source:
+    """The other stages need words: those of `vocab`, or else of `corpus`, or else stand-ins."""
     contents = source.contents
     if contents.vocabulary.words.size:
-        return source, FloretWords()
+        return source
     _check_rows(source)
     if options.vocab is not None:
         listed = read_word_list(options.vocab)
@@ -122,16 +114,21 @@ def furnished(source: Source, options: Options, scratch: Scratch) -> tuple[Sourc
         words, counts = zip(*_counted(Model.over(contents._replace(text=text)), options.corpus), strict=True)
         contents = stand_ins.with_words(contents, assemble.pack(words), np.array(counts), scratch)
     else:
-        needs_words = {
-            "min_words": options.min_words not in (None, 0, "all"),
-            "max_words": options.max_words is not None,
-            "index": options.index,
-            "max_ngrams=0": options.max_ngrams == 0,
-        }
-        if name := next((name for name, given in needs_words.items() if given), None):
-            raise OptionError(f"{source.name}: a floret table has no words, so {name} needs vocab or corpus")
-        return source._replace(contents=stand_ins.with_stand_ins(contents, scratch)), FloretRows()
-    return source._replace(contents=contents), FloretWords()
+        _refuse_options_for_words(options, source.name)
+        contents = stand_ins.with_stand_ins(contents, scratch)
+    return source._replace(contents=contents)
+
+
+def _refuse_options_for_words(options: Options, name: str) -> None:
+    needs_words = {
+        "min_words": options.min_words not in (None, 0, "all"),
+        "max_words": options.max_words is not None,
+        "index": options.index,
+        "max_ngrams=0": options.max_ngrams == 0,
+    }
+    for option, given in needs_words.items():
+        if given:
+            raise OptionError(f"{name}: a floret table has no words, so {option} needs vocab or corpus")
 
 
 def _check_rows(source: Source) -> None:

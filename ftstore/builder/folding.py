@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ftstore.builder.candidates import Candidates
+from ftstore.builder.compressing import compress
+from ftstore.builder.objective import Objective
 from ftstore.builder.options import Options
 from ftstore.builder.packing import Built
 from ftstore.builder.scores import fold, is_worth_folding
@@ -38,55 +40,58 @@ def settle_options(source: Source, options: Options) -> Options:
 
 
 def scores_alone(
-    source: Source,
-    options: Options,
-    prepare: Callable[[Source, Options], Candidates],
-    compress: Callable[[Candidates], Built],
-) -> tuple[Candidates, Built]:
-    """A `predict_only` build. The scores are a classifier of their own, which any option can shrink."""
+    source: Source, options: Options, prepare: Callable[[Source, Options], Candidates]
+) -> Candidates:
+    """For `predict_only`. The scores are a classifier of their own, which any option can shrink."""
     text = source.contents.text._replace(pooling="mean")
     source = source._replace(contents=source.contents._replace(text=text, semantic=None, search_index=None))
+    if not is_worth_folding(source.contents):
+        return prepare(source, options)
     exact = not (options.codec or options.prunes or options.reshapes or options.vocab is not None)
-    if is_worth_folding(source.contents):
-        whole = prepare(
-            source, Options(tokenizer=options.tokenizer, lower=options.lower, threads=options.threads)
-        )
-        if (scores := source.contents.scores or fold(whole, rounded=exact)) is not None:
-            source = source._replace(contents=whole.contents._replace(scores=scores).folded())
-            if not exact and not options.budget:
-                options = options._replace(codec=options.codec or "float32")
-            candidates = prepare(source, options)
-            fits = options.budget is None or writer.file_size(candidates.contents) <= options.budget
-            return candidates, Built(candidates.contents) if exact and fits else compress(candidates)
-    candidates = prepare(source, options)
-    return candidates, compress(candidates)
+    whole = prepare(
+        source, Options(tokenizer=options.tokenizer, lower=options.lower, threads=options.threads)
+    )
+    scores = source.contents.scores or fold(whole, rounded=exact)
+    if scores is None:
+        return prepare(source, options)
+    if not exact and options.budget is None and options.codec is None:
+        options = options._replace(codec="float32")
+    folded = source._replace(contents=whole.contents._replace(scores=scores).folded())
+    candidates = prepare(folded, options)
+    fits = options.budget is None or writer.file_size(candidates.contents) <= options.budget
+    return replace(candidates, finished=exact and fits)
 
 
-def with_scores(
-    candidates: Candidates, given: Scores | None, compress: Callable[[Candidates], Built]
-) -> Built:
-    """Any other build. `given` are the source's scores, which are truer than its vectors."""
+def compress_with_scores(candidates: Candidates, objective: Objective, given: Scores | None) -> Built:
+    """The vectors, and scores if they pay. `given` are the source's, which are truer than its vectors."""
     options, source = candidates.options, candidates.contents
-    whole = not (options.prunes or options.reshapes or options.vocab is not None)
-    if not whole or not is_worth_folding(source):
-        return compress(candidates)
-    if (scores := given or fold(candidates, rounded=options.codec != "float32")) is None:
-        return compress(candidates)
+    scores = None
+    if candidates.is_whole and is_worth_folding(source):
+        scores = given or fold(candidates, rounded=options.codec != "float32")
+    if scores is None:
+        return compress(candidates, objective)
     size = writer.file_size(source._replace(scores=scores)) - writer.file_size(source) + _HEADER_SLACK
+
     if options.budget is None:
-        built = compress(candidates)
+        built = compress(candidates, objective)
         # Whoever picks a smaller codec, or starts from a quantized model, minds the file's size.
         by_default = options.codec is None and (given is not None or source.is_float32)
         if by_default or options.codec == "float32" or size <= _CHEAP * writer.file_size(built.contents):
             return _joined(built, scores, candidates)
         return built
-    rows = candidates.words.size + len(candidates.bucket_lengths)
-    vectors_do = options.budget >= min(_NEARLY_EXACT_BYTES * source.dim * rows, writer.file_size(source))
-    if size < (options.budget // 2 if vectors_do else options.budget):
+
+    if size < _room_for_scores(candidates, options.budget):
         rest = options._replace(size=options.budget - size, min_words="all")
         with suppress(TooSmallError):
-            return _joined(compress(replace(candidates, options=rest)), scores, candidates)
-    return compress(candidates)
+            return _joined(compress(replace(candidates, options=rest), objective), scores, candidates)
+    return compress(candidates, objective)
+
+
+def _room_for_scores(candidates: Candidates, budget: int) -> int:
+    """Scores get only half of a size in which the vectors alone would keep nearly every label."""
+    source, rows = candidates.contents, candidates.words.size + len(candidates.bucket_lengths)
+    nearly_exact_size = min(_NEARLY_EXACT_BYTES * source.dim * rows, writer.file_size(source))
+    return budget // 2 if budget >= nearly_exact_size else budget
 
 
 def _joined(built: Built, scores: Scores, candidates: Candidates) -> Built:

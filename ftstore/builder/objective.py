@@ -1,16 +1,13 @@
-"""What a build tries to keep. All that differs between word vectors and classifiers is behind this."""
+"""What a build tries to keep. All that differs between the kinds of model is behind this."""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from ftstore.builder.candidates import Candidates, Policy
 from ftstore.builder.measuring import HeldOut
-from ftstore.builder.packing import Built, Packer
-from ftstore.builder.planner import Plan, Planner
+from ftstore.builder.promise import Promise, Reference
 from ftstore.builder.weighing import Importance
 from ftstore.format.contents import Contents
-
-MOST_ROUNDS = 10  # of correcting a default build, before it gives up and codes exactly; an estimate
 
 
 class Objective(ABC):
@@ -30,8 +27,8 @@ class Objective(ABC):
         """How much each row matters; `sized` if the rows will compete for a size."""
 
     @abstractmethod
-    def keep_promise(self, planner: Planner, packer: Packer) -> tuple[Plan, Built]:
-        """A default build: plan by predicted errors, measure, and correct until the promise holds."""
+    def promise(self, reference: Reference) -> Promise:
+        """What a default build must keep of `reference`, and how that is measured."""
 
     def test_texts(self, candidates: Candidates) -> tuple[list[str], str | None]:
         """Whole texts on which the report compares labels, and what it calls them."""

@@ -2,32 +2,31 @@
 
 import os
 import time
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
-from ftstore.builder import copying, floret, folding, measuring
-from ftstore.builder.attaching import attach
+from ftstore.builder import floret, folding, measuring
 from ftstore.builder.candidates import Candidates
-from ftstore.builder.classifiers import Decisions
+from ftstore.builder.classifiers import TopLabels
+from ftstore.builder.compressing import compress
 from ftstore.builder.hints import AnySource, BuildOptions
 from ftstore.builder.objective import Objective
 from ftstore.builder.options import Options, checked_options, listing_options
-from ftstore.builder.packing import Built, Packer
-from ftstore.builder.planner import Planner
+from ftstore.builder.packing import Built
 from ftstore.builder.preparing import prepare
 from ftstore.builder.report import Report, describe_space
-from ftstore.builder.sentences import with_semantic, without_semantic
-from ftstore.builder.sizing import TooSmallError, plan_for_size
+from ftstore.builder.sentences import with_semantic
 from ftstore.builder.token_vectors import TokenVectors, token_options
 from ftstore.builder.word_vectors import WordVectors
 from ftstore.format import writer
+from ftstore.format.contents import Contents, Table
 from ftstore.io.disk import Scratch, StrPath, check_target
 from ftstore.io.faults import as_source_error
 from ftstore.io.guards import explaining
 from ftstore.model.description import describe_tiers
-from ftstore.quality import samples, stand_ins
+from ftstore.quality import samples
 from ftstore.sources import Source, open_source
 from ftstore.system import parallel
 
@@ -46,109 +45,133 @@ def build(source: AnySource, target: StrPath, **keywords: Unpack[BuildOptions]) 
     """
     options = checked_options(keywords)
     started = time.perf_counter()
+    scratch = Scratch(os.path.dirname(os.path.realpath(target)))
+    opened = _open(source, target, options, scratch)
+    # The build has its own threads, over fixed blocks, so the bytes do not depend on the number of cores.
+    with _guarding(opened, scratch), parallel.single_threaded_blas():
+        objective, options = _choose_objective(opened, options)
+        candidates = _prepare(opened, options, objective, scratch)
+        built = _compress(opened, candidates, objective)
+        measured = _measure(opened, candidates, objective, built)
+        contents = _with_notes(opened, options, built, measured, scratch)
+        digest = writer.write(contents, target)
+        return _report(opened, candidates, contents, measured, target, digest, time.perf_counter() - started)
+
+
+class _Measured(NamedTuple):
+    figures: dict[str, Any]  # for the file's notes, under the names of the report's fields
+    texts_described: str | None  # those on which labels were compared
+    lost_words: int
+    lost_share: float | None
+
+
+def _open(source: AnySource, target: StrPath, options: Options, scratch: Scratch) -> Source:
+    """What can be refused is refused first, since opening may mean a long download."""
     inputs = (source, options.basis, options.corpus, options.vocab)
     check_target(target, [path for path in inputs if isinstance(path, str | os.PathLike)])
-    scratch = Scratch(os.path.dirname(os.path.realpath(target)))
+    if options.corpus is not None:
+        samples.check_corpus(options.corpus)
     opened = source if isinstance(source, Source) else open_source(source, scratch, member=options.member)
     check_target(target, opened.files)
-    with as_source_error(opened.name), explaining(opened.contents.guards), explaining(scratch.guards):
-        report = _build_opened(opened, target, options, scratch)
-    return report._replace(seconds=time.perf_counter() - started)
+    return opened
 
 
-def _build_opened(opened: Source, target: StrPath, options: Options, scratch: Scratch) -> Report:
-    objective: Objective = WordVectors() if opened.contents.classifier is None else Decisions()
-    if opened.contents.subwords is not None:
-        objective, options = TokenVectors(), token_options(options, opened.name)
-    notes = {"source_format": opened.format, "source_size": int(opened.size)}
-    options, furnished = folding.settle_options(opened, options), opened
-    if opened.contents.classifier is None and stand_ins.floret_of(opened.contents) is not None:
-        furnished, objective = floret.furnished(opened, options, scratch)
-    prepared = partial(
-        prepare, policy=objective.policy, notes=notes | objective.blank_figures, scratch=scratch
+@contextmanager
+def _guarding(source: Source, scratch: Scratch) -> Iterator[None]:
+    """If a mapped file changes during the build, that is the error, whatever else it has caused."""
+    with as_source_error(source.name), explaining(source.contents.guards), explaining(scratch.guards):
+        yield
+
+
+def _choose_objective(source: Source, options: Options) -> tuple[Objective, Options]:
+    """What the build tries to keep, and the options as this kind of model settles them."""
+    objective: Objective
+    if source.contents.subwords is not None:
+        objective, options = TokenVectors(), token_options(options, source.name)
+    elif source.contents.classifier is not None:
+        objective = TopLabels()
+    elif floret.is_floret(source):
+        objective = floret.objective_for(source, options)
+    else:
+        objective = WordVectors()
+    return objective, folding.settle_options(source, options)
+
+
+def _prepare(source: Source, options: Options, objective: Objective, scratch: Scratch) -> Candidates:
+    notes = _notes_on(source) | objective.blank_figures
+    candidates_of = partial(prepare, policy=objective.policy, notes=notes, scratch=scratch)
+    if options.predict_only:
+        return folding.scores_alone(source, options, candidates_of)
+    with_words = floret.with_words(source, options, scratch) if floret.is_floret(source) else source
+    return with_semantic(candidates_of(with_words, options), source.contents)
+
+
+def _notes_on(source: Source) -> dict[str, Any]:
+    return {"source_format": source.format, "source_size": int(source.size)}
+
+
+def _compress(source: Source, candidates: Candidates, objective: Objective) -> Built:
+    if candidates.finished:
+        return Built(candidates.contents)
+    if source.contents.classifier is not None and not candidates.options.predict_only:
+        return folding.compress_with_scores(candidates, objective, source.contents.scores)
+    return compress(candidates, objective)
+
+
+def _measure(source: Source, candidates: Candidates, objective: Objective, built: Built) -> _Measured:
+    contents = built.contents
+    texts, texts_described = objective.test_texts(candidates)
+    figures: dict[str, Any] = {"cosines": {}, "neighbours": {}}
+    if not candidates.options.predict_only:
+        held_out = measuring.HeldOut(candidates, samples.REPORT, texts=texts)
+        figures = objective.report(held_out, contents, built.neighbours)
+    if texts:
+        figures |= measuring.label_figures(contents, source.contents._replace(text=contents.text), texts)
+    return _Measured(figures, texts_described, *measuring.lost_words(contents, candidates))
+
+
+def _with_notes(
+    source: Source, options: Options, built: Built, measured: _Measured, scratch: Scratch
+) -> Contents:
+    """The file to write. It carries the guards of all that it was read from, for the writer to ask."""
+    return built.contents._replace(
+        notes=_notes_on(source) | measured.figures,
+        predict_only=bool(options.predict_only),
+        guards=(*source.contents.guards, *scratch.guards),
     )
-    compress = partial(_copy_or_encode, objective=objective)
-    # The build has its own threads, over fixed blocks, so the bytes do not depend on the number of cores.
-    with parallel.single_threaded_blas():
-        if options.predict_only:
-            candidates, (contents, neighbours) = folding.scores_alone(opened, options, prepared, compress)
-            figures: dict[str, Any] = {"cosines": {}, "neighbours": {}}
-        else:
-            candidates = with_semantic(prepared(furnished, options), opened.contents)
-            contents, neighbours = folding.with_scores(candidates, opened.contents.scores, compress)
-        texts, texts_described = objective.test_texts(candidates)
-        if not options.predict_only:
-            held_out = measuring.HeldOut(candidates, samples.REPORT, texts=texts)
-            figures = objective.report(held_out, contents, neighbours)
-        if texts:
-            figures |= measuring.decisions(contents, opened.contents._replace(text=contents.text), texts)
-        lost, lost_share = measuring.lost_words(contents, candidates)
-    contents = contents._replace(notes=notes | figures, predict_only=bool(options.predict_only))
-    contents = contents._replace(guards=(*opened.contents.guards, *scratch.guards))
+
+
+def _report(
+    source: Source,
+    candidates: Candidates,
+    contents: Contents,
+    measured: _Measured,
+    target: StrPath,
+    digest: str,
+    seconds: float,
+) -> Report:
+    ngrams = Table(()) if contents.ngrams is None else contents.ngrams.table
     return Report(
         target=os.fspath(target),
-        digest=writer.write(contents, target),
+        digest=digest,
         size=writer.file_size(contents),
-        source_size=opened.size,
-        trained_size=4 * opened.contents.dim * candidates.trained_rows,
+        source_size=source.size,
+        trained_size=4 * source.contents.dim * candidates.trained_rows,
         words=contents.vocabulary.words.size,
-        source_words=opened.contents.vocabulary.words.size,
-        lost_words=lost,
-        lost_share=lost_share,
+        source_words=source.contents.vocabulary.words.size,
+        lost_words=measured.lost_words,
+        lost_share=measured.lost_share,
         unlisted_words=candidates.unlisted,
-        ngrams=0 if contents.ngrams is None else sum(t.rows for t in contents.ngrams.table.tiers if t.parts),
-        duplicates=opened.duplicates,
-        remarks=opened.remarks,
-        space=describe_space(candidates.options, opened.contents.dim, os.fspath(target)),
-        agreement_texts=texts_described,
+        ngrams=sum(tier.rows for tier in ngrams.tiers if tier.parts),
+        duplicates=source.duplicates,
+        remarks=source.remarks,
+        space=describe_space(candidates.options, source.contents.dim, os.fspath(target)),
         word_tiers=describe_tiers(contents.words),
-        ngram_tiers=[] if contents.ngrams is None else describe_tiers(contents.ngrams.table),
-        seconds=0.0,
-        agreement=figures.pop("agreement", None),
-        **figures,
+        ngram_tiers=describe_tiers(ngrams),
+        cosines=measured.figures["cosines"],
+        neighbours=measured.figures["neighbours"],
+        agreement=measured.figures.get("agreement"),
+        agreement_texts=measured.texts_described,
+        probability_change=measured.figures.get("probability_change"),
+        seconds=seconds,
     )
-
-
-def _copy_or_encode(candidates: Candidates, objective: Objective) -> Built:
-    """A semantic space that nobody asked for is never the reason why a model does not fit."""
-    try:
-        return copying.copy_source(candidates, objective) or _encode(candidates, objective)
-    except TooSmallError:
-        if candidates.contents.semantic is None or candidates.contents.text.pooling == "semantic":
-            raise
-    return _copy_or_encode(without_semantic(candidates), objective)
-
-
-def _encode(candidates: Candidates, objective: Objective) -> Built:
-    """Code the rows anew. Fewer dimensions or buckets must not make a quantized source grow."""
-    built, options, source = _first_that_fits(candidates, objective), candidates.options, candidates.contents
-    if source.is_float32 or options.codec or options.budget or options.vocab is not None:
-        return built
-    source = source._replace(subwords=candidates.subwords)
-    rows_size, ceiling = (writer.file_size(c._replace(search_index=None)) for c in (built.contents, source))
-    if rows_size > ceiling:
-        index_size, words = writer.file_size(built.contents) - rows_size, built.contents.vocabulary.words.size
-        capped = options._replace(size=ceiling + index_size, min_words=words, index=bool(index_size))
-        with suppress(TooSmallError):
-            return _first_that_fits(replace(candidates, options=capped), objective)
-    return built
-
-
-def _first_that_fits(candidates: Candidates, objective: Objective) -> Built:
-    *preferred, last = objective.forms(candidates)
-    for form in preferred:
-        with suppress(TooSmallError):
-            return _plan_and_pack(form, objective)
-    return _plan_and_pack(last, objective)
-
-
-def _plan_and_pack(candidates: Candidates, objective: Objective) -> Built:
-    budget = candidates.options.budget
-    importance = objective.weigh(candidates, sized=budget is not None)
-    planner, packer = Planner(importance), Packer(importance)
-    if budget is None and candidates.options.codec is None:
-        plan, built = objective.keep_promise(planner, packer)
-    else:
-        plan = planner.as_told() if budget is None else plan_for_size(planner, packer.size_of, budget)
-        built = Built(packer.pack(plan))
-    return built._replace(contents=attach(built.contents, candidates, plan.search))

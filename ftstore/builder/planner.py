@@ -1,16 +1,16 @@
 """Chooses the rows to keep and each one's codec, at a price that a size or a promise sets."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ftstore.builder.allocation import CHEAPEST, DROPPED, Allocation, RowCosts, allocate
+from ftstore.builder.allocation import CHEAPEST, DROPPED, MUST_GO, MUST_STAY, Allocation, RowCosts, allocate
 from ftstore.builder.attaching import SearchParts
 from ftstore.builder.rating import Codecs, fit_codecs
 from ftstore.builder.weighing import Calibration, Importance
 
 BOUNDED_WORDS, _INDEXED_WORDS = 2000, 100_000  # with fewer, a search is quick without; estimates
+_DRAFT = 0  # coarse stages: asks for a quick fit
 _WORD_STAGES, _NGRAM_STAGES = 3, 2  # the most coarse stages; an unseen word decodes many rows, so fewer
 _DRAFT_BUCKETS = 100_000  # a draft speaks for the longest rows, not for untrained ones; an estimate
 _WORD_BYTES = 12.0  # about what a word takes for its offset, hash slot and count
@@ -43,13 +43,13 @@ class Planner:
         size, buckets = self.candidates.words.size, len(importance.buckets)
         self.calibration, self.refined = Calibration(), False
         self.search = SearchParts(indexed=bool(self.options.index))
-        self.word_codecs = fit_codecs(self.candidates, self.candidates.word_rows, np.arange(size), 0)
+        self.word_codecs = fit_codecs(self.candidates, self.candidates.word_rows, np.arange(size), _DRAFT)
         drafted = np.arange(buckets)
         if buckets > _DRAFT_BUCKETS:
             drafted = np.argsort(-importance.energy, kind="stable")[: max(_DRAFT_BUCKETS, buckets // 4)]
-        self.ngram_codecs = self._fit_ngrams(drafted, 0)
+        self.ngram_codecs = self._fit_ngrams(drafted, _DRAFT)
         self.words = self._word_costs(np.zeros(buckets), 0.0)
-        self.mass = importance.query_mass(self.words.drop < 0)
+        self.mass = importance.query_mass(self.words.must_go)
         self.ngrams = self._ngram_costs()
 
     def _fit_ngrams(self, members: np.ndarray, stages: int) -> Codecs:
@@ -59,19 +59,16 @@ class Planner:
 
     def _word_costs(self, bucket_errors: np.ndarray, unlisted_error: float) -> RowCosts:
         """Dropping a word costs less where its n-grams are kept well."""
-        importance, options, use, owners = (
-            self.importance,
-            self.options,
-            self.candidates.use,
-            self.candidates.owners,
-        )
-        mass = tilted(importance.word_mass()) + 1e-30
+        importance, options = self.importance, self.options
+        use, owners = self.candidates.use, self.candidates.owners
+        mass = with_ties_broken(importance.word_mass()) + 1e-30
         errors = importance.fallback_error + importance.composed_errors(bucket_errors)
         drop = mass * np.clip(errors, *self.policy.drop_errors)
         drop += unlisted_error * self.policy.emphasis.text * use.stored
-        free = options.size is not None and not options.keeps_all_words and use.known
+        may_drop = options.size is not None and not options.keeps_all_words and use.known
+        fewest = max(int(options.min_words or 0), 1) if may_drop else None
         most = options.max_words if self.policy.stores_words else 0
-        drop = _limited(drop, max(int(options.min_words or 0), 1) if free else None, most)
+        drop = _limited(drop, fewest, most)
         if owners is not None:
             # Dropping a shared row loses all of its words.
             others = (owners != np.arange(len(drop))) & (drop > 0) & (drop[owners] > 0)
@@ -88,18 +85,23 @@ class Planner:
             whole = np.square(self.candidates.bucket_lengths[self.importance.buckets], dtype=np.float64)
             dropping = np.maximum(dropping, _COMMON_LOSS * use * whole)
         unasked = options.codec is None and options.max_ngrams is None and self.policy.prunes_unasked
-        floor = 0 if options.size is not None or unasked else None
-        drop = _limited(dropping, floor, options.max_ngrams)
+        may_drop = options.size is not None or unasked
+        drop = _limited(dropping, 0 if may_drop else None, options.max_ngrams)
         return RowCosts(weight * self.calibration.coding, drop, np.ones(len(drop)))
 
     def by_row(self, weight: np.ndarray) -> np.ndarray:
+        """Where words share a row, its owner gets the weight of them all."""
         owners = self.candidates.owners
         return weight if owners is None else np.bincount(owners, weight, len(weight))
 
-    def tier_bytes(self) -> tuple[int, int]:
-        """The fixed bytes of one more tier of words, and of n-grams."""
-        buckets = len(self.candidates.bucket_lengths)
-        return _TIER_BYTES + _BOUNDS_BYTES * self.search.bounded, _TIER_BYTES + buckets // _BUCKETS_PER_BYTE
+    @property
+    def word_tier_bytes(self) -> int:
+        """The fixed bytes of one more tier."""
+        return _TIER_BYTES + (_BOUNDS_BYTES if self.search.bounded else 0)
+
+    @property
+    def ngram_tier_bytes(self) -> int:
+        return _TIER_BYTES + len(self.candidates.bucket_lengths) // _BUCKETS_PER_BYTE
 
     def plan(self, words: Allocation, ngrams: Allocation) -> Plan:
         return Plan(words, ngrams, self.mass, self.search)
@@ -115,14 +117,6 @@ class Planner:
         """One codec, and the rows that the options keep."""
         self.refine(self.most_exact())
         return self.most_exact()
-
-    def settled(self, make: Callable[[], Plan], needed: float | None = None) -> Plan:
-        """The plan that `make` returns, once two of its drafts have been learnt from."""
-        if not self.refined:
-            self.learn_from(make())
-            self.refine(draft := make(), needed)
-            self.learn_from(draft)
-        return make()
 
     def learn_from(self, plan: Plan, unlisted_error: float = 0.0) -> None:
         """Words' costs depend on how well n-grams are kept, and theirs on which words are dropped."""
@@ -150,23 +144,28 @@ class Planner:
             self.ngram_codecs = self._fit_ngrams(members, _NGRAM_STAGES)
         self.refined = True
 
+    def keep_draft_codecs(self) -> None:
+        """In place of `refine`, for plans that keep every word under one codec."""
+        self.search = self.search._replace(bounded=self.candidates.words.size >= BOUNDED_WORDS)
 
-def tilted(weights: np.ndarray) -> np.ndarray:
-    """Breaks ties between words of equal count, so that size changes one row at a time."""
+
+def with_ties_broken(weights: np.ndarray) -> np.ndarray:
+    """Words of equal count get slightly unequal weights, so that size changes one row at a time."""
     return weights * np.linspace(1, 0.99, len(weights))
 
 
 def _limited(drop: np.ndarray, floor: int | None, ceiling: int | None) -> np.ndarray:
     """By the error of dropping them, the first `floor` rows (None: all) stay; those past `ceiling` go."""
-    limited = drop.copy() if floor is not None else np.full(len(drop), np.inf)
+    limited = drop.copy() if floor is not None else np.full(len(drop), MUST_STAY)
     if floor or ceiling is not None:
         ranked = np.argsort(-drop, kind="stable")
-        limited[ranked[: floor or 0]] = np.inf
+        limited[ranked[: floor or 0]] = MUST_STAY
         if ceiling is not None:
-            limited[ranked[ceiling:]] = -1
+            limited[ranked[ceiling:]] = MUST_GO
     return limited
 
 
 def _learnt(allocation: Allocation) -> np.ndarray:
+    """The rows whose codecs learn from a sample."""
     places = [place for place, rated in enumerate(allocation.codecs) if rated.codec.learns]
     return np.flatnonzero(np.isin(allocation.stored, places))

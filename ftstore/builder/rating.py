@@ -65,7 +65,7 @@ def fit_codecs(
 def coding_error(codec: Codec, sample: np.ndarray, common: Common) -> float:
     units = unit_rows(sample)
     gaps = np.square(lengths(unit_rows(codec.round_trip(sample)) - units)) / 2
-    return float(np.mean(gaps / np.maximum(common.telling_energy(units), 1e-30)))
+    return float(np.mean(gaps / np.maximum(common.distinct_energy(units), 1e-30)))
 
 
 def _least_error(codec: Codec) -> float:

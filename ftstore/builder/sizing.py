@@ -1,6 +1,7 @@
 """A build with a `size`: the search for the plan with the least error that fits."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from ftstore.builder import allocation
 from ftstore.builder.allocation import CHEAPEST, DEAREST, total_error, without_opened
@@ -10,10 +11,11 @@ from ftstore.builder.planner import WORST_WORD_ERROR, Plan, Planner
 from ftstore.builder.rating import Codecs
 from ftstore.errors import OptionError
 
-_FULL, _TOLERANCE = 0.97, 0.003  # of the size: what counts as using it (0.95 is promised), and the aim
+_FULL = 0.97  # of the size: what counts as using it; 0.95 is promised
+_TOLERANCE = 0.003  # of the size: how near a price must come
 _UNFILLED_PENALTY = 2  # of two plans that are about as good, take the one that uses the size
 _FEWER_TIERS_ALLOWANCE = 1.5  # times the error; a plan of fewer tiers is quicker to read
-_CODEBOOK_SHARES = (1, 0.05, 0.01)  # prices do not see codebooks, so also try without the costly ones
+_CODEBOOK_SHARES = (1, 0.05, 0.01)  # of the size: the most that one codec's codebook may take
 _UNLISTED_RATIO = 25  # a dropped word's charge is at most this many times the file's error; an estimate
 
 
@@ -22,37 +24,66 @@ class TooSmallError(OptionError):
 
 
 def plan_for_size(planner: Planner, size_of: Callable[[Plan], int], budget: int) -> Plan:
-    search, candidates = _Search(planner, size_of, budget), planner.candidates
-    best = plan = search.fill()
-    if (smallest := size_of(plan)) > budget:
-        stuck = (
-            not candidates.use.known
-            and not candidates.options.keeps_all_words
-            and planner.policy.stores_words
-        )
-        raise TooSmallError(
-            f"{candidates.original.name} does not fit in {format_size(budget)} with these options: "
-            f"the smallest size that works is {smallest} bytes ({format_size(smallest)})"
-            + (f"; {UNKNOWN_USE}" if stuck else "")
-        )
-    unlisted_error = 0.0
-    for step in ("learn", "charge", "refine", "learn"):
-        if step == "charge":
-            unlisted_error = min(planner.policy.unlisted_error, _UNLISTED_RATIO * search.error_of(plan))
-        if step == "refine":
-            planner.refine(plan)
-        planner.learn_from(plan, unlisted_error)
-        if not search.fits(plan := search.fill()):
+    """The planner's first costs are guesses, so the size is filled several times as they improve."""
+    search = _Search(planner, size_of, budget)
+    best = search.fill()
+    if not search.fits(best):
+        raise _too_small(planner, budget, size_of(best))
+    for plan in _better_informed_plans(planner, search, best):
+        if not search.fits(plan):
             break
         if search.is_full(plan) or not search.is_full(best):
             best = plan
     return best
 
 
+def _better_informed_plans(planner: Planner, search: "_Search", plan: Plan) -> Iterator[Plan]:
+    """Each plan is made with what the one before it has taught the planner."""
+    # Learn which words are dropped, and how well the n-grams stand in for them.
+    planner.learn_from(plan)
+    plan = search.fill()
+    yield plan
+
+    # The file's error is now known, and with it the charge for a word that no search can find.
+    unlisted_error = min(planner.policy.unlisted_error, _UNLISTED_RATIO * search.error_of(plan))
+    planner.learn_from(plan, unlisted_error)
+    plan = search.fill()
+    yield plan
+
+    # Fit the codecs properly, to the rows that they will get.
+    planner.refine(plan)
+    planner.learn_from(plan, unlisted_error)
+    plan = search.fill()
+    yield plan
+
+    # Learn those codecs' errors.
+    planner.learn_from(plan, unlisted_error)
+    yield search.fill()
+
+
+def _too_small(planner: Planner, budget: int, smallest: int) -> TooSmallError:
+    candidates = planner.candidates
+    message = (
+        f"{candidates.original.name} does not fit in {format_size(budget)} with these options: "
+        f"the smallest size that works is {smallest} bytes ({format_size(smallest)})"
+    )
+    could_drop_words = planner.policy.stores_words and not candidates.options.keeps_all_words
+    if could_drop_words and not candidates.use.known:
+        message += f"; {UNKNOWN_USE}"
+    return TooSmallError(message)
+
+
+class _Menu(NamedTuple):
+    """The codecs that a plan may choose from."""
+
+    words: Codecs
+    ngrams: Codecs
+
+
 class _Search:
     def __init__(self, planner: Planner, size_of: Callable[[Plan], int], budget: int) -> None:
         self.planner, self.size_of, self.budget = planner, size_of, budget
-        self.price: float | None = None  # the last one found
+        self._last_price: float | None = None  # the next one is usually near it
 
     def fits(self, plan: Plan) -> bool:
         return self.size_of(plan) <= self.budget
@@ -65,54 +96,84 @@ class _Search:
 
     def fill(self) -> Plan:
         """The best plan within the budget, or else the smallest plan."""
+        too_large = []
+        for menu in self._menus():
+            smallest = self._smallest(menu)
+            if self.fits(smallest):
+                return min([smallest, *self._plans_from(menu)], key=self._badness)
+            too_large.append(smallest)
+        return min(too_large, key=self.size_of)
+
+    def _badness(self, plan: Plan) -> float:
+        return self.error_of(plan) * (1 if self.is_full(plan) else _UNFILLED_PENALTY)
+
+    def _smallest(self, menu: _Menu) -> Plan:
+        return self.planner.at(DEAREST, *menu)
+
+    def _menus(self) -> Iterator[_Menu]:
+        """From the menu that is wanted to the last resorts."""
         every, ngrams = self.planner.word_codecs, self.planner.ngram_codecs
-        usable, hull = tuple(r for r in every if r.error <= WORST_WORD_ERROR), allocation.frontier(every)
-        # With few words, the smallest codes are not the smallest file, since codebooks cost bytes too.
-        tries = [usable or hull, hull, *(hull[:end] for end in range(len(hull) - 1, 0, -1))]
-        floors = []
-        for words in [*tries, *((rated,) for rated in every)]:
-            floors.append(self.planner.at(DEAREST, words, ngrams))
-            if self.fits(floors[-1]):
-                break
-        else:
-            return min(floors, key=self.size_of)
-        plans, pairs = (
-            [floors[-1]],
-            [(self._cheap(words, s), self._cheap(ngrams, s)) for s in _CODEBOOK_SHARES],
-        )
-        for cheap_words, cheap_ngrams in dict.fromkeys(pairs):
-            if cheap_words and (cheap_ngrams or not ngrams):
-                plans += self._plans_within(cheap_words, cheap_ngrams)
-        return min(plans, key=lambda p: self.error_of(p) * (1 if self.is_full(p) else _UNFILLED_PENALTY))
+        frontier = allocation.frontier(every)
+        usable = tuple(rated for rated in every if rated.error <= WORST_WORD_ERROR)
+        if usable:
+            yield _Menu(usable, ngrams)
+        yield _Menu(frontier, ngrams)
+        # With few words, the shortest codes are not the smallest file, since codebooks cost bytes too.
+        for end in reversed(range(1, len(frontier))):
+            yield _Menu(frontier[:end], ngrams)
+        for rated in every:
+            yield _Menu((rated,), ngrams)
+
+    def _plans_from(self, menu: _Menu) -> Iterator[Plan]:
+        """Prices do not see what codebooks cost, so the menu is also tried without the costly ones."""
+        tried = set()
+        for share in _CODEBOOK_SHARES:
+            cheap = _Menu(self._cheap(menu.words, share), self._cheap(menu.ngrams, share))
+            serves_all_rows = cheap.words and (cheap.ngrams or not menu.ngrams)
+            if cheap not in tried and serves_all_rows and self.fits(self._smallest(cheap)):
+                yield from self._plans_by_tiers(cheap)
+            tried.add(cheap)
 
     def _cheap(self, codecs: Codecs, share: float) -> Codecs:
         return tuple(rated for rated in codecs if rated.codec.own_bytes <= share * self.budget)
 
-    def _plans_within(self, all_words: Codecs, all_ngrams: Codecs) -> Iterator[Plan]:
-        """Plans over ever fewer tiers, until one uses the budget."""
-        planner, (word_tier, ngram_tier) = self.planner, self.planner.tier_bytes()
-        if not self.fits(planner.at(DEAREST, all_words, all_ngrams)):
-            return
-        price = self._bisect(all_words, all_ngrams)[0]
+    def _plans_by_tiers(self, menu: _Menu) -> Iterator[Plan]:
+        """Plans of a few tiers and then of any number, until one uses the budget well."""
+        planner = self.planner
+        price, _ = self._prices_around_budget(menu)
         # Without a small tier, the last bytes may have to come from dropping words.
-        tolerable = _FEWER_TIERS_ALLOWANCE * self.error_of(planner.at(price, all_words, all_ngrams))
-        short_words = allocation.shortlist(planner.words, all_words, price, word_tier)
-        short_ngrams = allocation.shortlist(planner.ngrams, all_ngrams, price, ngram_tier)
-        for words, ngrams in [(short_words, short_ngrams), (all_words, all_ngrams)]:
-            while words and self.fits(planner.at(DEAREST, words, ngrams)):
-                plan, over = (planner.at(price, words, ngrams) for price in self._bisect(words, ngrams))
+        tolerable = _FEWER_TIERS_ALLOWANCE * self.error_of(planner.at(price, *menu))
+        shortlist = _Menu(
+            allocation.shortlist(planner.words, menu.words, price, planner.word_tier_bytes),
+            allocation.shortlist(planner.ngrams, menu.ngrams, price, planner.ngram_tier_bytes),
+        )
+        for each in (shortlist, menu):
+            for plan in self._ever_fuller_plans(each):
                 yield plan
                 if self.is_full(plan) and self.error_of(plan) <= tolerable:
                     return
-                # The next step up opens a tier whose codebook does not fit: go on without it.
-                before, words = (words, ngrams), without_opened(words, plan.words, over.words)
-                ngrams = without_opened(ngrams, plan.ngrams, over.ngrams)
-                if (words, ngrams) == before:
-                    break
 
-    def _bisect(self, words: Codecs, ngrams: Codecs) -> tuple[float, float]:
+    def _ever_fuller_plans(self, menu: _Menu) -> Iterator[Plan]:
+        """A plan falls short if the next step up opens a tier whose codebook does not fit. Go on without."""
+        while menu.words and self.fits(self._smallest(menu)):
+            price, too_cheap = self._prices_around_budget(menu)
+            plan = self.planner.at(price, *menu)
+            yield plan
+            over = self.planner.at(too_cheap, *menu)
+            shorter = _Menu(
+                without_opened(menu.words, plan.words, over.words),
+                without_opened(menu.ngrams, plan.ngrams, over.ngrams),
+            )
+            if shorter == menu:
+                return
+            menu = shorter
+
+    def _prices_around_budget(self, menu: _Menu) -> tuple[float, float]:
+        """The price of a plan that only just fits, and a lower one whose plan is too large."""
+
         def excess(price: float) -> float:
-            return self.size_of(self.planner.at(price, words, ngrams)) / self.budget - 1
+            return self.size_of(self.planner.at(price, *menu)) / self.budget - 1
 
-        self.price, over = allocation.bisect(excess, DEAREST, CHEAPEST, _TOLERANCE, self.price)
-        return self.price, over
+        price, too_cheap = allocation.bisect(excess, DEAREST, CHEAPEST, _TOLERANCE, self._last_price)
+        self._last_price = price
+        return price, too_cheap

@@ -9,11 +9,11 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.builder import measuring
-from ftstore.builder.allocation import CHEAPEST
-from ftstore.builder.candidates import Candidates
+from ftstore.builder.candidates import Candidates, PerKind
+from ftstore.builder.neighbour_check import NeighbourCheck
 from ftstore.builder.options import Options
-from ftstore.builder.packing import Built, Packer
-from ftstore.builder.planner import BOUNDED_WORDS, Plan, Planner
+from ftstore.builder.promise import Promise, Reference
+from ftstore.builder.steering import NO_GOAL, Steering
 from ftstore.builder.word_vectors import WordVectors
 from ftstore.errors import OptionError, SourceError
 from ftstore.format.contents import Contents
@@ -52,23 +52,19 @@ class TokenVectors(WordVectors):
         shares = _frequencies(candidates) * np.square(np.concatenate(sizes) * weights) + 1e-300
         return [replace(candidates, use=candidates.use._replace(stored=shares / shares.sum(), known=True))]
 
-    def keep_promise(self, planner: Planner, packer: Packer) -> tuple[Plan, Built]:
-        """One codec for all rows: the rare tokens of one language are the common ones of another."""
-        candidates = planner.candidates
-        exact = packer.pack(planner.most_exact()) if candidates.options.reshapes else candidates.contents
-        neighbours = measuring.NeighbourCheck(Model.over(exact), candidates.work.threads)
+    def promise(self, reference: Reference) -> Promise:
+        candidates = reference.candidates
+        neighbours = NeighbourCheck(reference.model, candidates.work.threads)
         sentences = _sentences(candidates, samples.CHECK)
-        planner.search = planner.search._replace(bounded=candidates.words.size >= BOUNDED_WORDS)
-        codecs = [rated for rated in planner.word_codecs if rated.error * candidates.common.rest <= _LIMIT]
-        for plan in sorted((planner.at(CHEAPEST, (rated,), ()) for rated in codecs), key=packer.size_of):
-            contents = packer.pack(plan)
-            errors = 1 - _cosines(candidates, contents, exact, sentences)
-            holds = not len(errors) or measuring.upper_mean(errors, len(errors)) <= _LIMIT
-            if holds and neighbours.ratios(Model.over(contents))[0] <= 1:
-                return plan, Built(
-                    contents, None if candidates.options.reshapes else neighbours.figures(contents)
-                )
-        return (plan := planner.most_exact()), Built(packer.pack(plan))
+
+        def sentence_ratios(contents: Contents) -> PerKind:
+            errors = 1 - _cosines(candidates, contents, reference.contents, sentences)
+            error = measuring.upper_mean(errors, len(errors)) if len(errors) else 0.0
+            return PerKind(text=error / _LIMIT, vocabulary=0, unseen=0)
+
+        # No tiers: the rare tokens of one language are the common ones of another.
+        steering = Steering(PerKind(text=NO_GOAL, vocabulary=_LIMIT, unseen=NO_GOAL), tiers=False)
+        return Promise([sentence_ratios, neighbours.ratios], steering, reported=neighbours)
 
     def report(
         self, held_out: measuring.HeldOut, contents: Contents, kept: dict[str, float] | None
@@ -84,12 +80,14 @@ class TokenVectors(WordVectors):
         return figures | {"cosines": ({"text": float(cosines.mean())} if len(cosines) else {}) | of_rows}
 
 
-def _whole(candidates: Candidates, contents: Contents) -> Model:
+def _with_tokenizer(candidates: Candidates, contents: Contents) -> Model:
     return Model.over(contents._replace(subwords=candidates.subwords), candidates.original.name)
 
 
 def _cosines(candidates: Candidates, contents: Contents, truth: Contents, texts: list) -> np.ndarray:
-    return fidelity.text_cosines(_whole(candidates, contents), _whole(candidates, truth), texts)
+    return fidelity.text_cosines(
+        _with_tokenizer(candidates, contents), _with_tokenizer(candidates, truth), texts
+    )
 
 
 def _sentences(candidates: Candidates, seed: int) -> list:
@@ -105,8 +103,8 @@ def _frequencies(candidates: Candidates) -> np.ndarray:
     prior = 1 / (np.arange(size) + 1 + _FLAT_HEAD * size)
     if corpus is None:
         return prior
-    model, seen = inner(_whole(candidates, candidates.contents)), Counter[int]()
-    for batch in samples.corpus_batches(corpus):
+    model, seen = inner(_with_tokenizer(candidates, candidates.contents)), Counter[int]()
+    for batch in samples.text_batches(corpus, candidates.original):
         seen.update(chain.from_iterable(kernels.tokenize(model.core, batch, model.rule(), True)))
     if not seen:
         raise SourceError(f"{corpus}: this corpus has no token of {model.name}")

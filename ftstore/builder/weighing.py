@@ -176,7 +176,7 @@ def _hash(
 
 def energy_of(candidates: Candidates, rows: np.ndarray, effect: np.ndarray | None) -> np.ndarray:
     """`effect` (dim, n) maps rows to what should stay unchanged; None: themselves."""
-    return candidates.common.telling_energy(rows if effect is None else rows @ effect)
+    return candidates.common.distinct_energy(rows if effect is None else rows @ effect)
 
 
 def _bucket_energy(candidates: Candidates, buckets: np.ndarray, effect: np.ndarray | None) -> np.ndarray:
