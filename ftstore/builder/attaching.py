@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from ftstore.builder import indexing
-from ftstore.builder.candidates import Candidates
+from ftstore.builder.candidates import Candidates, Workspace
 from ftstore.builder.cell_indexing import fit_cell_index
-from ftstore.format.contents import CellIndex, Contents
+from ftstore.format.contents import CellIndex, Contents, SearchIndex
 
 _MEASURED_WORDS = 100_000  # with fewer, every word's score takes a few ms without the rows' lengths
 
@@ -20,19 +20,25 @@ def attach(contents: Contents, candidates: Candidates, search: SearchParts, blan
 
     With `blank` the rows hold no values, and a part must add arrays of its final shape at no cost.
     """
-    work, roomy = None if blank else candidates.work, candidates.options.size is None
+    work = None if blank else candidates.work
     if search.bounded and not contents.raw:
-        measured = roomy and (search.indexed or contents.vocabulary.words.size >= _MEASURED_WORDS)
-        contents = contents._replace(words=indexing.with_bounds(contents.words, contents.dim, work, measured))
-    index = contents.search_index if search.indexed else None
-    # The larger index is built only when asked for. Its bytes cannot tell apart rows with a common part.
-    asked = candidates.options.index or isinstance(candidates.contents.search_index, CellIndex)
-    if work and roomy and asked and search.indexed and contents.words.basis is None:
-        index = (
-            index
-            if isinstance(index, CellIndex)
-            else fit_cell_index(contents._replace(search_index=None), work)
+        large = search.indexed or contents.vocabulary.words.size >= _MEASURED_WORDS
+        with_lengths = large and candidates.options.size is None
+        contents = contents._replace(
+            words=indexing.with_bounds(contents.words, contents.dim, work, with_lengths)
         )
-    elif search.indexed:
-        index = index or indexing.fit_index(contents, work)
+    index = _search_index(contents, candidates, work) if search.indexed else None
     return contents._replace(search_index=index, subwords=candidates.subwords)
+
+
+def _search_index(
+    contents: Contents, candidates: Candidates, work: Workspace | None
+) -> SearchIndex | CellIndex:
+    """A copy of the source may have brought its index along."""
+    present, options = contents.search_index, candidates.options
+    # The larger index is built only when asked for. Its bytes cannot tell apart rows with a common part.
+    asked = options.index or isinstance(candidates.contents.search_index, CellIndex)
+    wants_cells = asked and options.size is None and contents.words.basis is None
+    if wants_cells and work is not None and not isinstance(present, CellIndex):
+        return fit_cell_index(contents._replace(search_index=None), work)
+    return present or indexing.fit_index(contents, work)

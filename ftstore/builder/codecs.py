@@ -23,6 +23,7 @@ def decode(tier: Tier, dim: int, basis: np.ndarray | None = None) -> np.ndarray:
 
 
 def scale_bits(values: np.ndarray) -> np.ndarray:
+    """A column of scales as the format has them: the top 16 bits of a float32 after its sign, rounded."""
     bits = np.minimum(values, 3.38e38).astype(np.float32).view(np.uint32)
     return ((bits + 0x4000) >> 15).astype(np.uint16)[:, None]
 

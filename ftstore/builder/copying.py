@@ -38,7 +38,7 @@ def copy_source(candidates: Candidates, objective: Objective) -> Built | None:
         return None
     if options.prunes or candidates.listed is not None:
         return Built(contents)
-    return Built(contents, dict.fromkeys(("stored", "unseen")[: 1 + contents.composes], 1.0))
+    return Built(contents, {"stored": 1.0, "unseen": 1.0} if contents.composes else {"stored": 1.0})
 
 
 def _may_copy(candidates: Candidates) -> bool:
@@ -57,7 +57,7 @@ def _may_copy(candidates: Candidates) -> bool:
 def _kept_rows(candidates: Candidates, objective: Objective) -> tuple[np.ndarray, np.ndarray | None]:
     """The words that the options keep, and the buckets if they limit those."""
     if not candidates.options.prunes:
-        return np.arange(candidates.words.size * candidates.policy.stores_words), None
+        return np.arange(candidates.words.size if candidates.policy.stores_words else 0), None
     importance = objective.weigh(candidates, sized=False)
     plan = Planner(importance).most_exact()
     buckets = None if candidates.options.max_ngrams is None else importance.buckets[plan.ngrams.kept]
@@ -81,7 +81,8 @@ class _Copier:
         return contents._replace(ngrams=self._ngrams(buckets), raw=raw, overlay=None)
 
     def _with_words(self, kept: np.ndarray) -> Contents:
-        candidates, source, owners, places = self.candidates, self.source, kept, None
+        candidates, source = self.candidates, self.source
+        owners, places = kept, None  # the words whose rows are stored, and each kept word's place among them
         if candidates.owners is not None:
             owners, places = np.unique(candidates.owners[kept], return_inverse=True)
         in_source = owners if candidates.listed is None else candidates.listed[owners]
@@ -98,7 +99,8 @@ class _Copier:
         return source._replace(words=table, search_index=None)
 
     def _ngrams(self, kept: np.ndarray | None) -> Ngrams | None:
-        if (ngrams := (candidates := self.candidates).stored_ngrams) is None:
+        candidates = self.candidates
+        if (ngrams := candidates.stored_ngrams) is None:
             return None
         present = candidates.has_row()
         # A row of zeros needs no bytes, unless having a row is what puts it in the divisor.
@@ -112,7 +114,6 @@ class _Copier:
 
     def _float32(self, rows: Rows, members: np.ndarray) -> Table:
         codec, work = Float32(self.source.dim), self.candidates.work
-        tier = (
-            blank_tier(codec, len(members)) if self.blank else codec.tier(encode(codec, rows, members, work))
-        )
-        return Table((tier,))
+        if self.blank:
+            return Table((blank_tier(codec, len(members)),))
+        return Table((codec.tier(encode(codec, rows, members, work)),))

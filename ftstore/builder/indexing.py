@@ -6,7 +6,7 @@ from ftstore import kernels
 from ftstore.builder import grids
 from ftstore.builder.candidates import Workspace
 from ftstore.builder.codecs import decode
-from ftstore.format.contents import Bounds, Contents, SearchIndex, Table, Tier
+from ftstore.format.contents import Bounds, Contents, Part, SearchIndex, Table, Tier
 from ftstore.model import Model
 from ftstore.model.geometry import lengths
 from ftstore.quality import neighbours
@@ -17,6 +17,7 @@ _QUERIES, _FIRST_CANDIDATES, _GROWTH = 300, 100, 1.25  # the search for how many
 _SAMPLE_ROWS, _SAMPLE_VALUES, _ITERATIONS = 20_000, 20_000_000, 10  # for fitting the planes; estimates
 _ROUNDING = 2e-7  # by which two sums for one cosine may differ
 _BITS, _AXES = 128, 160  # the format's sketch, and the principal axes that it draws on; an estimate
+_OUTWARD = 1e-5  # of a bound, to cover float32's rounding
 _GRID_ROWS = 2000  # whose codes weigh the centroids
 _USUAL_MISS = 0.8  # the share of rows within the stated miss; the others get a longer bound in its place
 _MAX_CANDIDATES = 60_000  # keeps a query's private memory at 2 MB
@@ -27,56 +28,90 @@ def blank(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
-def with_bounds(table: Table, dim: int, work: Workspace | None, measured: bool) -> Table:
-    """Without `work`, the bounds are blank. If `measured`, quantized rows keep their exact lengths too."""
-    tiers = [
-        tier._replace(bounds=tier.bounds or _fit_bounds(tier, dim, table.basis, work, measured))
-        for tier in table.tiers
-    ]
+def with_bounds(table: Table, dim: int, work: Workspace | None, with_lengths: bool) -> Table:
+    """Without `work`, the bounds are blank. `with_lengths`, quantized rows keep their exact lengths too."""
+    tiers = []
+    for tier in table.tiers:
+        bounds = tier.bounds
+        if bounds is None and _can_be_bounded(tier):
+            keeps_lengths = with_lengths and tier.codec == "pq" and tier.order is None
+            if work is None:
+                bounds = _blank_bounds(tier, keeps_lengths)
+            else:
+                bounds = _fit_bounds(tier, dim, table.basis, work, keeps_lengths)
+        tiers.append(tier._replace(bounds=bounds))
     return table._replace(tiers=tuple(tiers))
 
 
+def _can_be_bounded(tier: Tier) -> bool:
+    """Bounds serve rows of small whole numbers. Floats are read as they are."""
+    codes = [part.codes for part in tier.parts if not part.in_basis]
+    return bool(tier.rows and codes) and all(c.itemsize <= 2 and c.dtype.kind in "iu" for c in codes)
+
+
+def _has_grid(tier: Tier) -> bool:
+    return grids.suits(tier.parts[-1]) and tier.order is None
+
+
+def _blank_bounds(tier: Tier, keeps_lengths: bool) -> Bounds:
+    return Bounds(
+        codes=blank((tier.rows, 2), np.uint8),
+        levels=blank((2, 256), np.float32),
+        lengths=blank((tier.rows,), np.float32) if keeps_lengths else None,
+        grid=blank((5,), np.float32) if _has_grid(tier) else None,
+    )
+
+
 def _fit_bounds(
-    tier: Tier, dim: int, basis: np.ndarray | None, work: Workspace | None, measured: bool
-) -> Bounds | None:
-    spatial = [part.codes for part in tier.parts if not part.in_basis]
-    if not (tier.rows and spatial and all(c.itemsize <= 2 and c.dtype.kind in "iu" for c in spatial)):
-        return None
-    measured = measured and tier.codec == "pq" and tier.order is None
+    tier: Tier, dim: int, basis: np.ndarray | None, work: Workspace, keeps_lengths: bool
+) -> Bounds:
+    def lengths_of(parts: tuple[Part, ...]) -> np.ndarray:
+        """Of each row's sum of these parts, before scaling."""
+
+        def measure(rows: np.ndarray) -> np.ndarray:
+            order = rows if tier.order is None else tier.order[rows]
+            return lengths(decode(Tier(len(rows), parts, order=order), dim, basis))
+
+        return np.concatenate(work.in_blocks("bounding", tier.rows, measure))
+
     last = tier.parts[-1]
-    gridded = grids.suits(last) and tier.order is None
-    if work is None:
-        exact = blank((tier.rows,), np.float32) if measured else None
-        grid = blank((5,), np.float32) if gridded else None
-        return Bounds(blank((tier.rows, 2), np.uint8), blank((2, 256), np.float32), exact, grid)
-    sums, grid = [tier.parts, (last,)], None
-    if gridded and last.codebook is not None:
+    of_rows, of_last_part = lengths_of(tier.parts), lengths_of((last,))
+    grid = None
+    if _has_grid(tier) and last.codebook is not None:
         uses = np.bincount(last.codes[:: tier.rows // _GRID_ROWS + 1].ravel(), minlength=256)
         grid = grids.fit(last.codebook.reshape(256, 2), uses)
-        sums.append(grids.misses(tier, grid))
+        # The file states a miss as a share of the last part's length, so a wide miss lengthens that bound.
+        misses = lengths_of(grids.misses(tier, grid))
+        share = np.float32(max(np.quantile(misses / np.maximum(of_last_part, 1e-30), _USUAL_MISS), 1e-3))
+        of_last_part = np.maximum(of_last_part, misses / share)
+        grid = np.append(grid, share)
 
-    def measure(rows: np.ndarray) -> np.ndarray:
-        order = rows if tier.order is None else tier.order[rows]
-        return np.stack([lengths(decode(Tier(len(rows), parts, order=order), dim, basis)) for parts in sums])
+    # A row's length is rounded down to one of 256 levels, and its last part's is rounded up.
+    steps = np.linspace(0, 1, 256)
+    lower = (np.quantile(of_rows, steps) * (1 - _OUTWARD)).astype(np.float32)
+    upper = (np.quantile(of_last_part, steps) * (1 + _OUTWARD)).astype(np.float32)
+    codes = [np.searchsorted(lower, of_rows, "right") - 1, np.searchsorted(upper, of_last_part)]
+    return Bounds(
+        codes=np.stack(codes, axis=1).clip(0, 255).astype(np.uint8),
+        levels=np.stack([lower, upper]),
+        lengths=(of_rows * _has_scale(tier)).astype(np.float32) if keeps_lengths else None,
+        grid=grid,
+    )
 
-    sizes = np.hstack(work.in_blocks("bounding", tier.rows, measure))
-    if grid is not None:
-        share = np.float32(max(np.quantile(sizes[2] / np.maximum(sizes[1], 1e-30), _USUAL_MISS), 1e-3))
-        grid, sizes = np.append(grid, share), np.stack([sizes[0], np.maximum(sizes[1], sizes[2] / share)])
-    levels = np.quantile(sizes, np.linspace(0, 1, 256), axis=1).T * [[1 - 1e-5], [1 + 1e-5]]
-    levels = np.ascontiguousarray(levels, np.float32)
-    codes = [np.searchsorted(levels[0], sizes[0], "right") - 1, np.searchsorted(levels[1], sizes[1])]
-    exact = None
-    if measured:
-        scales = (
-            1
-            if tier.scales is None
-            else tier.scales[:, 0]
-            if tier.scale_levels is None
-            else tier.scale_levels[tier.scales[:, 0]]
-        )
-        exact = (sizes[0] * (np.asarray(scales) > 0)).astype(np.float32)
-    return Bounds(np.stack(codes, axis=1).clip(0, 255).astype(np.uint8), levels, exact, grid)
+
+def _has_scale(tier: Tier) -> np.ndarray | bool:
+    """For each row, whether its scale is above zero."""
+    if tier.scales is None:
+        return True
+    if tier.scale_levels is None:
+        return tier.scales[:, 0] > 0
+    return tier.scale_levels[tier.scales[:, 0]] > 0
+
+
+def query_words(size: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` common words and then as many drawn evenly. The common ones have the vaguest neighbours."""
+    common = (size ** rng.random(count)).astype(np.int64) - 1
+    return np.concatenate([common, rng.integers(size, size=count)])
 
 
 def fit_index(contents: Contents, work: Workspace | None) -> SearchIndex:
@@ -92,16 +127,13 @@ def fit_index(contents: Contents, work: Workspace | None) -> SearchIndex:
         sides = core.rows(rows, True) @ axes.T > centres
         return np.packbits(sides, axis=1, bitorder="little").view(np.uint32).T
 
-    index = SearchIndex(
-        axes, centres, np.ascontiguousarray(np.hstack(work.in_blocks("indexing", size, sketch))), 1
-    )
+    sketches = np.ascontiguousarray(np.hstack(work.in_blocks("indexing", size, sketch)))
+    index = SearchIndex(axes, centres, sketches, candidates=1)
     core = kernels.Core(contents._replace(search_index=index))
-    # Common words have the vaguest neighbours, so both they and words drawn evenly must reach the recall.
-    common = (size ** rng.random(_QUERIES)).astype(np.int64) - 1
-    words = np.concatenate([common, rng.integers(size, size=_QUERIES)])
+    words = query_words(size, _QUERIES, rng)  # each of the two groups must reach the recall
     queries, candidates = core.rows(words, True), _FIRST_CANDIDATES
     if size > candidates:
-        tenths = neighbours.nearest(Model.over(contents), queries, words, 10, work.threads)[:, -1]
+        tenths = neighbours.nearest(Model.over(contents), queries, words, neighbours.TOP, work.threads)[:, -1]
         cosines = np.einsum("ij,ij->i", queries, core.rows(tenths, True)) - _ROUNDING
         for group in parallel.slices(len(words), _QUERIES):
             candidates = _candidates_needed(core, queries[group], cosines[group], candidates, work.threads)
@@ -129,12 +161,13 @@ def _candidates_needed(
     live = [(query, tenth) for query, tenth in zip(queries, tenths, strict=True) if query.any()]
 
     def missed_by(asked: tuple[np.ndarray, float]) -> int:
-        found = kernels.nearest(core, asked[0], min(11, size), 0, size, candidates)
-        return sum(score < asked[1] for score, _ in found)
+        query, tenth = asked
+        found = kernels.nearest(core, query, min(neighbours.TOP + 1, size), 0, size, candidates)
+        return sum(score < tenth for score, _ in found)
 
     while candidates < min(size, _MAX_CANDIDATES):
         missed = sum(parallel.run(missed_by, live, threads))
-        if missed <= (1 - _RECALL) * 10 * len(live):
+        if missed <= (1 - _RECALL) * neighbours.TOP * len(live):
             break
         candidates = min(int(candidates * (2 if missed > len(live) / 2 else _GROWTH)), _MAX_CANDIDATES)
     return candidates

@@ -1,4 +1,4 @@
-"""Measures a packed model against its source: for the report, and for a default build's promise."""
+"""Measures a packed model against its source: the report's figures, and the samples behind them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -52,14 +52,12 @@ class HeldOut:
             model = Model.over(stand_ins.with_words(inner(model).contents, listed, None, scratch))
         rng = np.random.default_rng(samples.REPORT)
         picks = rng.choice(words.size, min(words.size, count), replace=False)
-        asked = [*map(words.at, picks), *self.words["unseen"][: count * model.composes]]
+        unseen = self.words["unseen"][:count] if model.composes else []
+        asked = [*map(words.at, picks), *unseen]
         shares = neighbours.kept_shares(model, original, asked, self.candidates.work.threads)
-        parts = (part[~np.isnan(part)] for part in np.split(shares, [len(picks)]))
-        return {
-            name: float(part.mean())
-            for name, part in zip(("stored", "unseen"), parts, strict=True)
-            if len(part)
-        }
+        groups = {"stored": shares[: len(picks)], "unseen": shares[len(picks) :]}
+        measured = {name: group[~np.isnan(group)] for name, group in groups.items()}
+        return {name: float(group.mean()) for name, group in measured.items() if len(group)}
 
 
 def label_figures(contents: Contents, source: Contents, texts: Sequence[str]) -> dict[str, Any]:

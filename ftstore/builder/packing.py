@@ -22,15 +22,23 @@ class Built(NamedTuple):
     neighbours: dict[str, float] | None = None  # the shares kept, if the build has had to find them out
 
 
+class Coded(NamedTuple):
+    """Rows that a codec has encoded before, and need not encode again."""
+
+    columns: list[np.ndarray]
+    places: np.ndarray  # for each row that is wanted now, its place in `columns`, or -1
+
+
 class Packer:
     """A default build packs several similar plans, so this remembers what it last coded."""
 
     def __init__(self, importance: Importance) -> None:
-        self.importance, self.candidates = importance, (candidates := importance.candidates)
+        candidates = importance.candidates
+        self.importance, self.candidates = importance, candidates
         self.template = _template(candidates)
         # Rows that are projected though `dim` asks for nothing keep their length, through a basis.
         self.basis = candidates.projection if candidates.options.dim is None else None
-        self.counted = len(_in_divisor(candidates))
+        self.rows_in_divisor = len(_in_divisor(candidates))
         self.word_bytes = np.diff(candidates.words.offsets).astype(np.int64)
         # Only the source's order is worth the bytes that say where each word's row is.
         self.keeps_order = candidates.policy.searched and not candidates.sorts_by_use
@@ -80,11 +88,13 @@ class Packer:
         return kept, stored, rows[kept if words.owners is None else words.owners[kept]]
 
     def _encode_words(self, codec: Codec, members: np.ndarray) -> list[np.ndarray]:
-        candidates, (before, columns) = self.candidates, self._coded_words.get(codec, (members[:0], []))
+        candidates = self.candidates
+        before, columns = self._coded_words.get(codec, (members[:0], []))
         if not np.array_equal(before, members):
-            rows = np.full(candidates.words.size, -1)
-            rows[before] = np.arange(len(before))
-            columns = encode(codec, candidates.word_rows, members, candidates.work, (rows[members], columns))
+            places = np.full(candidates.words.size, -1)
+            places[before] = np.arange(len(before))
+            coded = Coded(columns, places[members])
+            columns = encode(codec, candidates.word_rows, members, candidates.work, coded)
             self._coded_words[codec] = members, columns
         return columns
 
@@ -96,11 +106,16 @@ class Packer:
 
     def _table(self, allocation: Allocation, columns: Callable[[Codec, int], list] | None = None) -> Table:
         """A tier for each codec in use; blank, unless `columns` encodes the rows of a codec and its place."""
-        counts = allocation.counts.tolist()
-        used = {place: rated.codec for place, rated in enumerate(allocation.codecs) if counts[place]}
-        tiers = [c.tier(columns(c, at)) if columns else blank_tier(c, counts[at]) for at, c in used.items()]
+        tiers, basis = [], None
+        for place, count in enumerate(allocation.counts.tolist()):
+            if not count:
+                continue
+            codec = allocation.codecs[place].codec
+            tiers.append(blank_tier(codec, count) if columns is None else codec.tier(columns(codec, place)))
+            if basis is None:
+                basis = codec.basis
         if self.basis is None:
-            return Table(tuple(tiers), next((c.basis for c in used.values() if c.basis is not None), None))
+            return Table(tuple(tiers), basis)
         tiers = [t._replace(parts=tuple(part._replace(in_basis=True) for part in t.parts)) for t in tiers]
         return Table(tuple(tiers), self.basis)
 
@@ -108,7 +123,7 @@ class Packer:
         """`buckets` are each tier's; None asks for a blank map."""
         if (ngrams := self.candidates.stored_ngrams) is None:
             return None
-        whole = _with_empty_rows(table, self.counted - table.rows)
+        whole = _with_empty_rows(table, self.rows_in_divisor - table.rows)
         if len(whole.tiers) == 1 and whole.rows == ngrams.slots:
             return ngrams._replace(table=whole, map=None)
         if buckets is not None:
@@ -119,10 +134,8 @@ class Packer:
 
 def _template(candidates: Candidates) -> Contents:
     """Everything that no plan changes."""
-    source, axes = (
-        candidates.contents._replace(raw=False, search_index=None, overlay=None),
-        candidates.projection,
-    )
+    source = candidates.contents._replace(raw=False, search_index=None, overlay=None)
+    axes = candidates.projection
     if candidates.options.dim is None or axes is None:
         return source
     if source.classifier is not None:
@@ -155,15 +168,17 @@ def blank_tier(codec: Codec, rows: int) -> Tier:
     return codec.tier([blank((rows, width), dtype) for dtype, width in codec.columns])
 
 
-def encode(codec: Codec, rows: Rows, members: np.ndarray, work: Workspace, coded: tuple = ()) -> list:
-    """The codec's columns. `coded` has each member's row in some earlier columns, or -1, and those."""
+def encode(
+    codec: Codec, rows: Rows, members: np.ndarray, work: Workspace, coded: Coded | None = None
+) -> list[np.ndarray]:
+    """The codec's columns for the rows at `members`."""
     columns = [work.scratch.zeros((len(members), width), dtype) for dtype, width in codec.columns]
 
     def fill(at: np.ndarray) -> None:
-        if coded and (coded[0][at] >= 0).any():
-            for column, earlier in zip(columns, coded[1], strict=True):
-                column[at] = earlier[coded[0][at]]
-            at = at[coded[0][at] < 0]
+        if coded is not None and (is_coded := coded.places[at] >= 0).any():
+            for column, earlier in zip(columns, coded.columns, strict=True):
+                column[at[is_coded]] = earlier[coded.places[at[is_coded]]]
+            at = at[~is_coded]
         if len(at):
             for column, values in zip(columns, codec.encode(rows(members[at])), strict=True):
                 column[at] = values

@@ -43,16 +43,11 @@ def prepare(source: Source, options: Options, policy: Policy, notes: dict, scrat
     threads = options.threads or min(parallel.thread_count(None), _MOST_THREADS)
     work = Workspace(scratch, threads, parallel.block_rows(contents.dim))
     original, words = Model.over(contents, source.name), contents.vocabulary.words
-    core, prints = inner(original).core, _fingerprints(original, work)
+    core, fingerprints = inner(original).core, _fingerprints(original, work)
     subwords = source.contents.subwords
     use = samples.use_of(original, options.corpus if subwords is None else None)
-    bucket_lengths = np.zeros(0)
-    if contents.ngrams is not None:
-        bucket_lengths = _checked_lengths(original, work, "bucket", contents.ngrams.slots, core.bucket_rows)
-    if original.labels:
-        labels = core.label_rows()
-        _checked_lengths(original, work, "label", len(labels), labels.__getitem__)
-    options = _less_idle_limits(options, contents, bucket_lengths)
+    bucket_lengths = _check_buckets_and_labels(original, work)
+    options = _without_idle_limits(options, contents, bucket_lengths)
     candidates = Candidates(
         options=options,
         policy=policy,
@@ -68,20 +63,29 @@ def prepare(source: Source, options: Options, policy: Policy, notes: dict, scrat
         bucket_lengths=bucket_lengths,
         subwords=subwords,
     )
-    if options.vocab is not None:
-        candidates = _only_listed(candidates, read_word_list(options.vocab, candidates.original))
-    if options.buckets is not None and contents.ngrams is not None:
-        candidates = _rehashed(candidates, contents.ngrams, options.buckets)
-    if options.basis is not None:
-        axes = _borrowed_axes(candidates, options.basis)
-        candidates = replace(candidates.on_axes(axes), options=options._replace(dim=len(axes)))
-    elif options.dim is not None:
-        candidates = candidates.on_axes(_principal_axes(candidates)[: options.dim])
+    candidates = _reshaped(candidates)
     if options.max_words is not None and not use.known:
         raise OptionError(f"{source.name}: max_words cannot choose: {UNKNOWN_USE}")
     if contents.composes or not policy.by_direction:
         return candidates
-    return _with_shared_rows(candidates, prints if candidates.listed is None else prints[candidates.listed])
+    return _with_shared_rows(
+        candidates, fingerprints if candidates.listed is None else fingerprints[candidates.listed]
+    )
+
+
+def _reshaped(candidates: Candidates) -> Candidates:
+    """After `vocab`, `buckets`, and `basis` or `dim`."""
+    options, ngrams = candidates.options, candidates.contents.ngrams
+    if options.vocab is not None:
+        candidates = _only_listed(candidates, read_word_list(options.vocab, candidates.original))
+    if options.buckets is not None and ngrams is not None:
+        candidates = _rehashed(candidates, ngrams, options.buckets)
+    if options.basis is not None:
+        axes = _borrowed_axes(candidates, options.basis)
+        return replace(candidates.on_axes(axes), options=options._replace(dim=len(axes)))
+    if options.dim is not None:
+        return candidates.on_axes(_principal_axes(candidates)[: options.dim])
+    return candidates
 
 
 def _check_options(options: Options, contents: Contents, name: str) -> None:
@@ -99,7 +103,7 @@ def _check_options(options: Options, contents: Contents, name: str) -> None:
             raise OptionError(f"{name} is already rehashed or cut off: rehash the original model")
 
 
-def _less_idle_limits(options: Options, contents: Contents, bucket_lengths: np.ndarray) -> Options:
+def _without_idle_limits(options: Options, contents: Contents, bucket_lengths: np.ndarray) -> Options:
     """A limit that the source already meets asks for nothing."""
     buckets = max(int((bucket_lengths > 0).sum()), contents.ngrams is not None)
     idle = {
@@ -112,6 +116,18 @@ def _less_idle_limits(options: Options, contents: Contents, bucket_lengths: np.n
     return options._replace(**cleared)
 
 
+def _check_buckets_and_labels(model: Model, work: Workspace) -> np.ndarray:
+    """Returns the buckets' lengths."""
+    core, ngrams = inner(model).core, inner(model).contents.ngrams
+    bucket_lengths = np.zeros(0)
+    if ngrams is not None:
+        bucket_lengths = _checked_lengths(model, work, "bucket", ngrams.slots, core.bucket_rows)
+    if model.labels:
+        labels = core.label_rows()
+        _checked_lengths(model, work, "label", len(labels), labels.__getitem__)
+    return bucket_lengths
+
+
 def _checked_lengths(model: Model, work: Workspace, kind: str, size: int, rows: Callable) -> np.ndarray:
     found = np.concatenate(work.in_blocks(f"reading {kind}s", size, lambda picks: lengths(rows(picks))))
     if len(bad := np.flatnonzero(~np.isfinite(found))):
@@ -122,15 +138,15 @@ def _checked_lengths(model: Model, work: Workspace, kind: str, size: int, rows: 
 
 def _fingerprints(model: Model, work: Workspace) -> np.ndarray:
     """Check the words' rows, and give each a number that equal rows have in common."""
-    prints = np.zeros(len(model), np.uint64)
+    fingerprints = np.zeros(len(model), np.uint64)
 
     def rows(picks: np.ndarray) -> np.ndarray:
         values = inner(model).core.rows(picks)
         bits = values.view(np.uint32)[:, :: values.shape[1] // 16 + 1].astype(np.uint64)
-        prints[picks] = bits @ np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+        fingerprints[picks] = bits @ np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
         return values
 
-    return prints + _checked_lengths(model, work, "word", len(model), rows).view(np.uint64)
+    return fingerprints + _checked_lengths(model, work, "word", len(model), rows).view(np.uint64)
 
 
 def _only_listed(candidates: Candidates, listed: list[str]) -> Candidates:
@@ -139,7 +155,8 @@ def _only_listed(candidates: Candidates, listed: list[str]) -> Candidates:
 
     def look_up(picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         vectors, indexes = core.vectors([listed[i] for i in picks])
-        return picks[found := (indexes >= 0) | (lengths(vectors) > 0)], indexes[found]
+        found = (indexes >= 0) | (lengths(vectors) > 0)
+        return picks[found], indexes[found]
 
     parts = candidates.work.in_blocks("reading listed words", len(listed), look_up)
     if not any(len(kept) for kept, _ in parts):
@@ -209,19 +226,19 @@ def _principal_axes(candidates: Candidates) -> np.ndarray:
     return np.linalg.eigh(moments)[1][:, ::-1].T
 
 
-def _with_shared_rows(candidates: Candidates, prints: np.ndarray) -> Candidates:
-    use, ranked, rows = candidates.use, np.sort(prints), candidates.word_rows
-    if np.count_nonzero(ranked[1:] == ranked[:-1]) <= _LEAST_SHARING * len(prints):
+def _with_shared_rows(candidates: Candidates, fingerprints: np.ndarray) -> Candidates:
+    use, ranked, rows = candidates.use, np.sort(fingerprints), candidates.word_rows
+    if np.count_nonzero(ranked[1:] == ranked[:-1]) <= _LEAST_SHARING * len(fingerprints):
         return candidates
     by_use = np.argsort(-use.stored, kind="stable")
-    _, firsts, groups = np.unique(prints[by_use], return_index=True, return_inverse=True)
-    likely = np.empty(len(prints), np.int64)
+    _, firsts, groups = np.unique(fingerprints[by_use], return_index=True, return_inverse=True)
+    likely = np.empty(len(fingerprints), np.int64)
     likely[by_use] = by_use[firsts[groups]]
 
     def confirm(words: np.ndarray) -> np.ndarray:
         return np.where((rows(words) == rows(likely[words])).all(axis=1), likely[words], words)
 
-    owners = np.concatenate(candidates.work.in_blocks("finding shared rows", len(prints), confirm))
+    owners = np.concatenate(candidates.work.in_blocks("finding shared rows", len(fingerprints), confirm))
     if not use.known:
         # A table that shares rows gives common words their own, so it is the rows that weigh evenly.
         shares = 1 / np.bincount(owners)[owners]

@@ -15,11 +15,8 @@ _BYTE = 256  # the centroids that one byte can name
 # The numbers below are estimates, which trade a build's time against the last of the error.
 _DRAFT_FIT, _FULL_FIT = (30 * _BYTE, 6), (120 * _BYTE, 12)  # a codebook's points and iterations
 _DRAFT_CELLS, _ROWS_PER_CELL, _CELL_ITERATIONS = 32, 40, 5
-_FEWEST_ROWS, _MOST_VALUES, _RESIDUAL_ROWS = (
-    3000,
-    20_000_000,
-    2000,
-)  # the samples for cells, and for subspaces
+_FEWEST_ROWS, _MOST_VALUES = 3000, 20_000_000  # of the sample for cells
+_RESIDUAL_ROWS = 2000  # of the sample for subspaces
 _LARGE, _HUGE = 80_000, 300_000  # rows from which more cells repay their bytes and a code's second byte
 
 
@@ -109,7 +106,9 @@ class Product(Codec):
         residuals = unit_rows(rows)
         codes = [stage.subtract(residuals) for stage in self.quantizer.stages]
         fine = self.nearest(residuals)
-        codes += [fine] if self.second is None else [self.second.nearest(self._less(residuals, fine)), fine]
+        if self.second is not None:
+            codes.append(self.second.nearest(self._less(residuals, fine)))
+        codes.append(fine)
         coded = lengths(decode(Tier(len(rows), self._parts(codes)), self.dim))
         return [scale_bits(lengths(rows) / np.maximum(coded, 1e-3)), *codes]
 
@@ -123,7 +122,8 @@ class Product(Codec):
     def nearest(self, residuals: np.ndarray) -> np.ndarray:
         quantizer, codes, start = self.quantizer, [], 0
         for count, width in self.runs:
-            span = slice(start, start := start + count * width)
+            span = slice(start, start + count * width)
+            start = span.stop
             points = residuals[:, span] / quantizer.gain[span]
             codes.append(building.nearest_codes(points, quantizer.codebook(width), quantizer.weights[span]))
         return np.hstack(codes)
@@ -141,13 +141,21 @@ class Product(Codec):
         return Tier(len(columns[0]), self._parts(columns[1:]), columns[0])
 
 
+def _cell_count(rows: int) -> int:
+    """Of the first stage."""
+    if rows > _HUGE:
+        return 2048
+    if rows > _LARGE:
+        return 1024
+    return max(1, min(_BYTE, rows // _ROWS_PER_CELL))
+
+
 def fit_quantizer(
     rows: Rows, members: np.ndarray, test: np.ndarray, stages: int, rng: np.random.Generator
 ) -> tuple[Quantizer, np.ndarray]:
     """Also returns the sample of rows, less their cells, that its subspaces are fitted to."""
     size, dim = len(members), test.shape[1]
-    cells = 2048 if size > _HUGE else 1024 if size > _LARGE else max(1, min(_BYTE, size // _ROWS_PER_CELL))
-    cells = cells if stages else min(_DRAFT_CELLS, cells)
+    cells = _cell_count(size) if stages else min(_DRAFT_CELLS, _cell_count(size))
     wanted = min(size, max(_ROWS_PER_CELL * cells, _FEWEST_ROWS), max(_MOST_VALUES // dim, 4 * cells))
     residuals = unit_rows(rows(np.sort(rng.choice(members, wanted, replace=False))))
     residuals, test = residuals[rng.permutation(wanted)], unit_rows(test)

@@ -34,32 +34,40 @@ def fit_codecs(
     """
     if not len(members):
         return ()
-    dim, options, common, rng = (
-        candidates.dim,
-        candidates.options,
-        candidates.common,
-        np.random.default_rng(0),
-    )
+    dim, options, common = candidates.dim, candidates.options, candidates.common
+    rng = np.random.default_rng(0)
     test = rows(np.sort(rng.choice(members, min(len(members), _TEST_ROWS), replace=False)))
-    test = test[test.any(axis=1)] if test.any() else test
+    if test.any():
+        test = test[test.any(axis=1)]
+
     codecs = [make(dim) for name, make in PLAIN.items() if options.codec in (None, name)]
-    learnt: list[Codec] = [Int8(dim)] if options.codec is None and common.axes is not None else []
+    products: list[Codec] = []
     if options.codec in (None, "pq"):
         rest = common.outside(test)
         quantizer, residuals = fit_quantizer(lambda at: common.outside(rows(at)), members, rest, stages, rng)
-        products = [Product(quantizer, subspaces) for subspaces in _code_lengths(dim, options)]
-        finest = products[-1]
-        if needed is not None and coding_error(finest, rest, Common()) > needed:
-            second = Quantizer([], finest.misses(residuals), draft=not stages)
-            extra = sorted({-(-dim // width) for width in _SECOND_WIDTHS})
-            products += [Product(quantizer, finest.subspaces, Product(second, length)) for length in extra]
-        learnt += products
-    codecs += learnt if common.axes is None else [Centred(codec, common.axes) for codec in learnt]
-    if common.axes is not None and options.codec is None and options.budget is not None:
-        # Under a tight size, the exact coordinates can cost more than the code, and so crowd out whole rows.
-        quantizer = fit_quantizer(rows, members, test, stages, rng)[0]
-        codecs += [Product(quantizer, subspaces) for subspaces in _code_lengths(dim, options)]
+        one_step = [Product(quantizer, subspaces) for subspaces in _code_lengths(dim, options)]
+        products += one_step
+        if needed is not None and coding_error(one_step[-1], rest, Common()) > needed:
+            products += _in_two_steps(one_step[-1], residuals, draft=not stages)
+
+    if common.axes is None:
+        codecs += products
+    else:
+        if options.codec is None:
+            codecs.append(Centred(Int8(dim), common.axes))
+        codecs += [Centred(codec, common.axes) for codec in products]
+        if options.codec is None and options.budget is not None:
+            # Under a tight size, the exact coordinates can cost more than the code, and crowd out whole rows.
+            quantizer = fit_quantizer(rows, members, test, stages, rng)[0]
+            codecs += [Product(quantizer, subspaces) for subspaces in _code_lengths(dim, options)]
     return tuple(RatedCodec(c, max(coding_error(c, test, common), _least_error(c))) for c in codecs)
+
+
+def _in_two_steps(finest: Product, residuals: np.ndarray, draft: bool) -> list[Product]:
+    """The finest quantizer with each length of a second one, which codes what it misses."""
+    second = Quantizer([], finest.misses(residuals), draft)
+    second_lengths = sorted({-(-finest.dim // width) for width in _SECOND_WIDTHS})
+    return [Product(finest.quantizer, finest.subspaces, Product(second, length)) for length in second_lengths]
 
 
 def coding_error(codec: Codec, sample: np.ndarray, common: Common) -> float:

@@ -3,6 +3,8 @@
 This is ridge least squares on the queries' sums of rows, solved by conjugate gradients.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ftstore import kernels
@@ -20,6 +22,11 @@ _RIDGE = 0.05  # of a row's own use: keeps rare rows from learning their few que
 _VALUES_PER_SOLVE, _MOST_SOLVES = 4_000_000, 4  # at once, which bounds the memory
 
 
+class _Corrections(NamedTuple):
+    places: np.ndarray  # each bucket's place in `rows`, or -1
+    rows: np.ndarray  # to add to the buckets' own
+
+
 def refit(importance: Importance, plan: Plan) -> Rows:
     """The rows to encode, by their places in `importance.buckets`."""
     corrections = _corrections(importance, plan)
@@ -27,15 +34,15 @@ def refit(importance: Importance, plan: Plan) -> Rows:
     def moved(picks: np.ndarray) -> np.ndarray:
         rows = importance.candidates.bucket_rows(importance.buckets[picks])
         if corrections is not None:
-            places = corrections[0][picks]
-            rows[places >= 0] += corrections[1][places[places >= 0]]
+            places = corrections.places[picks]
+            rows[places >= 0] += corrections.rows[places[places >= 0]]
         return rows
 
     return moved
 
 
-def _corrections(importance: Importance, plan: Plan) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each bucket's place among the corrections, or -1, and those."""
+def _corrections(importance: Importance, plan: Plan) -> _Corrections | None:
+    """None if there is nothing to make up for, or nothing to do it with."""
     candidates, kept = importance.candidates, plan.ngrams.kept
     unchanged = kept.all() and plan.words.kept.all() and candidates.options.buckets is None
     if unchanged or not importance.composes or not kept.any():
@@ -68,7 +75,7 @@ def _corrections(importance: Importance, plan: Plan) -> tuple[np.ndarray, np.nda
 
         threads = min(candidates.work.threads, _MOST_SOLVES)
         parallel.run(solve, parallel.slices(candidates.dim, width), threads)
-    return places, rows
+    return _Corrections(places, rows)
 
 
 def _largest(values: np.ndarray, most: int) -> np.ndarray:

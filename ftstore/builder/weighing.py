@@ -80,7 +80,8 @@ class Importance(NamedTuple):
     def vectors(self, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The words among these queries, their vectors, and the mean of every query's n-grams."""
         candidates = self.candidates
-        vectors = candidates.word_rows(words := picks[picks < candidates.words.size])
+        words = picks[picks < candidates.words.size]
+        vectors = candidates.word_rows(words)
         means = candidates.composed(candidates.hashed, self.queries, picks) if self.composes else 0 * vectors
         return words, vectors, means
 
@@ -90,11 +91,8 @@ class Importance(NamedTuple):
 
     def query_mass(self, dropped: np.ndarray) -> np.ndarray:
         """The weight of each query's error when it is composed from n-grams."""
-        mass, emphasis, use = (
-            np.zeros(self.queries.size),
-            self.candidates.policy.emphasis,
-            self.candidates.use,
-        )
+        emphasis, use = self.candidates.policy.emphasis, self.candidates.use
+        mass = np.zeros(self.queries.size)
         if not self.composes:
             return mass
         size, others = len(dropped), len(dropped) + use.others.size
@@ -144,17 +142,25 @@ class Importance(NamedTuple):
 def read_queries(candidates: Candidates, made_up: int = 0, effect: np.ndarray | None = None) -> Importance:
     """Which buckets each query reads, with about `made_up` unseen words. `effect` is as in `energy_of`."""
     buckets = np.flatnonzero((candidates.bucket_lengths > 0) & (candidates.options.max_ngrams != 0))
-    composes, queries, size = (
-        candidates.contents.composes and len(buckets) > 0,
-        candidates.words,
-        candidates.words.size,
-    )
+    composes = candidates.contents.composes and len(buckets) > 0
+    queries = candidates.words
     if composes:
         unseen = samples.unseen_words(candidates.original, made_up, np.random.default_rng(samples.FIT))
         queries = assemble.concatenate([queries, candidates.use.others, assemble.pack(unseen)])
-    hashed, energy = _hash(candidates, queries, buckets), _bucket_energy(candidates, buckets, effect)
-    unmeasured = np.ones(queries.size), np.full(size, candidates.common.rest), np.ones(size)
-    return Importance(candidates, buckets, energy, composes, queries, *hashed, *unmeasured)
+    hashed_counts, counts, matrix = _hash(candidates, queries, buckets)
+    return Importance(
+        candidates=candidates,
+        buckets=buckets,
+        energy=_bucket_energy(candidates, buckets, effect),
+        composes=composes,
+        queries=queries,
+        hashed_counts=hashed_counts,
+        counts=counts,
+        matrix=matrix,
+        scale=np.ones(queries.size),
+        word_energy=np.full(candidates.words.size, candidates.common.rest),
+        fallback_error=np.ones(candidates.words.size),
+    )
 
 
 def _hash(
@@ -167,11 +173,8 @@ def _hash(
     every, hashed = Sparse(offsets, members), np.diff(offsets).astype(np.float32)
     columns = np.full(ngrams.slots, -1, np.int32)
     columns[buckets] = np.arange(len(buckets))
-    return (
-        hashed,
-        hashed if ngrams.count_missing else every.times(candidates.has_row()),
-        every.renumbered(columns),
-    )
+    in_divisor = hashed if ngrams.count_missing else every.times(candidates.has_row())
+    return hashed, in_divisor, every.renumbered(columns)
 
 
 def energy_of(candidates: Candidates, rows: np.ndarray, effect: np.ndarray | None) -> np.ndarray:

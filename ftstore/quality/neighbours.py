@@ -5,7 +5,7 @@ differ by less than float32 resolves, so everything here works on distances betw
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,11 +80,17 @@ def _distances(queries: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> np.n
     return out
 
 
-def _askable(original: Model, words: Sequence[bytes]) -> tuple[list[bytes], np.ndarray, np.ndarray]:
-    """The words that have a vector in the original, with their unit vectors and indexes."""
+class _Queries(NamedTuple):
+    words: list[bytes]
+    vectors: np.ndarray  # of length 1
+    indexes: np.ndarray  # -1 for an unseen word
+
+
+def _askable(original: Model, words: Sequence[bytes]) -> _Queries:
+    """The words that have a vector in the original."""
     vectors, indexes = inner(original).lookup(words)
     live = np.flatnonzero(vectors.any(axis=1))
-    return [words[i] for i in live.tolist()], unit_rows(vectors[live]), indexes[live]
+    return _Queries([words[i] for i in live.tolist()], unit_rows(vectors[live]), indexes[live])
 
 
 def kept_shares(model: Model, original: Model, words: Sequence[bytes], threads: int | None) -> np.ndarray:
@@ -121,29 +127,39 @@ class Shortlists:
 
     def __init__(self, original: Model, groups: Sequence[Sequence[bytes]], threads: int | None) -> None:
         asked = [_askable(original, words) for words in groups]
-        self.words = [word for words, _, _ in asked for word in words]
-        self.group = np.repeat(np.arange(len(groups)), [len(words) for words, _, _ in asked])
-        self.queries = np.concatenate([vectors for _, vectors, _ in asked])
-        own = np.concatenate([indexes for _, _, indexes in asked])
+        self.words = [word for each in asked for word in each.words]
+        self.group = np.repeat(np.arange(len(groups)), [len(each.words) for each in asked])
+        self.queries = np.concatenate([each.vectors for each in asked])
+
+        # Search among the first words of each direction. A query is left out only if it has no equal.
         firsts = _first_of_equals(original, threads)
-        copies, own = np.bincount(firsts), np.where(own < 0, -1, firsts[own])
-        distinct, alone = np.flatnonzero(copies), np.where(copies[own] == 1, own, -1)
+        copies = np.bincount(firsts)
+        distinct = np.flatnonzero(copies)
+        own = np.concatenate([each.indexes for each in asked])
+        own = np.where(own < 0, -1, firsts[own])
+        alone = np.where(copies[own] == 1, own, -1)
         found = nearest(original, self.queries, alone, _SHORTLIST, threads, distinct)
-        self.indexes, picks = np.unique(found, return_inverse=True)
-        self.listed = [inner(original).core.word(i) for i in self.indexes.tolist()]
-        self.rows, picks = unit_rows(inner(original).core.rows(self.indexes)), picks.reshape(found.shape)
+
+        # Keep each listed word once.
+        indexes, picks = np.unique(found, return_inverse=True)
+        picks = picks.reshape(found.shape)
+        self.listed = [inner(original).core.word(i) for i in indexes.tolist()]
+        self.rows = unit_rows(inner(original).core.rows(indexes))
+
+        # A list has the farthest first, so that a tie, as between equal vectors, falls the wrong way.
         distances = _distances(self.queries, self.rows, picks)
-        # Farthest first, so that a tie, as between equal vectors, falls the wrong way.
         order = np.argsort(-distances, axis=1, kind="stable")
-        self.picks, self.copies, distances = (
-            np.take_along_axis(values, order, axis=1)
-            for values in (picks, copies[found] - (found == own[:, None]), distances)
-        )
+        distances = np.take_along_axis(distances, order, axis=1)
+        self.picks = np.take_along_axis(picks, order, axis=1)  # each entry's place in `rows`
+        others = copies[found] - (found == own[:, None])
+        self.copies = np.take_along_axis(others, order, axis=1)  # the words that it stands for
+
         in_top = _taken(self.copies[:, ::-1])[:, ::-1] > 0
-        self.right = distances <= distances.max(axis=1, keepdims=True, initial=0, where=in_top) * _TIED
-        self.deep = (
-            (np.arange(found.shape[1], 0, -1) > _DEEP) & ~self.right & (len(distinct) > _SHORTLIST + 1)
-        )
+        tenth = distances.max(axis=1, keepdims=True, initial=0, where=in_top)
+        self.right = distances <= tenth * _TIED  # whether it is a true neighbour
+        ranks = np.arange(found.shape[1], 0, -1)
+        some_are_unlisted = len(distinct) > _SHORTLIST + 1
+        self.deep = (ranks > _DEEP) & ~self.right & some_are_unlisted
 
     def vectors_of(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         """The queries and the listed rows as `model` has them."""

@@ -167,21 +167,24 @@ def unseen_words(model: Model, size: int, rng: np.random.Generator) -> list[byte
     draws = zip(rng.integers(pool.size, size=(size, 2)).tolist(), rng.random((size, 3)).tolist(), strict=True)
     for (first, second), (kind, place, other_place) in draws:
         word, other = (pool.at(i).decode("utf-8", "surrogateescape") for i in (first, second))
-        at, other_at = int(place * len(word)), int(other_place * len(other))
-        letter = other[other_at : other_at + 1]
-        if kind < 0.5:
-            new = word[: (len(word) + at + 2) // 2] + other[(len(other) + other_at) // 2 :]
-        elif kind < 0.625:
-            new = word[:at] + word[at + 1 :]
-        elif kind < 0.75:
-            new = word[:at] + letter + word[at:]
-        elif kind < 0.875:
-            new = word[:at] + letter + word[at + 1 :]
-        else:
-            new = word[:at] + word[at + 1 : at + 2] + word[at : at + 1] + word[at + 2 :]
+        new = _misspelt(word, other, kind, int(place * len(word)), int(other_place * len(other)))
         if new and core.index(new) < 0:
             made.append(kernels.encode(new))
     return made
+
+
+def _misspelt(word: str, other: str, kind: float, at: int, other_at: int) -> str:
+    """`kind` is random, from 0 to 1: half give a blend, and the rest one of four typos."""
+    letter = other[other_at : other_at + 1]
+    if kind < 0.5:  # blended
+        return word[: (len(word) + at + 2) // 2] + other[(len(other) + other_at) // 2 :]
+    if kind < 0.625:  # left out
+        return word[:at] + word[at + 1 :]
+    if kind < 0.75:  # put in
+        return word[:at] + letter + word[at:]
+    if kind < 0.875:  # replaced
+        return word[:at] + letter + word[at + 1 :]
+    return word[:at] + word[at + 1 : at + 2] + word[at : at + 1] + word[at + 2 :]  # swapped
 
 
 def texts(model: Model, size: int, seed: int, corpus: StrPath | None = None) -> list[str]:
@@ -193,9 +196,8 @@ def texts(model: Model, size: int, seed: int, corpus: StrPath | None = None) -> 
         return [" ".join(islice(tokens, length)) for length in lengths]
     keyed: list[tuple[float, str]] = []
     for batch in text_batches(corpus, model):
-        keyed += [
-            pair for pair in zip(rng.random(len(batch)).tolist(), batch, strict=True) if pair[1].strip()
-        ]
+        keys = rng.random(len(batch)).tolist()
+        keyed += [(key, line) for key, line in zip(keys, batch, strict=True) if line.strip()]
         if len(keyed) > 2 * size:
             keyed = sorted(keyed)[:size]
     if not keyed:
