@@ -8,7 +8,7 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.adapting.common import lacking
-from ftstore.adapting.gensim_base import Extras, Key
+from ftstore.adapting.gensim_base import Key, KeyedVectorsBase
 from ftstore.adapting.gensim_views import Indexes, Keys
 from ftstore.errors import OptionError
 from ftstore.io.disk import StrPath
@@ -51,7 +51,7 @@ class Indexer(Protocol):
         "vectors_norm": "gensim 4 removed it; use get_normed_vectors()",
     }
 )
-class KeyedVectors(Extras):
+class KeyedVectors(KeyedVectorsBase):
     """Answers as gensim's KeyedVectors does, or its FastTextKeyedVectors if the model has n-grams.
 
     As in gensim, a key is a word or a word's index. docs/migrating.md lists the differences.

@@ -24,7 +24,7 @@ Key = Word | int | np.integer[Any]  # a word, or its index
 Correlation = tuple[float, float]  # a coefficient and its p-value
 
 
-class Extras(kernels.Reader):
+class KeyedVectorsBase(kernels.Reader):
     """The base of `ftstore.gensim.KeyedVectors`."""
 
     if TYPE_CHECKING:  # these are the compiled base class's, whose annotations are C types

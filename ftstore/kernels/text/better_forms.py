@@ -34,7 +34,7 @@ def may_have_accents(start: p_uchar, end: p_uchar) -> bint:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def prefer_composed(
+def prefer_nfc(
     model: pointer[ModelView], group: pointer[Group], points: cython.p_int, work: pointer[Work]
 ) -> void:
     """Models of web text store many words with decomposed accents too, as rare words with poor vectors."""

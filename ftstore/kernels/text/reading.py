@@ -12,7 +12,7 @@ from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import ABSENT, GROUP_WORDS, Group
 from ftstore.kernels.text.auto import split_chunk
 from ftstore.kernels.text.auto_pieces import AutoTokenizer, is_borrowed
-from ftstore.kernels.text.better_forms import prefer_bare, prefer_composed
+from ftstore.kernels.text.better_forms import prefer_bare, prefer_nfc
 from ftstore.kernels.text.kept_rows import KeptRows
 from ftstore.kernels.text.phrases import breaks_in, is_too_long_for_name
 from ftstore.kernels.text.space import SpaceView
@@ -185,7 +185,7 @@ def read_ahead(model: pointer[ModelView], reading: pointer[Reading], work: point
     reading.taken = 0
     if not ahead.size:
         return False
-    prefer_composed(model, ahead, reading.auto_tokenizer.points, work)
+    prefer_nfc(model, ahead, reading.auto_tokenizer.points, work)
     if reading.space != cython.NULL and reading.rule == AUTO:
         prefer_bare(model, ahead, work)
     return True
