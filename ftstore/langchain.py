@@ -8,7 +8,7 @@ from ftstore.errors import MissingExtraError
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, Pooling, Tokenizer, inner
 from ftstore.store import Store
-from ftstore.store.environment import CATALOG
+from ftstore.store.catalog import CATALOG
 
 try:
     from langchain_core import embeddings

@@ -15,6 +15,14 @@ class Stamp(NamedTuple):
     def of(cls, status: os.stat_result) -> "Stamp":
         return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
+    def is_at(self, path: str) -> bool:
+        """Whether the path leads to this file, unchanged. It is quicker than making a stamp to compare."""
+        try:
+            now = os.stat(path)
+        except OSError:
+            return False
+        return self == (now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns)
+
     def is_same_file(self, other: "Stamp") -> bool:
         return (self.device, self.inode) == (other.device, other.inode)
 

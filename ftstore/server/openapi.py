@@ -4,8 +4,8 @@ from typing import Any
 
 from ftstore import __version__
 from ftstore.server.gate import OPEN_PATH
+from ftstore.server.messages import Fault, ModelFacts, listed, record, schema
 from ftstore.server.operations import Operation
-from ftstore.server.shapes import Fault, ModelFacts, listed, record, schema
 
 
 def document(operations: dict[str, Operation], keyed: bool) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.model import Model, inner
-from ftstore.server import shapes
+from ftstore.server import messages
 from ftstore.server.parsing import Parser, check_batch
 from ftstore.server.replies import Refusal, shown
 from ftstore.server.roster import Served, refusing_unaligned
@@ -26,7 +26,7 @@ _SPACE_OR_X = bytes(ord(" " if bytes([byte]).isspace() else "x") for byte in ran
 class Operation(NamedTuple):
     summary: str
     parser: Parser
-    reply: type[shapes.Shape]
+    reply: type[messages.Message]
     answer: Callable[[Served, Any], dict[str, Any]]
     # About how many numbers it computes and formats; None for a search, which reads the whole vocabulary.
     cost: Callable[[Served, Any], int] | None
@@ -35,12 +35,14 @@ class Operation(NamedTuple):
 
 def operations(settings: Settings) -> dict[str, Operation]:
     """By route."""
-    parsers = {route: Parser(shape, settings.max_batch) for route, shape in shapes.requests(settings).items()}
+    parsers = {
+        route: Parser(shape, settings.max_batch) for route, shape in messages.requests(settings).items()
+    }
     return {
         "embeddings": Operation(
             "Sentence vectors, as in OpenAI's API",
             parsers["embeddings"],
-            shapes.listed(shapes.Embedding, model=str, usage=shapes.Usage),
+            messages.listed(messages.Embedding, model=str, usage=messages.Usage),
             _embeddings,
             lambda served, given: len(_many(given.input)) * served.model.dim,
             routes=True,
@@ -48,21 +50,21 @@ def operations(settings: Settings) -> dict[str, Operation]:
         "vectors": Operation(
             "Word vectors",
             parsers["vectors"],
-            shapes.listed(shapes.WordVector, model=str),
+            messages.listed(messages.WordVector, model=str),
             _vectors,
             lambda served, given: len(_many(given.words)) * served.model.dim,
         ),
         "similar": Operation(
             "Nearest neighbours and analogies",
             parsers["similar"],
-            shapes.listed(shapes.Neighbour, model=str),
+            messages.listed(messages.Neighbour, model=str),
             partial(_similar, settings.max_batch),
             None,
         ),
         "predict": Operation(
             "A classifier's labels",
             parsers["predict"],
-            shapes.listed(shapes.Prediction, model=str),
+            messages.listed(messages.Prediction, model=str),
             _predict,
             lambda served, given: len(_many(given.input)) * served.labels,
         ),

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ftstore.server import shapes
+from ftstore.server import messages
 from ftstore.server.replies import Refusal, shown
 from ftstore.system.limits import MAX_DIM
 
@@ -15,8 +15,8 @@ _UP_TO_NEXT_VALUE = rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+")*+[,\[{]'
 
 
 class Parser:
-    def __init__(self, shape: type[shapes.Shape], max_batch: int) -> None:
-        self.schema, self._shape, self._max_batch = shapes.schema(shape), shape, max_batch
+    def __init__(self, shape: type[messages.Message], max_batch: int) -> None:
+        self.schema, self._shape, self._max_batch = messages.schema(shape), shape, max_batch
         self._decode = msgspec.json.Decoder(shape).decode
         self._types = {field.name: field.type for field in msgspec.structs.fields(shape)}
         self._max_values = 2 * (max_batch + MAX_DIM) + 100
@@ -58,7 +58,7 @@ class Parser:
             raise Refusal(400, "invalid_value", message, name) from None
 
 
-def weight(request: shapes.Shape) -> int:
+def weight(request: messages.Message) -> int:
     """About the bytes that it takes in memory, where one emoji makes a text four times its size."""
     items = [
         item

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,10 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import xxhash  # noqa: F401  # `verify` would import it later, when no descriptor may be left
 
 import ftstore
-from ftstore.errors import AlignmentError, FormatError, FtstoreError
+from ftstore.errors import AlignmentError, FileChangedError, FormatError, FtstoreError
 from ftstore.format.mapping import MappedFile
 from ftstore.io.disk import anchored
 from ftstore.io.guards import check_all
+from ftstore.io.stamps import Stamp, stamp
 from ftstore.model import Model, inner
 from ftstore.server.replies import Refusal, shown
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 AUTO = "auto"  # all of a store's languages, unless it has a model of this name
 _NAMES_LISTED = 20
 
-Stamp = tuple[str, int, int, int, int]  # a file's path, device, inode, size and time of change
+Stamps = dict[str, Stamp]  # by path
 
 
 class Served(NamedTuple):
@@ -43,10 +43,14 @@ class Served(NamedTuple):
 @dataclass
 class _Slot:
     served: Served | None = None
-    stamps: Sequence[Stamp] = ()  # of the files in service
-    judged: Sequence[Stamp] = ()  # of the files last verified, sound or not
+    stamps: Stamps = field(default_factory=dict)  # of the files in service
+    judged: Stamps = field(default_factory=dict)  # of the files last verified, sound or not
     fault: str = ""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def empty(self) -> None:
+        """The next request opens and verifies the files anew, whether or not they have changed."""
+        self.served, self.stamps, self.judged = None, {}, {}
 
 
 class Roster(ABC):
@@ -78,7 +82,7 @@ class Roster(ABC):
             name = names[0]
         slot = self._slots.get(name) or _Slot()
         if failed is not None and slot.served is failed:
-            slot.served, slot.stamps, slot.judged = None, (), ()
+            slot.empty()
         try:
             if self._stamps(name) != slot.judged:
                 async with self._slots.setdefault(name, slot).lock:
@@ -96,17 +100,20 @@ class Roster(ABC):
             raise FormatError(slot.fault)
         return slot.served
 
-    def _stamps(self, name: str) -> list[Stamp]:
-        return list(map(_stamp, self._paths(name)))
+    def _stamps(self, name: str) -> Stamps:
+        return {path: stamp(path) for path in self._paths(name)}
 
     async def _renew(self, name: str, slot: _Slot) -> None:
         if (stamps := self._stamps(name)) == slot.judged:
             return
         served = self._open(name)
         # A commit since the stamps were taken leaves them naming other files.
-        stamps = stamps if self._stamps(name) == stamps else []
+        stamps = stamps if self._stamps(name) == stamps else {}
+        sound = [path for path in stamps if stamps[path] == slot.stamps.get(path)]
         try:
-            await asyncio.to_thread(_verify, served, [stamp[0] for stamp in stamps if stamp in slot.stamps])
+            await asyncio.to_thread(_verify, served, sound)
+        except FileChangedError:
+            raise  # a failed read is no verdict on the file
         except FormatError:
             await _drop_if_overwritten(slot)
             slot.judged = stamps
@@ -149,7 +156,7 @@ class FileRoster(Roster):
         self._slots[self._name] = _Slot(served, stamps, stamps)
 
     def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
-        changed = max((stamp[4] for stamp in self._slots[self._name].stamps), default=0)
+        changed = max((each.changed for each in self._slots[self._name].stamps.values()), default=0)
         return [(self._name, changed / 1e9, 0, 0, "")]
 
     def _paths(self, name: str) -> list[str]:
@@ -166,11 +173,6 @@ def refusing_unaligned() -> Iterator[None]:
         yield
     except AlignmentError as error:
         raise Refusal(409, "not_aligned", error.args[-1], "model") from None
-
-
-def _stamp(path: str) -> Stamp:
-    status = os.stat(path)
-    return path, status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def _verify(served: Served, sound: list[str]) -> None:
@@ -191,4 +193,4 @@ async def _drop_if_overwritten(slot: _Slot) -> None:
         try:
             await asyncio.to_thread(check_all, [file.guard for file in slot.served.files])
         except FormatError:
-            slot.served, slot.stamps = None, ()
+            slot.empty()

@@ -1,17 +1,16 @@
-"""The roster of a store. It is apart because LMDB turns on the GIL, which serving a file can do without."""
+"""The roster of a store."""
 
 import asyncio
-import weakref
 from contextlib import suppress
 
 import ftstore
 from ftstore.errors import AlignmentError
 from ftstore.io.disk import anchored
-from ftstore.model import Model, inner
 from ftstore.server.roster import AUTO, Roster, Served, refusing_unaligned, served_as
+from ftstore.store.catalog import file_of
 from ftstore.store.routing import CLASSIFIER
-from ftstore.store.space import Space
-from ftstore.store.store import space_of
+from ftstore.store.snapshot import Snapshot
+from ftstore.store.store import snapshot_of
 
 
 class StoreRoster(Roster):
@@ -21,47 +20,58 @@ class StoreRoster(Roster):
         super().__init__()
         self._store, self._only = ftstore.Store(folder, create=False), only
         self._folder = anchored(folder)
-        self._watched: weakref.WeakKeyDictionary[Model | Space, list[str]] = weakref.WeakKeyDictionary()
+        self._seen = snapshot_of(self._store)
+        self._known_paths: dict[str, list[str]] = {}  # in that snapshot
+
+    def _snapshot(self) -> Snapshot:
+        snapshot = snapshot_of(self._store)
+        if snapshot is not self._seen:
+            self._seen, self._known_paths = snapshot, {}
+            # A model that has been replaced or removed must be unmapped, though no request asks for it.
+            for name in self._slots:
+                asyncio.run_coroutine_threadsafe(self.find(name), asyncio.get_running_loop())
+        return snapshot
 
     def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
-        entries = self._store.entries()
-        if self._routes(AUTO) and space_of(self._store).has_maps:
+        snapshot = self._snapshot()
+        entries = snapshot.catalog.entries()
+        if self._routes(AUTO, snapshot) and snapshot.space().has_maps:
             with suppress(AlignmentError):
-                pivot = space_of(self._store).pivot
+                pivot = snapshot.space().pivot
                 entries = sorted(entries + [e._replace(name=AUTO) for e in entries if e.name == pivot])
         return [(e.name, e.added, e.dim, e.words, e.digest) for e in entries if self._only in (None, e.name)]
 
-    def _routes(self, name: str) -> bool:
-        return (
-            name == AUTO
-            and self._only is None
-            and {AUTO, CLASSIFIER} & space_of(self._store).names == {CLASSIFIER}
-        )
+    def _routes(self, name: str, snapshot: Snapshot) -> bool:
+        """Whether the name stands for all the store's languages."""
+        if name != AUTO or self._only is not None:
+            return False
+        names = snapshot.space().names
+        return CLASSIFIER in names and AUTO not in names
 
     def _paths(self, name: str) -> list[str]:
         if self._only not in (None, name):
             raise KeyError(name)
-        model = space_of(self._store) if self._routes(name) else self._store[name]
-        if (paths := self._watched.get(model)) is None:
-            with refusing_unaligned():
-                paths = (
-                    model.paths if isinstance(model, Space) else [file.path for file in inner(model).files]
-                )
-            self._watched[model] = paths
-            # The store drops a model that is replaced or removed. Ours must go too, though none asks for it.
-            weakref.finalize(model, self._look_again, name, asyncio.get_running_loop())
-        return paths
+        snapshot = self._snapshot()
+        if name not in self._known_paths:
+            self._known_paths[name] = self._paths_in(snapshot, name)
+        return self._known_paths[name]
 
-    def _look_again(self, name: str, loop: asyncio.AbstractEventLoop) -> None:
-        if loop.is_running():
-            asyncio.run_coroutine_threadsafe(self.find(name), loop)
+    def _paths_in(self, snapshot: Snapshot, name: str) -> list[str]:
+        if self._routes(name, snapshot):
+            with refusing_unaligned():
+                return snapshot.in_space(lambda space: space.paths)
+        entry = snapshot.catalog.entry(name)
+        if entry is None:
+            raise KeyError(name)
+        return [file_of(snapshot.catalog.folder, digest) for digest in entry.digests]
 
     def _open(self, name: str) -> Served:
-        # The store's own mapping may be of a damaged file that has since been replaced.
+        # A store of its own, so that every file is mapped anew.
         with ftstore.Store(self._folder, create=False) as store:
-            if not self._routes(name):
+            snapshot = snapshot_of(store)
+            if not self._routes(name, snapshot):
                 return served_as(name, store[name])
-            space = space_of(store)
+        space = snapshot.space()
         with refusing_unaligned():
             return served_as(name, space.pivot_model)._replace(
                 files=space.open_all(), space=space, slow_tokenizer=space.uses_jieba

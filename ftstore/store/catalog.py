@@ -3,16 +3,17 @@
 import os
 import re
 import zlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from bisect import bisect_left
+from collections.abc import Container, Iterator
+from typing import Any, NamedTuple, Protocol
 
-import lmdb
 import msgpack
 
 from ftstore.errors import OptionError, StoreError
 from ftstore.format.mapping import MappedFile
 from ftstore.model import Model
 
+CATALOG = "catalog.mdb"
 VERSION = 1
 MAX_NAME_BYTES = 500  # LMDB's keys stop at 511
 FILE_PATTERN = re.compile(r"([0-9a-f]{32})\.(?:fts|map)")
@@ -97,16 +98,20 @@ def file_of(folder: str, digest: str) -> str:
     return os.path.join(folder, f"{digest}.fts")
 
 
-def open_model(folder: str, entry: Entry) -> Model:
+def open_model(folder: str, entry: Entry, suspects: Container[str] = ()) -> Model:
+    """A file whose hash is among the `suspects` is verified whole, and any other by its header."""
     files = [MappedFile(file_of(folder, digest)) for digest in entry.digests]
     for file, digest in zip(files, entry.digests, strict=True):
         if file.stored.digest != digest:
             raise StoreError(f"{file.name}: the file has been overwritten with another model")
+        if digest in suspects:
+            file.verify()
     return Model(*files)
 
 
-def write_header(txn: lmdb.Transaction) -> None:
-    txn.put(_HEADER, _sealed(_HEADER, {"format": VERSION, "id": os.urandom(16).hex()}))
+def new_header() -> tuple[bytes, bytes]:
+    """The one record of an empty store."""
+    return _HEADER, _sealed(_HEADER, {"format": VERSION, "id": os.urandom(16).hex()})
 
 
 def _sealed(key: bytes, value: Any) -> bytes:
@@ -121,12 +126,42 @@ def _short_hash(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()[:16]
 
 
-class Catalog:
-    """The records, as one LMDB transaction sees them. It must not outlive that transaction."""
+def _words_prefix(name: str) -> bytes:
+    return _WORD + _short_hash(name.encode())
 
-    def __init__(self, txn: lmdb.Transaction, folder: str) -> None:
-        self._txn, self.folder = txn, folder
-        self.version: int = txn.id()
+
+class Records(Protocol):
+    def under(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """The keys that start with `prefix`, in order, each with its value."""
+
+
+class WritableRecords(Records, Protocol):
+    def put(self, key: bytes, value: bytes) -> None: ...
+    def delete(self, key: bytes) -> None: ...
+    def delete_under(self, prefix: bytes) -> None: ...
+
+
+class Listing(NamedTuple):
+    """A copy of the few records that readers need. Own words, which may be millions, are not among them."""
+
+    records: list[tuple[bytes, bytes]]  # sorted
+
+    @classmethod
+    def of(cls, source: Records) -> "Listing":
+        return cls([*source.under(_ALIGNMENT), *source.under(_MODEL), *source.under(_HEADER)])
+
+    def under(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        at = bisect_left(self.records, (prefix, b""))
+        while at < len(self.records) and self.records[at][0].startswith(prefix):
+            yield self.records[at]
+            at += 1
+
+
+class Catalog:
+    """What the records of one commit say."""
+
+    def __init__(self, records: Records, folder: str) -> None:
+        self._records, self.folder = records, folder
         # Checked every time: a later release may take the store over while this process runs.
         header = self._get(_HEADER)
         if not isinstance(header, dict) or not isinstance(header.get("format"), int):
@@ -150,18 +185,12 @@ class Catalog:
             raise self._damaged(key) from None
 
     def _get(self, key: bytes) -> Any:
-        record = self._txn.get(key)
-        return None if record is None else self._unsealed(key, bytes(record))
-
-    def _put(self, key: bytes, value: Any) -> None:
-        self._txn.put(key, _sealed(key, value))
+        first, record = next(self._records.under(key), (None, b""))
+        return self._unsealed(key, record) if first == key else None
 
     def _under(self, prefix: bytes) -> Iterator[tuple[bytes, Any]]:
-        cursor = self._txn.cursor()
-        for key, record in cursor if cursor.set_range(prefix) else ():
-            if not bytes(key).startswith(prefix):
-                return
-            yield bytes(key), self._unsealed(bytes(key), bytes(record))
+        for key, record in self._records.under(prefix):
+            yield key, self._unsealed(key, record)
 
     def _entry(self, key: bytes, fields: Any) -> Entry:
         try:
@@ -184,12 +213,6 @@ class Catalog:
     def entries(self) -> list[Entry]:
         return [self._entry(key, fields) for key, fields in self._under(_MODEL)]
 
-    def put(self, entry: Entry) -> None:
-        self._put(_MODEL + entry.name.encode(), dict(zip(Entry._fields[1:], entry[1:], strict=True)))
-
-    def delete(self, name: str) -> None:
-        self._txn.delete(_MODEL + name.encode())
-
     def alignments(self) -> list[Alignment]:
         return [self._alignment(key, fields) for key, fields in self._under(_ALIGNMENT)]
 
@@ -203,39 +226,51 @@ class Catalog:
             raise self._damaged(key)
         return alignment
 
+    def retired(self) -> dict[str, float]:
+        """When a name last stopped using each file that has not been collected."""
+        return {key[1:].hex(): when for key, when in self._under(_RETIRED)}
+
+    def words(self, name: str) -> Iterator[tuple[bytes, bytes]]:
+        """A model's own words with their float32 values, in no useful order."""
+        return (record for _, record in self._under(_words_prefix(name)))
+
+
+class Draft(Catalog):
+    """A commit in the making. It must not outlive its LMDB transaction."""
+
+    _records: WritableRecords
+
+    def _put(self, key: bytes, value: Any) -> None:
+        self._records.put(key, _sealed(key, value))
+
+    def put(self, entry: Entry) -> None:
+        self._put(_MODEL + entry.name.encode(), dict(zip(Entry._fields[1:], entry[1:], strict=True)))
+
+    def delete(self, name: str) -> None:
+        self._records.delete(_MODEL + name.encode())
+
     def put_alignment(self, alignment: Alignment) -> None:
         fields = {field: getattr(alignment, field) for field in _STORED_OF_ALIGNMENT}
         self._put(_ALIGNMENT + alignment.name.encode(), fields)
 
     def delete_alignment(self, name: str) -> None:
-        self._txn.delete(_ALIGNMENT + name.encode())
-
-    def retired(self) -> dict[str, float]:
-        """When a name last stopped using each file that has not been collected."""
-        return {key[1:].hex(): when for key, when in self._under(_RETIRED)}
+        self._records.delete(_ALIGNMENT + name.encode())
 
     def retire(self, digest: str, when: float) -> None:
         self._put(_RETIRED + bytes.fromhex(digest), when)
 
     def forget(self, digest: str) -> None:
-        self._txn.delete(_RETIRED + bytes.fromhex(digest))
-
-    def words(self, name: str) -> Iterator[tuple[bytes, bytes]]:
-        """A model's own words with their float32 values, in no useful order."""
-        return (record for _, record in self._under(_WORD + _short_hash(name.encode())))
+        self._records.delete(_RETIRED + bytes.fromhex(digest))
 
     def change_words(self, name: str, changes: dict[bytes, bytes | None]) -> None:
         """Set each word's values, or delete it if they are None."""
-        prefix = _WORD + _short_hash(name.encode())
+        prefix = _words_prefix(name)
         # Keyed by hash, since LMDB refuses empty and long keys. In key order, its pages fill up.
         for key, word in sorted((prefix + _short_hash(word), word) for word in changes):
             if (values := changes[word]) is None:
-                self._txn.delete(key)
+                self._records.delete(key)
             else:
                 self._put(key, (word, values))
 
     def clear_words(self, name: str) -> None:
-        prefix, cursor = _WORD + _short_hash(name.encode()), self._txn.cursor()
-        if cursor.set_range(prefix):
-            while bytes(cursor.key()).startswith(prefix):
-                cursor.delete()
+        self._records.delete_under(_words_prefix(name))

@@ -1,24 +1,29 @@
-"""The one store that was at a path when it was opened, and the models that have been opened from it."""
+"""The one catalog file that was at a path when it was opened: reading its commits, and making them."""
 
+import errno
 import os
-import weakref
 from collections.abc import Callable
 from contextlib import closing
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from ftstore.errors import ClosedError, MissingFileError, StoreError
-from ftstore.model import Model
-from ftstore.store.catalog import Catalog, Entry, open_model
-from ftstore.store.environment import CATALOG, Environment, inode_of, moved, part_from_links
-from ftstore.store.space import Space
+from ftstore.errors import ClosedError, StoreError
+from ftstore.io.disk import BINARY
+from ftstore.io.stamps import Stamp, stamp
+from ftstore.store.catalog import CATALOG, Catalog, Draft, Listing
+from ftstore.store.pages import CatalogFile, Excerpt, Tree
+from ftstore.store.snapshot import Snapshot
 
-R = TypeVar("R")
 
+class _Reading(NamedTuple):
+    """The last reading of the catalog, which holds while the file's stamp and older header stay the same.
 
-class Opened(NamedTuple):
-    version: int  # of the catalog, when it was last seen to name this model
-    model: Model
-    entry: Entry
+    Neither would do alone. Two commits can get one time, and two stores can have equal headers.
+    """
+
+    stamp: Stamp
+    older_header: Excerpt
+    listing: Listing
+    snapshot: Snapshot
 
 
 class Connection:
@@ -26,56 +31,84 @@ class Connection:
 
     def __init__(self, path: str, name: str) -> None:
         self.path, self.folder = path, os.path.realpath(path)
-        self._catalog = os.path.join(path, CATALOG)
-        self._home = inode_of(self.folder)
-        self._opened: dict[str, Opened] = {}
-        self._swept = 0
-        self._space: Space | None = None
+        self._by_path, self._in_folder = os.path.join(path, CATALOG), os.path.join(self.folder, CATALOG)
         try:
-            shared = Environment.acquire(self.folder)
+            self._folder_stamp, self._file_stamp = stamp(self.folder), stamp(self._in_folder)
+            self.writable = _is_writable(self._in_folder)
+            file = CatalogFile(self._in_folder)
         except (FileNotFoundError, NotADirectoryError):
             cause = f"it has no {CATALOG}" if os.path.isdir(self.folder) else "there is no such folder"
             raise StoreError(f"{name}: not a store: {cause}") from None
         except OSError as error:
-            raise StoreError(f"{os.path.join(self.folder, CATALOG)}: cannot open: {error.strerror}") from None
-        self._shared: Environment | None = shared
-        self._release = weakref.finalize(self, shared.release)
-        self.writable = shared.writable
-        try:
-            self.id = self.read(lambda catalog: catalog.store_id)
-        except BaseException:
-            self.close()
-            raise
+            raise StoreError(f"{self._in_folder}: cannot open: {error.strerror}") from None
+        self._file: CatalogFile | None = file
+        self._last: _Reading | None = None
+        self.snapshot()
 
     @property
     def closed(self) -> bool:
-        return self._shared is None
+        return self._file is None
 
     def close(self) -> None:
-        self._shared = self._space = None
-        self._opened.clear()
-        self._release()
+        self._file = self._last = None
 
-    def environment(self) -> Environment:
-        if (shared := self._shared) is None:
+    def _open_file(self) -> CatalogFile:
+        file = self._file
+        if file is None:
             raise ClosedError(f"{self.folder}: the store is closed")
-        # A copy made of hard links has the same environment, and may have left its own folder there.
-        if shared.folder != self.folder and inode_of(os.path.join(self.folder, CATALOG)) == shared.inode:
-            shared.folder = self.folder
-        return shared
+        return file
+
+    # Reading
+
+    def unchanged_snapshot(self) -> Snapshot | None:
+        """The last snapshot, if the path still leads to that very commit. It costs two system calls."""
+        file, last = self._file, self._last
+        if file is None or last is None:
+            return None
+        if last.stamp.is_at(self._by_path) and file.still_has(last.older_header):
+            return last.snapshot
+        return None
+
+    def snapshot(self) -> Snapshot:
+        """Of this file's newest commit. It is the same object for as long as the models and maps are."""
+        file, last = self._open_file(), self._last
+        before = file.stamp()
+        if last is not None and before == last.stamp and file.still_has(last.older_header):
+            return last.snapshot
+        older_header, listing = _read_listing(file)
+        if last is None:
+            snapshot = Snapshot(Catalog(listing, self.folder))
+        elif listing == last.listing:
+            snapshot = last.snapshot
+        else:
+            snapshot = last.snapshot.followed_by(Catalog(listing, self.folder))
+        self._last = _Reading(before, older_header, listing, snapshot)
+        return snapshot
+
+    def catalog(self) -> Catalog:
+        """The newest commit's models and maps."""
+        return self.snapshot().catalog
+
+    def whole_catalog(self) -> Catalog:
+        """With own words and retired files too. It reads the file as it goes, so hold off writers."""
+        self.check_in_place()
+        return Catalog(self._tree(), self.folder)
+
+    def _tree(self) -> Tree:
+        file = self._open_file()
+        return Tree(file, file.head())
+
+    # Where the store is
 
     def replaced(self) -> bool:
-        """Whether the path now leads to another catalog. It costs one system call."""
-        return inode_of(self._catalog) not in (self.environment().inode, None)
+        """Whether the path now leads to another catalog file."""
+        found = _stamp_or_none(self._by_path)
+        return found is not None and not found.is_same_file(self._file_stamp)
 
     def in_place(self) -> bool:
-        """Whether the path and the folder both still lead to this store."""
-        shared = self.environment()
-        return (
-            inode_of(self._catalog) == shared.inode
-            and os.path.realpath(self.path) == self.folder
-            and shared.in_place()
-        )
+        """Whether the path still leads to this folder, and to this catalog file in it."""
+        self._open_file()
+        return _leads_to(self._by_path, self._file_stamp) and os.path.realpath(self.path) == self.folder
 
     def check_in_place(self) -> None:
         if not self.in_place():
@@ -85,84 +118,76 @@ class Connection:
         """This store as it is now. After `cp -al`, another writer's commit gives it a new catalog file."""
         if self.in_place():
             return self
-        if self.replaced() and inode_of(self.path) == self._home:
+        if self.replaced() and _leads_to(self.path, self._folder_stamp):
             fresh = Connection(self.path, self.folder)
-            if (fresh.folder, fresh.id) == (self.folder, self.id):
+            if fresh.folder == self.folder and fresh.catalog().store_id == self.catalog().store_id:
                 return fresh
         raise moved(self.folder)
 
-    def read(self, function: Callable[[Catalog], R]) -> R:
-        return self.environment().read(lambda txn: function(Catalog(txn, self.folder)))
+    # Writing
 
-    def scan(self, function: Callable[[Catalog], R]) -> R:
-        """The caller holds off writers, by a lock that it took through the folder's path."""
-        self.check_in_place()
-        return self.environment().scan(lambda txn: function(Catalog(txn, self.folder)))
+    def write(self, change: Callable[[Draft], object], room: int | None = None) -> None:
+        """Commit what `change` writes, which is about `room` bytes. The caller is the sole writer."""
+        from ftstore.store import committing
 
-    def write(self, function: Callable[[Catalog], object], room: int | None = None) -> None:
-        """The caller is the sole writer. A commit to a store that has been swapped out would be lost."""
-        self.check_in_place()
-        if not part_from_links(self.folder, self.check_in_place):
-            self._commit(function, room)
-            return
-        # This connection still has the shared catalog. Its store goes over to the new one at its next call.
-        with closing(Connection(self.path, self.folder)) as own:
-            own._commit(function, room)  # noqa: SLF001
-
-    def _commit(self, function: Callable[[Catalog], object], room: int | None) -> None:
-        def change(catalog: Catalog) -> None:
-            function(catalog)
+        def change_in_place(draft: Draft) -> None:
+            # A commit to a store that has been swapped out would be lost.
+            self.check_in_place()
+            change(draft)
             self.check_in_place()
 
-        self.environment().write(lambda txn: change(Catalog(txn, self.folder)), room)
+        self.check_in_place()
+        if committing.part_from_links(self.folder, self.check_in_place):
+            # This connection still has the shared file. Its store goes over to the new one at its next call.
+            with closing(Connection(self.path, self.folder)) as own:
+                own.write(change, room)
+        else:
+            committing.commit(self.folder, self._tree(), change_in_place, room)
 
-    def find(self, name: str) -> Entry | None:
-        return self.read(lambda catalog: catalog.entry(name))
 
-    def entries(self) -> list[Entry]:
-        self.sweep()
-        return self.read(Catalog.entries)
+def moved(folder: str) -> StoreError:
+    return StoreError(f"{folder}: the store has been moved or deleted while it was in use")
 
-    def model(self, name: str) -> Model:
-        version = self.environment().version()
-        opened = self._opened.get(name)
-        if opened is None or opened.version != version or opened.model.closed:
-            self.sweep()
-            opened = self._opened.get(name)
-            if opened is None or opened.version < version or opened.model.closed:
-                opened = self._opened[name] = self.open(name)
-        return opened.model
 
-    def space(self) -> Space:
-        if (space := self._space) is None or space.version != self.environment().version():
-            space = self._space = self.read(Space.of)
-        return space
+def _read_listing(file: CatalogFile) -> tuple[Excerpt, Listing]:
+    """Read until two readings agree, which takes the place of a lock.
 
-    def open(self, name: str) -> Opened:
-        tried = None
-        while True:
-            version, entry = self.read(lambda catalog: (catalog.version, catalog.entry(name)))
-            if entry is None:
-                raise KeyError(name)
-            try:
-                return Opened(version, open_model(self.folder, entry), entry)
-            except MissingFileError:
-                # Since the catalog was read, another process may have replaced the model and run `gc`.
-                if version == tried:
-                    raise
-                tried = version
+    A commit leaves the pages of the one before it alone. So if the head has not changed by the end of a
+    reading, no writer has spoilt it. A copy over the file may, and then the next reading differs.
+    """
+    previous = None
+    while True:
+        head = file.head()
+        try:
+            tree = Tree(file, head)
+            listing = Listing.of(tree)
+        except StoreError:
+            if file.head() == head:
+                raise
+            continue
+        if (head, listing) == previous:
+            return tree.older_header, listing
+        previous = head, listing
 
-    def sweep(self) -> None:
-        """Let go of the models that a commit has replaced or removed: their last user then unmaps them."""
-        if (space := self._space) is not None and space.version != self.environment().version():
-            self._space = None
-        if not self._opened or self._swept == self.environment().version():
-            return
-        held = self._opened.copy()
-        version, entries = self.read(lambda catalog: (catalog.version, list(map(catalog.entry, held))))
-        for (name, opened), entry in zip(held.items(), entries, strict=True):
-            if entry == opened.entry:
-                self._opened[name] = opened._replace(version=version)
-            else:
-                self._opened.pop(name, None)
-        self._swept = version
+
+def _stamp_or_none(path: str) -> Stamp | None:
+    try:
+        return stamp(path)
+    except OSError:
+        return None
+
+
+def _leads_to(path: str, file: Stamp) -> bool:
+    found = _stamp_or_none(path)
+    return found is not None and found.is_same_file(file)
+
+
+def _is_writable(path: str) -> bool:
+    try:
+        os.close(os.open(path, os.O_RDWR | BINARY))
+    except OSError as error:
+        # A lack of descriptors passes, and must not leave the store read-only.
+        if error.errno in (errno.EMFILE, errno.ENFILE):
+            raise
+        return False
+    return True

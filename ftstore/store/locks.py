@@ -1,181 +1,133 @@
-"""The locks of a store. Take them in this order: `sole_writer` or `no_writer`, then LONG, then BRIEF.
+"""The locks by which a store's writers take turns. Readers take none.
 
-The system drops a file lock when its holder dies, however it dies. But if a lock file is deleted, two
-processes go on to lock two files. So what keeps data safe is locked on things that cannot go while they are
-needed. On POSIX those are the folder, for a writer's turn, and the catalog, for a read or a commit. Windows
-can lock neither, but lets nobody delete a lock file that is open.
+- The writer's turn is held to commit, to collect garbage and to make a workspace.
+- A claim marks a workspace as in use, so that `gc` can tell it from one that a killed writer left.
+- NO_FORK keeps a fork from copying half-done work into a child. Never wait for a file's lock under it.
+
+The system drops a file's lock when its holder dies, however it dies. But if a lock file is deleted, two
+processes go on to lock two files. So POSIX locks the folders themselves. Windows cannot, but lets nobody
+delete a lock file that is open.
 """
 
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from functools import partial
-from typing import TypeVar
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from ftstore.io.disk import writing
 
-R = TypeVar("R")
-
-WRITER_LOCK = "writer.lock"  # what backups and release 0.1 lock
-COMMIT_LOCK = "commit.lock"
+WRITER_LOCK = "writer.lock"  # backups lock it too
 CLAIM_LOCK = "claim.lock"  # in a workspace, on Windows
-
-# Held for a whole write or scan of a catalog, so that a fork waits for its end.
-LONG = threading.RLock()
-# Held to open, resize or close a catalog, and for the microseconds of a plain read.
-BRIEF = threading.RLock()
+NO_FORK = threading.RLock()
 
 _WINDOWS = sys.platform == "win32"
-_held: dict[tuple[int, object], int] = {}  # descriptors, by their thread and a token
 
 if sys.platform == "win32":
     from filelock import lock_descriptor, unlock_descriptor
 
-    def _lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> None:
-        """Readers take turns too, since the library has no shared lock."""
+    def _lock(descriptor: int, *, shared: bool, wait: bool) -> None:
+        """Every lock is exclusive, since the library has no shared one."""
         if not lock_descriptor(descriptor, blocking=wait, poll_interval=0.001):
             raise BlockingIOError
 
-    def _unlocker(descriptor: int) -> Callable[[], object]:
-        return partial(unlock_descriptor, descriptor)
-
-    def open_catalog_lock(catalog: str) -> int:
-        """What `without_commit` and `no_reader` take. A lock on the catalog would stop LMDB's writes."""
-        try:
-            return os.open(f"{catalog}-turn.lock", os.O_RDONLY | os.O_CREAT)
-        except PermissionError:  # a read-only copy, which no writer here has ever opened
-            return os.open(os.devnull, os.O_RDONLY)
+    def _unlock(descriptor: int) -> None:
+        unlock_descriptor(descriptor)
 
 else:
     import fcntl
 
-    def _lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> None:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+    def _lock(descriptor: int, *, shared: bool, wait: bool) -> None:
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        fcntl.flock(descriptor, kind if wait else kind | fcntl.LOCK_NB)
 
-    def _unlocker(descriptor: int) -> Callable[[], object]:
-        return partial(fcntl.flock, descriptor, fcntl.LOCK_UN)
-
-    def open_catalog_lock(catalog: str) -> int:
-        """What `without_commit` and `no_reader` take."""
-        return os.open(catalog, os.O_RDONLY)
-
-
-@contextmanager
-def _holding(path: str, *, create: bool = False, shared: bool = False, wait: bool = True) -> Iterator[None]:
-    """Lock a file or folder. Each call has its own descriptor, so threads exclude each other too."""
-    token = threading.get_ident(), object()
-    with BRIEF:
-        descriptor = _held[token] = os.open(path, os.O_RDONLY | (os.O_CREAT if create else 0), 0o666)
-    try:
-        _lock(descriptor, shared=shared, wait=wait)
-        yield
-    finally:
-        _release(token)
-
-
-def _release(token: tuple[int, object]) -> None:
-    with BRIEF:
-        if token in _held:
-            _unlock(_held[token])  # a child that is between fork and exec still shares it
-            os.close(_held.pop(token))
-
-
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """Goes around code that takes locks. Ctrl-C can cut short a lock's own clean-up, but not this too."""
-    before = set(_held.copy())
-    try:
-        yield
-    except BaseException:
-        for token in _held.copy().keys() - before:
-            if token[0] == threading.get_ident():
-                _release(token)
-        raise
-
-
-def _unlock(descriptor: int) -> None:
-    with suppress(OSError):
-        _unlocker(descriptor)()
+    def _unlock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 @contextmanager
 def sole_writer(folder: str) -> Iterator[None]:
-    """Wait until no one else commits to this store or collects its garbage, and keep it so."""
-    with (
-        writing(folder),
-        _holding(os.path.join(folder, WRITER_LOCK), create=True),
-        nullcontext() if _WINDOWS else _holding(folder),
-    ):
+    """Wait for the writer's turn, and hold it. An OSError in the block becomes a WriteError."""
+    with writing(folder), ExitStack() as turn:
+        turn.enter_context(_holding(os.path.join(folder, WRITER_LOCK), create=True))
+        if not _WINDOWS:
+            turn.enter_context(_holding(folder))
         yield
 
 
 @contextmanager
 def no_writer(folder: str) -> Iterator[None]:
-    """Hold off writers. This needs no write permission."""
-    with ExitStack() as stack:
-        for path in (os.path.join(folder, WRITER_LOCK), folder):
-            # The file may be missing, and a medium that has no locks has no writer to hold off.
-            with suppress(OSError):
-                stack.enter_context(_holding(path, shared=True, create=_WINDOWS))
+    """Keep everyone from the writer's turn. This needs no write permission."""
+    with ExitStack() as turn:
+        # A medium that has no locks has no writer to hold off.
+        with suppress(OSError):
+            if _WINDOWS:
+                turn.enter_context(_holding(os.path.join(folder, WRITER_LOCK), create=True))
+            else:
+                turn.enter_context(_holding(folder, shared=True))
         yield
 
 
 @contextmanager
-def claim(folder: str) -> Iterator[None]:
+def claim(workspace: str) -> Iterator[None]:
     """Mark a folder as in use. Raises BlockingIOError if it already is."""
-    with _holding(os.path.join(folder, CLAIM_LOCK) if _WINDOWS else folder, create=_WINDOWS, wait=False):
+    path = os.path.join(workspace, CLAIM_LOCK) if _WINDOWS else workspace
+    with _holding(path, create=_WINDOWS, wait=False):
         yield
-
-
-def without_commit(catalog: int, function: Callable[[], R]) -> R:
-    """Keep the catalog's newest snapshot the newest, so that no writer reuses its pages. Call with BRIEF.
-
-    Ctrl-C can strike as any Python function starts, and a lock left held would stop every process on the
-    store. So no such function, not even a context manager's, comes between the read and the unlocking.
-    """
-    unlock = _unlocker(catalog)
-    try:
-        with suppress(OSError):
-            _lock(catalog, shared=True)
-        return function()
-    finally:
-        try:  # noqa: SIM105
-            unlock()
-        except OSError:
-            pass
 
 
 @contextmanager
-def no_reader(folder: str, catalog: int) -> Iterator[None]:
-    """Wait for the reads in progress, and hold off new ones. The caller is the sole writer."""
-    sign = os.path.join(folder, COMMIT_LOCK)
-    with ExitStack() as stack:
-        # Readers could overtake a waiting writer for ever, so a sign asks them to wait. It is only a
-        # courtesy, and a full disk may have no room for it.
-        with suppress(OSError):
-            stack.callback(_take_down, sign)
-            stack.enter_context(_holding(sign, create=True))
-        _lock(catalog)
-        stack.callback(_unlock, catalog)
+def unlocking_on_interrupt() -> Iterator[None]:
+    """Goes around code that takes locks. Ctrl-C can cut short a lock's own clean-up, but not this too."""
+    before = _held.copy()
+    try:
         yield
+    except BaseException:
+        for hold in _held.copy() - before:
+            if hold.thread == threading.get_ident():
+                hold.release()
+        raise
 
 
-def _take_down(sign: str) -> None:
-    with suppress(OSError):
-        os.unlink(sign)
+class _Hold:
+    """The descriptor of one lock. Each has its own, so threads exclude each other as processes do."""
+
+    def __init__(self, path: str, create: bool) -> None:
+        self.thread = threading.get_ident()
+        with NO_FORK:
+            self.descriptor = os.open(path, os.O_RDONLY | (os.O_CREAT if create else 0), 0o666)
+            _held.add(self)
+
+    def release(self) -> None:
+        if self not in _held:  # it has been released, or this is a forked child
+            return
+        # Closing is not enough: a child that is between fork and exec has a copy.
+        with suppress(OSError):
+            _unlock(self.descriptor)
+        with NO_FORK:
+            _held.remove(self)
+            os.close(self.descriptor)
 
 
-def give_way(folder: str) -> None:
-    """Before a read, let a writer that is waiting to commit go first. Call without BRIEF."""
-    sign = f"{folder}{os.sep}{COMMIT_LOCK}"
-    if os.access(sign, os.F_OK):
-        with suppress(OSError), interruptible(), _holding(sign, shared=True):
-            pass
+_held: set[_Hold] = set()
 
 
-def drop_inherited() -> None:
-    """In a forked child: its copies would keep the locks of a parent that has been killed."""
+@contextmanager
+def _holding(path: str, *, create: bool = False, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    hold = _Hold(path, create)
+    try:
+        _lock(hold.descriptor, shared=shared, wait=wait)
+        yield
+    finally:
+        hold.release()
+
+
+def _start_child() -> None:
+    """Its copies of the descriptors would keep the locks of a parent that has been killed."""
     while _held:
-        os.close(_held.popitem()[1])
+        os.close(_held.pop().descriptor)
+    NO_FORK.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=NO_FORK.acquire, after_in_parent=NO_FORK.release, after_in_child=_start_child)

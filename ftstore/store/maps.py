@@ -11,7 +11,7 @@ from ftstore.format.mapping import MappedFile
 from ftstore.io.disk import replace
 from ftstore.model import Model, inner, semantic
 from ftstore.model.description import how_to_add_semantic
-from ftstore.store.catalog import Alignment, Catalog, Entry
+from ftstore.store.catalog import Alignment, Catalog, Draft, Entry
 
 # Common words are the ones that align best, so a shared space turns them down less than one language does.
 _COMMON_WORD_GAIN = 2
@@ -140,7 +140,7 @@ class Maps:
         return Maps(self.folder, self.entries.values(), left)
 
 
-def commit(catalog: Catalog, changes: Mapping[str, Alignment | None], work: str, now: float) -> None:
+def commit(catalog: Draft, changes: Mapping[str, Alignment | None], work: str, now: float) -> None:
     """Call once the models are as the commit leaves them."""
     old, before = {each.name: each for each in catalog.alignments()}, Maps.of(catalog)
     after = before.after(changes)

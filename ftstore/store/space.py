@@ -1,6 +1,6 @@
 """The one space of a store's languages, as one commit left it."""
 
-from collections.abc import Iterable, KeysView, Sequence
+from collections.abc import Container, Iterable, KeysView, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,11 +10,12 @@ from ftstore import kernels
 from ftstore.errors import AlignmentError, OptionError, quoted
 from ftstore.format.contents import Semantic
 from ftstore.format.mapping import MappedFile
+from ftstore.io.guards import checking
 from ftstore.model import Model, Word, embed_by, inner, semantic
 from ftstore.model.predicting import nearest_labels
 from ftstore.model.texts import as_sequence
 from ftstore.store import maps
-from ftstore.store.catalog import Catalog, UnknownNameError, file_of, open_model
+from ftstore.store.catalog import UnknownNameError, file_of, open_model
 from ftstore.store.routing import CLASSIFIER, NOWHERE, Router
 from ftstore.system import parallel
 from ftstore.system.caching import cached_property
@@ -42,20 +43,26 @@ class _Member(NamedTuple):
     space: Semantic
     rule: kernels.Rule
 
+    def embed(self, texts: Any, out: np.ndarray | None = None, threads: int | None = None) -> np.ndarray:
+        vectors = embed_by(self.model, self.rule, texts, out, threads)
+        # The kernels ask the model's guards, but read the map through a rule, which has none.
+        self.files[-1].guard.poll()
+        return vectors
+
 
 class Space:
-    """Files are opened on first use, and kept. Safe to share between threads."""
+    """Files are opened on first use, and kept. Safe to share between threads.
 
-    def __init__(self, state: maps.Maps, version: int) -> None:
-        self.folder, self.version, self._maps = state.folder, version, state
+    A file whose hash is among the `suspects` is verified whole as it is opened.
+    """
+
+    def __init__(self, state: maps.Maps, suspects: Container[str] = ()) -> None:
+        self.folder, self._maps, self._suspects = state.folder, state, suspects
         self._members: dict[str, _Member] = {}
-
-    @classmethod
-    def of(cls, catalog: Catalog) -> "Space":
-        return cls(maps.Maps.of(catalog), catalog.version)
+        self._classifier_files: tuple[MappedFile, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _opened, (self._maps, self.version)
+        return _opened, (self._maps,)
 
     def _pivot_of(self, name: Any) -> str:
         if not isinstance(name, str) or name not in self._maps.entries:
@@ -65,7 +72,7 @@ class Space:
     def _member(self, name: str) -> _Member:
         if name not in self._members:
             alignment = self._maps.fresh(name)
-            model = open_model(self.folder, self._maps.entries[name])
+            model = open_model(self.folder, self._maps.entries[name], self._suspects)
             files, space = inner(model).files, maps.own_space(model, self.folder, name)
             if alignment is not None:
                 files += (maps.open_file(self.folder, alignment),)
@@ -100,9 +107,11 @@ class Space:
     @cached_property
     def router(self) -> Router:
         entry, otherwise = self._maps.entries.get(CLASSIFIER), "or say which language the texts are in"
-        if entry is None or not (classifier := open_model(self.folder, entry)).labels:
+        classifier = None if entry is None else open_model(self.folder, entry, self._suspects)
+        if classifier is None or not classifier.labels:
             cause = f"there is no classifier named {CLASSIFIER!r}: add one such as lid.176.ftz"
             raise AlignmentError(self.folder, f"{cause}, {otherwise}")
+        self._classifier_files = inner(classifier).files
         aligned = {self.pivot, *(each.name for each in self._maps.listing())}
         router = Router(classifier, aligned, self.names - aligned)
         if not router.languages:
@@ -155,6 +164,12 @@ class Space:
         models = [file_of(self.folder, digest) for entry in entries for digest in entry.digests]
         return models + [maps.file_of(self.folder, each.digest) for each in self._maps.alignments.values()]
 
+    @property
+    def open_files(self) -> list[MappedFile]:
+        """Those that have been opened so far."""
+        members = self._members.copy().values()
+        return [*self._classifier_files, *(file for member in members for file in member.files)]
+
     def open_all(self) -> list[MappedFile]:
         """Open every file that `embed` can use, so that no later `gc` can take one away."""
         files = list(inner(self.router.classifier).files if CLASSIFIER in self._maps.entries else ())
@@ -192,13 +207,13 @@ class Space:
         """Embed each text by the language that has its number, and return `vectors`."""
         members = {at: self._language(names[at]) for at in set(numbers.tolist()) - {NOWHERE}}
         step = _BATCH_VALUES * parallel.thread_count(threads) // self.dim + 1
-        for number, (model, _, _, rule) in members.items():
+        for number, member in members.items():
             rows = np.flatnonzero(numbers == number)
             if len(rows) == len(texts):
-                embed_by(model, rule, texts, vectors, threads)
+                member.embed(texts, vectors, threads)
                 break
             for batch in map(rows.__getitem__, parallel.slices(len(rows), step)):
-                vectors[batch] = embed_by(model, rule, [texts[at] for at in batch.tolist()], None, threads)
+                vectors[batch] = member.embed([texts[at] for at in batch.tolist()], None, threads)
         return vectors
 
     def _route(
@@ -230,33 +245,42 @@ class Space:
             raise OptionError(f"topn must be at least 1, not {topn}")
         if not isinstance(word, str | bytes):
             raise TypeError(f"translate takes one word, not {type(word).__name__}")
-        (origin, _, own, rule), (model, _, space, _) = self._member(source), self._member(target)
-        if word in origin:
-            query = semantic.mapped(own, origin[[word]])[0]
-        elif origin.coverage(word, pooling="semantic").lost < 1:
-            query = embed_by(origin, rule, word)
-        else:
-            raise KeyError(word)
-        if not query.any():
-            raise KeyError(word)
-        # The scan ranks words by their product with the query in the shared space, but not by their length
-        # there. That favours rare words, so the common ones get a search of their own.
-        back, wanted = semantic.dense(space) @ query, max(_CANDIDATES, 4 * topn)
-        ends = [None, _COMMON_WORDS] if len(model) > _COMMON_WORDS else [None]
-        found = (
-            pair[0] for end in ends for pair in model.most_similar(back, topn=wanted, restrict_vocab=end)
-        )
-        words = list(dict.fromkeys(found))
-        scores = np.einsum("ij,j->i", semantic.mapped(space, model[words]), query).clip(-1, 1)
-        return [(words[at], float(scores[at])) for at in np.argsort(-scores, kind="stable")[:topn]]
+        origin, destination = self._member(source), self._member(target)
+        with checking([file.guard for file in origin.files + destination.files]):
+            return _nearest_words(destination, _word_vector(origin, word), topn)
+
+
+def _word_vector(member: _Member, word: Word) -> np.ndarray:
+    """In the shared space. Raises KeyError if the word has none."""
+    if word in member.model:
+        vector = semantic.mapped(member.space, member.model[[word]])[0]
+    elif member.model.coverage(word, pooling="semantic").lost < 1:
+        vector = member.embed(word)
+    else:
+        raise KeyError(word)
+    if not vector.any():
+        raise KeyError(word)
+    return vector
+
+
+def _nearest_words(member: _Member, query: np.ndarray, topn: int) -> list[tuple[str, float]]:
+    model, space = member.model, member.space
+    # The scan ranks words by their product with the query in the shared space, but not by their length
+    # there. That favours rare words, so the common ones get a search of their own.
+    back, wanted = semantic.dense(space) @ query, max(_CANDIDATES, 4 * topn)
+    ends = [None, _COMMON_WORDS] if len(model) > _COMMON_WORDS else [None]
+    found = (pair[0] for end in ends for pair in model.most_similar(back, topn=wanted, restrict_vocab=end))
+    words = list(dict.fromkeys(found))
+    scores = np.einsum("ij,j->i", semantic.mapped(space, model[words]), query).clip(-1, 1)
+    return [(words[at], float(scores[at])) for at in np.argsort(-scores, kind="stable")[:topn]]
 
 
 def _are_zero(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", vectors, vectors) == 0
 
 
-def _opened(state: maps.Maps, version: int) -> Space:
+def _opened(state: maps.Maps) -> Space:
     """A worker's copy. It opens its files at once, since a `gc` may come before their first use."""
-    space = Space(state, version)
+    space = Space(state)
     space.open_all()
     return space

@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from ftstore.errors import CoverageWarning, MissingFileError, StoreError
+from ftstore.errors import ClosedError, CoverageWarning, MissingFileError, StoreError
 from ftstore.format.mapping import SEARCH_PATH
 from ftstore.io.disk import anchored
 from ftstore.model import Model, Word
 from ftstore.model.texts import as_sequence, as_texts, is_one_text
-from ftstore.store.catalog import Alignment, Entry, file_of
+from ftstore.store.catalog import CATALOG, Alignment, Entry, file_of
 from ftstore.store.connection import Connection
-from ftstore.store.environment import CATALOG
-from ftstore.store.locks import BRIEF
 from ftstore.store.maps import Maps
+from ftstore.store.snapshot import Snapshot
 from ftstore.store.space import Languages, Space, lacking
 
 if TYPE_CHECKING:
@@ -47,6 +46,7 @@ class Store(Mapping[str, Model]):
         self._name = name = os.fsdecode(folder)
         self._path = anchored(name)
         self._read_only = read_only
+        self._is_closed = False
         self._complaint = ""
         self._patience: float | None = None  # until when to wait for a store at the path
         if not name or (os.path.exists(name) and not os.path.isdir(name)):
@@ -72,9 +72,10 @@ class Store(Mapping[str, Model]):
     def _follow(self) -> Connection:
         """Go over to the store that is at the path now. The old one closes when its last call ends."""
         found = Connection(self._path, self._name)
-        with BRIEF:
-            self._connection.environment()  # raises if another thread has closed the store
-            self._connection, self._complaint, self._patience = found, "", None
+        self._connection, self._complaint, self._patience = found, "", None
+        if self._is_closed:  # perhaps by another thread, just now
+            found.close()
+            raise ClosedError(f"{found.folder}: the store is closed")
         return found
 
     def _in_place(self) -> Connection:
@@ -86,19 +87,29 @@ class Store(Mapping[str, Model]):
         _await_store(self._path, patience)
         return self._follow()
 
-    def _read(self, function: Callable[..., R], *arguments: Any) -> R:
-        """Ask the store at the path or, until one can be opened there, the last that was."""
-        if (connection := self._connection).replaced():
+    def _snapshot(self) -> Snapshot:
+        """The newest commit of the store at the path or, until one can be opened there, the last store."""
+        connection = self._connection
+        if (snapshot := connection.unchanged_snapshot()) is not None:
+            return snapshot
+        if connection.replaced() and not connection.closed:
             try:
                 connection = self._follow()
             except StoreError as error:
                 self._complain(str(error))
-        try:
-            return function(connection, *arguments)
-        except (StoreError, MissingFileError):
-            if connection.in_place():
-                raise
-        return function(self._in_place(), *arguments)
+        return connection.snapshot()
+
+    def _with_files(self, function: Callable[[Snapshot, Any], R], argument: Any) -> R:
+        """Run a function that may open the files of the newest commit."""
+        snapshot = self._snapshot()
+        while True:
+            try:
+                return function(snapshot, argument)
+            except (StoreError, MissingFileError):
+                # Meanwhile the folder may have been swapped, or a model replaced and its file collected.
+                tried, snapshot = snapshot, self._in_place().snapshot()
+                if snapshot is tried:
+                    raise
 
     def _complain(self, cause: str) -> None:
         import logging
@@ -118,10 +129,10 @@ class Store(Mapping[str, Model]):
         return connection
 
     def __getitem__(self, name: str) -> Model:
-        return self._read(Connection.model, name)
+        return self._with_files(Snapshot.model, name)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._read(Connection.find, name) is not None
+        return isinstance(name, str) and self._snapshot().catalog.entry(name) is not None
 
     def __iter__(self) -> Iterator[str]:
         return iter([entry.name for entry in self.entries()])
@@ -135,11 +146,11 @@ class Store(Mapping[str, Model]):
 
     def entries(self) -> list[Entry]:
         """Every model's description, sorted by name, from one commit. No model is opened."""
-        return self._read(Connection.entries)
+        return self._snapshot().catalog.entries()
 
     def files(self, name: str) -> list[str]:
         """The paths that a pickle of `store[name]` needs: the model's file, and that of any own words."""
-        if (entry := self._read(Connection.find, name)) is None:
+        if (entry := self._snapshot().catalog.entry(name)) is None:
             raise KeyError(name)
         return [file_of(self.folder, digest) for digest in entry.digests]
 
@@ -200,7 +211,7 @@ class Store(Mapping[str, Model]):
 
     def alignments(self) -> list[Alignment]:
         """Every map's report, sorted by name, with whether it is stale."""
-        return self._read(lambda connection: connection.read(Maps.of).listing())
+        return Maps.of(self._snapshot().catalog).listing()
 
     def embed(
         self,
@@ -230,17 +241,7 @@ class Store(Mapping[str, Model]):
         return self._in_space(lambda space: space.translate(word, source, target, topn))
 
     def _in_space(self, function: Callable[[Space], R]) -> R:
-        def call(connection: Connection) -> R:
-            while True:
-                space = connection.space()
-                try:
-                    return function(space)
-                except MissingFileError:
-                    # Since the catalog was read, another process may have replaced the file and run `gc`.
-                    if connection.space().version == space.version:
-                        raise
-
-        return self._read(call)
+        return self._with_files(Snapshot.in_space, function)
 
     def verify(self) -> None:
         """Check the catalog and every byte of every model. Raises StoreError, naming each damaged model."""
@@ -256,8 +257,8 @@ class Store(Mapping[str, Model]):
 
     def close(self) -> None:
         """Release the catalog. Models that were handed out stay open until they are closed or dropped."""
-        with BRIEF:
-            self._connection.close()
+        self._is_closed = True
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -266,7 +267,7 @@ class Store(Mapping[str, Model]):
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        store_id = self._read(lambda connection: connection.id)
+        store_id = self._snapshot().catalog.store_id
         return _reopen, (self.folder, store_id, self._read_only or None, self._path)
 
     def __repr__(self) -> str:
@@ -274,9 +275,14 @@ class Store(Mapping[str, Model]):
         return f"<ftstore.Store {self.folder!r}: {state}>"
 
 
+def snapshot_of(store: Store) -> Snapshot:
+    """The newest commit. It is not public."""
+    return store._snapshot()  # noqa: SLF001
+
+
 def space_of(store: Store) -> Space:
     """For a job whose vectors must all come from one commit. It is not public."""
-    return store._read(Connection.space)  # noqa: SLF001
+    return snapshot_of(store).space()
 
 
 def _await_store(path: str, until: float) -> bool:
@@ -295,7 +301,7 @@ def _reopen(folder: str, store_id: str | None, read_only: bool | None, path: str
         for candidate in (place, os.path.join(place, os.path.basename(folder))):
             with suppress(StoreError):
                 store = Store(candidate, read_only=read_only, create=False)
-                if store._connection.id == store_id:  # noqa: SLF001
+                if snapshot_of(store).catalog.store_id == store_id:
                     return store
                 store.close()
     if _await_store(path or folder, time.monotonic() + _SWAP_SECONDS):

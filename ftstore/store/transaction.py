@@ -13,10 +13,9 @@ from ftstore.io.disk import Scratch, replace, sync_folder, writing
 from ftstore.model import Model, Word
 from ftstore.store import maps
 from ftstore.store import own_words as own
-from ftstore.store.catalog import Alignment, Catalog, Entry, UnknownNameError, check_name, file_of
-from ftstore.store.connection import Connection
-from ftstore.store.environment import moved
-from ftstore.store.locks import interruptible, sole_writer
+from ftstore.store.catalog import Alignment, Draft, Entry, UnknownNameError, check_name, file_of
+from ftstore.store.connection import Connection, moved
+from ftstore.store.locks import sole_writer, unlocking_on_interrupt
 from ftstore.store.staging import stage
 from ftstore.store.workspace import Workspace
 
@@ -51,6 +50,7 @@ class Transaction:
 
     def __init__(self, store: Connection) -> None:
         self._store, self._folder = store, store.folder
+        self._store_id = store.catalog().store_id
         self._changes: dict[str, _Change] = {}
         self._maps: dict[str, Alignment | None] = {}  # None deletes
         self._workspace: Workspace | None = None
@@ -77,6 +77,8 @@ class Transaction:
         if self._workspace is not None and not os.path.isdir(self._workspace.path):
             raise moved(self._folder)
         self._store = self._store.renewed()
+        if self._store.catalog().store_id != self._store_id:  # another store has been copied over it
+            raise moved(self._folder)
 
     def _work_folder(self) -> str:
         self._follow_store()
@@ -96,7 +98,7 @@ class Transaction:
         return self._changes.get(name) or _Change()
 
     def _current(self, name: str, change: _Change) -> Entry:
-        entry = None if change.removed else change.model or self._store.find(name)
+        entry = None if change.removed else change.model or self._store.catalog().entry(name)
         if entry is None:
             raise UnknownNameError.naming(self._folder, name)
         return entry
@@ -110,7 +112,7 @@ class Transaction:
         change = self._pending(name)
         if own_words not in (None, "keep", "drop"):
             raise OptionError(f"own_words must be 'keep' or 'drop', not {own_words!r}")
-        stored = None if change.drop else self._store.find(name)
+        stored = None if change.drop else self._store.catalog().entry(name)
         if own_words == "drop" or not (any(change.words.values()) or (stored and stored.own_words)):
             return None
         if own_words is None:
@@ -178,13 +180,13 @@ class Transaction:
     def unalign(self, name: str) -> None:
         """As `Store.unalign`."""
         self._current(name, self._pending(name))
-        old = (self._store.read(maps.Maps.of).alignments | self._maps).get(name)
+        old = (maps.Maps.of(self._store.catalog()).alignments | self._maps).get(name)
         if old is None or (old.to == name and self._state().leading_to(name)):
             raise StoreError(f"{self._place(name)} has no map to another")
         self._maps[name] = None
 
     def _state(self) -> maps.Maps:
-        state = self._store.read(maps.Maps.of)
+        state = maps.Maps.of(self._store.catalog())
         for name, change in self._changes.items():
             if change.removed:
                 state.entries.pop(name, None)
@@ -213,14 +215,14 @@ class Transaction:
         room += 3 * _ENTRY_BYTES * len(list(filter(None, self._maps.values())))
         # A removal asks for no space, not even a folder's, so that it works on a full disk.
         work = self._work_folder() if room else self._folder
-        with interruptible(), sole_writer(self._folder):
+        with unlocking_on_interrupt(), sole_writer(self._folder):
             self._follow_store()
             self._store.write(lambda catalog: self._apply(catalog, work), room or None)
-        # The commit stands, whatever has happened to the folder since.
+        # This lets go of replaced models. The commit stands, whatever has happened to the folder since.
         with suppress(StoreError):
-            self._store.sweep()
+            self._store.snapshot()
 
-    def _apply(self, catalog: Catalog, work: str) -> None:
+    def _apply(self, catalog: Draft, work: str) -> None:
         """Runs again if LMDB's map turns out too small."""
         now, digests = time.time(), set[str]()
         for name, change in self._changes.items():
@@ -242,7 +244,7 @@ class Transaction:
         sync_folder(self._folder)
 
     def _applied(
-        self, catalog: Catalog, name: str, old: Entry | None, change: _Change, work: str
+        self, catalog: Draft, name: str, old: Entry | None, change: _Change, work: str
     ) -> Entry | None:
         """Check the change against what other writers have done since, and bring the own words in line."""
         if change.drop:

@@ -4,13 +4,12 @@ import os
 import shutil
 import time
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
-from ftstore.errors import FormatError, OptionError, StoreError, WriteError
+from ftstore.errors import FormatError, MissingFileError, OptionError, StoreError, WriteError
 from ftstore.io import disk
-from ftstore.store import environment, locks, maps, own_words, workspace
-from ftstore.store.catalog import FILE_PATTERN, Catalog
+from ftstore.store import locks, maps, own_words, workspace
+from ftstore.store.catalog import CATALOG, FILE_PATTERN, open_model
 from ftstore.store.connection import Connection
 
 
@@ -21,28 +20,27 @@ class Collected(NamedTuple):
     size: int  # in bytes
 
 
-@locks.interruptible()
+@locks.unlocking_on_interrupt()
 def verify(store: Connection) -> None:
     with locks.no_writer(store.folder):
         store = store.renewed()
-        _verify_pages(os.path.join(store.folder, environment.CATALOG))
+        _verify_pages(os.path.join(store.folder, CATALOG))
     faults = []
-    for name in [entry.name for entry in store.entries()]:
+    for name in [entry.name for entry in store.catalog().entries()]:
         try:
             # The files first, so that damage to one is called by its name. Writers need not wait for this.
-            with suppress(KeyError):
-                store.open(name).model.verify()
+            _verify_files(store, name)
             with locks.no_writer(store.folder):
                 store = store.renewed()
-                store.scan(partial(_verify_words, name=name))
+                _verify_words(store, name)
         except (FormatError, StoreError) as error:
             faults.append(f"model {name!r}: {error}")
-    for alignment in store.read(Catalog.alignments):
+    for alignment in store.catalog().alignments():
         try:
             maps.open_file(store.folder, alignment)
         except (FormatError, StoreError) as error:
             # Another process may have replaced the map since, and run `gc`.
-            if alignment in store.read(Catalog.alignments):
+            if alignment in store.catalog().alignments():
                 faults.append(f"the map of {alignment.name!r}: {error}")
     if faults:
         store.check_in_place()
@@ -61,12 +59,24 @@ def _verify_pages(path: str) -> None:
         raise StoreError(f"{path}: the catalog is damaged: {faults[0]}")
 
 
-def _verify_words(catalog: Catalog, name: str) -> None:
+def _verify_files(store: Connection, name: str) -> None:
+    while (entry := store.catalog().entry(name)) is not None:
+        try:
+            open_model(store.folder, entry).verify()
+            return
+        except MissingFileError:
+            # Another process may have replaced the model since, and run `gc`.
+            if store.catalog().entry(name) == entry:
+                raise
+
+
+def _verify_words(store: Connection, name: str) -> None:
+    catalog = store.whole_catalog()
     if (entry := catalog.entry(name)) is not None:
         own_words.check(catalog, entry)
 
 
-@locks.interruptible()
+@locks.unlocking_on_interrupt()
 def collect(store: Connection, older_than: float) -> Collected:
     if not older_than >= 0:
         raise OptionError(f"older_than must be zero or more seconds, not {older_than!r}")
@@ -74,10 +84,11 @@ def collect(store: Connection, older_than: float) -> Collected:
     with locks.sole_writer(store.folder):
         store = store.renewed()
         # Against a damaged catalog, files that are in use could look like garbage.
-        _verify_pages(os.path.join(store.folder, environment.CATALOG))
-        entries, retired = store.scan(lambda catalog: (catalog.entries(), catalog.retired()))
-        used = {digest for entry in entries for digest in entry.digests}
-        used.update(each.digest for each in store.scan(Catalog.alignments))
+        _verify_pages(os.path.join(store.folder, CATALOG))
+        catalog = store.whole_catalog()
+        retired = catalog.retired()
+        used = {digest for entry in catalog.entries() for digest in entry.digests}
+        used.update(each.digest for each in catalog.alignments())
         before = time.time() - older_than if older_than else float("inf")
         for item in list(os.scandir(store.folder)):
             if match := FILE_PATTERN.fullmatch(item.name):
@@ -100,7 +111,7 @@ def collect(store: Connection, older_than: float) -> Collected:
         if retired:
             # The space is freed either way, and the next run tries again.
             with suppress(WriteError):
-                store.write(lambda catalog: list(map(catalog.forget, retired)))
+                store.write(lambda draft: list(map(draft.forget, retired)))
     return Collected(len(sizes), sum(sizes))
 
 

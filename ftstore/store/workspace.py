@@ -6,7 +6,7 @@ import shutil
 from contextlib import ExitStack, suppress
 
 from ftstore.errors import StoreError
-from ftstore.store.locks import CLAIM_LOCK, claim, interruptible, sole_writer
+from ftstore.store.locks import CLAIM_LOCK, claim, sole_writer, unlocking_on_interrupt
 
 PATTERN = re.compile(r"\.work-[0-9a-z-]+")
 
@@ -18,7 +18,7 @@ class Workspace:
         self.path = os.path.join(folder, f".work-{label or os.urandom(8).hex()}")
         self._pid, self._claim = os.getpid(), ExitStack()
         # Otherwise `gc` could find the folder between its making and its locking.
-        with interruptible(), sole_writer(folder):
+        with unlocking_on_interrupt(), sole_writer(folder):
             os.makedirs(self.path, exist_ok=True)
             try:
                 self._claim.enter_context(claim(self.path))

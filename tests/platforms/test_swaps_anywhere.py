@@ -73,8 +73,9 @@ def test_open_models_are_served_until_a_sound_catalog_comes():
     assert marks(store) == NEW
 
 
-def test_a_stranger_whose_lock_file_an_open_store_has_noted():
+def test_a_stranger_that_gets_the_old_lock_file_of_an_open_store():
     """A deleted file's number goes to the next new file, which a rename shows on any file system."""
+    Path("live/catalog.mdb-lock").touch()  # as earlier releases left it
     store = Store("live")
     os.replace("live/catalog.mdb-lock", "new/catalog.mdb-lock")
     stranger = Store("new")

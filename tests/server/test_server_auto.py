@@ -1,5 +1,7 @@
 """The model "auto": all of a store's languages in one space."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from languages import make_store, model_file, sentences
@@ -43,3 +45,17 @@ def test_auto_follows_the_store(serve, tmp_path):
         changes.remove("auto")
         changes.remove("lid")
     assert ask(client)[0] == 404
+
+
+def test_auto_never_reads_a_damaged_map_and_heals_once_it_is_restored(serve, tmp_path):
+    store = make_store(tmp_path)
+    client = serve(store.folder).client
+    expected = ask(client)
+    path = Path(store.folder, f"{store.alignments()[0].digest}.map")
+    sound = path.read_bytes()
+    path.chmod(0o644)
+    for damaged in b"", sound[:-1000] + bytes(500) + sound[-500:]:
+        path.write_bytes(damaged)
+        assert ask(client)[0] == 500
+        path.write_bytes(sound)
+        assert ask(client) == expected

@@ -1,5 +1,6 @@
 """Which version is served as files, stores and folders change under a running server."""
 
+import asyncio
 import os
 import resource
 import shutil
@@ -13,6 +14,8 @@ import pytest
 
 import ftstore
 from ftstore.cli import main
+from ftstore.server import roster
+from ftstore.server.store_roster import StoreRoster
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and prlimit")
 
@@ -136,6 +139,43 @@ def test_a_file_that_is_overwritten_in_place(serve, place, tmp_path):
     if place.kind == "file":
         shutil.copyfile(build_constant(tmp_path / "other.fts", 3), path)
         assert value_of(client, "m") == 3
+
+
+def test_a_store_that_is_emptied_and_copied_over_under_load(serve, tmp_path):
+    live, other = Place("store", tmp_path / "live"), Place("store", tmp_path / "other")
+    shutil.copytree(live.folder, tmp_path / "first")
+    other.put(2)
+    client = serve(live.folder).client
+    assert value_of(client, "m") == 1
+    os.truncate(live.folder / "catalog.mdb", 0)
+    assert value_of(client, "m") == 1 and client.get("/v1/models").status_code == 500
+    with ThreadPoolExecutor(2) as pool:
+        load = [pool.submit(value_of, client, "m") for _ in range(100)]
+        for folder, value in [("other", 2), ("first", 1)] * 4:
+            for path in live.folder.iterdir():
+                path.chmod(0o644)
+            shutil.copytree(tmp_path / folder, live.folder, dirs_exist_ok=True)
+            assert value_of(client, "m") == value
+        assert {future.result() for future in load} <= {1, 2, 500}
+
+
+def test_a_passing_read_error_heals_though_no_file_changes(place, monkeypatch):
+    verify = roster._verify
+
+    def failing(served, sound):
+        served.files[0].guard.watch.fail()
+        verify(served, sound)
+
+    async def requests():
+        models = StoreRoster(place.served) if place.kind == "store" else roster.FileRoster(place.served)
+        first = await models.find("m")
+        monkeypatch.setattr(roster, "_verify", failing)
+        with pytest.raises(ftstore.FormatError, match="could not be read"):
+            await models.find("m", failed=first)
+        monkeypatch.undo()
+        assert (await models.find("m")).model["a"][0] == 1
+
+    asyncio.run(requests())
 
 
 @linux_only

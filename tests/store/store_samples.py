@@ -70,28 +70,3 @@ def forked(function, *arguments, status=0):
 def in_fork(function, *arguments, status=0):
     with forked(function, *arguments, status=status):
         pass
-
-
-WATCH = """
-import lmdb, sys
-env = lmdb.open(sys.argv[1] + "/catalog.mdb", 1 << 24, subdir=False, readonly=True, max_readers=1024)
-while True:
-    with env.begin() as txn:
-        print(*(key[1:].decode() for key, _ in txn.cursor() if key.startswith(b"m")), flush=True)
-    if not sys.stdin.readline():
-        break
-"""
-
-
-@contextmanager
-def bystander(store):
-    """A process that keeps LMDB's lock file open, as release 0.1 does. It lists the names on request."""
-    command = [sys.executable, "-c", WATCH, store.folder]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-
-        def names():
-            print(file=process.stdin, flush=True)
-            return process.stdout.readline().split()
-
-        assert process.stdout.readline()
-        yield names

@@ -11,12 +11,10 @@ from pathlib import Path
 
 import lmdb
 import pytest
-from store_samples import FORK, bystander, forked, in_fork, many_words, mark, marks, model_file, python
+from store_samples import FORK, forked, in_fork, many_words, mark, marks, model_file, python
 
 from ftstore import Store, StoreError
-from ftstore.store import environment, locks, transaction
-
-KILLED = -signal.SIGKILL
+from ftstore.store import locks, transaction
 
 
 @pytest.fixture
@@ -50,14 +48,9 @@ def test_a_second_open_in_one_process(store, bare, tmp_path):
     assert mark(store["de"]) == 11
 
 
-def test_the_last_store_to_go_releases_the_catalog(tmp_path):
-    first, second = Store(tmp_path / "store"), Store(tmp_path / "store")
-    path = catalog(first)
-    first.close()
-    with pytest.raises(lmdb.Error, match="already open"):
-        lmdb.open(path, subdir=False)
-    del second
-    lmdb.open(path, subdir=False).close()
+def test_an_open_store_keeps_no_lmdb_and_so_refuses_none(store):
+    assert marks(store) == {"de": 10} and "catalog.mdb-lock" not in os.listdir(store.folder)
+    lmdb.open(catalog(store), subdir=False).close()
 
 
 def test_a_store_made_again_at_the_same_path(store, tmp_path):
@@ -68,14 +61,15 @@ def test_a_store_made_again_at_the_same_path(store, tmp_path):
         assert marks(again) == marks(store) == {"fr": 20}
 
 
-def test_the_inode_of_a_deleted_lock_file_goes_to_another_store(store, tmp_path):
-    # A file system hands the number on when it likes. A rename does so for certain.
-    (tmp_path / "other").mkdir()
-    Store(tmp_path / "other").close()
-    os.replace(f"{catalog(store)}-lock", tmp_path / "other/catalog.mdb-lock")
-    with Store(tmp_path / "other") as other:
-        other.add("fr", model_file(tmp_path, 20))
-        assert marks(other) == {"fr": 20} and marks(store) == {"de": 10}
+def test_an_old_lock_file_whose_inode_another_lmdb_has_noted(store, bare, tmp_path):
+    # A file system hands a deleted file's number on when it likes. A rename does so for certain.
+    os.replace(Path(bare.path(), "lock.mdb"), f"{catalog(store)}-lock")
+    with pytest.raises(lmdb.Error, match="already open"):
+        lmdb.open(catalog(store), subdir=False, lock=False)
+
+    with Store(store.folder) as again:
+        again.add("fr", model_file(tmp_path, 20))
+    assert marks(store) == {"de": 10, "fr": 20}
 
 
 def test_a_child_that_closes_what_it_inherited(store, bare, tmp_path):
@@ -86,7 +80,6 @@ def test_a_child_that_closes_what_it_inherited(store, bare, tmp_path):
         assert str(os.getpid()) not in bare.readers()
 
     def child():
-        assert store._connection.environment()._env is None
         store.add("de", model_file(tmp_path, 11))
         store.close()
 
@@ -165,27 +158,6 @@ def test_a_map_that_fills_during_a_commit_grows(store, tmp_path, monkeypatch):
         changes.set_words("fr", many_words(2000, dim=300))
     assert len(store["fr"]) == 2003
     store.verify()
-
-
-DIE_READING = """
-import lmdb, os
-env = lmdb.open(sys.argv[1], subdir=os.path.isdir(sys.argv[1]))
-held = [env.begin() for _ in range(int(sys.argv[2]))]
-os.kill(os.getpid(), 9)
-"""
-
-
-def test_the_slots_of_killed_readers(store, bare, tmp_path):
-    python(DIE_READING, bare.path(), 126, status=KILLED)
-    with pytest.raises(lmdb.ReadersFullError):
-        bare.begin()
-
-    with bystander(store):
-        python(DIE_READING, catalog(store), environment.MAX_READERS - 10, status=KILLED)
-        assert mark(store["de"]) == 10
-        store.add("fr", model_file(tmp_path, 20))
-        count = "import lmdb\nprint(lmdb.open(sys.argv[1], subdir=False).reader_check())"
-        assert python(count, catalog(store)) == "0"
 
 
 @pytest.fixture
@@ -300,23 +272,12 @@ def test_readers_never_see_half_of_a_transaction(store, tmp_path):
     assert marks(store) == {"de": 39, "fr": 39}
 
 
-# Leaves what a kill during the last sync of a commit does: the commit on disk, LMDB's write lock
-# held by the dead, and the previous commit's number in the lock file.
-DIE_COMMITTING = """
-import lmdb, mmap, os
-with ftstore.Store(sys.argv[1]) as store:
-    store.add("de", sys.argv[2])
-held = lmdb.open(store.folder + "/catalog.mdb", subdir=False).begin(write=True)
-shared = memoryview(mmap.mmap(os.open(store.folder + "/catalog.mdb-lock", os.O_RDWR), 64)).cast("Q")
-shared[shared.tolist().index(held.id() - 1)] -= 1
-os.kill(os.getpid(), 9)
-"""
-
-
-def test_a_commit_whose_writer_died_before_announcing_it(store, tmp_path):
-    with bystander(store):
-        python(DIE_COMMITTING, store.folder, model_file(tmp_path, 11), status=KILLED)
-        assert mark(store["de"]) == 11
-        store.add("fr", model_file(tmp_path, 20))
+def test_the_lock_file_of_an_old_writer_that_died_before_announcing_its_commit(store, tmp_path):
+    with lmdb.open(catalog(store), subdir=False):
+        outdated = Path(f"{catalog(store)}-lock").read_bytes()
+    store.add("de", model_file(tmp_path, 11))
+    Path(f"{catalog(store)}-lock").write_bytes(outdated)
+    assert mark(store["de"]) == 11
+    store.add("fr", model_file(tmp_path, 20))
     assert marks(store) == {"de": 11, "fr": 20}
     store.verify()

@@ -4,17 +4,16 @@ import fcntl
 import itertools
 import os
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
 import lmdb
 import pytest
-from store_samples import FORK, bystander, forked, in_fork, many_words, mark, marks, model_file, python
+from store_samples import FORK, forked, in_fork, mark, marks, model_file, python
 
 from ftstore import Store
-from ftstore.store import locks, transaction
+from ftstore.store import locks, pages, transaction
 
 
 @pytest.fixture
@@ -24,15 +23,14 @@ def store(tmp_path):
         yield store
 
 
-def delete_locks(folder, pattern="*lock"):
-    for path in Path(folder).glob(pattern):
+def delete_locks(folder):
+    for path in Path(folder).glob("*lock"):
         path.unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize("pattern", ["catalog.mdb-lock", "writer.lock", "*lock"])
-def test_a_service_sees_and_keeps_what_is_added_after_a_deletion(store, tmp_path, pattern):
+def test_a_service_sees_and_keeps_what_is_added_after_a_deletion(store, tmp_path):
     for number in (20, 21):
-        delete_locks(store.folder, pattern)
+        delete_locks(store.folder)
         add = "ftstore.Store(sys.argv[1]).add(*sys.argv[2:])"
         python(add, store.folder, number, model_file(tmp_path, number))
         assert mark(store[str(number)]) == number
@@ -103,48 +101,60 @@ def test_a_deletion_at_every_step_of_a_commit(store):
     store.verify()
 
 
-def test_a_slow_read_keeps_its_snapshot(store):
-    store.set_words("de", many_words(500))
-    reading = FORK.Event()
+def test_commits_that_overtake_a_read_at_every_step(store, monkeypatch):
+    """They reuse the pages that the reader is on its way to."""
+    (entry,), times, read = store.entries(), itertools.count(1), pages.CatalogFile.read
+
+    def fill_several_pages(draft):
+        added = next(times)
+        for number in range(12):
+            draft.put(entry._replace(name=f"{number:0400}", added=added))
 
     def rewrite():
-        reading.wait(10)
-        for value in range(5):
+        for _ in range(4):
             delete_locks(store.folder)
-            store.set_words("de", dict.fromkeys(many_words(500), (value,) * 4))
+            store._connection.write(fill_several_pages)
 
-    def slow(catalog):
-        before = list(catalog.words("de"))
+    rewrite()
+    for step in range(2, 10):
+        reads = itertools.count()
+
+        def overtaken(*arguments, reads=reads, step=step):
+            if next(reads) == step:
+                rewrite()
+            return read(*arguments)
+
+        monkeypatch.setattr(pages.CatalogFile, "read", overtaken)
+        first_seen = Store(store.folder)._connection._last.snapshot
+        assert next(reads) > step and first_seen.catalog.entries() == store.entries()
+
+
+def test_a_writer_does_not_wait_for_a_reader(store, tmp_path, monkeypatch):
+    reading, done, read = FORK.Event(), FORK.Event(), pages._read_at
+
+    def stalled(*arguments):
         reading.set()
-        time.sleep(0.5)
-        assert list(catalog.words("de")) == before
+        assert done.wait(10)
+        return read(*arguments)
 
-    with forked(rewrite):
-        store._connection.read(slow)
-    assert store["de"]["w7"][0] == 4
+    def reader():
+        monkeypatch.setattr(pages, "_read_at", stalled)
+        assert marks(store) == {"de": 10, "fr": 20}
 
-
-def test_readers_that_always_overlap_do_not_starve_a_writer(store, tmp_path):
-    started, done = FORK.Barrier(4), FORK.Event()
-
-    def read(pause):
-        started.wait(10)
-        while not done.is_set():
-            store._connection.read(lambda _: time.sleep(pause))
-
-    with forked(read, 0.031), forked(read, 0.043), forked(read, 0.059), ThreadPoolExecutor(1) as pool:
-        started.wait(10)
-        try:
-            pool.submit(store.add, "fr", model_file(tmp_path, 20)).result(10)
-        finally:
-            done.set()
-    assert "commit.lock" not in os.listdir(store.folder)
-
-
-def test_a_reader_that_uses_the_lock_file_still_sees_commits(store, tmp_path):
-    with bystander(store) as names:
+    with forked(reader):
+        assert reading.wait(10)
         store.add("fr", model_file(tmp_path, 20))
-        assert names() == ["de", "fr"]
+        done.set()
+
+
+def test_a_backup_holds_off_writers_and_no_reader(store):
+    with ThreadPoolExecutor(1) as pool:
+        with open(Path(store.folder, "writer.lock")) as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            removal = pool.submit(store.remove, "de")
+            assert not wait([removal], 0.2).done and marks(store) == {"de": 10}
+        removal.result(10)
+    assert not store
 
 
 def interrupt_at_every_step(store, call):
@@ -176,7 +186,7 @@ def interrupt_at_every_step(store, call):
     assert step > 5
 
 
-@pytest.mark.parametrize("call", [["__len__"], ["delete_words", "de", "absent"], ["gc"], ["verify"]], ids=str)
+@pytest.mark.parametrize("call", [["delete_words", "de", "absent"], ["gc"], ["verify"]], ids=str)
 def test_ctrl_c_at_every_step_leaves_no_lock(store, call):
     # In a child, so that nothing half done is left for other tests.
     in_fork(interrupt_at_every_step, store, partial(getattr(store, call[0]), *call[1:]))

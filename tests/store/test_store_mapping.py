@@ -129,13 +129,13 @@ def test_a_swap_by_another_process_is_seen_and_spares_held_models(store, tmp_pat
 
 
 def test_a_swap_and_gc_between_reading_the_name_and_opening_the_file(store, tmp_path, monkeypatch):
-    from ftstore.store import connection as module
+    from ftstore.store import snapshot as module
 
-    def late(folder, entry):
+    def late(*arguments):
         monkeypatch.undo()
         store.add("de", model_file(tmp_path, 11))
         store.gc()
-        return module.open_model(folder, entry)
+        return module.open_model(*arguments)
 
     monkeypatch.setattr(module, "open_model", late)
     assert mark(store["de"]) == 11
@@ -197,5 +197,5 @@ def test_a_store_survives_a_change_of_working_folder(tmp_path, monkeypatch):
 def test_reading_a_store_loads_no_builder(store):
     code = "ftstore.Store(sys.argv[1])['de']['a']; print(*sys.modules)"
     loaded = set(python(code, store.folder).split())
-    assert "lmdb" in loaded
+    assert "ftstore.store" in loaded and "lmdb" not in loaded
     assert not loaded & {"ftstore.builder", "ftstore.format.writer", "ftstore.sources", "requests", "gensim"}

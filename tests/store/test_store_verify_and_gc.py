@@ -50,7 +50,7 @@ def test_age_counts_from_when_a_file_went_out_of_use(store, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: start + 1100)
     assert store.gc(older_than=200).files == 0
     assert store.gc(older_than=50).files == 1
-    assert store._connection.read(lambda catalog: catalog.retired()) == {}
+    assert store._connection.whole_catalog().retired() == {}
     for age in (-1, float("nan")):
         with pytest.raises(OptionError):
             store.gc(age)
@@ -103,7 +103,7 @@ def test_a_flipped_bit_in_an_own_word_is_never_published(store):
 
 
 def test_verify_compares_own_words_with_their_file(store):
-    key = store._connection.environment().read(lambda txn: max(txn.cursor().iternext(values=False)))
+    key = max(dict(store._connection._tree().under(b"w")))
     edit(store, key, [b"own-word", bytes(16)])
     with pytest.raises(StoreError, match=r"own-word.* differs"):
         Store(store.folder).verify()

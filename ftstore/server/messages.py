@@ -13,11 +13,11 @@ _TOKENIZERS = tuple(name for name in rules.NAMES if name != "jieba")
 _Number = Annotated[float, Meta(ge=-3.5e38, le=3.5e38)]  # finite, and no sum of them overflows
 
 
-class Shape(Struct, forbid_unknown_fields=True):
+class Message(Struct, forbid_unknown_fields=True):
     pass
 
 
-def requests(settings: Settings) -> dict[str, type[Shape]]:
+def requests(settings: Settings) -> dict[str, type[Message]]:
     """By route, with this server's limits. A list's title completes "'name' must be ..."."""
     most = settings.max_batch
     texts = Annotated[
@@ -71,43 +71,43 @@ def _request(**fields: tuple[Any, Any, str]) -> Any:
         (name, Annotated[kind, Meta(description=text)], default)
         for name, (kind, default, text) in fields.items()
     ]
-    return defstruct("Request", typed, bases=(Shape,), kw_only=True)
+    return defstruct("Request", typed, bases=(Message,), kw_only=True)
 
 
 def _between(low: float, high: float) -> Any:
     return Annotated[type(low), Meta(ge=low, le=high)]
 
 
-class Embedding(Shape):
+class Embedding(Message):
     object: Literal["embedding"]
     index: int
     embedding: list[float] | str
     language: str | None = None  # from the model "auto"
 
 
-class WordVector(Shape):
+class WordVector(Message):
     word: str
     known: bool
     vector: list[float] | str | None
 
 
-class Neighbour(Shape):
+class Neighbour(Message):
     word: str
     cosine: float
 
 
-class Prediction(Shape):
+class Prediction(Message):
     index: int
     labels: list[str]
     probabilities: list[float]
 
 
-class Usage(Shape):
+class Usage(Message):
     prompt_tokens: int
     total_tokens: int
 
 
-class ModelFacts(Shape):
+class ModelFacts(Message):
     id: str
     object: Literal["model"]
     created: int
@@ -117,7 +117,7 @@ class ModelFacts(Shape):
     content_hash: str
 
 
-class Fault(Shape):
+class Fault(Message):
     message: str
     type: str
     param: str | None
@@ -125,7 +125,7 @@ class Fault(Shape):
 
 
 def record(**fields: Any) -> Any:
-    return defstruct("Reply", list(fields.items()), bases=(Shape,))
+    return defstruct("Reply", list(fields.items()), bases=(Message,))
 
 
 def listed(item: Any, **others: Any) -> Any:
