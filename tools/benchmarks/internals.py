@@ -1,0 +1,43 @@
+"""What the topics need and no public call gives. Apart from the peer's server, only this uses internals."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+import ftstore
+from ftstore.format import writer
+from ftstore.model import inner
+from ftstore.sources.subwords.library import Original
+
+
+def write_variant(model: ftstore.Model, number: int, target: Path) -> ftstore.Model:
+    """Write the model with each tier's rows rotated by `number`: another model, without the cost of a build.
+
+    Returns the variant over the arrays that it was written from, whose answers the file must give.
+    """
+
+    def rotated(table: Any) -> Any:
+        tiers = (t._replace(order=np.roll(np.arange(t.rows), number), bounds=None) for t in table.tiers)
+        return table._replace(tiers=tuple(tiers))
+
+    contents = inner(model).contents
+    ngrams = contents.ngrams and contents.ngrams._replace(table=rotated(contents.ngrams.table))
+    contents = contents._replace(words=rotated(contents.words), ngrams=ngrams, search_index=None)
+    writer.write(contents, target)
+    return ftstore.Model.over(contents)
+
+
+def train_without_building(corpus: Path, target: Path, **options: Any) -> None:
+    """The peers do not compress what they train."""
+    with patch("ftstore.builder.build") as build:
+        ftstore.train(corpus, target, **options)
+    build.assert_called_once()
+
+
+def original_tokenizer(path: Path) -> Callable[[str], list[int]]:
+    """The `tokenizers` library's ids for a text, by the wrapper that evens out its releases."""
+    return Original(json.loads(path.read_bytes())).ids
