@@ -10,18 +10,18 @@ from ftstore.errors import ClosedError, StoreError
 from ftstore.io.disk import BINARY
 from ftstore.io.stamps import Stamp, stamp
 from ftstore.store.catalog import CATALOG, Catalog, Draft, Listing
-from ftstore.store.pages import CatalogFile, Excerpt, Tree
+from ftstore.store.pages import CatalogFile, Headers, Tree
 from ftstore.store.snapshot import Snapshot
 
 
 class _Reading(NamedTuple):
-    """The last reading of the catalog, which holds while the file's stamp and older header stay the same.
+    """The last reading of the catalog, which holds while the file's stamp and headers stay the same.
 
     Neither would do alone. Two commits can get one time, and two stores can have equal headers.
     """
 
     stamp: Stamp
-    older_header: Excerpt
+    headers: Headers
     listing: Listing
     snapshot: Snapshot
 
@@ -61,11 +61,11 @@ class Connection:
     # Reading
 
     def unchanged_snapshot(self) -> Snapshot | None:
-        """The last snapshot, if the path still leads to that very commit. It costs two system calls."""
-        file, last = self._file, self._last
-        if file is None or last is None:
+        """The last snapshot, if the path still leads to that very commit. It costs one system call."""
+        last = self._last
+        if last is None or self._file is None:
             return None
-        if last.stamp.is_at(self._by_path) and file.still_has(last.older_header):
+        if last.stamp.is_at(self._by_path) and last.headers.are_unchanged():
             return last.snapshot
         return None
 
@@ -73,16 +73,16 @@ class Connection:
         """Of this file's newest commit. It is the same object for as long as the models and maps are."""
         file, last = self._open_file(), self._last
         before = file.stamp()
-        if last is not None and before == last.stamp and file.still_has(last.older_header):
+        if last is not None and before == last.stamp and last.headers.are_unchanged():
             return last.snapshot
-        older_header, listing = _read_listing(file)
+        head, listing = _read_listing(file)
         if last is None:
             snapshot = Snapshot(Catalog(listing, self.folder))
         elif listing == last.listing:
             snapshot = last.snapshot
         else:
             snapshot = last.snapshot.followed_by(Catalog(listing, self.folder))
-        self._last = _Reading(before, older_header, listing, snapshot)
+        self._last = _Reading(before, Headers(file, head), listing, snapshot)
         return snapshot
 
     def catalog(self) -> Catalog:
@@ -149,7 +149,7 @@ def moved(folder: str) -> StoreError:
     return StoreError(f"{folder}: the store has been moved or deleted while it was in use")
 
 
-def _read_listing(file: CatalogFile) -> tuple[Excerpt, Listing]:
+def _read_listing(file: CatalogFile) -> tuple[bytes, Listing]:
     """Read until two readings agree, which takes the place of a lock.
 
     A commit leaves the pages of the one before it alone. So if the head has not changed by the end of a
@@ -159,14 +159,13 @@ def _read_listing(file: CatalogFile) -> tuple[Excerpt, Listing]:
     while True:
         head = file.head()
         try:
-            tree = Tree(file, head)
-            listing = Listing.of(tree)
+            listing = Listing.of(Tree(file, head))
         except StoreError:
             if file.head() == head:
                 raise
             continue
         if (head, listing) == previous:
-            return tree.older_header, listing
+            return head, listing
         previous = head, listing
 
 

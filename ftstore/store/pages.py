@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from ftstore.errors import StoreError
 from ftstore.io.disk import BINARY
+from ftstore.io.mapping import Mapping, map_descriptor
 from ftstore.io.stamps import Stamp, stamp
 
 _PAGE = struct.Struct("<Q2xHH2x")  # its own number, its kind, and where its list of nodes ends
@@ -36,11 +37,6 @@ class _Header(NamedTuple):
     root: int
     last_page: int
     commit: int
-
-
-class Excerpt(NamedTuple):
-    start: int
-    data: bytes
 
 
 class _Node(NamedTuple):
@@ -82,15 +78,31 @@ class CatalogFile:
         first = self.read(0, _HEADER.size)
         return self.read(0, _header(self, first).page_size + _HEADER.size)
 
-    def still_has(self, excerpt: Excerpt) -> bool:
-        start, data = excerpt
+    def map(self, size: int) -> Mapping:
+        """The first bytes, watched: if the file is cut short or the disk fails, they read as zeros."""
         try:
-            return _read_at(self._descriptor, len(data), start) == data
-        except OSError:
-            return False
+            return map_descriptor(self._descriptor, size)
+        except OSError as error:
+            raise self.unreadable(error.strerror) from None
+        except ValueError:
+            raise self.unreadable("it is cut short") from None
 
     def unreadable(self, cause: str | None) -> StoreError:
         return StoreError(f"{self.path}: cannot read the catalog: {cause}")
+
+
+class Headers:
+    """Tells whether the headers are still those in `head`. They alone are mapped, to save a system call."""
+
+    def __init__(self, file: CatalogFile, head: bytes) -> None:
+        self._mapping = file.map(len(head))
+        self._first, self._second = head[: _HEADER.size], head[-_HEADER.size :]
+
+    def are_unchanged(self) -> bool:
+        mapping, size = self._mapping, _HEADER.size
+        if mapping.watch.is_suspect():
+            return False
+        return mapping[:size] == self._first and mapping[-size:] == self._second
 
 
 class Tree:
@@ -100,12 +112,7 @@ class Tree:
         self._file = file
         first = _header(file, head)
         second = _header(file, head[first.page_size :])
-        if second.commit > first.commit:
-            self._header, older = second, 0
-        else:
-            self._header, older = first, first.page_size
-        # The next commit overwrites this, so it is all that a poll for commits has to read.
-        self.older_header = Excerpt(older, head[older : older + _HEADER.size])
+        self._header = second if second.commit > first.commit else first
         self.page_size = first.page_size
         self.used_bytes = (self._header.last_page + 1) * self.page_size
         if self.used_bytes > file.stamp().size:

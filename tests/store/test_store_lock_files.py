@@ -139,7 +139,7 @@ def test_a_writer_does_not_wait_for_a_reader(store, tmp_path, monkeypatch):
 
     def reader():
         monkeypatch.setattr(pages, "_read_at", stalled)
-        assert marks(store) == {"de": 10, "fr": 20}
+        assert marks(Store(store.folder)) == {"de": 10, "fr": 20}
 
     with forked(reader):
         assert reading.wait(10)

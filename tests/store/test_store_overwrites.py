@@ -116,10 +116,24 @@ def test_a_commit_is_seen_though_the_clock_has_not_moved(store, tmp_path, monkey
         assert mark(reader["de"]) == number
 
 
+def test_a_catalog_that_is_emptied_between_the_two_steps_of_a_poll(store, monkeypatch):
+    def child():
+        sound = Path("live/catalog.mdb").read_bytes()
+        monkeypatch.setattr(Stamp, "is_at", lambda *_: os.truncate("live/catalog.mdb", 0) or True)
+        with pytest.raises(StoreError, match="cut short"):
+            store["de"]
+        monkeypatch.setattr(Stamp, "is_at", lambda *_: True)
+        overwrite("live/catalog.mdb", sound)
+        assert marks(store) == OLD
+
+    in_fork(child)
+
+
 def test_a_failed_read_of_the_catalog_passes(store, monkeypatch):
     def failing(*_):
         raise OSError(errno.EIO, os.strerror(errno.EIO))
 
+    in_fork(store.set_words, "de", {"new": [0] * 4})
     with monkeypatch.context() as patch, pytest.raises(StoreError, match="Input/output error"):
         patch.setattr(pages, "_read_at", failing)
         store["de"]
