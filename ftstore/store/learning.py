@@ -140,6 +140,14 @@ def _equal_spellings(source: _Side, target: _Side, place: str) -> list[Pair]:
     return [pair for pair in spelt if pair[1] in known and _script(pair[0]) in scripts_shared]
 
 
+class _Covered(NamedTuple):
+    """A pair with a vector on both sides, and the keys of those vectors."""
+
+    pair: Pair
+    source_key: int
+    target_key: int
+
+
 class _Seeds:
     """Pairs of one kind, parted into those to fit and those to judge by."""
 
@@ -147,37 +155,64 @@ class _Seeds:
         self._source, self._target, self.method = source, target, method
         if method == "dictionary":
             self._check_order(listed[:: len(listed) // _BATCH + 1], place)
-        # An untranslated pair joins one model's foreign words to the other's own, as equal spellings would.
-        apart = _scripts_differ(source.scripts(), target.scripts())
-        given = [pair for pair in listed if not (apart and pair[0].casefold() == pair[1].casefold())]
-        firsts, seconds = _sides(given)
-        keyed = zip(given, source.keys(firsts), target.keys(seconds), strict=True)
-        covered = [each for each in keyed if None not in each]
-        if method == "parallel":  # a sentence that answers many others would be found by any map
-            covered = list({each[2]: each for each in reversed(covered)}.values())[::-1]
-        usable = [pair for pair, _, _ in covered]
+        covered = self._with_vectors(self._translated(listed))
+        if method == "parallel":
+            covered = _first_for_each_target(covered)
+        self._check_enough(covered, len(listed), place)
+        usable = [each.pair for each in covered]
         # All the translations of an entry go the same way, or a fitted one would give the others away.
-        entries = list(dict.fromkeys(first.casefold() for first, _ in usable))
-        # A few sentences can be told from each other by a map that is right for no others.
-        needed = max(_MIN_ENTRIES, min(source.dim, target.dim) if method == "parallel" else 0)
-        distinct = min(len(entries), *(len({each[side] for each in covered}) for side in (1, 2)))
+        held = self._entries_to_hold_out(usable)
+        self.fitted = [pair for pair in usable if _entry(pair) not in held]
+        self._held = [pair for pair in usable if _entry(pair) in held]
+        self.rivals = self._find_rivals()
+
+    def _translated(self, listed: list[Pair]) -> list[Pair]:
+        """An untranslated pair joins one model's foreign words to the other's own, as equal spellings do."""
+        if not _scripts_differ(self._source.scripts(), self._target.scripts()):
+            return listed
+        return [(first, second) for first, second in listed if first.casefold() != second.casefold()]
+
+    def _with_vectors(self, listed: list[Pair]) -> list[_Covered]:
+        firsts, seconds = _sides(listed)
+        keyed = zip(listed, self._source.keys(firsts), self._target.keys(seconds), strict=True)
+        return [
+            _Covered(pair, source_key, target_key)
+            for pair, source_key, target_key in keyed
+            if source_key is not None and target_key is not None
+        ]
+
+    def _check_enough(self, covered: list[_Covered], listed: int, place: str) -> None:
+        needed = _MIN_ENTRIES
+        if self.method == "parallel":
+            # A few sentences can be told from each other by a map that is right for no others.
+            needed = max(needed, min(self._source.dim, self._target.dim))
+        distinct = min(
+            len({_entry(each.pair) for each in covered}),
+            len({each.source_key for each in covered}),
+            len({each.target_key for each in covered}),
+        )
         if distinct < needed:
             raise AlignmentError(
                 place,
-                f"only {distinct:,} of {len(listed):,} entries can be used and told apart, and {needed} are "
-                f"needed: {_ADVICE[method]}",
+                f"only {distinct:,} of {listed:,} entries can be used and told apart, and {needed} are "
+                f"needed: {_ADVICE[self.method]}",
             )
+
+    def _entries_to_hold_out(self, usable: list[Pair]) -> set[str]:
+        entries = list(dict.fromkeys(map(_entry, usable)))
         count = int(np.clip(len(entries) // 10, *_HELD_OUT))
-        if method != "parallel":
-            common = np.argsort(-self._weights(usable), kind="stable")
-            entries = list(dict.fromkeys(usable[at][0].casefold() for at in common))[:_JUDGED_WORDS]
-        held = {entries[at] for at in np.random.default_rng(0).choice(len(entries), count, replace=False)}
-        self.fitted = [pair for pair in usable if pair[0].casefold() not in held]
-        self._held = [pair for pair in usable if pair[0].casefold() in held]
-        self.rivals = target.common[:0] if method == "parallel" else target.common
-        if len(self.rivals) < _BATCH:
-            others = list(dict.fromkeys(_sides(self._held + self.fitted)[1]))[:_BATCH]
-            self.rivals = _distinct(np.concatenate([self.rivals, target.vectors(others)]))
+        if self.method != "parallel":
+            commonest_first = np.argsort(-self._weights(usable), kind="stable")
+            entries = list(dict.fromkeys(_entry(usable[at]) for at in commonest_first))[:_JUDGED_WORDS]
+        return {entries[at] for at in np.random.default_rng(0).choice(len(entries), count, replace=False)}
+
+    def _find_rivals(self) -> np.ndarray:
+        """The wrong candidates: the target's common words, unless these are sentences, and translations."""
+        common = self._target.common[:0] if self.method == "parallel" else self._target.common
+        if len(common) >= _BATCH:
+            return common
+        translations = list(dict.fromkeys(second for _, second in self._held + self.fitted))
+        return _distinct(np.concatenate([common, self._target.vectors(translations[:_BATCH])]))
 
     def _check_order(self, sample: list[Pair], place: str) -> None:
         """Each language's model knows some of the other's words, and a map of only those can look good."""
@@ -222,6 +257,16 @@ class _Seeds:
         leads = queries @ unit_rows(self.rivals @ solution.target).T - right[:, None]
         # One tie is the translation itself. Under a map that has collapsed, everything ties.
         return np.maximum((leads > 1e-5).sum(axis=1), (leads > -1e-5).sum(axis=1) - 1)
+
+
+def _entry(pair: Pair) -> str:
+    return pair[0].casefold()
+
+
+def _first_for_each_target(covered: list[_Covered]) -> list[_Covered]:
+    """A sentence that answers many others would be found by any map."""
+    firsts = {each.target_key: each for each in reversed(covered)}
+    return list(reversed(firsts.values()))
 
 
 def _sides(listed: list[Pair]) -> tuple[list[str], list[str]]:
