@@ -37,8 +37,8 @@ FLAGS = {
     "gcc": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv", "-Wno-unused"],
     "msvc": ["/O2", "/fp:precise", "/utf-8"],
 }
-# What faces Python has no hot loops. This compiles it in half the time, and calls take no longer.
-CHEAPER_FLAGS = {"-O3": "-O1"}
+# What faces Python has no hot loops, and compiles far sooner so. -O1 would slow a short call to `api/`.
+CHEAPER_FLAGS = {"api": {"-O3": "-O2"}, "building": {"-O3": "-O1"}}
 MAC_STAT_NAMES = [("st_mtim", "st_mtimespec"), ("st_ctim", "st_ctimespec")]
 AVX512_PARTS = ("f", "bw", "dq", "vl", "vbmi", "vnni", "vpopcntdq")  # from Ice Lake and Zen 4 on
 X86_LEVELS = {
@@ -106,24 +106,25 @@ def translate(module: Extension) -> Path:
     return joining.write(TRANSLATED / f"{module.name}.c", mend_tracebacks(translated.read_text("utf-8")))
 
 
-def extensions(flags: dict[str, list[str]]) -> list[Extension]:
-    """Every module. The slowest to compile come first, so that all cores finish together."""
-    imports = {room: joining.imports_of(room) for room in joining.FACING_ROOMS}
-    cheaper = [CHEAPER_FLAGS.get(flag, flag) for flag in flags["baseline"]]
-    api, building = (
-        extension(f"ftstore.kernels._{room}", joining.facing_unit(room, imports[room]), cheaper)
-        for room in joining.FACING_ROOMS
-    )
-    loops = []
+def kernels_of(room: str, flags: dict[str, list[str]]) -> list[Extension]:
+    """A room that faces Python, and its loops for each level."""
+    imports = joining.imports_of(room)
+    cheaper = [CHEAPER_FLAGS[room].get(flag, flag) for flag in flags["baseline"]]
+    modules = [extension(f"ftstore.kernels._{room}", joining.facing_unit(room, imports), cheaper)]
     for level in (os.environ.get("FTSTORE_BUILD_LEVELS") or ",".join(flags)).split(","):
         # The ARM half of a universal build could not include any intrinsics.
         lanes = "baseline" if "-Xarch_x86_64" in flags[level] else level
-        unit = joining.loops_unit(level, lanes, list(imports.values()))
-        loops.append(extension(f"ftstore.kernels._loops_{level}", unit, flags[level]))
-    lone = [
-        extension(name, joining.Unit(joining.path_of(name), []), flags["baseline"]) for name in LONE_MODULES
-    ]
-    return [api, *loops, building, *lone]
+        unit = joining.loops_unit(room, imports, level, lanes)
+        modules.append(extension(f"ftstore.kernels._{room}_loops_{level}", unit, flags[level]))
+    return modules
+
+
+def extensions(flags: dict[str, list[str]]) -> list[Extension]:
+    """Every module. The slowest to compile come first, so that all cores finish together."""
+    modules = kernels_of("api", flags) + kernels_of("building", flags)
+    for name in LONE_MODULES:
+        modules.append(extension(name, joining.Unit(joining.path_of(name), []), flags["baseline"]))
+    return modules
 
 
 class TranslateAndCompile(build_ext):

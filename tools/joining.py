@@ -1,7 +1,8 @@
 """Joins the kernels' modules into the units that setup.py compiles. Calls inline only inside a unit.
 
 The rooms that face Python, `api/` and `building/`, are a unit each, compiled once. The rooms below them hold
-the loops, and are one unit, compiled for each level of vector instructions.
+the loops. Each facing room has a second unit with the loops that it needs, which is compiled for each level
+of vector instructions.
 
 The imports alone say how the two sides meet. A struct or a constant that a facing room imports from below is
 copied into its unit. A function becomes a pointer with the same name and signature, which is set on import to
@@ -20,6 +21,7 @@ FACING_ROOMS = ("api", "building")
 # Packages in which each level has a module of its own.
 LANES, WIDE = "ftstore.kernels.base.lanes", "ftstore.kernels.base.wide"
 SIBLING_IMPORT = re.compile(r"^from (ftstore\.kernels[.\w]+) import (?:\([^)]*\)|.*)$", re.MULTILINE)
+DEFINITION = re.compile(r"^(?:def|class) (\w+)|^(\w+) = ", re.MULTILINE)
 
 POINTER = """
 {name} = cython.declare(
@@ -140,7 +142,10 @@ def imports_of(room: str) -> Imports:
         else:
             declarations.append(ast.unparse(statement))
     fingerprint = hashlib.sha256(repr(declarations).encode()).hexdigest()[:16]
-    lookup = ["from ftstore.kernels.levels import addresses", f'ADDRESSES = addresses("{fingerprint}")']
+    lookup = [
+        "from ftstore.kernels.levels import addresses",
+        f'ADDRESSES = addresses("{room}", "{fingerprint}")',
+    ]
     return Imports("\n".join([*sorted(libraries), *lookup, *declarations, ""]), functions, fingerprint)
 
 
@@ -150,7 +155,18 @@ def without_sibling_imports(module: Path) -> Path:
     return write(JOINED / module, text)
 
 
+def check_names(included: list[Path]) -> None:
+    """A unit has one namespace, in which one module's name could silently replace another's."""
+    owners: dict[str, Path] = {}
+    for path in included:
+        for match in DEFINITION.finditer(path.read_text("utf-8")):
+            name = match[1] or match[2]
+            if owners.setdefault(name, path) != path:
+                raise ValueError(f"{name} is defined in both {owners[name]} and {path}")
+
+
 def joined(name: str, included: list[Path]) -> Unit:
+    check_names(included)
     text = "".join(f'include "{path.as_posix()}"\n' for path in included)
     return Unit(write(JOINED / f"{name}.pyx", text), included)
 
@@ -160,15 +176,13 @@ def facing_unit(room: str, imports: Imports) -> Unit:
     return joined(f"_{room}", [write(JOINED / f"_{room}_imports.py", imports.code), *copies])
 
 
-def loops_unit(level: str, lanes: str, importers: list[Imports]) -> Unit:
-    """The rooms below, and the table of their functions' addresses that `levels.addresses` reads."""
-    modules = dict.fromkeys(module for room in FACING_ROOMS for module in modules_of(room, lanes))
-    copies = [without_sibling_imports(module) for module in modules if not faces_python(module)]
-    table = ["ADDRESSES = {"]
-    for imports in importers:
-        table.append(f'    "{imports.fingerprint}": {{')
-        for name in imports.functions:
-            table.append(f'        "{name}": cython.cast(cython.size_t, cython.address({name})),')
-        table.append("    },")
-    table.append("}\n")
-    return joined(f"_loops_{level}", [*copies, write(JOINED / "_addresses.py", "\n".join(table))])
+def loops_unit(room: str, imports: Imports, level: str, lanes: str) -> Unit:
+    """The rooms below a facing room, and the table of addresses that `levels.addresses` reads."""
+    copies = [
+        without_sibling_imports(module) for module in modules_of(room, lanes) if not faces_python(module)
+    ]
+    entries = [
+        f'    "{name}": cython.cast(cython.size_t, cython.address({name})),' for name in imports.functions
+    ]
+    table = "\n".join([f'FINGERPRINT = "{imports.fingerprint}"', "ADDRESSES = {", *entries, "}", ""])
+    return joined(f"_{room}_loops_{level}", [*copies, write(JOINED / f"_{room}_addresses.py", table)])

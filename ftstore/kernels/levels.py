@@ -13,12 +13,17 @@ import numpy as np
 _NUMPY_NAMES = {"avx512": {"AVX512_ICL"}, "avx2": {"AVX2", "X86_V3"}}
 
 
-def available() -> list[str]:
-    """The levels that were compiled and that this CPU runs, best first."""
+def runnable() -> list[str]:
+    """The levels that this CPU runs, best first."""
     extensions = np.show_config("dicts").get("SIMD Extensions", {})
     supported = {*extensions.get("baseline", ()), *extensions.get("found", ())}
-    levels = [level for level, names in _NUMPY_NAMES.items() if names & supported] + ["baseline"]
-    return [level for level in levels if PathFinder.find_spec(f"_loops_{level}", [os.path.dirname(__file__)])]
+    return [level for level, names in _NUMPY_NAMES.items() if names & supported] + ["baseline"]
+
+
+def available() -> list[str]:
+    """Those of them that were compiled."""
+    folder = [os.path.dirname(__file__)]
+    return [level for level in runnable() if PathFinder.find_spec(f"_api_loops_{level}", folder)]
 
 
 @cache
@@ -31,12 +36,12 @@ def chosen() -> str:
     return level
 
 
-def addresses(fingerprint: str) -> dict[str, int]:
-    """Where the chosen level has each function that a unit imports. tools/joining.py writes the call."""
-    tables = import_module(f"ftstore.kernels._loops_{chosen()}").ADDRESSES
-    if fingerprint not in tables:
+def addresses(room: str, fingerprint: str) -> dict[str, int]:
+    """Where the chosen level has each function that a room imports. tools/joining.py writes the call."""
+    loops = import_module(f"ftstore.kernels._{room}_loops_{chosen()}")
+    if fingerprint != loops.FINGERPRINT:
         raise ImportError(f"ftstore's {chosen()} kernels are older than the rest: compile that level again")
-    return tables[fingerprint]
+    return loops.ADDRESSES
 
 
 def exporter(unit: str, names: dict[str, Any]) -> Callable[[str], Any]:

@@ -58,6 +58,37 @@ def test_a_universal_build_includes_no_intrinsics(script, tmp_path, monkeypatch)
     monkeypatch.setenv("FTSTORE_BUILD_LEVELS", "avx2")
     for archflags, lanes in [("", "baseline"), ("-arch x86_64", "avx2")]:
         modules = script["extensions"](script["levels"]("macosx-10.13-universal2", archflags))
-        (loops,) = (module for module in modules if module.name.endswith("_loops_avx2"))
+        (loops,) = (module for module in modules if module.name.endswith("_api_loops_avx2"))
         text = Path(loops.sources[0]).read_text()
         assert re.findall(r"(?:lanes|wide)/(avx\w+|baseline)", text) == [lanes]
+
+
+@pytest.fixture
+def rooms(script, tmp_path, monkeypatch):
+    """A function that writes a tiny package of kernels, and returns the module that joins them."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(**texts):
+        for room, text in texts.items():
+            script["joining"].write(Path(f"ftstore/kernels/{room}/code.py"), f"import cython\n{text}\n")
+        return script["joining"]
+
+    return write
+
+
+def test_a_facing_room_gets_only_the_signatures_and_types_that_it_imports(rooms):
+    below = "Inner = cython.struct(a={})\nOuter = cython.struct(b=Inner)\nUnused = 1\ndef loop(c: Outer): {}"
+    api = "from ftstore.kernels.base.code import loop"
+    imports = rooms(api=api, base=below.format("int", "return 777")).imports_of("api")
+    assert imports.functions == ["loop"]
+    assert "Inner = " in imports.code and "Unused" not in imports.code and "return" not in imports.code
+    # A new body leaves the facing room as it is, and a new layout needs every level compiled again.
+    assert rooms(base=below.format("int", "return 8")).imports_of("api") == imports
+    assert rooms(base=below.format("long", "return 8")).imports_of("api").fingerprint != imports.fingerprint
+
+
+def test_a_name_that_two_modules_define_is_refused(rooms):
+    imports = "from ftstore.kernels.base.code import a\nfrom ftstore.kernels.text.code import b"
+    joining = rooms(api=imports, base="a = 1\nSIZE = 2", text="b = 1\nSIZE = 3")
+    with pytest.raises(ValueError, match="SIZE is defined in both"):
+        joining.loops_unit("api", joining.imports_of("api"), "baseline", "baseline")

@@ -1,6 +1,6 @@
 """How the kernels are compiled: the same bits on every level, and tracebacks that can be followed."""
 
-import os
+import json
 import subprocess
 import sys
 import traceback
@@ -9,10 +9,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fasttext_files import clustered_rows, numbered, random_rows, write_bin
+from instruction_levels import output_on_every_level
 
 import ftstore
 from ftstore.kernels import levels
 
+GOLDEN = Path(__file__).parents[1] / "golden"
+# Only what the kernels compute alone: BLAS and the C library round differently from platform to platform.
+BITS = """
+import hashlib, sys, warnings, ftstore
+warnings.simplefilter("ignore")
+for path in sys.argv[1:]:
+    model = ftstore.open(path)
+    words = list(model)[:300]
+    found = [model[words], model.embed([words * 8, words[::7]])]
+    print(hashlib.sha256(b"".join(each.tobytes() for each in found)).hexdigest()[:16])
+"""
 ANSWERS = """
 import hashlib, sys, warnings, ftstore
 warnings.simplefilter("ignore")
@@ -39,8 +51,7 @@ print(ftstore.build(source, target, codec="int8").digest)
 
 
 def test_every_instruction_level_gives_the_same_bits(tmp_path, lee_small, classifier_lossless):
-    golden = Path(__file__).parents[1] / "golden"
-    paths = [lee_small, classifier_lossless, *sorted(golden.glob("*.fts"))]
+    paths = [lee_small, classifier_lossless, *sorted(GOLDEN.glob("*.fts"))]
     words = [f"w{number}" for number in range(2500)]
     # The loops change shape at 32 and 64 dimensions, and have a tail where those do not divide it.
     for dim, options in [(64, {"codec": "pq"}), (131, {"size": "250KB"}), (300, {"codec": "float16"})]:
@@ -52,12 +63,19 @@ def test_every_instruction_level_gives_the_same_bits(tmp_path, lee_small, classi
     ftstore.build(numbered(clustered_rows(4500, 138)), tmp_path / "pairs.fts", code_bytes=69, index=True)
     paths.append(tmp_path / "pairs.fts")
     command = [sys.executable, "-c", ANSWERS, *paths, source, tmp_path / "built.fts"]
-    outputs = [
-        subprocess.check_output(command, env=os.environ | {"FTSTORE_KERNELS": level}, text=True).splitlines()
-        for level in levels.available()
-    ]
-    assert len(outputs[0]) == len(paths) + 1
-    assert all(output == outputs[0] for output in outputs)
+    assert len(output_on_every_level(command)) == len(paths) + 1
+
+
+def test_every_level_gives_the_recorded_bits():
+    """This is the check where a CPU has only one level, and it holds all platforms to the same bits."""
+    recorded = json.loads((GOLDEN / "bits.json").read_text())
+    command = [sys.executable, "-c", BITS, *(GOLDEN / f"{name}.fts" for name in recorded)]
+    assert dict(zip(recorded, output_on_every_level(command), strict=True)) == recorded
+
+
+def test_a_level_from_other_sources_is_refused():
+    with pytest.raises(ImportError, match="older than the rest"):
+        levels.addresses("api", "another fingerprint")
 
 
 def test_a_traceback_names_the_installed_file_and_its_true_line(lee_small):

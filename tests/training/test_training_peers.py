@@ -1,17 +1,15 @@
 """gensim and fasttext as oracles, for the files and for what is learnt."""
 
-import os
-import subprocess
 import sys
 
 import fasttext
 import numpy as np
 import pytest
 from gensim.models.fasttext import FastText, load_facebook_model
+from instruction_levels import output_on_every_level
 from numpy.testing import assert_allclose
 
 import ftstore
-from ftstore.kernels import levels
 
 TOPICS, TOPIC_WORDS = 30, 40
 SETTINGS = {"dim": 24, "buckets": 20_000, "min_count": 2, "epochs": 5, "threads": 1, "codec": "float32"}
@@ -94,8 +92,4 @@ def test_every_instruction_level_gives_the_same_bits(language, tmp_path):
         "    print(ftstore.train(*sys.argv[1:], **options).digest)"
     )
     command = [sys.executable, "-c", program, language[0], tmp_path / "m.fts"]
-    outputs = {
-        subprocess.check_output(command, env=os.environ | {"FTSTORE_KERNELS": level})
-        for level in levels.available()
-    }
-    assert len(outputs) == 1
+    assert len(set(output_on_every_level(command))) == 2  # one digest for each method
