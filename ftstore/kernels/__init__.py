@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ftstore.kernels.api.binding import encode
-    from ftstore.kernels.api.call import SPLITTINGS, Rule, Tally, composed, is_missing, lowered, split_texts
+    from ftstore.kernels.api.call import Rule, Tally, in_nfc, is_missing, lowered, split_texts
     from ftstore.kernels.api.columns import Column, column_of
     from ftstore.kernels.api.core import Core
-    from ftstore.kernels.api.familiarity import familiarity
+    from ftstore.kernels.api.names import SPLITTINGS
     from ftstore.kernels.api.predict_calls import (
         ONE_OF_MANY,
         ONE_OF_ONE,
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
         words_of_rows,
         write_cosines,
     )
-    from ftstore.kernels.api.text_calls import count_tokens, embed, tokenize
+    from ftstore.kernels.api.text_calls import count_tokens, embed, familiarity, tokenize
 else:
     from ftstore.kernels.levels import exporter
 

@@ -79,4 +79,4 @@ def _jieba() -> Callable[[str], list[str]]:
     except ImportError:
         raise MissingExtraError.naming("the jieba tokenizer", "jieba") from None
     jieba.setLogLevel("WARNING")
-    return lambda text: [token for token in jieba.cut(kernels.composed(text)) if not token.isspace()]
+    return lambda text: [token for token in jieba.cut(kernels.in_nfc(text)) if not token.isspace()]

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from fasttext_files import train_classifier
+from shortcuts import shortcuts_of
 
 import ftstore
 from ftstore.fasttext import FastText
@@ -66,6 +67,17 @@ def test_other_spaces_get_the_ordinary_answer(model, space):
         expected = model.predict(SENTENCES[language], -1)
         for text in SENTENCES[language], in_capitals(language):
             assert model.predict(f" {text.replace(' ', space)}\n", -1) == expected
+
+
+def test_a_glance_passes_a_text_in_small_ascii(model):
+    assert "BY_GLANCE" in shortcuts_of(model, lambda: model.predict(SENTENCES["en"]))
+    assert "BY_GLANCE" not in shortcuts_of(model, lambda: model.predict(in_capitals("en")))
+
+
+def test_the_texts_of_a_batch_share_their_passes_and_their_labels(model):
+    shared = {"BY_BLOCK_OF_TEXTS", "BY_DECODED_LABEL"}
+    assert shared <= shortcuts_of(model, lambda: model.predict([SENTENCES["en"]] * 9, threads=1))
+    assert not shared & shortcuts_of(model, lambda: model.predict(SENTENCES["en"]))
 
 
 def test_a_few_small_letters_do_not_hide_the_capitals(model):

@@ -47,7 +47,7 @@ def test_every_character_is_lowered_and_composed_as_python_does():
     known = [c for c in map(chr, range(33, 0x30000)) if unicodedata.category(c) not in ("Cn", "Cs")]
     assert tokenize([known], None, lower=True) == [[character.lower() for character in known]]
     for text in (" ".join(known), unicodedata.normalize("NFD", " ".join(known))):
-        assert kernels.composed(text) == unicodedata.normalize("NFC", text)
+        assert kernels.in_nfc(text) == unicodedata.normalize("NFC", text)
 
 
 @given(
@@ -57,7 +57,7 @@ def test_every_character_is_lowered_and_composed_as_python_does():
 )
 def test_context_is_lowered_and_composed_as_python_does(text):
     assert tokenize([[text]], None, lower=True) == [[text.lower()]]
-    assert kernels.composed(text) == unicodedata.normalize("NFC", text)
+    assert kernels.in_nfc(text) == unicodedata.normalize("NFC", text)
 
 
 def test_auto_without_a_model_normalises_and_splits_as_words():

@@ -21,6 +21,7 @@ from cython.cimports.cpython.unicode import (
 from cython.cimports.ftstore.kernels.api.strings import is_ascii_str
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 
+from ftstore.kernels.api.names import LOSSES
 from ftstore.kernels.base.arith import line_aligned
 from ftstore.kernels.base.scratch import CACHE_LINE
 from ftstore.kernels.base.spans import Span
@@ -35,7 +36,6 @@ from ftstore.system.limits import MAX_DIM, MAX_FLORET_NGRAM, MAX_NGRAM, MAX_PART
 
 cnp.import_array()
 
-LOSSES = {"softmax": 1, "hs": 2, "ova": 3, "ns": 3}
 VALUE_TYPES = ("b", "e", "f")  # int8, float16 and float32
 UINT32, INT32, INT64 = np.dtype(np.uint32), np.dtype(np.int32), np.dtype(np.int64)
 UINT8, FLOAT32, FLOAT64 = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64)

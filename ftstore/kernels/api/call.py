@@ -12,33 +12,35 @@ from cython import (
     cast,
     declare,
     p_float,
-    p_uchar,
     p_void,
     pointer,
     void,
 )
 from cython.cimports import numpy as cnp
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.libc.stdlib import free, malloc, realloc
 
 from ftstore.kernels.api.binding import bind_space, decode, encode, view_bytes
 from ftstore.kernels.api.character_file import load_characters
 from ftstore.kernels.api.columns import Column
-from ftstore.kernels.api.names import POOLINGS
+from ftstore.kernels.api.names import POOLINGS, SPLITTINGS
 from ftstore.kernels.api.subword_binding import token_limit
-from ftstore.kernels.base.characters import UNSETTLED, flags_of, normal_form, write_case
-from ftstore.kernels.base.interrupts import spend
-from ftstore.kernels.base.scratch import Arena, release
+from ftstore.kernels.base.interrupts import TOKEN_EFFORT, spend
+from ftstore.kernels.base.scratch import Arena, release, take
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.subwords.tokenizing import release_segmenter
 from ftstore.kernels.table.rows import Work
-from ftstore.kernels.text.auto_pieces import AutoTokenizer, normal_token
-from ftstore.kernels.text.kept_rows import new_kept_rows
+from ftstore.kernels.text.auto_pieces import AutoTokenizer
+from ftstore.kernels.text.normal_forms import (
+    cursor_without_model,
+    token_without_model,
+    write_in_nfc,
+    write_lowered,
+)
 from ftstore.kernels.text.reading import Reading
 from ftstore.kernels.text.space import SpaceView
-from ftstore.kernels.text.tokens import AUTO, SUBWORDS, WHITESPACE, WORDS, Text, next_token, start_cursor
+from ftstore.kernels.text.tokens import AUTO, SUBWORDS, WHITESPACE, Text, next_token
 
-SPLITTINGS = {"whitespace": WHITESPACE, "words": WORDS, "auto": AUTO}
+BETWEEN_SIGNAL_CHECKS = declare(cython.const[cython.int], 1 << 16)  # words
 
 
 @cython.final
@@ -91,118 +93,115 @@ class Call:
     arena: Arena
     work: Work
     reading: Reading
-    arena: Arena
-    block: p_void
-    spans: pointer[Span]
-    span_count: Py_ssize_t
-    span_room: Py_ssize_t
     texts: pointer[Text]
     text_count: Py_ssize_t
-    spare: p_void
+    span_count: Py_ssize_t
+    text_bytes: Py_ssize_t
     known_words: object
-    centred: p_float  # a few texts' vectors on their way into a semantic space
-    pinned: list
+    pinned: list  # what the spans point into
 
     def __cinit__(self) -> None:
         self.pinned = []
 
     def __dealloc__(self) -> None:
         release(address(self.arena))
-        free(self.block)
-        free(self.spans)
-        free(self.texts)
-        free(self.spare)
-        free(self.centred)
-        free(self.reading.auto_tokenizer)
         release_segmenter(address(self.reading.segmenter))
 
     @cython.cfunc
-    def reserve(self, size: Py_ssize_t) -> p_void:
-        self.spare = malloc(size + 1)
-        if self.spare == cython.NULL:
-            raise MemoryError
-        return self.spare
+    def take(self, count: Py_ssize_t, item_bytes: Py_ssize_t) -> p_void:
+        return take(address(self.arena), count, item_bytes)
 
     @cython.cfunc
-    def add_span(self, word: Any) -> void:
-        if self.span_count == self.span_room:
-            grown = realloc(self.spans, (2 * self.span_room + 32) * cython.sizeof(Span))
-            if grown == cython.NULL:
-                raise MemoryError
-            self.spans, self.span_room = cast(pointer[Span], grown), 2 * self.span_room + 32
-        self.pinned.append(view_bytes(word, self.spans + self.span_count))
+    @cython.inline
+    def point_at(self, word: Any, lower: bint, span: pointer[Span]) -> Any:
+        """Returns the object that must be pinned for as long as the span is used."""
+        owner = view_bytes(lowered(word) if lower else word, span)
+        self.text_bytes += span.size
         self.span_count += 1
-        if self.span_count & 0xFFFF == 0:
+        if self.span_count % BETWEEN_SIGNAL_CHECKS == 0:
             PyErr_CheckSignals()
+        return owner
 
     @cython.cfunc
-    def text_bytes(self) -> Py_ssize_t:
-        size: Py_ssize_t = 0
-        for i in range(self.span_count):
-            size += self.spans[i].size
-        return size
+    @cython.exceptval(-1, check=False)
+    def list_words(self, words: Any, lower: bint, text: pointer[Text]) -> cython.int:
+        """Make `text` the list of these words."""
+        given: tuple = tuple(words)
+        spans = cast(pointer[Span], self.take(len(given), cython.sizeof(Span)))
+        self.pinned.append(given)
+        for i in range(len(given)):
+            word = given[i]
+            owner = self.point_at(word, lower, spans + i)
+            if owner is not word:
+                self.pinned.append(owner)
+        text[0] = Text(spans=spans, count=len(given), split=False, missing=False)
+        return 0
+
+    @cython.cfunc
+    def add_texts(self, texts: Any, rule: Rule) -> void:
+        self.follow(rule)
+        if isinstance(texts, Column) and rule.function is None:
+            self.add_column(texts, rule.lower)
+        else:
+            self.add_objects(tuple(texts), rule)
+
+    @cython.cfunc
+    def follow(self, rule: Rule) -> void:
+        reading = address(self.reading)
+        reading.rule, reading.pooling = rule.splitting, rule.pooling
+        is_token_model: bint = reading.segmenter.view != cython.NULL
+        if rule.splitting == AUTO and is_token_model:
+            reading.rule = SUBWORDS
+            if rule.token_rule is not None:
+                most, reading.segmenter.unit = rule.token_rule
+                reading.segmenter.limit = token_limit(most)
+        elif rule.splitting != WHITESPACE:
+            load_characters()
+            reading.auto_tokenizer = cast(pointer[AutoTokenizer], self.take(1, cython.sizeof(AutoTokenizer)))
+
+    @cython.cfunc
+    def make_texts(self, count: Py_ssize_t) -> pointer[Span]:
+        """Start them all as whole texts, and return their spans, which are yet to be filled."""
+        self.texts, self.text_count = cast(pointer[Text], self.take(count, cython.sizeof(Text))), count
+        spans = cast(pointer[Span], self.take(count, cython.sizeof(Span)))
+        for i in range(count):
+            self.texts[i] = Text(spans=spans + i, count=1, split=True, missing=False)
+        return spans
 
     @cython.cfunc
     def add_column(self, column: Column, lower: bint) -> void:
         self.pinned.append(column)
-        self.text_count = self.span_count = self.span_room = column.size
-        self.texts = cast(pointer[Text], malloc(column.size * cython.sizeof(Text) + 1))
-        self.spans = cast(pointer[Span], malloc(column.size * cython.sizeof(Span) + 1))
-        if self.texts == cython.NULL or self.spans == cython.NULL:
-            raise MemoryError
+        spans = self.make_texts(column.size)
         for i in range(column.size):
-            span = self.spans + i
-            span.size = 0
-            present: bint = column.read(i, span)
-            if present and lower:
-                self.pinned.append(view_bytes(lowered(span.data[: span.size]), span))
-            self.texts[i] = Text(span, present, present, not present)
+            if not column.read(i, spans + i):
+                self.texts[i] = missing_text()
+            elif lower:
+                self.pinned.append(self.point_at(spans[i].data[: spans[i].size], True, spans + i))
+            else:
+                self.text_bytes += spans[i].size
 
     @cython.cfunc
-    def keep_rows(self, dim: Py_ssize_t) -> void:
-        """Make room for common words' rows, if the texts are long enough to repeat them."""
-        if self.text_bytes() >= 8192 and dim <= 1024:
-            self.reading.kept = new_kept_rows(address(self.arena), dim)
-
-    @cython.cfunc
-    def add_texts(self, texts: Any, rule: Rule) -> void:
-        self.reading.rule, self.reading.pooling, lower = rule.splitting, rule.pooling, rule.lower
-        if rule.splitting == AUTO and self.reading.segmenter.view != cython.NULL:
-            self.reading.rule = SUBWORDS
-            if rule.token_rule is not None:
-                most, self.reading.segmenter.unit = rule.token_rule
-                self.reading.segmenter.limit = token_limit(most)
-        elif rule.splitting != WHITESPACE:
-            load_characters()
-            self.reading.auto_tokenizer = cast(pointer[AutoTokenizer], malloc(cython.sizeof(AutoTokenizer)))
-            if self.reading.auto_tokenizer == cython.NULL:
-                raise MemoryError
-        if isinstance(texts, Column) and rule.function is None:
-            self.add_column(texts, lower)
-            return
-        given: tuple = tuple(texts)
-        self.text_count = len(given)
-        self.texts = cast(pointer[Text], malloc(len(given) * cython.sizeof(Text) + 1))
-        if self.texts == cython.NULL:
-            raise MemoryError
-        for i in range(len(given)):
-            text, before = given[i], self.span_count
+    def add_objects(self, texts: tuple, rule: Rule) -> void:
+        spans = self.make_texts(len(texts))
+        for i in range(len(texts)):
+            text = texts[i]
             if rule.function is not None and isinstance(text, (str, bytes)):
                 text = rule.function(text)
-            whole = isinstance(text, (str, bytes))
-            missing = not whole and is_missing(text)
-            if whole:
-                self.add_span(lowered(text) if lower else text)
-            elif not missing:
-                if type(text) is not list and (not hasattr(text, "__iter__") or isinstance(text, Mapping)):
-                    raise TypeError(f"expected a text or a list of tokens, not {type(text).__name__}")
-                for token in text:
-                    self.add_span(lowered(token) if lower else token)
-            self.texts[i] = Text(cython.NULL, self.span_count - before, whole, missing)
-        spans = self.spans
-        for i in range(len(given)):
-            self.texts[i].spans = spans
-            spans += self.texts[i].count
+            if isinstance(text, (str, bytes)):
+                self.pinned.append(self.point_at(text, rule.lower, spans + i))
+            elif is_missing(text):
+                self.texts[i] = missing_text()
+            elif type(text) is list or (hasattr(text, "__iter__") and not isinstance(text, Mapping)):
+                self.list_words(text, rule.lower, self.texts + i)
+            else:
+                raise TypeError(f"expected a text or a list of tokens, not {type(text).__name__}")
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def missing_text() -> Text:
+    return Text(spans=cython.NULL, count=0, split=False, missing=True)
 
 
 @cython.ccall
@@ -211,37 +210,25 @@ def lowered(text: Any) -> Any:
     if type(text) is str and text.isascii():
         return text.lower()
     load_characters()
-    data = encode(text)
-    span = Span(data, len(data))
-    call: Call = Call.__new__(Call)
-    out = cast(p_uchar, call.reserve(span.size + span.size // 2 + 4))
-    at: Py_ssize_t = 0
-    size: Py_ssize_t = 0
-    after_cased: bint = False
-    while at < span.size:
-        stop = min(span.size, at + (1 << 20))
-        while at < stop:
-            # İ, which alone becomes two characters. A bytes object ends in a NUL, so this stays inside it.
-            dotted: bint = span.data[at] == 0xC4 and span.data[at + 1] == 0xB0
-            size += write_case(span, address(at), False, address(after_cased), out + size)
-            if dotted:
-                out[size], out[size + 1] = 0xCC, 0x87
-                size += 2
-        PyErr_CheckSignals()
-    return out[:size]
+    data, arena = encode(text), Arena(cython.NULL, cython.NULL, 0)
+    try:
+        small = declare(Span)
+        write_lowered(Span(data, len(data)), address(arena), address(small))
+        return small.data[: small.size]
+    finally:
+        release(address(arena))
 
 
-def composed(text: Any) -> str:
-    """NFC by the frozen table."""
+def in_nfc(text: Any) -> str:
+    """By the frozen table."""
     load_characters()
-    data = encode(text)
-    span = Span(data, len(data))
-    if not flags_of(span) & UNSETTLED:
-        return decode(span)
-    call: Call = Call.__new__(Call)
-    room = 3 * span.size + 4
-    points = cast(cython.p_int, call.reserve(8 * span.size + room))
-    return decode(normal_form(span, False, points, cast(p_uchar, points + 2 * span.size), room))
+    data, arena = encode(text), Arena(cython.NULL, cython.NULL, 0)
+    try:
+        normal = declare(Span)
+        write_in_nfc(Span(data, len(data)), address(arena), address(normal))
+        return decode(normal)
+    finally:
+        release(address(arena))
 
 
 @cython.ccall
@@ -254,12 +241,16 @@ def is_missing(value: Any) -> bint:
 
 @cython.cfunc
 @cython.inline
+def new_vector(dim: cnp.npy_intp) -> cnp.ndarray:
+    """Uninitialised float32."""
+    return cnp.PyArray_SimpleNew(1, address(dim), cnp.NPY_FLOAT32)
+
+
+@cython.cfunc
+@cython.inline
 def new_vectors(rows: Py_ssize_t, dim: Py_ssize_t) -> cnp.ndarray:
-    """Uninitialised float32: (rows, dim), or (dim,) if rows is -1."""
     shape = declare(cnp.npy_intp[2])
     shape[0], shape[1] = rows, dim
-    if rows < 0:
-        return cnp.PyArray_SimpleNew(1, address(shape[1]), cnp.NPY_FLOAT32)
     return cnp.PyArray_SimpleNew(2, shape, cnp.NPY_FLOAT32)
 
 
@@ -271,21 +262,20 @@ def floats_of(array: cnp.ndarray) -> p_float:
 
 
 def split_texts(texts: Any, rule: Rule) -> list:
-    """Tokens without a model, for which "auto" can only normalise and split as "words" does."""
+    """Each text's tokens, without a model."""
     call: Call = Call.__new__(Call)
     call.add_texts(texts, rule)
     reading = address(call.reading)
     results = []
     for i in range(call.text_count):
-        cursor, tokens = start_cursor(call.texts[i], min(reading.rule, WORDS), False), []
+        cursor, tokens = cursor_without_model(call.texts[i], rule.splitting), []
         while next_token(address(cursor)):
-            token = cursor.token
-            spend(address(reading.watch), token.size + 4)
-            if cursor.rule == WORDS:
-                token = normal_token(reading.auto_tokenizer, token, False)
-                if reading.rule == AUTO:
-                    token = normal_token(reading.auto_tokenizer, token, True)
-            if token.size or cursor.rule != WORDS:
+            spend(address(reading.watch), cursor.token.size + TOKEN_EFFORT)
+            if not cursor.text.split:  # a listed token stays as it is
+                tokens.append(decode(cursor.token))
+                continue
+            token = token_without_model(reading.auto_tokenizer, cursor.token, rule.splitting)
+            if token.size:
                 tokens.append(decode(token))
         results.append(tokens)
     return results

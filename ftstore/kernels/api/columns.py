@@ -7,42 +7,52 @@ import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, void
 from cython.cimports.cpython.pycapsule import PyCapsule_GetPointer
 from cython.cimports.ftstore.kernels.api.arrow import ArrowArray, ArrowArrayStream, ArrowSchema
-from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, int64_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.errors import OptionError
 from ftstore.kernels.api.binding import decode
 from ftstore.kernels.base.spans import Span
 
-# Arrow's names of types. Strings and binary values have offsets of 4 or 8 bytes, or views of 16.
-SLOT_BYTES = {b"u": 4, b"z": 4, b"U": 8, b"Z": 8, b"vu": 16, b"vz": 16}
-# The bytes of a dictionary's index, negative if it has a sign.
-INDEX_BYTES = {b"c": -1, b"C": 1, b"s": -2, b"S": 2, b"i": -4, b"I": 4, b"l": -8, b"L": 8}
-VALUE_OUTSIDE = declare(cython.const[cython.int], -1)
+Integers = cython.struct(size=cython.int, has_sign=bint)
+# A value of more than INLINE_BYTES lies in one of the array's buffers.
+ArrowView = cython.struct(size=int32_t, prefix=int32_t, buffer=int32_t, offset=int32_t)
+INLINE_BYTES = declare(cython.const[cython.int], 12)
+VIEW_BYTES = declare(cython.const[cython.int], 16)
+# By Arrow's names of types: strings and binary values have offsets of 4 or 8 bytes, or views.
+SLOT_BYTES = {b"u": 4, b"z": 4, b"U": 8, b"Z": 8, b"vu": VIEW_BYTES, b"vz": VIEW_BYTES}
+# The bytes of a dictionary's index. The type's name is a small letter if it has a sign.
+INDEX_BYTES = {b"c": 1, b"s": 2, b"i": 4, b"l": 8}
+# An array's buffers. One of views may have any number for its data, and then one with their sizes.
+VALIDITY_BUFFER = declare(cython.const[cython.int], 0)
+SLOT_BUFFER = declare(cython.const[cython.int], 1)
+DATA_BUFFER = declare(cython.const[cython.int], 2)
+SAMPLED_TEXTS = 16
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def integer_at(values: cython.p_void, at: Py_ssize_t, kind: cython.int) -> int64_t:
-    size = -kind if kind < 0 else kind
+def integer_at(values: cython.p_void, at: Py_ssize_t, kind: Integers) -> int64_t:
+    """They may be unaligned."""
+    source = cast(p_uchar, values) + kind.size * at
     whole: int64_t = 0
-    if size == 8:
-        memcpy(address(whole), cast(p_uchar, values) + 8 * at, 8)
+    if kind.size == 8:
+        memcpy(address(whole), source, 8)
         return whole
-    if size == 1:
-        whole = cast(pointer[uint8_t], values)[at]
-        return cast(int8_t, whole) if kind < 0 else whole
-    if size == 2:
+    if kind.size == 4:
+        word: uint32_t = 0
+        memcpy(address(word), source, 4)
+        whole = word
+        return cast(int32_t, whole) if kind.has_sign else whole
+    if kind.size == 2:
         half: uint16_t = 0
-        memcpy(address(half), cast(p_uchar, values) + 2 * at, 2)
+        memcpy(address(half), source, 2)
         whole = half
-        return cast(int16_t, whole) if kind < 0 else whole
-    word: uint32_t = 0
-    memcpy(address(word), cast(p_uchar, values) + 4 * at, 4)
-    whole = word
-    return cast(int32_t, whole) if kind < 0 else whole
+        return cast(int16_t, whole) if kind.has_sign else whole
+    whole = source[0]
+    return cast(int8_t, whole) if kind.has_sign else whole
 
 
 @cython.cfunc
@@ -50,40 +60,74 @@ def integer_at(values: cython.p_void, at: Py_ssize_t, kind: cython.int) -> int64
 @cython.nogil
 @cython.exceptval(check=False)
 def is_null(array: pointer[ArrowArray], at: Py_ssize_t) -> bint:
-    valid, at = cast(p_uchar, array.buffers[0]), at + array.offset
+    valid, at = cast(p_uchar, array.buffers[VALIDITY_BUFFER]), at + array.offset
     return array.null_count != 0 and valid != cython.NULL and not valid[at >> 3] >> (at & 7) & 1
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def point_inside(
+    data: cython.p_void, room: int64_t, start: int64_t, size: int64_t, span: pointer[Span]
+) -> bint:
+    """False if the value lies outside its buffer."""
+    if start < 0 or size < 0 or start + size > room or (size > 0 and data == cython.NULL):
+        return False
+    span[0] = Span(cast(p_uchar, data) + start, size)
+    return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_by_view(array: pointer[ArrowArray], slot: Py_ssize_t, span: pointer[Span]) -> bint:
+    view, stored = declare(ArrowView), cast(p_uchar, array.buffers[SLOT_BUFFER]) + VIEW_BYTES * slot
+    memcpy(address(view), stored, VIEW_BYTES)
+    if view.size <= INLINE_BYTES:
+        return point_inside(stored, VIEW_BYTES, VIEW_BYTES - INLINE_BYTES, view.size, span)
+    sizes_buffer = array.n_buffers - 1
+    if not 0 <= view.buffer < sizes_buffer - DATA_BUFFER:
+        return False
+    room = integer_at(array.buffers[sizes_buffer], view.buffer, Integers(8, True))
+    return point_inside(array.buffers[DATA_BUFFER + view.buffer], room, view.offset, view.size, span)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_by_offsets(
+    array: pointer[ArrowArray], slot: Py_ssize_t, kind: Integers, span: pointer[Span]
+) -> bint:
+    offsets = array.buffers[SLOT_BUFFER]
+    start, stop = integer_at(offsets, slot, kind), integer_at(offsets, slot + 1, kind)
+    # The interface gives no size for the data but its last offset.
+    room = integer_at(offsets, array.offset + array.length, kind)
+    return 0 <= start <= stop and point_inside(array.buffers[DATA_BUFFER], room, start, stop - start, span)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def has_slot(array: pointer[ArrowArray], at: Py_ssize_t) -> bint:
+    has_buffers: bint = array.n_buffers > DATA_BUFFER and array.buffers[SLOT_BUFFER] != cython.NULL
+    return has_buffers and 0 <= at < array.length
+
+
+@cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def read_value(
     array: pointer[ArrowArray], at: Py_ssize_t, slot_bytes: cython.int, span: pointer[Span]
-) -> cython.int:
-    """Point `span` at a value. Returns 1, 0 for a null, or VALUE_OUTSIDE."""
-    if not 0 <= at < array.length or array.n_buffers < 3 or array.buffers[1] == cython.NULL:
-        return VALUE_OUTSIDE
-    if is_null(array, at):
-        return 0
-    slots, at = array.buffers[1], at + array.offset
-    data: cython.p_void
-    if slot_bytes == 16:
-        size, start, room = integer_at(slots, 4 * at, -4), 16 * at + 4, 16 * at + 16
-        data = slots
-        if size > 12:
-            number, start = integer_at(slots, 4 * at + 2, -4), integer_at(slots, 4 * at + 3, -4)
-            if not 0 <= number < array.n_buffers - 3:
-                return VALUE_OUTSIDE
-            data, room = array.buffers[2 + number], integer_at(array.buffers[array.n_buffers - 1], number, 8)
-    else:
-        # The interface gives no size for the data but its last offset.
-        data, room = array.buffers[2], integer_at(slots, array.offset + array.length, -slot_bytes)
-        start, stop = integer_at(slots, at, -slot_bytes), integer_at(slots, at + 1, -slot_bytes)
-        size = stop - start if 0 <= start <= stop else -1
-    if start < 0 or size < 0 or start + size > room or (size > 0 and data == cython.NULL):
-        return VALUE_OUTSIDE
-    span[0] = Span(cast(p_uchar, data) + start, size)
-    return 1
+) -> bint:
+    """Point `span` at a value. False if it lies outside its buffer."""
+    if slot_bytes == VIEW_BYTES:
+        return read_by_view(array, array.offset + at, span)
+    return read_by_offsets(array, array.offset + at, Integers(slot_bytes, True), span)
 
 
 @cython.final
@@ -109,7 +153,8 @@ class Column:
     start: Py_ssize_t
     size: Py_ssize_t
     slot_bytes: cython.int
-    index_bytes: cython.int  # 0: the column has no dictionary
+    has_dictionary: bint
+    indexes: Integers  # into the dictionary
     binary: bint
 
     @cython.cfunc
@@ -118,23 +163,30 @@ class Column:
         """False for a null."""
         number += self.start
         if not 0 <= number - self.current.first < self.current.array.length:
-            low, high = cast(Py_ssize_t, 0), len(self.chunks)
-            while high - low > 1:
-                middle = (low + high) >> 1
-                if cast(Chunk, self.chunks[middle]).first <= number:
-                    low = middle
-                else:
-                    high = middle
-            self.current = self.chunks[low]
+            self.current = self.chunk_with(number)
         array, at = address(self.current.array), number - self.current.first
-        if self.index_bytes:
+        if self.has_dictionary:
             if is_null(array, at):
                 return False
-            array, at = array.dictionary, integer_at(array.buffers[1], array.offset + at, self.index_bytes)
-        found = read_value(array, at, self.slot_bytes, span)
-        if found == VALUE_OUTSIDE:
-            raise OptionError(f"the column is damaged: the text of row {number:,} lies outside its buffers")
-        return found
+            at = integer_at(array.buffers[SLOT_BUFFER], array.offset + at, self.indexes)
+            array = array.dictionary
+        if has_slot(array, at):
+            if is_null(array, at):
+                return False
+            if read_value(array, at, self.slot_bytes, span):
+                return True
+        raise OptionError(f"the column is damaged: the text of row {number:,} lies outside its buffers")
+
+    @cython.cfunc
+    def chunk_with(self, number: Py_ssize_t) -> Chunk:
+        low, high = cast(Py_ssize_t, 0), len(self.chunks)
+        while high - low > 1:
+            middle = (low + high) // 2
+            if cast(Chunk, self.chunks[middle]).first <= number:
+                low = middle
+            else:
+                high = middle
+        return self.chunks[low]
 
     def __len__(self) -> Py_ssize_t:
         return self.size
@@ -150,7 +202,11 @@ class Column:
             return [self[number] for number in picked]
         part: Column = Column.__new__(Column)
         part.chunks, part.current, part.binary = self.chunks, self.current, self.binary
-        part.slot_bytes, part.index_bytes = self.slot_bytes, self.index_bytes
+        part.slot_bytes, part.has_dictionary, part.indexes = (
+            self.slot_bytes,
+            self.has_dictionary,
+            self.indexes,
+        )
         part.start, part.size = self.start + picked.start, len(picked)
         return part
 
@@ -159,18 +215,21 @@ class Column:
 
     def usual_length(self) -> int:
         """The mean number of bytes in a few texts that are spread over the column."""
-        span, sample, total = declare(Span), range(0, self.size, self.size // 16 + 1), 0
+        span, sample, total = declare(Span), range(0, self.size, self.size // SAMPLED_TEXTS + 1), 0
         for number in sample:
-            total += span.size if self.read(number, address(span)) else 0
+            if self.read(number, address(span)):
+                total += span.size
         return total // max(1, len(sample))
 
     @cython.cfunc
     def take_type(self, schema: pointer[ArrowSchema]) -> bint:
-        values = schema if schema.dictionary == cython.NULL else schema.dictionary
+        self.has_dictionary = schema.dictionary != cython.NULL
+        values = schema.dictionary if self.has_dictionary else schema
         name: bytes = values.format
         self.slot_bytes, self.binary = SLOT_BYTES.get(name, 0), b"z" in name.lower()
-        if values != schema:
-            self.index_bytes = INDEX_BYTES[cast(bytes, schema.format)]
+        if self.has_dictionary:
+            name = schema.format
+            self.indexes = Integers(INDEX_BYTES[name.lower()], name.islower())
         return self.slot_bytes != 0
 
     @cython.cfunc

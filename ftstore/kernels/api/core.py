@@ -5,12 +5,10 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, p_uchar, pointer, void
+from cython import Py_ssize_t, address, bint, cast, declare, pointer, void
 from cython.cimports import numpy as cnp
 from cython.cimports.ftstore.system.watch import Lookout
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.libc.stdlib import malloc
-from cython.cimports.libc.string import memset
 
 from ftstore.errors import ClosedError, FormatError, OptionError
 from ftstore.kernels.api.binding import (
@@ -29,29 +27,34 @@ from ftstore.kernels.api.binding import (
     require,
     view_bytes,
 )
-from ftstore.kernels.api.call import Call, floats_of, new_vectors
+from ftstore.kernels.api.call import Call, floats_of, new_vector, new_vectors
 from ftstore.kernels.api.memos import Memos
 from ftstore.kernels.api.subword_binding import bind_subwords
-from ftstore.kernels.base.arith import clear, cosine_with_unit, line_aligned, normalize
-from ftstore.kernels.base.interrupts import spend
-from ftstore.kernels.base.spans import Span, hash_word
+from ftstore.kernels.base.arith import cosine_with_unit, normalize
+from ftstore.kernels.base.spans import Span
 from ftstore.kernels.table.buckets import find_bucket
-from ftstore.kernels.table.rows import add_row, settle
-from ftstore.kernels.text.token_mean import start_segmenter
+from ftstore.kernels.text.equipping import equip_call
+from ftstore.kernels.text.tokens import Text
 from ftstore.kernels.text.word_lists import write_words
 from ftstore.kernels.vectors.compose import (
     ModelView,
-    entry_of_index,
     entry_word,
-    find_entry,
-    index_of_entry,
-    write_entry,
     write_vector,
+)
+from ftstore.kernels.vectors.lookups import (
+    BUCKET_ROWS,
+    LABEL_ROWS,
+    WORD_ROWS,
+    entry_of_word,
+    index_of_word,
+    write_numbered_rows,
 )
 from ftstore.kernels.vectors.sums import LONG_WORD
 from ftstore.system.limits import MAX_DIM
 
 FREE_THREADED = declare(bint, "free-threading" in sys.version)
+# A shorter list of words cannot show whether the commonest come first.
+FEWEST_WORDS_FOR_ORDER = 1000
 
 
 @cython.final
@@ -62,11 +65,10 @@ class Core:
     view: ModelView
     pinned: list
     shared: Call  # see `quick`
-    scratch_floats: Py_ssize_t
-    coefficient_floats: Py_ssize_t
     guards: tuple  # of the mappings that it reads
     lookouts: pointer[pointer[Lookout]]  # for each, the quick way to tell whether it needs a check
     has_frequencies: bint
+    embeds_unseen: bint  # whether a word that is not stored has a vector
     memos: Memos
     known_words: list  # a token model's tables of recent words that no call is using
     scorer: "Core"  # None, or the classifier over its label scores
@@ -79,8 +81,21 @@ class Core:
     def __init__(self, contents: Any, name: str = "model", own: Any = None, folded: bint = False) -> None:
         """`own` is the Contents of an overlay of users' own words, which are read first."""
         self.contents, self.name, self.pinned = contents, name, [own]
-        view, pinned = address(self.view), self.pinned
         self.bind_guards(contents.guards + (() if own is None else own.guards))
+        self.bind_model(contents)
+        if own is not None:
+            self.bind_own_words(own)
+            require(folded or self.view.own_words.rank == 0, "own words have a basis")
+        self.place_coefficients()
+        self.shared, self.memos, self.known_words = self.start(), Memos(), []
+        if contents.scores is not None:
+            if own is not None:
+                own = own._replace(words=contents.folded_rows(own.words, self.label_rows()))
+            self.scorer = Core(contents.folded(), name, own, True)
+
+    @cython.cfunc
+    def bind_model(self, contents: Any) -> void:
+        view, pinned = address(self.view), self.pinned
         require(0 < contents.dim <= MAX_DIM, "the dimension is out of range")
         view.dim, view.raw, view.composes = contents.dim, bool(contents.raw), contents.composes
         bind_words(address(view.vocabulary), contents.vocabulary.words, contents.vocabulary.slots, pinned)
@@ -99,28 +114,32 @@ class Core:
             require(contents.ngrams is None and contents.classifier is None, "a token model has other parts")
             bind_subwords(address(view.subwords), contents.subwords, view.vocabulary.size, pinned)
         view.size = view.vocabulary.size
-        if own is not None:
-            bind_words(address(view.own_vocabulary), own.vocabulary.words, own.vocabulary.slots, pinned)
-            bind_table(address(view.own_words), own.words, view.dim, pinned)
-            require(
-                view.own_words.rows == view.own_vocabulary.size, "own words and their rows differ in number"
-            )
-            require(folded or view.own_words.rank == 0, "own words have a basis")
-            require(0 <= own.overlay.added <= view.own_vocabulary.size, "the count of added words is wrong")
-            view.size += own.overlay.added
+        self.embeds_unseen = view.composes or contents.subwords is not None
+
+    @cython.cfunc
+    def bind_own_words(self, own: Any) -> void:
+        view = address(self.view)
+        bind_words(address(view.own_vocabulary), own.vocabulary.words, own.vocabulary.slots, self.pinned)
+        bind_table(address(view.own_words), own.words, view.dim, self.pinned)
+        require(view.own_words.rows == view.own_vocabulary.size, "own words and their rows differ in number")
+        require(0 <= own.overlay.added <= view.own_vocabulary.size, "the count of added words is wrong")
+        view.size += own.overlay.added
+
+    @cython.cfunc
+    def place_coefficients(self) -> void:
+        """Give each table its own part of `Work.coefficients`."""
+        view = address(self.view)
         view.ngrams.table.pending = view.words.rank
-        view.own_words.pending = view.words.rank + view.ngrams.table.rank
+        view.own_words.pending = view.ngrams.table.pending + view.ngrams.table.rank
         view.classifier.output.pending = view.own_words.pending + view.own_words.rank
-        self.coefficient_floats = view.classifier.output.pending + view.classifier.output.rank
-        self.scratch_floats = (max(view.dim, self.coefficient_floats) + 15) & ~15
-        self.shared, self.memos, self.known_words = self.start(), Memos(), []
-        if contents.scores is not None:
-            scored = (
-                None
-                if own is None
-                else own._replace(words=contents.folded_rows(own.words, self.label_rows()))
-            )
-            self.scorer = Core(contents.folded(), name, scored, True)
+
+    @cython.cfunc
+    def bind_guards(self, guards: tuple) -> void:
+        self.guards = tuple([guard for guard in guards if guard.watch.lookout])
+        size = len(self.guards) * cython.sizeof(cython.p_void)
+        self.lookouts = cast(pointer[pointer[Lookout]], allocate(size, self.pinned))
+        for i in range(len(self.guards)):
+            self.lookouts[i] = cast(pointer[Lookout], cast(cython.size_t, self.guards[i].watch.lookout))
 
     @property
     def dim(self) -> int:
@@ -142,14 +161,6 @@ class Core:
         placed: bint = self.view.words.places.values != cython.NULL
         return placed and self.view.subwords.weights == cython.NULL and self.by_row
 
-    @cython.cfunc
-    def bind_guards(self, guards: tuple) -> void:
-        self.guards = tuple([guard for guard in guards if guard.watch.lookout])
-        size = len(self.guards) * cython.sizeof(cython.p_void)
-        self.lookouts = cast(pointer[pointer[Lookout]], allocate(size, self.pinned))
-        for i in range(len(self.guards)):
-            self.lookouts[i] = cast(pointer[Lookout], cast(cython.size_t, self.guards[i].watch.lookout))
-
     @cython.ccall
     @cython.exceptval(-1, check=False)
     def check_files(self) -> cython.int:
@@ -170,19 +181,7 @@ class Core:
     @cython.cfunc
     def start(self) -> Call:
         call: Call = Call.__new__(Call)
-        call.block = malloc(
-            4 * (3 * self.scratch_floats + self.coefficient_floats) + 16 * self.view.dim + 128
-        )
-        if call.block == cython.NULL:
-            raise MemoryError
-        call.reading.totals = cast(p_double, line_aligned(call.block))
-        call.work.vector = cast(p_float, call.reading.totals + ((2 * self.view.dim + 7) & ~7))
-        call.work.gathered = cast(p_uchar, call.work.vector + self.scratch_floats)
-        call.reading.summed = call.work.vector + 2 * self.scratch_floats
-        call.work.coefficients = call.work.vector + 3 * self.scratch_floats
-        memset(call.work.coefficients, 0, 4 * self.coefficient_floats)
-        if self.view.subwords.kind:
-            start_segmenter(address(self.view), address(call.reading), address(call.work))
+        equip_call(address(self.view), address(call.reading), address(call.work), address(call.arena))
         return call
 
     @cython.cfunc
@@ -212,18 +211,19 @@ class Core:
         self.require_vectors()
         span = declare(Span)
         _owner = view_bytes(word, address(span))
-        out = new_vectors(-1, self.view.dim)
-        call = self.quick()
-        entry = find_entry(address(self.view), span, hash_word(span), address(call.work))
-        present: bint = entry >= 0 or self.view.composes or self.view.subwords.kind
-        if present and (span.size > LONG_WORD or self.view.subwords.kind):
+        out, call = new_vector(self.view.dim), self.quick()
+        entry = entry_of_word(address(self.view), span, address(call.work))
+        if entry < 0 and not self.embeds_unseen:
+            self.finish(call)
+            return None
+        if span.size > LONG_WORD or self.view.subwords.kind:
             out = self.vectors((word,))[0][0]
-        elif present:
+        else:
             write_vector(address(self.view), entry, span, floats_of(out), address(call.work))
-        if present and unit:
+        if unit:
             normalize(floats_of(out), self.view.dim)
         self.finish(call)
-        return out if present else None
+        return out
 
     @cython.ccall
     def index(self, word: Any) -> Py_ssize_t:
@@ -231,10 +231,9 @@ class Core:
         span = declare(Span)
         _owner = view_bytes(word, address(span))
         call = self.quick()
-        entry = find_entry(address(self.view), span, hash_word(span), address(call.work))
-        index = index_of_entry(address(self.view), entry, address(call.work))
+        index = index_of_word(address(self.view), span, address(call.work))
         self.finish(call)
-        return max(index, -1)
+        return index
 
     def word(self, index: Py_ssize_t) -> str:
         if not 0 <= index < self.view.size:
@@ -264,15 +263,14 @@ class Core:
         A word that the model can give no vector gets zeros. With `known` off, all count as unseen.
         """
         self.require_vectors()
-        call = self.start()
-        for word in words:
-            call.add_span(word)
-        size = call.span_count
+        call, listed = self.start(), declare(Text)
+        call.list_words(words, False, address(listed))
+        size = listed.count
         out, indexes = new_vectors(size, self.view.dim), np.empty(size, INT64)
         rows, entries = floats_of(out), cast(pointer[int64_t], cnp.PyArray_DATA(indexes))
         view, reading = address(self.view), address(call.reading)
         with cython.nogil:
-            write_words(view, call.spans, size, known, rows, entries, reading, address(call.work))
+            write_words(view, listed.spans, size, known, rows, entries, reading, address(call.work))
         self.finish(call)
         return out, indexes
 
@@ -280,26 +278,29 @@ class Core:
     def strict_vectors(self, words: Any) -> Any:
         """As `vectors`, but raises KeyError for the first word that the model can give no vector."""
         out, indexes = self.vectors(words)
-        found = cast(pointer[int64_t], cnp.PyArray_DATA(indexes))
-        for i in range(0 if self.view.composes or self.view.subwords.kind else len(out)):
-            if found[i] < 0:
-                raise KeyError(words[i])
+        if not self.embeds_unseen:
+            found = cast(pointer[int64_t], cnp.PyArray_DATA(indexes))
+            for i in range(len(out)):
+                if found[i] < 0:
+                    raise KeyError(words[i])
         return out
 
     def rows(self, indexes: Any, unit: bint = False) -> Any:
         """The vectors of the words at `indexes`, a 1-D integer array."""
-        return self.decode_rows(indexes, self.view.size, 0, unit)
+        return self.decode_rows(WORD_ROWS, indexes, self.view.size, unit)
 
     def bucket_rows(self, buckets: Any) -> Any:
         """The rows of `buckets`, after any folding; zeros for those that have none."""
-        return self.decode_rows(buckets, self.view.ngrams.fold or self.view.ngrams.buckets, 1, False)
+        return self.decode_rows(
+            BUCKET_ROWS, buckets, self.view.ngrams.fold or self.view.ngrams.buckets, False
+        )
 
     def label_rows(self) -> Any:
         labels = self.view.classifier.labels.size
-        return self.decode_rows(np.arange(labels), labels, 2, False)
+        return self.decode_rows(LABEL_ROWS, np.arange(labels), labels, False)
 
     @cython.cfunc
-    def decode_rows(self, indexes: Any, limit: Py_ssize_t, kind: cython.int, unit: bint) -> Any:
+    def decode_rows(self, kind: cython.int, indexes: Any, limit: Py_ssize_t, unit: bint) -> Any:
         self.require_vectors()
         indexes = np.array(indexes, INT64)
         size: Py_ssize_t = indexes.size
@@ -309,22 +310,9 @@ class Core:
                 raise IndexError(f"index {at[i]} is out of range")
         call, out = self.start(), new_vectors(size, self.view.dim)
         view, work, rows = address(self.view), address(call.work), floats_of(out)
-        table = address(view.ngrams.table) if kind == 1 else address(view.classifier.output)
         watch = address(call.reading.watch)
         with cython.nogil:
-            for i in range(size):
-                spend(watch, 4)
-                vector = rows + i * view.dim
-                if kind == 0:
-                    write_entry(view, entry_of_index(view, at[i], work), vector, work)
-                else:
-                    row = find_bucket(address(view.ngrams), at[i], work) if kind == 1 else at[i]
-                    clear(vector, view.dim)
-                    if row >= 0:
-                        add_row(table, row, 1, vector, work)
-                        settle(table, vector, work)
-                if unit:
-                    normalize(vector, view.dim)
+            write_numbered_rows(view, kind, at, size, unit, rows, work, watch)
         self.finish(call)
         return out
 
@@ -341,12 +329,19 @@ class Core:
         return rows
 
     @cython.cfunc
+    def need_frequencies(self) -> void:
+        with cython.critical_section(self):
+            if not self.has_frequencies:
+                self.bind_frequencies()
+
+    @cython.cfunc
     def bind_frequencies(self) -> void:
         vocabulary, view = self.contents.vocabulary, address(self.view.frequencies)
         counts, ends = vocabulary.count_values, vocabulary.count_ends
         if counts is None or not counts.size:
-            # A short list cannot show its order, and rank only settles which split to take.
-            view.ranked = vocabulary.words.size < 1000 or vocabulary.words.ordered_by_frequency()
+            # Rank only settles which split to take, so a short list gets the benefit of the doubt.
+            is_short = vocabulary.words.size < FEWEST_WORDS_FOR_ORDER
+            view.ranked = is_short or vocabulary.words.ordered_by_frequency()
         else:
             view.runs = self.view.vocabulary.size if ends is None else ends.size
             if counts.dtype.kind not in "iu" or counts.itemsize < 4 or counts.shape != (view.runs,):

@@ -10,151 +10,96 @@ from cython.cimports.libc.stdint import int32_t
 
 from ftstore.errors import OptionError
 from ftstore.kernels.api.binding import FLOAT32, INT32, data_of, decode, require, view_bytes
-from ftstore.kernels.api.call import Call, Rule, Tally, floats_of, new_vectors
+from ftstore.kernels.api.call import Call, Rule, Tally, floats_of, new_vector
 from ftstore.kernels.api.core import Core
 from ftstore.kernels.api.mending import mend_texts
-from ftstore.kernels.api.text_calls import finish_texts, start_texts
-from ftstore.kernels.base.arith import clear, line_aligned
-from ftstore.kernels.base.heap import Heap, Scored, sort_best_first
+from ftstore.kernels.api.text_calls import batch_of, finish_texts, start_texts
+from ftstore.kernels.base.heap import Scored
 from ftstore.kernels.base.interrupts import spend
-from ftstore.kernels.base.shortcuts import BY_LABEL_SCORES
+from ftstore.kernels.base.shortcuts import BY_DECODED_LABEL, BY_LABEL_SCORES
 from ftstore.kernels.base.spans import Span, hash_word
-from ftstore.kernels.classify.losses import EPSILON, offer_labels, to_probabilities, walk_tree, write_logits
-from ftstore.kernels.classify.memo import Memo
-from ftstore.kernels.classify.pooling import ALL_ROWS, pool_text
-from ftstore.kernels.table.rows import Work
-from ftstore.kernels.table.words import find_word, word_at
-from ftstore.kernels.text.reading import Reading
-from ftstore.kernels.text.tokens import Text
-from ftstore.kernels.vectors.compose import HIERARCHICAL, ModelView
-
-# Texts are scored in blocks, which share a pass over the output rows.
-Judge = cython.struct(
-    model=pointer[ModelView],
-    reading=pointer[Reading],
-    work=pointer[Work],
-    texts=pointer[Text],
-    size=Py_ssize_t,
-    block=Py_ssize_t,  # 1 or 8
-    found=bint[8],  # whether the text has a row
-    hidden=p_float,  # (block, dim)
-    probabilities=p_float,  # (block, labels)
-    stack=pointer[Scored],
-    entries=pointer[Scored],  # the caller's
+from ftstore.kernels.classify.judging import (
+    NO_LABEL,
+    Judge,
+    equip_judge,
+    fill_probabilities,
+    fill_top_labels,
+    list_best_labels,
 )
-# What `predict` gives for a text: (label, probability) pairs, or labels and an array as fastText has
-# them for one text (a tuple and float64) and for one of many (a list and float32).
-PAIRS, ONE_OF_ONE, ONE_OF_MANY = range(3)
-CERTAIN = declare(cython.const[cython.float], 1)
+from ftstore.kernels.classify.pooling import ALL_ROWS
+from ftstore.kernels.table.words import find_word, word_at
+from ftstore.kernels.vectors.compose import is_classifier
+
+# The shapes of what `predict` gives for a text: (label, probability) pairs, or labels and an array as
+# fastText has them for one text (a tuple and float64) and for one of many (a list and float32).
+AS_PAIRS = declare(cython.const[cython.int], 0)
+AS_ONE_OF_ONE = declare(cython.const[cython.int], 1)
+AS_ONE_OF_MANY = declare(cython.const[cython.int], 2)
+PAIRS, ONE_OF_ONE, ONE_OF_MANY = AS_PAIRS, AS_ONE_OF_ONE, AS_ONE_OF_MANY  # for Python
+ALL_LABELS = declare(cython.const[cython.int], -1)  # as `k`
 WAITING_ENTRIES = declare(cython.const[cython.int], 16384)  # before they become Python objects
+FEWEST_TEXTS_FOR_PAUSE = declare(cython.const[cython.int], 100)  # of the garbage collector
 
 
 @cython.ccall
 def check_classifier(core: Core, k: Py_ssize_t = 1) -> void:
-    if not core.view.classifier.loss:
+    if not is_classifier(address(core.view)):
         raise OptionError(f"{core.name}: this model has word vectors only; it is not a classifier")
-    if k < 1 and k != -1:
+    if k < 1 and k != ALL_LABELS:
         raise OptionError(f"k must be at least 1, or -1 for all labels, not {k}")
 
 
 @cython.cfunc
 def start_judging(
-    core: Core,
-    texts: Any,
-    rule: Rule,
-    mends: bint,
-    tally: Tally | None,
-    judge: pointer[Judge],
-    entries: Py_ssize_t,
+    core: Core, texts: Any, rule: Rule, mends: bint, tally: Tally | None, judge: pointer[Judge]
 ) -> Call:
     scorer: Core = core if core.scorer is None else core.scorer
-    model = address(scorer.view)
-    labels = model.classifier.labels.size
-    require(labels > 0 and rule.pooling == ALL_ROWS, "no labels to predict")
+    require(scorer.view.classifier.labels.size > 0 and rule.pooling == ALL_ROWS, "no labels to predict")
     call = start_texts(scorer, texts, rule, tally)
     if scorer is not core:
         call.work.shortcuts |= BY_LABEL_SCORES
+    batch = batch_of(scorer, call)
     if mends:
-        mend_texts(core, call)
-    judge.model, judge.reading, judge.work = model, address(call.reading), address(call.work)
-    judge.texts, judge.size = call.texts, call.text_count
-    judge.block = 8 if call.text_count > 1 and labels <= 16384 else 1
-    floats = judge.block * (model.dim + labels)
-    start = call.reserve(64 + 4 * floats + 8 * (labels + 1 + entries))
-    judge.hidden = cast(p_float, line_aligned(start))
-    judge.probabilities = judge.hidden + judge.block * model.dim
-    judge.stack = cast(pointer[Scored], judge.hidden + floats)
-    judge.entries = judge.stack + labels + 1
+        mend_texts(core, call, batch)
+    equip_judge(judge, batch, address(call.arena))
     return call
 
 
 @cython.cfunc
-@cython.nogil
-@cython.exceptval(-1, check=False)
-def judge_text(judge: pointer[Judge], number: Py_ssize_t) -> Py_ssize_t:
-    """The text's place in its block, which is scored when its first text is asked for."""
-    model, place = judge.model, number & (judge.block - 1)
-    if place:
-        return place
-    size, labels = min(judge.block, judge.size - number), model.classifier.labels.size
-    for i in range(size):
-        hidden = judge.hidden + i * model.dim
-        judge.found[i] = pool_text(model, judge.texts[number + i], judge.reading, hidden, judge.work)
-    if model.classifier.loss != HIERARCHICAL:
-        memo = cast(pointer[Memo], judge.reading.memo)
-        memo.backwards = not memo.backwards
-        write_logits(model, judge.hidden, size, memo.backwards, judge.probabilities, judge.work)
-        for i in range(size):
-            to_probabilities(model, judge.probabilities + i * labels)
-    return spend(address(judge.reading.watch), size * labels >> 4)
+def take_entries(call: Call, count: Py_ssize_t) -> pointer[Scored]:
+    return cast(pointer[Scored], call.take(count, cython.sizeof(Scored)))
 
 
 @cython.cfunc
-@cython.nogil
-@cython.exceptval(-1, check=False)
-def rank_labels(
-    judge: pointer[Judge],
-    number: Py_ssize_t,
-    k: Py_ssize_t,
-    threshold: cython.float,
-    entries: pointer[Scored],
-) -> Py_ssize_t:
-    """List a text's best labels, best first, and return how many. `entries` has room for k + 1."""
-    model, place, heap = judge.model, judge_text(judge, number), Heap(entries, 0, k)
-    labels = model.classifier.labels.size
-    if judge.found[place] and model.classifier.loss == HIERARCHICAL:
-        walk_tree(model, judge.hidden + place * model.dim, threshold, address(heap), judge.stack, judge.work)
-    elif judge.found[place]:
-        offer_labels(judge.probabilities + place * labels, labels, threshold, address(heap))
-    sort_best_first(address(heap))
-    for i in range(heap.size):
-        entries[i].score = min(entries[i].score, CERTAIN)
-    return heap.size
+@cython.inline
+def label_name(judge: pointer[Judge], index: Py_ssize_t, names: list | None) -> Any:
+    """`names`, if the call keeps them, has the labels that it has decoded so far."""
+    batch = address(judge.batch)
+    if names is not None and names[index] is not None:
+        batch.work.shortcuts |= BY_DECODED_LABEL
+        return names[index]
+    name = decode(word_at(address(batch.model.classifier.labels), index, batch.work))
+    if names is not None:
+        names[index] = name
+    return name
 
 
 @cython.cfunc
-def prediction(judge: pointer[Judge], entries: pointer[Scored], shape: cython.int, names: list | None) -> Any:
-    """`entries` ends at an index of -1. `names` has the labels that the call has decoded so far."""
-    labels: list = []
-    while entries[len(labels)].index >= 0:
-        entry = entries[len(labels)]
-        label = None if names is None else names[entry.index]
-        if label is None:
-            label = decode(word_at(address(judge.model.classifier.labels), entry.index, judge.work))
-            if names is not None:
-                names[entry.index] = label
-        labels.append((label, entry.score) if shape == 0 else label)
-    size: cnp.npy_intp = len(labels)
-    if shape == 0:
-        return labels
-    if shape == 1:
+def prediction(judge: pointer[Judge], best: pointer[Scored], shape: cython.int, names: list | None) -> Any:
+    size: cnp.npy_intp = 0
+    while best[size].index != NO_LABEL:
+        size += 1
+    if shape == AS_PAIRS:
+        return [(label_name(judge, best[i].index, names), best[i].score) for i in range(size)]
+    labels = [label_name(judge, best[i].index, names) for i in range(size)]
+    if shape == AS_ONE_OF_ONE:
         doubles = cnp.PyArray_EMPTY(1, address(size), cnp.NPY_FLOAT64, 0)
         for i in range(size):
-            cast(p_double, cnp.PyArray_DATA(doubles))[i] = entries[i].score
+            cast(p_double, cnp.PyArray_DATA(doubles))[i] = best[i].score
         return tuple(labels), doubles
-    floats = new_vectors(-1, size)
+    floats = new_vector(size)
     for i in range(size):
-        floats_of(floats)[i] = entries[i].score
+        floats_of(floats)[i] = best[i].score
     return labels, floats
 
 
@@ -166,32 +111,30 @@ def predict(
     k: Py_ssize_t,
     threshold: cython.float,
     tally: Tally | None = None,
-    shape: cython.int = 0,
+    shape: cython.int = AS_PAIRS,
 ) -> list:
     """For each text, its best labels and their probabilities. Unless it `mends`, they are fastText's."""
     check_classifier(core, k)
-    k = core.view.classifier.labels.size if k < 0 else min(k, core.view.classifier.labels.size)
-    step: Py_ssize_t = max(1, min(len(texts), WAITING_ENTRIES // (k + 1)))
     judge = declare(Judge)
-    call = start_judging(core, texts, rule, mends, tally, address(judge), step * (k + 1))
+    call = start_judging(core, texts, rule, mends, tally, address(judge))
+    k = judge.labels if k == ALL_LABELS else min(k, judge.labels)
+    step: Py_ssize_t = max(1, min(call.text_count, WAITING_ENTRIES // (k + 1)))
+    lists = take_entries(call, step * (k + 1))
+    labels_repeat: bint = call.text_count > 1 and k * call.text_count > judge.labels // 4
+    names: list | None = [None] * judge.labels if labels_repeat else None
     results: list = []
-    labels: Py_ssize_t = judge.model.classifier.labels.size
-    names: list | None = [None] * labels if judge.size > 1 and k * judge.size > labels // 4 else None
-    while len(results) < judge.size:
+    while len(results) < call.text_count:
         first = len(results)
-        size = min(step, judge.size - first)
+        size = min(step, call.text_count - first)
         with cython.nogil:
-            for i in range(size):
-                entries = judge.entries + i * (k + 1)
-                found = rank_labels(address(judge), first + i, k, threshold, entries)
-                entries[found].index = -1
+            list_best_labels(address(judge), first, size, k, threshold, lists)
         # These lists hold no cycles, and collecting as they are made would take a tenth of the time.
-        pauses: bint = size > 100 and gc.isenabled()
+        pauses: bint = size > FEWEST_TEXTS_FOR_PAUSE and gc.isenabled()
         try:
             if pauses:
                 gc.disable()
             for i in range(size):
-                results.append(prediction(address(judge), judge.entries + i * (k + 1), shape, names))
+                results.append(prediction(address(judge), lists + i * (k + 1), shape, names))
         finally:
             if pauses:
                 gc.enable()
@@ -214,35 +157,13 @@ def write_top_labels(
     k: Py_ssize_t = out.shape[1]
     require(k > 0, "no labels to predict")
     judge = declare(Judge)
-    call = start_judging(core, texts, rule, mends, tally, address(judge), k + 1)
-    labels = cast(pointer[int32_t], data_of(indexes, INT32, judge.size * k))
-    scores = cast(p_float, data_of(out, FLOAT32, judge.size * k))
+    call = start_judging(core, texts, rule, mends, tally, address(judge))
+    labels = cast(pointer[int32_t], data_of(indexes, INT32, call.text_count * k))
+    scores = cast(p_float, data_of(out, FLOAT32, call.text_count * k))
+    best = take_entries(call, k + 1)
     with cython.nogil:
-        for i in range(judge.size):
-            found = rank_labels(address(judge), i, k, threshold, judge.entries)
-            for j in range(k):
-                labels[i * k + j] = judge.entries[j].index if j < found else -1
-                scores[i * k + j] = judge.entries[j].score if j < found else 0
+        fill_top_labels(address(judge), k, threshold, best, labels, scores)
     finish_texts(core, call, tally)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(-1, check=False)
-def every_probability(judge: pointer[Judge], number: Py_ssize_t) -> Py_ssize_t:
-    """Leave a text's probabilities, as `predict` gives them, in its place, and return that."""
-    labels, place = judge.model.classifier.labels.size, number & (judge.block - 1)
-    probabilities = judge.probabilities + place * labels
-    if judge.model.classifier.loss == HIERARCHICAL:
-        clear(probabilities, labels)
-        for i in range(rank_labels(judge, number, labels, 0, judge.entries)):
-            probabilities[judge.entries[i].index] = judge.entries[i].score
-        return place
-    judge_text(judge, number)
-    for label in range(labels):
-        counts: bint = judge.found[place] and probabilities[label] >= 0
-        probabilities[label] = min(probabilities[label] + EPSILON, CERTAIN) if counts else 0
-    return place
 
 
 def write_probabilities(
@@ -254,13 +175,11 @@ def write_probabilities(
     for j in range(width):
         require(0 <= columns[j] < labels, "a label is out of range")
     judge = declare(Judge)
-    call = start_judging(core, texts, rule, mends, tally, address(judge), labels + 1)
-    rows = cast(p_float, data_of(out, FLOAT32, judge.size * width))
+    call = start_judging(core, texts, rule, mends, tally, address(judge))
+    rows = cast(p_float, data_of(out, FLOAT32, call.text_count * width))
+    best = take_entries(call, labels + 1)
     with cython.nogil:
-        for i in range(judge.size):
-            probabilities = judge.probabilities + every_probability(address(judge), i) * labels
-            for j in range(width):
-                rows[i * width + j] = probabilities[columns[j]]
+        fill_probabilities(address(judge), columns, width, best, rows)
     finish_texts(core, call, tally)
 
 

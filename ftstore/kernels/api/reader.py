@@ -8,6 +8,8 @@ from cython import Py_ssize_t, bint
 from ftstore.errors import ClosedError
 from ftstore.kernels.api.core import Core
 
+SHORT_LIST = cython.declare(cython.const[cython.int], 256)  # words
+
 
 @cython.cclass
 class Reader:
@@ -51,7 +53,7 @@ class Reader:
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, (str, bytes)):
             # A short list of words needs none of the subclass's conversions or advice.
-            if type(key) is list and len(key) < 256 and all(type(word) is str for word in key):
+            if type(key) is list and len(key) < SHORT_LIST and all(type(word) is str for word in key):
                 return self.open_core().strict_vectors(key)
             return self._vectors(key)
         vector = self.open_core().vector(key)

@@ -3,30 +3,34 @@
 from typing import Any
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, void
-from cython.cimports.libc.stdlib import malloc
+import numpy as np
+from cython import address, bint, cast, declare, p_float, pointer, void
 
 from ftstore.kernels.api.binding import FLOAT32, data_of, decode, require
-from ftstore.kernels.api.call import Call, Rule, Tally, floats_of, new_vectors
+from ftstore.kernels.api.call import Call, Rule, Tally, floats_of
+from ftstore.kernels.api.character_file import load_characters
 from ftstore.kernels.api.core import Core
 from ftstore.kernels.api.memos import MOST_KNOWN, borrow_known_words
-from ftstore.kernels.base.arith import normalize
-from ftstore.kernels.classify.pooling import ALL_ROWS, pool_text
-from ftstore.kernels.table.rows import fetch_bytes
+from ftstore.kernels.classify.embedding import Batch, count_batch, embed_batch, embed_batch_in_space
+from ftstore.kernels.classify.pooling import ALL_ROWS
 from ftstore.kernels.table.words import Group
+from ftstore.kernels.text.familiarity import Familiarity, count_texts
+from ftstore.kernels.text.kept_rows import new_kept_rows
 from ftstore.kernels.text.reading import next_group, start_reading
-from ftstore.kernels.text.sentences import write_sentence
-from ftstore.kernels.text.space import TEXTS_AT_ONCE, write_mapped
+from ftstore.kernels.text.space import TEXTS_AT_ONCE
 from ftstore.kernels.text.tokens import AUTO
+from ftstore.kernels.vectors.compose import is_classifier
+
+# A call keeps common words' rows if its texts are long enough to repeat them, and the rows fit a cache.
+FEWEST_BYTES_FOR_KEEPING = declare(cython.const[cython.int], 8192)
+WIDEST_KEPT_ROW = declare(cython.const[cython.int], 1024)
 
 
 @cython.cfunc
 def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call:
     call = core.start()
     if rule.splitting == AUTO and not core.view.subwords.kind:
-        with cython.critical_section(core):
-            if not core.has_frequencies:
-                core.bind_frequencies()
+        core.need_frequencies()
     if tally is not None:
         call.reading.watch.stopped = address(tally.stopped)
     if rule.width:
@@ -36,14 +40,20 @@ def start_texts(core: Core, texts: Any, rule: Rule, tally: Tally | None) -> Call
     if core.view.subwords.kind:
         call.known_words = borrow_known_words(core.known_words, address(call.reading.segmenter))
     if rule.pooling == ALL_ROWS:
-        loan = core.memos.lend(address(core.view), call.text_bytes(), address(call.work))
+        loan = core.memos.lend(address(core.view), call.text_bytes, address(call.work))
         call.reading.memo = loan.owned.memo
         call.pinned.append(loan)
-    call.reading.spells = core.view.raw or core.view.classifier.loss
+    call.reading.spells = core.view.raw or is_classifier(address(core.view))
     if call.reading.auto_tokenizer != cython.NULL:
         call.reading.auto_tokenizer.model = address(core.view)
         call.reading.auto_tokenizer.work = address(call.work)
     return call
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def batch_of(core: Core, call: Call) -> Batch:
+    return Batch(address(core.view), address(call.reading), address(call.work), call.texts, call.text_count)
 
 
 @cython.cfunc
@@ -84,39 +94,39 @@ def embed(core: Core, texts: Any, rule: Rule, unit: bint, out: Any, tally: Tally
     """Fill `out`, float32 with a row for each text, and return it."""
     core.require_vectors()
     call = start_texts(core, texts, rule, tally)
-    view, work, reading = address(core.view), address(call.work), address(call.reading)
-    width: Py_ssize_t = rule.width or view.dim
-    rows = cast(p_float, data_of(out, FLOAT32, call.text_count * width))
-    if rule.pooling != ALL_ROWS and not view.subwords.kind:
-        call.keep_rows(view.dim)
+    batch, dim = batch_of(core, call), core.view.dim
+    rows = cast(p_float, data_of(out, FLOAT32, batch.size * (rule.width or dim)))
+    pools_words: bint = rule.pooling != ALL_ROWS and not core.view.subwords.kind
+    if pools_words and call.text_bytes >= FEWEST_BYTES_FOR_KEEPING and dim <= WIDEST_KEPT_ROW:
+        call.reading.kept = new_kept_rows(address(call.arena), dim)
     if rule.width:
-        call.centred = cast(p_float, malloc(4 * TEXTS_AT_ONCE * view.dim))
-        if call.centred == cython.NULL:
-            raise MemoryError
-    with cython.nogil:
-        for i in range(call.text_count):
-            # This text's row and the next text's start are in no cache, and are not needed for a while.
-            fetch_bytes(cast(p_uchar, rows + i * width), 4 * min(width, 512))
-            if i + 1 < call.text_count and call.texts[i + 1].count:
-                fetch_bytes(call.texts[i + 1].spans.data, 128)
-            if rule.width:
-                waiting = i % TEXTS_AT_ONCE
-                pool_text(view, call.texts[i], reading, call.centred + waiting * view.dim, work)
-                if waiting == TEXTS_AT_ONCE - 1 or i == call.text_count - 1:
-                    write_mapped(reading.space, call.centred, waiting + 1, rows + (i - waiting) * rule.width)
-                continue
-            pool_text(view, call.texts[i], reading, rows + i * view.dim, work)
-            if unit:
-                normalize(rows + i * view.dim, view.dim)
+        centred = cast(p_float, call.take(TEXTS_AT_ONCE * dim, cython.sizeof(cython.float)))
+        with cython.nogil:
+            embed_batch_in_space(batch, centred, rows)
+    else:
+        with cython.nogil:
+            embed_batch(batch, unit, rows)
     finish_texts(core, call, tally)
     return out
 
 
 def count_tokens(core: Core, texts: Any, rule: Rule, tally: Tally) -> None:
-    call, out = start_texts(core, texts, rule, tally), new_vectors(-1, core.view.dim)
-    view, work, reading = address(core.view), address(call.work), address(call.reading)
-    vector, reading.counting = floats_of(out), True
+    call = start_texts(core, texts, rule, tally)
+    batch, spare = batch_of(core, call), cast(p_float, call.take(core.view.dim, cython.sizeof(cython.float)))
     with cython.nogil:
-        for i in range(call.text_count):
-            write_sentence(view, call.texts[i], reading, vector, work)
+        count_batch(batch, spare)
     finish_texts(core, call, tally)
+
+
+def familiarity(core: Core, texts: Any, rule: Rule, until_unstored: bint) -> Any:
+    """Float32 (texts, 4): the fields of a `Familiarity` for each text."""
+    load_characters()
+    core.need_frequencies()
+    call = start_texts(core, texts, rule, None)
+    batch = batch_of(core, call)
+    out = np.zeros((batch.size, cython.sizeof(Familiarity) // cython.sizeof(cython.float)), np.float32)
+    known = cast(pointer[Familiarity], floats_of(out))
+    with cython.nogil:
+        count_texts(batch.model, batch.texts, batch.size, until_unstored, batch.reading, known, batch.work)
+    finish_texts(core, call, None)
+    return out

@@ -30,3 +30,8 @@ BY_CAUCHY_SCHWARZ = declare(cython.const[cython.uint], 1 << 20)
 BY_SHARED_ROWS = declare(cython.const[cython.uint], 1 << 21)
 BY_BATCH_OF_BYTES = declare(cython.const[cython.uint], 1 << 22)
 BY_CODED_COSINES = declare(cython.const[cython.uint], 1 << 23)
+
+# Predictions
+BY_GLANCE = declare(cython.const[cython.uint], 1 << 28)
+BY_BLOCK_OF_TEXTS = declare(cython.const[cython.uint], 1 << 29)
+BY_DECODED_LABEL = declare(cython.const[cython.uint], 1 << 30)

@@ -10,6 +10,7 @@ from cython.cimports.libc.string import memchr
 
 from ftstore.kernels.api.binding import INT64, UINT8, UINT32, allocate, data_of
 from ftstore.kernels.api.character_file import load_characters
+from ftstore.kernels.api.names import SPLITTINGS
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.learning.lexicon import (
     LINE_END,
@@ -20,7 +21,8 @@ from ftstore.kernels.learning.lexicon import (
     number_tokens,
 )
 from ftstore.kernels.text.auto_pieces import AutoTokenizer
-from ftstore.kernels.text.tokens import AUTO, WHITESPACE, WORDS, Text, start_cursor
+from ftstore.kernels.text.normal_forms import cursor_without_model
+from ftstore.kernels.text.tokens import WHITESPACE, Text
 from ftstore.system.limits import MAX_ROWS, MAX_VOCABULARY_BYTES
 
 
@@ -38,7 +40,7 @@ class Lexicon:
     counts = declare(object, visibility="readonly")  # with zeros past the last token
 
     def __init__(self, splitting: str) -> None:
-        self.view.splitting = {"whitespace": WHITESPACE, "words": WORDS, "auto": AUTO}[splitting]
+        self.view.splitting = SPLITTINGS[splitting]
         if self.view.splitting != WHITESPACE:
             load_characters()
         self.pinned = []
@@ -72,8 +74,8 @@ class Lexicon:
     @cython.cfunc
     def read_line(self, line: Span, out: pointer[Numbered]) -> void:
         words, before = address(self.view.words), out.size
-        rule: cython.int = WHITESPACE if self.view.splitting == WHITESPACE else WORDS
-        cursor = start_cursor(Text(address(line), 1, True, False), rule, False)
+        text = Text(spans=address(line), count=1, split=True, missing=False)
+        cursor = cursor_without_model(text, self.view.splitting)
         while not number_tokens(address(self.view), address(cursor), out):
             if words.size == self.view.room:
                 self.grow_table()

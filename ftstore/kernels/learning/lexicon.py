@@ -8,8 +8,9 @@ from cython.cimports.libc.string import memcpy
 from ftstore.kernels.base.spans import Span, hash_word
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import VocabularyView, find_word, slot_tag, word_at
-from ftstore.kernels.text.auto_pieces import AutoTokenizer, normal_token
-from ftstore.kernels.text.tokens import AUTO, WHITESPACE, Cursor, next_token
+from ftstore.kernels.text.auto_pieces import AutoTokenizer
+from ftstore.kernels.text.normal_forms import token_without_model
+from ftstore.kernels.text.tokens import Cursor, next_token
 
 LINE_END = declare(cython.const[cython.uint], 0)  # the number of the empty token, which ends each line
 NO_ROOM = declare(cython.const[cython.int], -1)
@@ -77,11 +78,7 @@ def number_tokens(lexicon: pointer[LexiconView], cursor: pointer[Cursor], out: p
     """Whether it got to the end. If not, there was no room for `cursor.token`, which will be read again."""
     resume = cursor.at
     while next_token(cursor):
-        token = cursor.token
-        if lexicon.splitting != WHITESPACE:
-            token = normal_token(lexicon.tokenizer, token, False)
-        if lexicon.splitting == AUTO:
-            token = normal_token(lexicon.tokenizer, token, True)
+        token = token_without_model(lexicon.tokenizer, cursor.token, lexicon.splitting)
         if token.size:
             number = number_of_token(lexicon, token)
             if number == NO_ROOM:

@@ -23,6 +23,7 @@ from ftstore.kernels.table.words import (
 
 SOFTMAX = declare(cython.const[cython.int], 1)
 HIERARCHICAL = declare(cython.const[cython.int], 2)
+ONE_VS_ALL = declare(cython.const[cython.int], 3)
 ClassifierView = cython.struct(
     loss=cython.int,  # 0: the model is no classifier
     word_ngrams=cython.int,

@@ -1,15 +1,8 @@
 """How well a model knows a text's words, as the bits that it would take to name them."""
 
-from typing import Any
-
 import cython
-import numpy as np
-from cython import Py_ssize_t, address, bint, cast, declare, pointer
+from cython import Py_ssize_t, address, bint, declare, pointer
 
-from ftstore.kernels.api.call import Rule, floats_of
-from ftstore.kernels.api.character_file import load_characters
-from ftstore.kernels.api.core import Core
-from ftstore.kernels.api.text_calls import finish_texts, start_texts
 from ftstore.kernels.base.characters import LETTER, UNSPACED, character, read_kind, read_point
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.table.rows import Work
@@ -67,9 +60,12 @@ def count_text(
         for i in range(group.size):
             token, entry = group.words[i], group.entries[i]
             characters = unspaced_characters(token)
-            known.unspaced += characters > 0
-            known.stored += entry >= 0
-            known.unstored += entry < 0
+            if characters:
+                known.unspaced += 1
+            if entry >= 0:
+                known.stored += 1
+            else:
+                known.unstored += 1
             at: Py_ssize_t = 0
             if read_kind(token, address(at)) != LETTER:
                 continue  # numbers and marks belong to no language
@@ -98,21 +94,21 @@ def count_until_unstored(
     return 0
 
 
-def familiarity(core: Core, texts: Any, rule: Rule, until_unstored: bint) -> Any:
-    """Float32 (texts, 4): the fields of a `Familiarity` for each text."""
-    load_characters()
-    with cython.critical_section(core):
-        if not core.has_frequencies:
-            core.bind_frequencies()
-    call = start_texts(core, texts, rule, None)
-    view, work, reading = address(core.view), address(call.work), address(call.reading)
-    out = np.zeros((call.text_count, cython.sizeof(Familiarity) // cython.sizeof(cython.float)), np.float32)
-    known = cast(pointer[Familiarity], floats_of(out))
-    with cython.nogil:
-        for i in range(call.text_count):
-            if until_unstored:
-                count_until_unstored(view, call.texts[i], reading, known + i, work)
-            else:
-                count_text(view, call.texts[i], reading, known + i, work)
-    finish_texts(core, call, None)
-    return out
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def count_texts(
+    model: pointer[ModelView],
+    texts: pointer[Text],
+    count: Py_ssize_t,
+    until_unstored: bint,
+    reading: pointer[Reading],
+    known: pointer[Familiarity],
+    work: pointer[Work],
+) -> cython.int:
+    for i in range(count):
+        if until_unstored:
+            count_until_unstored(model, texts[i], reading, known + i, work)
+        else:
+            count_text(model, texts[i], reading, known + i, work)
+    return 0
