@@ -1,5 +1,6 @@
 """The one table: what a topic measured, what it aimed at, and the verdict."""
 
+import math
 from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import NamedTuple
@@ -12,6 +13,8 @@ OURS = "ftstore"
 
 
 def duration(seconds: float) -> str:
+    if seconds == math.inf:
+        return "never"
     for unit, scale in [("s", 1), ("ms", 1e-3), ("µs", 1e-6)]:
         if abs(seconds) >= scale:
             return f"{number(seconds / scale)} {unit}"
