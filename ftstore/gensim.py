@@ -14,14 +14,13 @@ from ftstore.errors import OptionError
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner, search
 from ftstore.model.geometry import unit_vector
-from ftstore.model.hints import Float32Array, Neighbours, Query, SearchOptions
+from ftstore.model.hints import Float32Array, Neighbours, Query, SearchOptions, Vector
 from ftstore.model.texts import as_sequence
 from ftstore.sources.in_place import SourceModel
 from ftstore.sources.in_place_files import not_finite
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Key)
-Vector = np.ndarray | Sequence[float]
 
 _FEW = 10  # up to this many pairs take less time one by one than numpy takes to start
 _NEAR = 500  # up to this rank, a search that skips rows is quicker than scoring every word

@@ -1,6 +1,6 @@
 """The types of what a model takes and gives, as users' editors show them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypedDict
 
 import numpy as np
@@ -19,6 +19,9 @@ class ArrowColumn(Protocol):
 
 Word = str | bytes
 ManyWords = Iterable[Word] | ArrowColumn
+
+Vector = np.ndarray | Sequence[float]
+WordVectors = Mapping[Any, Vector] | Iterable[tuple[Word, Vector]]  # a mapping's keys are words
 
 OneText = str | bytes | None
 # Strings, token lists, and any library's mark for a missing cell. mypy takes a mixed list for one of objects.

@@ -68,6 +68,9 @@ class Alignment(NamedTuple):
             f"{skipped}{'; stale' * self.stale}"
         )
 
+    def __repr__(self) -> str:
+        return f"<Alignment {self}>"
+
 
 _STORED_OF_ALIGNMENT = [field for field in Alignment._fields if field not in ("name", "stale")]
 

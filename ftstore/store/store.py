@@ -5,14 +5,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self, TypeVar
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from ftstore.errors import ClosedError, CoverageWarning, MissingFileError, StoreError
 from ftstore.format.mapping import SEARCH_PATH
 from ftstore.io.disk import anchored
 from ftstore.model import Model, Word
+from ftstore.model.hints import Float32Array, ManyTexts, OneText, WordVectors
 from ftstore.model.texts import as_sequence, as_texts, is_one_text
 from ftstore.store.catalog import CATALOG, Alignment, Entry, file_of
 from ftstore.store.connection import Connection
@@ -21,6 +20,7 @@ from ftstore.store.snapshot import Snapshot
 from ftstore.store.space import Languages, Space, lacking
 
 if TYPE_CHECKING:
+    from ftstore.builder.hints import AnySource, BuildOptions
     from ftstore.builder.report import Report
     from ftstore.store.pairs import Given
     from ftstore.store.transaction import Choice, Transaction
@@ -154,7 +154,7 @@ class Store(Mapping[str, Model]):
             raise KeyError(name)
         return [file_of(self.folder, digest) for digest in entry.digests]
 
-    def own_words(self, name: str) -> dict[str, np.ndarray]:
+    def own_words(self, name: str) -> dict[str, Float32Array]:
         """The words that `set_words` gave a model, with their vectors."""
         from ftstore.store.own_words import published
 
@@ -166,7 +166,9 @@ class Store(Mapping[str, Model]):
 
         return Transaction(self._for_writing())
 
-    def add(self, name: str, source: Any, *, own_words: "Choice" = None, **options: Any) -> "Report | None":
+    def add(
+        self, name: str, source: "AnySource", *, own_words: "Choice" = None, **options: "Unpack[BuildOptions]"
+    ) -> "Report | None":
         """Add or replace a model, and return the build's report if there was a build.
 
         An .fts file is copied and verified. Any other source, or any source with `options`, goes through
@@ -180,7 +182,7 @@ class Store(Mapping[str, Model]):
         with self.transaction() as changes:
             changes.remove(name)
 
-    def set_words(self, name: str, vectors: Any) -> None:
+    def set_words(self, name: str, vectors: WordVectors) -> None:
         """Give words vectors of your own, from a mapping or from (word, vector) pairs.
 
         Each commit rewrites the file of all the model's own words, so set many in one call or transaction.
@@ -213,14 +215,54 @@ class Store(Mapping[str, Model]):
         """Every map's report, sorted by name, with whether it is stale."""
         return Maps.of(self._snapshot().catalog).listing()
 
+    @overload
     def embed(
         self,
-        texts: Any,
+        texts: OneText | ManyTexts,
+        languages: Languages = None,
+        *,
+        return_languages: Literal[False] = False,
+        threads: int | None = None,
+    ) -> Float32Array: ...
+
+    @overload
+    def embed(  # type: ignore[overload-overlap]
+        self,
+        texts: OneText,
+        languages: Languages = None,
+        *,
+        return_languages: Literal[True],
+        threads: int | None = None,
+    ) -> tuple[Float32Array, str | None]: ...
+
+    @overload
+    def embed(
+        self,
+        texts: ManyTexts,
+        languages: Languages = None,
+        *,
+        return_languages: Literal[True],
+        threads: int | None = None,
+    ) -> tuple[Float32Array, list[str | None]]: ...
+
+    @overload
+    def embed(
+        self,
+        texts: OneText | ManyTexts,
+        languages: Languages = None,
+        *,
+        return_languages: bool,
+        threads: int | None = None,
+    ) -> Float32Array | tuple[Float32Array, Any]: ...
+
+    def embed(
+        self,
+        texts: OneText | ManyTexts,
         languages: Languages = None,
         *,
         return_languages: bool = False,
         threads: int | None = None,
-    ) -> Any:
+    ) -> Float32Array | tuple[Float32Array, Any]:
         """Semantic unit vectors of texts in any of the store's languages, all in one space.
 
         `languages` is one model's name, or one for each text; for None, the classifier named "lid" decides.

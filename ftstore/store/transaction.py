@@ -5,12 +5,13 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from ftstore.errors import ClosedError, OptionError, StoreError
 from ftstore.format.mapping import MappedFile
 from ftstore.io.disk import Scratch, replace, sync_folder, writing
 from ftstore.model import Model, Word
+from ftstore.model.hints import WordVectors
 from ftstore.store import maps
 from ftstore.store import own_words as own
 from ftstore.store.catalog import Alignment, Draft, Entry, UnknownNameError, check_name, file_of
@@ -20,6 +21,7 @@ from ftstore.store.staging import stage
 from ftstore.store.workspace import Workspace
 
 if TYPE_CHECKING:
+    from ftstore.builder.hints import AnySource, BuildOptions
     from ftstore.builder.report import Report
     from ftstore.store.pairs import Given
 
@@ -103,9 +105,11 @@ class Transaction:
             raise UnknownNameError.naming(self._folder, name)
         return entry
 
-    def add(self, name: str, source: Any, *, own_words: Choice = None, **options: Any) -> "Report | None":
+    def add(
+        self, name: str, source: "AnySource", *, own_words: Choice = None, **options: "Unpack[BuildOptions]"
+    ) -> "Report | None":
         """As `Store.add`."""
-        return self.add_with_origin(name, source, own_words, options, None)
+        return self.add_with_origin(name, source, own_words, dict(options), None)
 
     def check_add(self, name: str, own_words: Choice) -> Entry | None:
         """The model whose own words would be carried over, if any. Raises if the caller has to choose."""
@@ -147,7 +151,7 @@ class Transaction:
             if each is not None and name in each.models:
                 self._maps[each.name] = None
 
-    def set_words(self, name: str, vectors: Any) -> None:
+    def set_words(self, name: str, vectors: WordVectors) -> None:
         """As `Store.set_words`."""
         change = self._pending(name)
         entry = self._current(name, change)
