@@ -12,7 +12,7 @@ from ftstore.kernels.base.scratch import CACHE_LINE, Arena, release
 from ftstore.kernels.classify.memo import Memo, has_odd_labels, new_memo
 from ftstore.kernels.subwords.segmenting import Segmenter
 from ftstore.kernels.subwords.word_memo import KNOWN_BITS, KnownWord
-from ftstore.kernels.table.row_lists import Presence, mark_buckets
+from ftstore.kernels.table.presence import Presence, mark_buckets
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.vectors.compose import ModelView
 

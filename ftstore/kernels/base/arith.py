@@ -28,6 +28,8 @@ from ftstore.kernels.base.lanes import (
 # Stored element types go by their size in bytes.
 INT8 = declare(cython.const[cython.int], 1)
 FLOAT16 = declare(cython.const[cython.int], 2)
+FULL_FLOAT = declare(cython.const[cython.int], 4)
+SHORTEST_BYTE_ROW = declare(cython.const[cython.int], 64)  # for `add_byte_rows`
 # A row as the sum of up to three runs of int8 under one gain, and of floats under another.
 Terms = cython.struct(cells=p_uchar[3], cell_gain=p_float, values=p_uchar, gain=p_float)
 
@@ -125,7 +127,7 @@ def add_elements(
     out: p_float, values: p_uchar, element: cython.int, gain: p_float, weight: cython.float, size: Py_ssize_t
 ) -> void:
     # Left to itself the compiler would finish with up to 31 single steps; fours are much quicker.
-    whole = size & (~15 if element == 4 else ~31)
+    whole = size & (~15 if element == FULL_FLOAT else ~31)
     four, window = declare(cython.float[4]), declare(cython.float[32])
     if gain == cython.NULL:
         for i in range(whole):
@@ -134,12 +136,12 @@ def add_elements(
         for i in range(whole):
             out[i] += weight * (gain[i] * load_value(values, i, element))
     skipped: Py_ssize_t = 0
-    if element != 4 and 32 <= whole < size:
+    if element != FULL_FLOAT and 32 <= whole < size:
         # Only a long run converts to float as a vector, so convert the last 32 and go on from those.
         skipped = size - 32
         for k in range(32):
             window[k] = load_value(values, skipped + k, element)
-        values, element = cast(p_uchar, window), 4
+        values, element = cast(p_uchar, window), FULL_FLOAT
     while whole + 4 <= size:
         for k in range(4):
             four[k] = load_value(values, whole - skipped + k, element)
@@ -187,6 +189,32 @@ def add_terms(out: p_float, terms: Terms, cells: cython.int, weight: cython.floa
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def write_terms(
+    out: p_float, terms: Terms, cells: cython.int, weight: cython.float, size: Py_ssize_t
+) -> void:
+    """As `add_terms`, onto zeros."""
+    zeros, weights = same_floats(0), same_floats(weight)
+    for block in range(size // LANES):
+        store_floats(out + LANES * block, with_terms(zeros, terms, cells, weights, LANES * block))
+    store_floats(out + size - LANES, with_terms(zeros, terms, cells, weights, size - LANES))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def write_byte_row(out: p_float, values: p_uchar, weight: cython.float, size: Py_ssize_t) -> void:
+    """As `add_byte_rows` for one row, onto zeros. They are really added, since that turns -0 into 0."""
+    zeros, weights = same_floats(0), same_floats(weight)
+    for block in range((size + LANES - 1) // LANES):
+        at = min(LANES * block, size - LANES)
+        store_floats(out + at, plus(zeros, times(weights, to_floats(load_signed_bytes(values + at)))))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def add_byte_rows(
     out: p_float, rows: pointer[p_uchar], weights: p_float, count: Py_ssize_t, size: Py_ssize_t
 ) -> void:
@@ -213,14 +241,14 @@ def add_values(
     out: p_float, values: p_uchar, element: cython.int, gain: p_float, weight: cython.float, size: Py_ssize_t
 ) -> void:
     """out += weight * gain * values. Each call below inlines to a loop for its own element type."""
-    if element == INT8 and gain == cython.NULL and size >= 64:
+    if element == INT8 and gain == cython.NULL and size >= SHORTEST_BYTE_ROW:
         add_byte_rows(out, address(values), address(weight), 1, size)
     elif element == INT8:
-        add_elements(out, values, 1, gain, weight, size)
+        add_elements(out, values, INT8, gain, weight, size)
     elif element == FLOAT16:
-        add_elements(out, values, 2, gain, weight, size)
+        add_elements(out, values, FLOAT16, gain, weight, size)
     else:
-        add_elements(out, values, 4, gain, weight, size)
+        add_elements(out, values, FULL_FLOAT, gain, weight, size)
 
 
 @cython.cfunc
@@ -228,7 +256,7 @@ def add_values(
 @cython.nogil
 @cython.exceptval(check=False)
 def add_floats(out: p_float, values: p_float, weight: cython.float, size: Py_ssize_t) -> void:
-    add_elements(out, cast(p_uchar, values), 4, cython.NULL, weight, size)
+    add_elements(out, cast(p_uchar, values), FULL_FLOAT, cython.NULL, weight, size)
 
 
 @cython.cfunc
@@ -277,11 +305,11 @@ def finish_dot(sums: pointer[Floats], left: p_float, right: p_uchar, size: Py_ss
     whole = size & ~15
     while whole + 4 <= size:
         for k in range(4):
-            four[k] += left[whole + k] * load_value(right, whole + k, 4)
+            four[k] += left[whole + k] * load_value(right, whole + k, FULL_FLOAT)
         whole += 4
     rest: cython.float = 0
     for k in range(size & 3):
-        rest += left[whole + k] * load_value(right, whole + k, 4)
+        rest += left[whole + k] * load_value(right, whole + k, FULL_FLOAT)
     return (four[0] + four[2]) + (four[1] + four[3]) + rest
 
 
@@ -345,7 +373,6 @@ def inverse_length(vector: p_float, size: Py_ssize_t) -> cython.float:
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def normalize(vector: p_float, size: Py_ssize_t) -> void:

@@ -7,7 +7,7 @@ import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, uchar, void
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
 
-from ftstore.kernels.base.spans import Span
+from ftstore.kernels.base.spans import Span, is_continuation
 
 Character = cython.struct(
     kind=uchar,
@@ -52,6 +52,18 @@ UNSPACED = declare(cython.const[cython.int], 32)
 STRAY_BYTE = declare(cython.const[cython.int], 0x10FFFF)
 NO_SEQUENCE = declare(cython.const[cython.int], 0x200000)  # more than four bytes can spell
 MOST_MARKS = declare(cython.const[cython.int], 32)  # in a row, as in Unicode's stream-safe format
+LONGEST_CHARACTER = declare(cython.const[cython.int], 4)  # bytes
+CAPITAL_SIGMA = declare(cython.const[cython.int], 0x3A3)
+FINAL_SIGMA = declare(cython.const[cython.int], 0x3C2)
+POINT_BITS = declare(cython.const[cython.int], 21)
+# A Hangul syllable is a leading consonant, a vowel and perhaps a trailing consonant.
+FIRST_SYLLABLE = declare(cython.const[cython.int], 0xAC00)
+FIRST_LEADING = declare(cython.const[cython.int], 0x1100)
+FIRST_VOWEL = declare(cython.const[cython.int], 0x1161)
+NO_TRAILING = declare(cython.const[cython.int], 0x11A7)
+LEADING_COUNT = declare(cython.const[cython.int], 19)
+VOWEL_COUNT = declare(cython.const[cython.int], 21)
+TRAILING_COUNT = declare(cython.const[cython.int], 28)
 
 
 @cython.cfunc
@@ -97,7 +109,7 @@ def read_sequence(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
         return NO_SEQUENCE
     point &= 0x3F >> more
     for i in range(1, more + 1):
-        if text.data[start + i] & 0xC0 != 0x80:
+        if not is_continuation(text.data[start + i]):
             return NO_SEQUENCE
         point = point << 6 | text.data[start + i] & 0x3F
     if point > 0x10FFFF or point < 1 << (5 * more + 1):  # too large, or overlong
@@ -145,7 +157,6 @@ def read_kind(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def flags_of(text: Span) -> cython.int:
@@ -179,8 +190,8 @@ def write_case(
         out[0], after_cased[0] = text.data[at[0] - 1], False
         return 1
     record = character(point)
-    if point == 0x3A3 and not upper and after_cased[0] and not cased_follows(text, at[0]):
-        point = 0x3C2  # a final sigma
+    if point == CAPITAL_SIGMA and not upper and after_cased[0] and not cased_follows(text, at[0]):
+        point = FINAL_SIGMA
     else:
         point += record.upper if upper else record.lower
     if not record.flags & CASE_IGNORABLE:
@@ -193,20 +204,38 @@ def write_case(
 @cython.exceptval(check=False)
 def composition(first: cython.int, second: cython.int) -> cython.int:
     """The one character that two make, or 0."""
-    if 0x1100 <= first < 0x1113 and 0x1161 <= second < 0x1176:
-        return 0xAC00 + ((first - 0x1100) * 21 + second - 0x1161) * 28
-    if 0xAC00 <= first < 0xD7A4 and (first - 0xAC00) % 28 == 0 and 0x11A8 <= second < 0x11C3:
-        return first + second - 0x11A7
-    key: uint64_t = cast(uint64_t, first) << 21 | cast(uint64_t, second)
+    leading, vowel = first - FIRST_LEADING, second - FIRST_VOWEL
+    if 0 <= leading < LEADING_COUNT and 0 <= vowel < VOWEL_COUNT:
+        return FIRST_SYLLABLE + (leading * VOWEL_COUNT + vowel) * TRAILING_COUNT
+    syllable, trailing = first - FIRST_SYLLABLE, second - NO_TRAILING
+    is_syllable: bint = 0 <= syllable < LEADING_COUNT * VOWEL_COUNT * TRAILING_COUNT
+    if is_syllable and syllable % TRAILING_COUNT == 0 and 0 < trailing < TRAILING_COUNT:
+        return first + trailing
+    key: uint64_t = cast(uint64_t, first) << POINT_BITS | cast(uint64_t, second)
     low: Py_ssize_t = 0
     high: Py_ssize_t = CHARACTERS.pair_count - 1
     while low < high:
         middle = (low + high) >> 1
-        if CHARACTERS.pairs[middle] >> 21 < key:
+        if CHARACTERS.pairs[middle] >> POINT_BITS < key:
             low = middle + 1
         else:
             high = middle
-    return CHARACTERS.pairs[low] & 0x1FFFFF if CHARACTERS.pairs[low] >> 21 == key else 0
+    if CHARACTERS.pairs[low] >> POINT_BITS != key:
+        return 0
+    return CHARACTERS.pairs[low] & ((1 << POINT_BITS) - 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def insert_in_order(points: cython.p_int, size: Py_ssize_t, point: cython.int) -> void:
+    """Append a code point. A mark goes before the marks of higher classes that end the list."""
+    combining, to = character(point).combining, size
+    while to > max(size - MOST_MARKS, 0) and 0 < combining < character(max(points[to - 1], 0)).combining:
+        points[to] = points[to - 1]
+        to -= 1
+    points[to] = point
 
 
 @cython.cfunc
@@ -227,27 +256,22 @@ def decompose(text: Span, fold: bint, points: cython.p_int) -> Py_ssize_t:
         alone[0], alone[1] = point, 0
         part: pointer[uint32_t] = CHARACTERS.expansions + place if place else address(alone[0])
         while part[0]:
-            combining, to = character(part[0]).combining, size
-            while (
-                to > max(size - MOST_MARKS, 0) and 0 < combining < character(max(points[to - 1], 0)).combining
-            ):
-                points[to] = points[to - 1]
-                to -= 1
-            points[to] = part[0]
+            insert_in_order(points, size, part[0])
             size += 1
             part += 1
     return size
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def normal_form(text: Span, fold: bint, points: cython.p_int, out: p_uchar, room: Py_ssize_t) -> Span:
-    """NFC in `out`, after folding if asked; or `text` if that has no room. `points` is for `decompose`."""
+def recompose(points: cython.p_int, size: Py_ssize_t) -> Py_ssize_t:
+    """Turn NFD's code points into NFC's, and return how many there then are."""
     kept: Py_ssize_t = 0
     starter: Py_ssize_t = -1
     last: cython.int = 0
-    for i in range(decompose(text, fold, points)):
+    for i in range(size):
         record = character(max(points[i], 0))
         if starter >= 0 and record.flags & UNSETTLED and (kept == starter + 1 or last < record.combining):
             joined = composition(max(points[starter], 0), points[i])
@@ -259,9 +283,18 @@ def normal_form(text: Span, fold: bint, points: cython.p_int, out: p_uchar, room
             starter = kept
         points[kept] = points[i]
         kept += 1
+    return kept
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def normal_form(text: Span, fold: bint, points: cython.p_int, out: p_uchar, room: Py_ssize_t) -> Span:
+    """NFC in `out`, after folding if asked; or `text` if that has no room. `points` is for `decompose`."""
+    count = recompose(points, decompose(text, fold, points))
     size: Py_ssize_t = 0
-    for i in range(kept):
-        if size + 4 > room:
+    for i in range(count):
+        if size + LONGEST_CHARACTER > room:
             return text
         if points[i] < 0:
             out[size] = -points[i]

@@ -2,10 +2,11 @@
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
-from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.libc.stdint import uint32_t
+from cython.cimports.libc.string import memset
 
-from ftstore.kernels.base.arith import clear
-from ftstore.kernels.base.interrupts import spend
+from ftstore.kernels.base.arith import clear, copy_floats
+from ftstore.kernels.base.interrupts import TOKEN_EFFORT, Watch, spend
 from ftstore.kernels.base.spans import Span, hash_word, is_end_of_sentence
 from ftstore.kernels.classify.memo import Memo
 from ftstore.kernels.classify.token_sums import (
@@ -17,7 +18,8 @@ from ftstore.kernels.classify.token_sums import (
     sum_tokens,
 )
 from ftstore.kernels.table.buckets import QUEUE_FULL, Chain, Queue, enqueue_word_ngrams
-from ftstore.kernels.table.row_lists import add_rows, find_runs
+from ftstore.kernels.table.presence import find_runs
+from ftstore.kernels.table.row_lists import add_rows
 from ftstore.kernels.table.rows import Work, settle
 from ftstore.kernels.table.words import GROUP_WORDS, Group
 from ftstore.kernels.text.reading import Reading, next_group, start_reading
@@ -37,7 +39,7 @@ Hidden = cython.struct(
     run_count=Py_ssize_t,
     runs=Py_ssize_t[320],  # rows of word n-grams
 )
-ROUND_TOKENS = declare(cython.const[cython.int], 64)
+ROUND_TOKENS = declare(cython.const[cython.int], 64)  # after which the sum is moved into doubles
 
 
 @cython.cfunc
@@ -57,7 +59,7 @@ def next_line_part(
     cursor, before = address(reading.cursor), reading.cursor.at
     if cursor.rule == WHITESPACE and cursor.text.split:
         split_and_hash(cursor, blanks, group)
-        spend(address(reading.watch), cursor.at - before + 4 * group.size)
+        spend(address(reading.watch), cursor.at - before + TOKEN_EFFORT * group.size)
     else:
         next_group(model, reading, group, work)
     size = group.size
@@ -65,8 +67,11 @@ def next_line_part(
         if group.hashes[i] == hash_word(end_of_sentence()) and is_end_of_sentence(group.words[i]):
             group.size = i + 1
             return i + 1
-    if size < (GROUP_WORDS if cursor.rule == WHITESPACE else 1):
-        group.words[size], group.hashes[size] = end_of_sentence(), hash_word(end_of_sentence())
+    # Only splitting at white space fills every group but the last.
+    has_ended: bint = size == 0 or (cursor.rule == WHITESPACE and size < GROUP_WORDS)
+    if has_ended:
+        group.words[size] = end_of_sentence()
+        group.hashes[size] = hash_word(end_of_sentence())
         group.size += 1
     return size
 
@@ -82,14 +87,15 @@ def end_of_sentence() -> Span:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def turn_runs(
+def advance_word_ngrams(
     model: pointer[ModelView], memo: pointer[Memo], hidden: pointer[Hidden], work: pointer[Work]
 ) -> void:
     """Add the rows of word n-grams that were listed last time, and list those that are queued."""
     ngrams, queued = address(model.ngrams), hidden.queue.size
     if hidden.run_count:
         add_rows(address(ngrams.table), hidden.runs, hidden.run_count, hidden.run_count, memo.summed, work)
-    ends, hidden.queue.size = declare(Py_ssize_t[2]), 0
+    hidden.queue.size = 0
+    ends = declare(Py_ssize_t[2])
     ends[0], ends[1] = 0, queued
     find_runs(ngrams, memo.presence, hidden.queue.buckets, ends, 1, hidden.runs, work)
     hidden.run_count = ends[1]
@@ -117,62 +123,133 @@ def add_sums(memo: pointer[Memo], sums: pointer[p_float], size: Py_ssize_t) -> v
     """One after another, so that the result is the same however they are divided among calls."""
     lanes = declare(cython.float[16])
     for block in range(memo.step >> 4):
-        memcpy(lanes, memo.summed + 16 * block, 64)
+        copy_floats(lanes, memo.summed + 16 * block, 16)
         for i in range(size):
             for j in range(16):
                 lanes[j] += sums[i][16 * block + j]
-        memcpy(memo.summed + 16 * block, lanes, 64)
+        copy_floats(memo.summed + 16 * block, lanes, 16)
     for block in range((memo.step & 15) >> 2):
-        memcpy(lanes, memo.summed + 4 * block, 16)
+        copy_floats(lanes, memo.summed + 4 * block, 4)
         for i in range(size):
             for j in range(4):
                 lanes[j] += sums[i][4 * block + j]
-        memcpy(memo.summed + 4 * block, lanes, 16)
+        copy_floats(memo.summed + 4 * block, lanes, 4)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def add_tokens(
+def count_token(model: pointer[ModelView], hidden: pointer[Hidden], hashed: uint32_t) -> bint:
+    """Queue the word n-grams that a token ends. Returns whether it is time to `add_waiting`."""
+    if hidden.chain.longest > 0:
+        enqueue_word_ngrams(address(model.ngrams), address(hidden.chain), hashed, address(hidden.queue))
+    hidden.tokens += 1
+    return hidden.queue.size >= QUEUE_FULL or hidden.tokens & (ROUND_TOKENS - 1) == 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_waiting(
+    model: pointer[ModelView], memo: pointer[Memo], hidden: pointer[Hidden], work: pointer[Work]
+) -> void:
+    advance_word_ngrams(model, memo, hidden, work)
+    if hidden.tokens & (ROUND_TOKENS - 1) == 0:
+        end_round(model, memo, hidden, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def add_token_sums(
     model: pointer[ModelView],
     memo: pointer[Memo],
     group: pointer[Group],
-    tokens: pointer[TokenSums],
+    hidden: pointer[Hidden],
+    work: pointer[Work],
+    watch: pointer[Watch],
+) -> cython.int:
+    """For a model with character n-grams."""
+    tokens, sums = declare(TokenSums), declare(p_float[32])
+    sum_tokens(model, memo, group, address(tokens), work, watch)
+    work.coefficients = memo.summed + model.dim
+    waiting: Py_ssize_t = 0
+    for i in range(group.size):
+        if tokens.counts[i] == LABEL:
+            continue
+        sums[waiting] = tokens.sums[i]
+        waiting += 1
+        hidden.count += tokens.counts[i]
+        if count_token(model, hidden, group.hashes[i]):
+            add_sums(memo, sums, waiting)
+            waiting = 0
+            add_waiting(model, memo, hidden, work)
+    add_sums(memo, sums, waiting)
+    keep_tokens(model, memo, address(tokens), work)
+    return 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_word_rows(
+    model: pointer[ModelView],
+    memo: pointer[Memo],
+    group: pointer[Group],
     hidden: pointer[Hidden],
     work: pointer[Work],
 ) -> void:
-    """`tokens` is NULL in a model without character n-grams, where a token has one row at most."""
-    sums = declare(p_float[32])
-    waiting: Py_ssize_t = 0
+    """For a model without character n-grams, where a token has one row at most."""
+    find_tokens(model, memo, group, work)
     work.coefficients = memo.summed + model.dim
     for i in range(group.size):
-        if tokens != cython.NULL:
-            if tokens.counts[i] < 0:
-                continue
-            sums[waiting] = tokens.sums[i]
-            waiting += 1
-            hidden.count += tokens.counts[i]
-        elif group.entries[i] == LABEL:
+        entry = group.entries[i]
+        if entry == LABEL:
             continue
-        elif group.entries[i] >= model.vocabulary.size:
-            add_entry(model, group.entries[i], 1, memo.summed, work)
+        if entry >= model.vocabulary.size:
+            add_entry(model, entry, 1, memo.summed, work)
             hidden.count += 1
-        elif group.entries[i] >= 0:
-            hidden.words[hidden.word_count] = group.entries[i]
+        elif entry >= 0:
+            hidden.words[hidden.word_count] = entry
             hidden.word_count += 1
-        if hidden.chain.longest > 0:
-            enqueue_word_ngrams(
-                address(model.ngrams), address(hidden.chain), group.hashes[i], address(hidden.queue)
-            )
-        hidden.tokens += 1
-        if hidden.queue.size >= QUEUE_FULL or hidden.tokens & (ROUND_TOKENS - 1) == 0:
-            add_sums(memo, sums, waiting)
-            waiting = 0
-            turn_runs(model, memo, hidden, work)
-            if hidden.tokens & (ROUND_TOKENS - 1) == 0:
-                end_round(model, memo, hidden, work)
-    add_sums(memo, sums, waiting)
+        if count_token(model, hidden, group.hashes[i]):
+            add_waiting(model, memo, hidden, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def start_hidden(model: pointer[ModelView], memo: pointer[Memo], hidden: pointer[Hidden]) -> void:
+    clear(memo.summed, memo.step)
+    memset(memo.totals, 0, memo.width * cython.sizeof(cython.double))
+    hidden.tokens = hidden.count = 0
+    hidden.word_count = hidden.run_count = 0
+    hidden.queue.size = hidden.chain.size = 0
+    hidden.chain.longest = model.classifier.word_ngrams - 1 if model.ngrams.buckets else 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def finish_hidden(
+    model: pointer[ModelView], memo: pointer[Memo], hidden: pointer[Hidden], out: p_float, work: pointer[Work]
+) -> void:
+    while hidden.queue.size or hidden.run_count:
+        advance_word_ngrams(model, memo, hidden, work)
+    end_round(model, memo, hidden, work)
+    share = 1.0 / max(hidden.count, 1)
+    for i in range(memo.width):
+        memo.summed[i] = memo.totals[i] * share
+    settle(address(model.words), memo.summed, work)
+    settle(address(model.ngrams.table), memo.summed, work)
+    settle(address(model.own_words), memo.summed, work)
+    copy_floats(out, memo.summed, model.dim)
 
 
 @cython.cfunc
@@ -185,37 +262,21 @@ def write_hidden(
     if text.missing:
         clear(out, model.dim)
         return False
-    memo, coefficients = cast(pointer[Memo], reading.memo), work.coefficients
-    clear(memo.summed, memo.step)
-    memset(memo.totals, 0, 8 * memo.width)
-    hidden, group, tokens = declare(Hidden), declare(Group), declare(TokenSums)
-    hidden.tokens = hidden.count = hidden.word_count = hidden.run_count = hidden.queue.size = 0
-    hidden.chain.size = 0
-    hidden.chain.longest = model.classifier.word_ngrams - 1 if model.ngrams.buckets else 0
+    memo = cast(pointer[Memo], reading.memo)
+    coefficients = work.coefficients  # each sum has its own meanwhile, after its dimensions
+    hidden, group = declare(Hidden), declare(Group)
+    start_hidden(model, memo, address(hidden))
     start_reading(model, reading, text)
-    blanks = declare(Blanks)
-    blanks.end = blanks.bits = 0
+    blanks = Blanks(end=0, bits=0)
     given: Py_ssize_t = 0
     ended: bint = False
     while not ended:
         given += next_line_part(model, reading, address(blanks), address(group), work)
         ended = is_end_of_sentence(group.words[group.size - 1])
         if model.composes:
-            sum_tokens(model, memo, address(group), address(tokens), work, address(reading.watch))
-            add_tokens(model, memo, address(group), address(tokens), address(hidden), work)
-            keep_tokens(model, memo, address(tokens), work)
+            add_token_sums(model, memo, address(group), address(hidden), work, address(reading.watch))
         else:
-            find_tokens(model, memo, address(group), work)
-            add_tokens(model, memo, address(group), cython.NULL, address(hidden), work)
-    while hidden.queue.size or hidden.run_count:
-        turn_runs(model, memo, address(hidden), work)
-    end_round(model, memo, address(hidden), work)
-    share = 1.0 / max(hidden.count, 1)
-    for i in range(memo.width):
-        memo.summed[i] = memo.totals[i] * share
-    settle(address(model.words), memo.summed, work)
-    settle(address(model.ngrams.table), memo.summed, work)
-    settle(address(model.own_words), memo.summed, work)
-    memcpy(out, memo.summed, 4 * model.dim)
+            add_word_rows(model, memo, address(group), address(hidden), work)
+    finish_hidden(model, memo, address(hidden), out, work)
     work.coefficients = coefficients
     return hidden.count > 0 and given > 0

@@ -5,9 +5,11 @@ from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, v
 from cython.cimports.libc.math import expf
 from cython.cimports.libc.stdint import int32_t, uint32_t
 
-from ftstore.kernels.base.arith import clear, dot, float_from_bits, write_four_dots
+from ftstore.kernels.base.arith import FULL_FLOAT, clear, dot, float_from_bits, write_four_dots
 from ftstore.kernels.base.heap import Heap, Scored, push, worst_kept
 from ftstore.kernels.base.lanes import mark_at_least
+from ftstore.kernels.base.shortcuts import BY_FOUR_LABELS
+from ftstore.kernels.table.row_lists import has_one_plain_tier
 from ftstore.kernels.table.rows import (
     TableView,
     TierView,
@@ -22,16 +24,20 @@ from ftstore.kernels.vectors.compose import SOFTMAX, ModelView
 
 # fastText adds this to every probability before it takes the logarithm, and never takes it off.
 EPSILON = declare(cython.const[cython.float], 1e-5)
+ROWS_FETCHED_AHEAD = declare(cython.const[cython.int], 8)
+# fastText reads the sigmoid from a table, which covers the values between minus and plus this limit.
+SIGMOID_LIMIT = declare(cython.const[cython.int], 8)
+SIGMOID_STEPS = declare(cython.const[cython.int], 32)  # from one whole number to the next
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def is_plain(tier: pointer[TierView]) -> bint:
+def has_plain_floats(tier: pointer[TierView]) -> bint:
     if tier.part_count != 1 or tier.scales != cython.NULL:
         return False
-    return tier.parts.code_bytes == 4 and tier.parts.gain == cython.NULL and not tier.parts.in_basis
+    return tier.parts.code_bytes == FULL_FLOAT and tier.parts.gain == cython.NULL and not tier.parts.in_basis
 
 
 @cython.cfunc
@@ -42,7 +48,7 @@ def output_row(table: pointer[TableView], row: Py_ssize_t, work: pointer[Work]) 
     """Float32 values, where they lie or else decoded. They may be unaligned."""
     tier = tier_of(table, row)
     record = record_of(tier, row)
-    if is_plain(tier):
+    if has_plain_floats(tier):
         return tier.parts.codes + record * tier.parts.stride
     clear(work.vector, table.dim)
     add_record(table, tier, record, 1, work.vector, work)
@@ -64,15 +70,19 @@ def write_logits(
     """Each row is read once for all the texts. A pass that turns round finds the last rows still cached."""
     labels, dim, table = model.classifier.labels.size, model.dim, address(model.classifier.output)
     tier = table.tiers
-    in_line: bint = table.tier_count == 1 and not tier.order and not tier.places.values and is_plain(tier)
-    fours = labels >> 2 if in_line else 0
-    for i in range(fours):
-        label, stride = 4 * (fours - 1 - i if backwards else i), tier.parts.stride
-        rows = tier.parts.codes + label * stride
-        fetch_bytes(rows + (-8 if backwards else 8) * stride, 4 * stride)
-        for text in range(texts):
-            write_four_dots(hidden + text * dim, 0, rows, stride, dim, out + text * labels + label)
-    for label in range(4 * fours, labels):
+    done: Py_ssize_t = 0
+    if labels >= 4 and has_one_plain_tier(table) and not tier.order and has_plain_floats(tier):
+        fours, stride = labels // 4, tier.parts.stride
+        ahead = -ROWS_FETCHED_AHEAD if backwards else ROWS_FETCHED_AHEAD
+        for i in range(fours):
+            label = 4 * (fours - 1 - i if backwards else i)
+            rows = tier.parts.codes + label * stride
+            fetch_bytes(rows + ahead * stride, 4 * stride)
+            for text in range(texts):
+                write_four_dots(hidden + text * dim, 0, rows, stride, dim, out + text * labels + label)
+        done = 4 * fours
+        work.shortcuts |= BY_FOUR_LABELS
+    for label in range(done, labels):
         row = output_row(table, label, work)
         for text in range(texts):
             out[text * labels + label] = dot(hidden + text * dim, row, dim)
@@ -98,34 +108,56 @@ def exponential(value: cython.float) -> cython.float:
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def highest_of(values: p_float, size: Py_ssize_t) -> cython.float:
+    highest = values[0]
+    if size >= 16:
+        lanes = declare(cython.float[16])
+        for lane in range(16):
+            lanes[lane] = highest
+        for block in range(size >> 4):
+            for lane in range(16):
+                lanes[lane] = max(lanes[lane], values[16 * block + lane])
+        for lane in range(16):
+            highest = max(highest, lanes[lane])
+    for i in range(size & ~15, size):
+        highest = max(highest, values[i])
+    return highest
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def sum_of(values: p_float, size: Py_ssize_t) -> cython.float:
+    """It has sixteen running sums on every level, which fixes its bits."""
+    total: cython.float = 0
+    if size >= 16:
+        lanes = declare(cython.float[16])
+        clear(lanes, 16)
+        for block in range(size >> 4):
+            for lane in range(16):
+                lanes[lane] += values[16 * block + lane]
+        for lane in range(16):
+            total += lanes[lane]
+    for i in range(size & ~15, size):
+        total += values[i]
+    return total
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def apply_softmax(values: p_float, size: Py_ssize_t) -> void:
-    lanes = declare(cython.float[16])
-    whole, highest = size & ~15, values[0]
-    for lane in range(16):
-        lanes[lane] = highest
-    for block in range(size >> 4):
-        for lane in range(16):
-            lanes[lane] = max(lanes[lane], values[16 * block + lane])
-    for lane in range(16 if whole else 0):
-        highest = max(highest, lanes[lane])
-    for i in range(whole, size):
-        highest = max(highest, values[i])
-    lowest: cython.float = -80
+    highest = highest_of(values, size)
+    lowest: cython.float = -80  # within the range of `exponential`
     for i in range(size):
         values[i] = max(values[i] - highest, lowest)
     for i in range(size):
         values[i] = exponential(values[i])
-    clear(lanes, 16)
-    for block in range(size >> 4):
-        for lane in range(16):
-            lanes[lane] += values[16 * block + lane]
-    total: cython.float = 0
-    for lane in range(16 if whole else 0):
-        total += lanes[lane]
-    for i in range(whole, size):
-        total += values[i]
+    total = sum_of(values, size)
     for i in range(size):
         values[i] /= total
 
@@ -135,13 +167,12 @@ def apply_softmax(values: p_float, size: Py_ssize_t) -> void:
 @cython.nogil
 @cython.exceptval(check=False)
 def stepped_sigmoid(value: cython.float) -> cython.float:
-    """fastText reads the sigmoid from a table of 512 steps."""
-    if not value >= -8:
+    if not value >= -SIGMOID_LIMIT:
         return 0
-    if value > 8:
+    if value > SIGMOID_LIMIT:
         return 1
-    step: cython.float = cast(int32_t, cast(cython.float, value + 8) * 32)
-    return 1 / (1 + exponential(8 - step / 32))
+    step: cython.float = cast(int32_t, cast(cython.float, value + SIGMOID_LIMIT) * SIGMOID_STEPS)
+    return 1 / (1 + exponential(SIGMOID_LIMIT - step / SIGMOID_STEPS))
 
 
 @cython.cfunc
@@ -200,17 +231,15 @@ def walk_tree(
         inner = node.index - labels
         children = model.classifier.tree + 2 * inner
         visits += 1
-        if (
-            visits >= labels
-            or min(children[0], children[1]) < 0
-            or max(children[0], children[1]) >= node.index
-        ):
+        left_child, right_child = children[0], children[1]
+        if visits >= labels or not (0 <= left_child < node.index and 0 <= right_child < node.index):
             work.damaged = True
             return
         logit = dot(hidden, output_row(address(model.classifier.output), inner, work), model.dim)
         right: cython.float = 1 / (1 + expf(-logit))
         # The likelier child is taken first, so that the other is usually pruned unread.
+        # Its place is computed, since a branch would be mispredicted.
         right_first: cython.int = logit > 0
-        stack[depth + right_first] = Scored(node.score * (right + EPSILON), children[1])
-        stack[depth + 1 - right_first] = Scored(node.score * (1 - right + EPSILON), children[0])
+        stack[depth + right_first] = Scored(node.score * (right + EPSILON), right_child)
+        stack[depth + 1 - right_first] = Scored(node.score * (1 - right + EPSILON), left_child)
         depth += 2

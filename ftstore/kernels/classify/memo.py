@@ -9,7 +9,7 @@ from cython.cimports.libc.string import memcpy
 from ftstore.kernels.base.arith import copy_floats
 from ftstore.kernels.base.scratch import Arena, take_zeros
 from ftstore.kernels.base.spans import Span, has_label_prefix, same_word, slot_among
-from ftstore.kernels.table.row_lists import Presence
+from ftstore.kernels.table.presence import Presence
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import GROUP_WORDS, word_at
 from ftstore.kernels.vectors.compose import ModelView

@@ -5,17 +5,22 @@ from cython import Py_ssize_t, address, bint, cast, declare, pointer, uchar
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 
 from ftstore.kernels.base.characters import write_point
+from ftstore.kernels.base.growing import make_room, make_room_for
 from ftstore.kernels.base.interrupts import spend
+from ftstore.kernels.base.shortcuts import BY_WHOLE_TOKEN
 from ftstore.kernels.base.spans import GOLDEN, Span, hash_word
-from ftstore.kernels.subwords.segmenting import (
+from ftstore.kernels.subwords.merging import (
+    MERGE_EFFORT,
     NO_MERGE,
-    Segmenter,
-    emit_token,
-    find_piece,
+    RANK_SHIFT,
+    WINNER,
+    drop_contender,
+    find_winner,
     may_span,
     set_contender,
 )
-from ftstore.kernels.subwords.tables import ByteLevelView, make_room
+from ftstore.kernels.subwords.segmenting import Segmenter, emit_token, find_piece
+from ftstore.kernels.subwords.tables import ByteLevelView
 
 # These mirror ftstore.format.tokenizer.
 PAIR_TOKEN_BITS = declare(cython.const[cython.int], 21)
@@ -73,9 +78,9 @@ def rank_of_pair(rule: pointer[ByteLevelView], left: uint64_t, right: uint64_t) 
 @cython.nogil
 @cython.exceptval(check=False)
 def contender(rule: pointer[ByteLevelView], runs: pointer[ByteRun], number: int32_t) -> uint64_t:
-    """The rank of a run's merge with the next, then its number: the lowest of these merges first."""
+    """For a run's merge with the next."""
     rank = rank_of_pair(rule, runs[number].token, runs[runs[number].after].token)
-    return cast(uint64_t, rank) << 32 | number
+    return cast(uint64_t, rank) << RANK_SHIFT | number
 
 
 @cython.cfunc
@@ -95,7 +100,7 @@ def start_runs(segmenter: pointer[Segmenter], part: Span, runs: pointer[ByteRun]
             if fused or view.unknown < 0:
                 continue
             token = view.unknown
-        runs[count] = ByteRun(token, count - 1, count + 1)
+        runs[count] = ByteRun(token=token, before=count - 1, after=count + 1)
         count += 1
     runs[count].token = NO_TOKEN
     return count
@@ -106,31 +111,30 @@ def start_runs(segmenter: pointer[Segmenter], part: Span, runs: pointer[ByteRun]
 @cython.exceptval(-1, check=False)
 def merge_bytes(segmenter: pointer[Segmenter], part: Span) -> cython.int:
     rule = address(segmenter.view.byte_level)
-    make_room(
-        address(segmenter.lattice), (part.size + 1) * (2 * cython.sizeof(uint64_t) + cython.sizeof(ByteRun))
-    )
-    tree = cast(pointer[uint64_t], segmenter.lattice.data)
-    runs = cast(pointer[ByteRun], tree + 2 * part.size)
+    make_room_for(address(segmenter.lattice), part.size + 1, cython.sizeof(ByteRun))
+    make_room_for(address(segmenter.contenders), 2 * part.size, cython.sizeof(uint64_t))
+    runs = cast(pointer[ByteRun], segmenter.lattice.data)
+    tree = cast(pointer[uint64_t], segmenter.contenders.data)
     count = start_runs(segmenter, part, runs)
     if count == 0:
         return 0
     for i in range(count):
         tree[count + i] = contender(rule, runs, i)
-    for i in range(count - 1, 0, -1):
-        tree[i] = min(tree[2 * i], tree[2 * i + 1])
-    while tree[1] >> 32 < rule.merges:
-        number = cast(int32_t, tree[1])
+    find_winner(tree, count)
+    while tree[WINNER] >> RANK_SHIFT < rule.merges:
+        number = cast(int32_t, tree[WINNER])
         left, gone = runs + number, runs[number].after
         if gone == count:  # only a damaged table joins the last run to anything
             segmenter.work.damaged = True
             break
-        left.token, left.after = rule.merged[tree[1] >> 32], runs[gone].after
+        left.token = rule.merged[tree[WINNER] >> RANK_SHIFT]
+        left.after = runs[gone].after
         runs[left.after].before = number
-        set_contender(tree, count + gone, cast(uint64_t, NO_MERGE) << 32)
+        drop_contender(tree, count + gone)
         set_contender(tree, count + number, contender(rule, runs, number))
         if number > 0:
             set_contender(tree, count + left.before, contender(rule, runs, left.before))
-        spend(segmenter.watch, 2)
+        spend(segmenter.watch, MERGE_EFFORT)
     number = 0
     while number < count:
         emit_token(segmenter, runs[number].token)
@@ -148,6 +152,7 @@ def segment_bytes(segmenter: pointer[Segmenter], word: Span) -> cython.int:
         make_room(address(segmenter.lattice), 2 * word.size)
         token = find_spelled(segmenter, word)
         if token >= 0 and (view.whole_words or view.ranks[token] != NO_MERGE):
+            segmenter.work.shortcuts |= BY_WHOLE_TOKEN
             return emit_token(segmenter, token)
     start: Py_ssize_t = 0
     for at in range(1, word.size + 1):

@@ -1,23 +1,25 @@
 """A token model's normaliser: a few kinds of pass, driven by what the builder learned of the original."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, uchar
+from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, uchar, void
 from cython.cimports.libc.stdint import uint32_t, uint64_t
 from cython.cimports.libc.string import memcmp, memcpy, memmove
 
-from ftstore.kernels.base.characters import write_point
+from ftstore.kernels.base.characters import LONGEST_CHARACTER, write_point
+from ftstore.kernels.base.growing import Growing, make_room
+from ftstore.kernels.base.shortcuts import BY_SETTLED_TEXT, BY_SKIPPED_STEP
 from ftstore.kernels.base.spans import Span, is_continuation
 from ftstore.kernels.subwords.tables import (
+    REPLACEMENT_CHARACTER,
     ChartView,
-    Growing,
     StepView,
     SubwordsView,
     charted,
-    make_room,
     read_charted,
     read_scalar,
     stripped,
 )
+from ftstore.kernels.table.rows import Work
 
 MAP_STEP = declare(cython.const[cython.int], 0)
 CHARSMAP_STEP = declare(cython.const[cython.int], 1)
@@ -28,7 +30,19 @@ STRIP_STEP = declare(cython.const[cython.int], 5)
 REPLACE_STEP = declare(cython.const[cython.int], 6)
 PREPEND_STEP = declare(cython.const[cython.int], 7)
 ALWAYS_STRAY = declare(cython.const[cython.int], 0xFF)  # no UTF-8 has this byte
-MAY_CHANGE = declare(cython.const[cython.int], 256)  # in the chart `settled`, above the combining class
+# A STRIP_STEP's number has these flags.
+STRIP_START = declare(cython.const[cython.int], 1)
+STRIP_END = declare(cython.const[cython.int], 2)
+LONGEST_REPLACEMENT = declare(cython.const[cython.int], 255)  # bytes, each of which may stand for a character
+ITSELF = declare(
+    cython.const[cython.int], 255
+)  # in a replacement, this byte stands for the character that is replaced
+LONGEST_WHOLE_CLUSTER = declare(cython.const[cython.int], 5)  # bytes
+# The charts of marks have a character's combining class in their low byte, and a flag above it.
+COMBINING_CLASS = declare(cython.const[cython.int], 255)
+NO_CLASS = declare(cython.const[cython.int], 256)
+JOINS_STARTER = declare(cython.const[cython.int], 256)
+MAY_CHANGE = declare(cython.const[cython.int], 256)  # in the chart `settled`
 
 
 @cython.cfunc
@@ -43,7 +57,6 @@ def append_bytes(out: pointer[Growing], data: p_uchar, size: Py_ssize_t) -> cyth
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def append_kept(out: pointer[Growing], text: Span, start: Py_ssize_t, stop: Py_ssize_t) -> cython.int:
@@ -64,7 +77,7 @@ def skip_quick(step: pointer[StepView], text: Span, at: Py_ssize_t) -> Py_ssize_
     while at + 8 <= text.size:
         signs: cython.int = 0
         for k in range(8):
-            signs |= quick[text.data[at + k]] - 1
+            signs |= quick[text.data[at + k]] - 1  # negative for a byte that is not quick
         if signs < 0:
             break
         at += 8
@@ -79,9 +92,25 @@ def skip_quick(step: pointer[StepView], text: Span, at: Py_ssize_t) -> Py_ssize_
 @cython.exceptval(check=False)
 def copy_character(data: p_uchar, size: Py_ssize_t, to: p_uchar) -> p_uchar:
     """Returns its end. It writes four bytes whatever the size, which saves a loop."""
-    for k in range(4):
+    for k in range(LONGEST_CHARACTER):
         to[k] = data[min(k, size - 1)]
     return to + size
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def write_replacement(pool: Span, value: uint32_t, original: Span, to: p_uchar) -> p_uchar:
+    """Returns its end."""
+    offset, size = value >> 8, value & LONGEST_REPLACEMENT
+    for i in range(offset, min(offset + size, pool.size)):
+        if pool.data[i] == ITSELF:
+            to = copy_character(original.data, original.size, to)
+        else:
+            to[0] = pool.data[i]
+            to += 1
+    return to
 
 
 @cython.cfunc
@@ -91,9 +120,9 @@ def substitute_characters(step: pointer[StepView], text: Span, out: pointer[Grow
     """A character's number is 0 to keep it, an ASCII code, or its replacement's offset << 8 | size."""
     at: Py_ssize_t = 0
     size: Py_ssize_t = 0
-    quick, chart, pool = step.quick, step.chart, step.text
+    quick, chart = step.quick, step.chart
     while at < text.size:
-        make_room(out, size + text.size - at + 4 * 256)
+        make_room(out, size + text.size - at + LONGEST_CHARACTER * (LONGEST_REPLACEMENT + 1))
         to = out.data + size - at
         while at < text.size and quick[text.data[at]]:
             to[at] = quick[text.data[at]]
@@ -107,12 +136,13 @@ def substitute_characters(step: pointer[StepView], text: Span, out: pointer[Grow
                 to[0] = value
                 to += 1
             else:
-                for i in range(value >> 8, min((value >> 8) + (value & 255), pool.size)):
-                    to[0] = pool.data[i]
-                    # In a replacement, the byte 255 stands for the character itself.
-                    to = to + 1 if to[0] != 255 else copy_character(text.data + start, at - start, to)
+                to = write_replacement(step.text, value, Span(text.data + start, at - start), to)
                 # As in `append_kept`. A step that changes stray bytes leaves none to keep apart.
-                if at < text.size and is_continuation(text.data[at]) and not charted(address(chart), 0xFFFD):
+                if (
+                    at < text.size
+                    and is_continuation(text.data[at])
+                    and not charted(address(chart), REPLACEMENT_CHARACTER)
+                ):
                     to[0] = ALWAYS_STRAY
                     to, at = to + 1, at + 1
         size = to - out.data
@@ -124,18 +154,28 @@ def substitute_characters(step: pointer[StepView], text: Span, out: pointer[Grow
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def darts_offset(unit: uint32_t) -> uint32_t:
+    """From a unit of a Darts double array to its children."""
+    return (unit >> 10) << (unit >> 6 & 8)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def find_in_charsmap(step: pointer[StepView], text: Span) -> Py_ssize_t:
     """Where the replacement of the shortest key that starts `text` is, or -1. The table is Darts'."""
-    unit = step.table[0]
-    at: uint32_t = (unit >> 10) << (unit >> 6 & 8)
+    at = darts_offset(step.table[0])
     last: uint32_t = step.table_size - 1
     for i in range(text.size):
         at ^= text.data[i]
         unit = step.table[min(at, last)]
-        if unit & 255 != text.data[i] or unit >> 31 or text.data[i] == 0:
+        label, is_leaf = unit & 255, unit >> 31
+        if label != text.data[i] or is_leaf or text.data[i] == 0:
             break
-        at ^= (unit >> 10) << (unit >> 6 & 8)
-        if unit & 256:
+        at ^= darts_offset(unit)
+        has_leaf = unit >> 8 & 1
+        if has_leaf:
             return step.table[min(at, last)] & 0x7FFFFFFF
     return -1
 
@@ -152,14 +192,20 @@ def append_from_charsmap(step: pointer[StepView], place: Py_ssize_t, out: pointe
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def cluster_state(state: uint32_t, value: uint32_t) -> uint32_t:
+    """The state after a character with this value in the chart. The next joins it if their bits meet."""
+    new_bits, staying, rising = value >> 10 & 1023, value >> 20 & 15, value >> 24 & 15
+    return new_bits | state & staying | (state & rising) << 1
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def map_clusters(step: pointer[StepView], text: Span, out: pointer[Growing]) -> cython.int:
-    """A grapheme cluster of under six bytes is replaced as a whole, and a longer one by characters.
-
-    The chart drives the search for a cluster's end. A character joins it if its low ten bits meet
-    the state; the next ten are set in the state, and two fours say which bits stay and which move up.
-    """
+    """A grapheme cluster of under six bytes is replaced as a whole, and a longer one by characters."""
     chart = address(step.chart)
     ahead: Py_ssize_t = 0
     start: Py_ssize_t = 0
@@ -175,13 +221,15 @@ def map_clusters(step: pointer[StepView], text: Span, out: pointer[Growing]) -> 
         state: uint32_t = 0
         first = ahead
         while True:
-            state = value >> 10 & 1023 | state & value >> 20 & 15 | (state & value >> 24 & 15) << 1
+            state = cluster_state(state, value)
             stop = ahead
             value = read_charted(chart, text, address(ahead)) if stop < text.size else 0
             if not value & state:
                 break
         at = stop
-        place = find_in_charsmap(step, Span(text.data + start, stop - start)) if stop - start < 6 else -1
+        place: Py_ssize_t = -1
+        if stop - start <= LONGEST_WHOLE_CLUSTER:
+            place = find_in_charsmap(step, Span(text.data + start, stop - start))
         several: bint = place < 0 and first < stop
         while start < stop:
             if several:
@@ -197,10 +245,31 @@ def map_clusters(step: pointer[StepView], text: Span, out: pointer[Growing]) -> 
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def write_in_order(chart: pointer[ChartView], run: Span, to: p_uchar) -> void:
+    """A run of marks, with a pass for each combining class that it has, so that time stays linear."""
+    wanted: uint32_t = 0
+    while wanted != NO_CLASS:
+        following: uint32_t = NO_CLASS
+        at: Py_ssize_t = 0
+        while at < run.size:
+            start = at
+            rank = read_charted(chart, run, address(at)) & COMBINING_CLASS
+            if rank == wanted:
+                memcpy(to, run.data + start, at - start)
+                to += at - start
+            elif wanted < rank < following:
+                following = rank
+        wanted = following
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def order_marks(step: pointer[StepView], text: Span, out: pointer[Growing]) -> cython.int:
-    """Sort each run of marks by combining class: a pass for each class, so that time stays linear."""
+    """Sort each run of marks by combining class."""
     append_bytes(out, text.data, text.size)
     chart = address(step.chart)
     at: Py_ssize_t = 0
@@ -210,24 +279,14 @@ def order_marks(step: pointer[StepView], text: Span, out: pointer[Growing]) -> c
         last: uint32_t = 0
         ordered: bint = True
         while at < text.size:
-            rank = read_charted(chart, text, address(at)) & 255
+            rank = read_charted(chart, text, address(at)) & COMBINING_CLASS
             if not rank:
                 break
-            ordered, last, stop = ordered and rank >= last, rank, at
-        run, to = Span(text.data + start, stop - start), out.data + start
-        wanted: uint32_t = 256 if ordered else 0
-        while wanted < 256:
-            following: uint32_t = 256
-            k: Py_ssize_t = 0
-            while k < run.size:
-                mark = k
-                rank = read_charted(chart, run, address(k)) & 255
-                if rank == wanted:
-                    memcpy(to, run.data + mark, k - mark)
-                    to += k - mark
-                elif wanted < rank < following:
-                    following = rank
-            wanted = following
+            if rank < last:
+                ordered = False
+            last, stop = rank, at
+        if not ordered:
+            write_in_order(chart, Span(text.data + start, stop - start), out.data + start)
     return 0
 
 
@@ -244,7 +303,10 @@ def find_composite(step: pointer[StepView], first: uint32_t, second: uint32_t) -
         found: uint64_t = cast(uint64_t, step.table[3 * middle]) << 32 | step.table[3 * middle + 1]
         if found == key:
             return min(step.table[3 * middle + 2], 0x10FFFF)
-        low, high = (middle + 1, high) if found < key else (low, middle)
+        if found < key:
+            low = middle + 1
+        else:
+            high = middle
     return 0
 
 
@@ -252,10 +314,10 @@ def find_composite(step: pointer[StepView], first: uint32_t, second: uint32_t) -
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def compose_marks(step: pointer[StepView], text: Span, out: pointer[Growing]) -> cython.int:
-    """Canonical composition. The chart has the combining class, and 256 for what can join a starter."""
+    """Canonical composition. The chart says which characters can join a starter."""
     at: Py_ssize_t = 0
     starter: cython.int = -1
-    begins: Py_ssize_t = 0
+    begins: Py_ssize_t = 0  # of the starter, in `out`
     ends: Py_ssize_t = 0
     last: uint32_t = 0
     spelled = declare(uchar[4])
@@ -263,18 +325,20 @@ def compose_marks(step: pointer[StepView], text: Span, out: pointer[Growing]) ->
         start = at
         point = read_scalar(text, address(at))
         value = charted(address(step.chart), point)
-        reaches: bint = value & 256 and starter >= 0 and (out.size == ends or last < value & 255)
-        joined = find_composite(step, starter, point) if reaches else 0
+        is_unblocked: bint = starter >= 0 and (out.size == ends or last < value & COMBINING_CLASS)
+        joined = find_composite(step, starter, point) if value & JOINS_STARTER and is_unblocked else 0
         if joined:
             size = write_point(joined, spelled)
-            make_room(out, out.size + 4)
+            make_room(out, out.size + LONGEST_CHARACTER)
             memmove(out.data + begins + size, out.data + ends, out.size - ends)
             memcpy(out.data + begins, spelled, size)
-            out.size, ends, starter = out.size + begins + size - ends, begins + size, joined
+            out.size += begins + size - ends
+            starter, ends = joined, begins + size
             continue
-        last = value & 255
+        last = value & COMBINING_CLASS
         if not last:
-            starter, begins, ends = point, out.size, out.size + at - start
+            starter = point
+            begins, ends = out.size, out.size + at - start
         append_bytes(out, text.data + start, at - start)
     return 0
 
@@ -345,45 +409,68 @@ def is_settled(chart: pointer[ChartView], text: Span) -> bint:
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(-1, check=False)
-def run_steps(view: pointer[SubwordsView], result: pointer[Span], buffers: pointer[Growing]) -> cython.int:
-    """Normalise `result`, which then lies in one of the two `buffers`."""
-    text, turn = result[0], 0
-    plain: bint = False  # known to be ASCII
-    written: bint = False
-    settled: bint = view.settled.values != cython.NULL and is_settled(address(view.settled), text)
+def write_step(step: pointer[StepView], text: Span, out: pointer[Growing]) -> cython.int:
+    """For every kind of step but STRIP_STEP, which needs no copy."""
+    out.size = 0
+    if step.kind == MAP_STEP:
+        return substitute_characters(step, text, out)
+    if step.kind == CHARSMAP_STEP:
+        return map_clusters(step, text, out)
+    if step.kind == ORDER_STEP:
+        return order_marks(step, text, out)
+    if step.kind == COMPOSE_STEP:
+        return compose_marks(step, text, out)
+    if step.kind == RUNS_STEP:
+        return replace_runs(step, text, out)
+    if step.kind == REPLACE_STEP:
+        return replace_string(step, text, out)
+    append_bytes(out, step.text.data, step.text.size)
+    return append_bytes(out, text.data, text.size)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def copy_into(buffer: pointer[Growing], text: pointer[Span]) -> cython.int:
+    buffer.size = 0
+    append_bytes(buffer, text.data, text.size)
+    text.data = buffer.data
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def run_steps(
+    view: pointer[SubwordsView], text: pointer[Span], buffers: pointer[Growing], work: pointer[Work]
+) -> cython.int:
+    """Normalise `text`, which then lies in one of the two `buffers`."""
+    if view.settled.values != cython.NULL and is_settled(address(view.settled), text[0]):
+        work.shortcuts |= BY_SETTLED_TEXT
+        return copy_into(buffers, text)
+    copies: Py_ssize_t = 0
+    known_ascii: bint = False
     for number in range(view.step_count):
-        if settled:
+        step = view.steps + number
+        if not text.size:
             break
-        step, out = view.steps + number, buffers + turn
-        if step.skips_ascii and not plain:
-            plain = is_ascii(text)
-        if not text.size or (step.skips_ascii and plain):
-            continue
-        if step.kind == STRIP_STEP:
-            text = stripped(address(step.chart), text, step.number & 1, step.number & 2)
-            continue
-        out.size = 0
-        if step.kind == MAP_STEP:
-            substitute_characters(step, text, out)
-        elif step.kind == CHARSMAP_STEP:
-            map_clusters(step, text, out)
-        elif step.kind == ORDER_STEP:
-            order_marks(step, text, out)
-        elif step.kind == COMPOSE_STEP:
-            compose_marks(step, text, out)
-        elif step.kind == RUNS_STEP:
-            replace_runs(step, text, out)
-        elif step.kind == REPLACE_STEP:
-            replace_string(step, text, out)
+        if step.skips_ascii and (known_ascii or is_ascii(text[0])):
+            known_ascii = True
+            work.shortcuts |= BY_SKIPPED_STEP
+        elif step.kind == STRIP_STEP:
+            text[0] = stripped(
+                address(step.chart), text[0], step.number & STRIP_START, step.number & STRIP_END
+            )
         else:
-            append_bytes(out, step.text.data, step.text.size)
-            append_bytes(out, text.data, text.size)
-        text, turn, plain, written = Span(out.data, out.size), 1 - turn, False, True
-    if not written:
-        buffers.size = 0
-        append_bytes(buffers, text.data, text.size)
-        text.data = buffers.data
-    result[0] = text
+            out = buffers + copies % 2
+            write_step(step, text[0], out)
+            text[0] = Span(out.data, out.size)
+            copies += 1
+            known_ascii = False
+    if not copies:
+        copy_into(buffers, text)
     return 0

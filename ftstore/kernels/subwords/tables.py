@@ -3,9 +3,8 @@
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, p_uchar, pointer, uchar
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
-from cython.cimports.libc.stdlib import realloc
 
-from ftstore.kernels.base.characters import NO_SEQUENCE, read_sequence
+from ftstore.kernels.base.characters import LONGEST_CHARACTER, NO_SEQUENCE, read_sequence
 from ftstore.kernels.base.spans import Span, is_continuation
 
 # These mirror ftstore.format.tokenizer. subword_binding.py fills them.
@@ -39,7 +38,7 @@ SubwordsView = cython.struct(
     steps=pointer[StepView],
     step_count=Py_ssize_t,
     settled=ChartView,
-    added=TrieView[2],  # before and after the steps
+    added=TrieView[2],  # BEFORE_STEPS and AFTER_STEPS
     edges=ChartView,
     shared_spaces=bint,
     classes=ChartView,
@@ -63,31 +62,16 @@ SubwordsView = cython.struct(
     unit=bint,
     weights=p_float,
 )
-Growing = cython.struct(data=p_uchar, size=Py_ssize_t, room=Py_ssize_t)
 
+BEFORE_STEPS = declare(cython.const[cython.int], 0)
+AFTER_STEPS = declare(cython.const[cython.int], 1)
 TRIE_ROOT = declare(cython.const[cython.int], 256)
+REPLACEMENT_CHARACTER = declare(cython.const[cython.int], 0xFFFD)
+FIRST_SURROGATE = declare(cython.const[cython.int], 0xD800)
+LAST_SURROGATE = declare(cython.const[cython.int], 0xDFFF)
+# In the chart `edges`.
 EDGE_SPACE = declare(cython.const[cython.int], 1)
 EDGE_WORD = declare(cython.const[cython.int], 2)
-
-
-@cython.cfunc
-@cython.with_gil
-@cython.exceptval(-1, check=False)
-def regrow(buffer: pointer[Growing], room: Py_ssize_t) -> cython.int:
-    room += room // 2 + 512
-    grown = realloc(buffer.data, room + 32)  # a word's key is read past its end
-    if grown == cython.NULL:
-        raise MemoryError
-    buffer.data, buffer.room = cast(p_uchar, grown), room
-    return 0
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(-1, check=False)
-def make_room(buffer: pointer[Growing], room: Py_ssize_t) -> cython.int:
-    return regrow(buffer, room) if room >= buffer.room else 0
 
 
 @cython.cfunc
@@ -98,9 +82,9 @@ def read_scalar(text: Span, at: cython.p_Py_ssize_t) -> cython.int:
     """The code point at `at`, which moves past it. A byte that is not UTF-8 counts as U+FFFD."""
     start = at[0]
     point = read_sequence(text, at)
-    if point == NO_SEQUENCE or 0xD800 <= point < 0xE000:
+    if point == NO_SEQUENCE or FIRST_SURROGATE <= point <= LAST_SURROGATE:
         at[0] = start + 1
-        return 0xFFFD
+        return REPLACEMENT_CHARACTER
     return point
 
 
@@ -129,11 +113,26 @@ def charted(chart: pointer[ChartView], point: cython.int) -> uint32_t:
 
 
 @cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_charted_sequence(chart: pointer[ChartView], text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
+    return charted(chart, read_scalar(text, at))
+
+
+@cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def read_charted(chart: pointer[ChartView], text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
-    return charted(chart, read_scalar(text, at))
+    """The number of the character at `at`, which moves past it. Only ASCII is short enough to inline."""
+    byte = text.data[at[0]]
+    if byte < 0x80:
+        at[0] += 1
+        return chart.values[byte]
+    after = at[0]  # a copy, so that the caller's can stay in a register
+    value = read_charted_sequence(chart, text, address(after))
+    at[0] = after
+    return value
 
 
 @cython.cfunc
@@ -142,12 +141,12 @@ def read_charted(chart: pointer[ChartView], text: Span, at: cython.p_Py_ssize_t)
 def read_charted_back(chart: pointer[ChartView], text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
     """The number of the character that ends at `at`, which moves to its start."""
     start: Py_ssize_t = at[0] - 1
-    while start > max(at[0] - 4, 0) and is_continuation(text.data[start]):
+    while start > max(at[0] - LONGEST_CHARACTER, 0) and is_continuation(text.data[start]):
         start -= 1
     stop: Py_ssize_t = start
     point = read_scalar(text, address(stop))
     if stop != at[0]:
-        start, point = at[0] - 1, 0xFFFD
+        start, point = at[0] - 1, REPLACEMENT_CHARACTER
     at[0] = start
     return charted(chart, point)
 
@@ -157,12 +156,33 @@ def read_charted_back(chart: pointer[ChartView], text: Span, at: cython.p_Py_ssi
 @cython.exceptval(check=False)
 def stripped(chart: pointer[ChartView], text: Span, left: bint, right: bint) -> Span:
     at: Py_ssize_t = 0
-    while left and text.size and read_charted(chart, text, address(at)) & EDGE_SPACE:
-        text, at = Span(text.data + at, text.size - at), 0
-    at = text.size
-    while right and text.size and read_charted_back(chart, text, address(at)) & EDGE_SPACE:
-        text.size = at
+    if left:
+        while text.size and read_charted(chart, text, address(at)) & EDGE_SPACE:
+            text = Span(text.data + at, text.size - at)
+            at = 0
+    if right:
+        at = text.size
+        while text.size and read_charted_back(chart, text, address(at)) & EDGE_SPACE:
+            text.size = at
     return text
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def node_value(node: uint64_t) -> uint32_t:
+    """0 unless a key ends at the node."""
+    return node >> 32
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def node_base(node: uint64_t) -> Py_ssize_t:
+    """Where its children are; 0 if it has none."""
+    return node >> 8 & 0xFFFFFF
 
 
 @cython.cfunc
@@ -185,9 +205,9 @@ def trie_longest(trie: TrieView, base: Py_ssize_t, text: Span, at: cython.p_Py_s
     stop = at[0]
     for i in range(at[0], text.size):
         node = trie_child(trie, base, text.data[i])
-        stop = i + 1 if node >> 32 else stop
-        value = node >> 32 if node >> 32 else value
-        base = node >> 8 & 0xFFFFFF
+        stop = i + 1 if node_value(node) else stop
+        value = node_value(node) if node_value(node) else value
+        base = node_base(node)
         if not base:
             break
     at[0] = stop

@@ -7,9 +7,11 @@ from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr
 
 from ftstore.kernels.base.lanes import find_byte
-from ftstore.kernels.base.spans import HASH_START, Span, hash_step, is_end_of_sentence
+from ftstore.kernels.base.shortcuts import BY_WORD_LENGTH
+from ftstore.kernels.base.spans import HASH_START, Span, hash_step, is_continuation, is_end_of_sentence
 from ftstore.kernels.table.floret import FloretView, hash_floret
 from ftstore.kernels.table.rows import (
+    FETCHED_BYTES,
     TOUCHED_BYTES,
     TableView,
     TierView,
@@ -37,6 +39,8 @@ NgramsView = cython.struct(
 Queue = cython.struct(size=Py_ssize_t, buckets=uint32_t[320])
 # The last tokens of a text: hashes[n] is that of the last n + 1.
 Chain = cython.struct(size=cython.int, longest=cython.int, hashes=uint64_t[256])
+WORD_NGRAM_FACTOR = declare(cython.const[cython.int], 116049371)  # fastText's
+SHORT_BLOCK = declare(cython.const[cython.int], 32)  # as many bytes as `find_byte` reads
 BLOCK_BUCKETS = declare(cython.const[cython.int], 256)  # they differ in their low byte alone
 QUEUE_FULL = declare(cython.const[cython.int], 64)
 
@@ -63,7 +67,7 @@ def enqueue_word_ngrams(
     # fastText keeps token hashes as signed 32-bit values, and widens them with their sign.
     widened = cast(uint64_t, cast(int32_t, hashed))
     for n in range(chain.size, 0, -1):
-        chain.hashes[n] = chain.hashes[n - 1] * 116049371 + widened
+        chain.hashes[n] = chain.hashes[n - 1] * WORD_NGRAM_FACTOR + widened
         enqueue(ngrams, queue, chain.hashes[n] % ngrams.buckets)
     chain.hashes[0] = widened
     chain.size = min(chain.size + 1, chain.longest)
@@ -75,7 +79,7 @@ def enqueue_word_ngrams(
 @cython.exceptval(check=False)
 def hash_rest(state: uint32_t, word: Span, at: cython.p_Py_ssize_t) -> uint32_t:
     """A character runs to the next byte that is not 10xxxxxx, in invalid UTF-8 too."""
-    while at[0] < word.size and word.data[at[0]] & 0xC0 == 0x80:
+    while at[0] < word.size and is_continuation(word.data[at[0]]):
         state = hash_step(state, word.data[at[0]])
         at[0] += 1
     return state
@@ -103,14 +107,16 @@ def hash_ngrams(
     size: Py_ssize_t = filled[0]
     while start <= word.size and size < QUEUE_FULL:
         at: Py_ssize_t = start
-        state: uint32_t = hash_step(HASH_START, word.data[at - 1] if at else 60)
+        state: uint32_t = hash_step(HASH_START, word.data[at - 1] if at else ord("<"))
         state = hash_rest(state, word, address(at))
-        hashes[size] = state
-        size += minn <= 1 and start > 0  # a lone bracket is no n-gram
+        if minn <= 1 and start > 0:  # a lone bracket is no n-gram
+            hashes[size] = state
+            size += 1
         start = at + 1
+        # Each hash is written, and one that is too short is then overwritten: that needs no branch.
         for length in range(2, maxn + 1):
             if at == word.size:
-                hashes[size] = hash_step(state, 62)
+                hashes[size] = hash_step(state, ord(">"))
                 size += length >= minn
                 break
             at += 1
@@ -131,8 +137,9 @@ def to_buckets(ngrams: pointer[NgramsView], hashes: pointer[uint32_t], size: Py_
         # The hash % buckets, without a division: the quotient is short by one at most.
         rest: uint32_t = hashes[i] - cast(uint32_t, cast(uint64_t, hashes[i]) * inverse >> 32) * buckets
         hashes[i] = min(rest, rest - buckets)
-    for i in range(size if fold else 0):
-        hashes[i] %= fold
+    if fold:
+        for i in range(size):
+            hashes[i] %= fold
 
 
 @cython.cfunc
@@ -162,7 +169,8 @@ def block_of(ngrams: pointer[NgramsView], tiers: cython.int, bucket: uint32_t, w
         begin += here[t]
         end += here[tiers + t]
     if begin > end or end > ngrams.table.rows:
-        work.damaged, begin, end = True, 0, 0
+        work.damaged = True
+        begin = end = 0
     return Span(ngrams.lows + begin, end - begin)
 
 
@@ -171,12 +179,14 @@ def block_of(ngrams: pointer[NgramsView], tiers: cython.int, bucket: uint32_t, w
 @cython.nogil
 @cython.exceptval(check=False)
 def place_in(ngrams: pointer[NgramsView], block: Span, low: uchar) -> Py_ssize_t:
-    if block.size > 32 or block.data + 32 > ngrams.lows + ngrams.table.rows:
+    """Where the block has this byte, or -1."""
+    if block.size > SHORT_BLOCK or block.data + SHORT_BLOCK > ngrams.lows + ngrams.table.rows:
         hit = cast(p_uchar, memchr(block.data, low, block.size))
         return -1 if hit == cython.NULL else hit - block.data
     # Most blocks are short, and a fixed window needs no branch on whether it has the byte.
     first = find_byte(block.data, low)
-    return first | -cast(Py_ssize_t, first >= block.size)
+    missed = -cast(Py_ssize_t, first >= block.size)  # all ones, or 0
+    return first | missed
 
 
 @cython.cfunc
@@ -235,10 +245,10 @@ def find_queued(
     for i in range(size):
         blocks[i] = block_of(ngrams, tiers, buckets[i], work)
         prefetch(blocks[i].data)
-        prefetch(blocks[i].data + 31)
+        prefetch(blocks[i].data + SHORT_BLOCK - 1)
     for i in range(size):
         rows[i] = row_in(ngrams, tiers, blocks[i], buckets[i], work)
-    for i in range(size):  # apart, so that no search waits for the one before it
+    for i in range(size):  # apart and with no branch, so that no search waits for the one before it
         row = rows[found] = rows[i]
         found += row >= 0
     return found
@@ -270,28 +280,24 @@ def list_rows(
 @cython.nogil
 @cython.exceptval(check=False)
 def drain(
-    ngrams: pointer[NgramsView],
-    queue: pointer[Queue],
-    out: p_float,
-    work: pointer[Work],
+    ngrams: pointer[NgramsView], queue: pointer[Queue], out: p_float, work: pointer[Work]
 ) -> Py_ssize_t:
-    """Add the queued buckets' rows to `out`, unless it is NULL. Returns their share of the divisor."""
+    """Add the queued buckets' rows to `out`. Returns their share of the divisor."""
     tiers = declare(pointer[TierView][320])
     records = declare(Py_ssize_t[320])
-    table = address(ngrams.table)
-    size, queue.size = queue.size, 0
+    table, size = address(ngrams.table), queue.size
+    queue.size = 0
     found = list_rows(ngrams, queue.buckets, size, records, work)
-    if out != cython.NULL:
-        for i in range(found):
-            tiers[i] = tier_of(table, records[i])
-            records[i] = record_of(tiers[i], records[i])
-            touch(tiers[i], records[i])
-        for i in range(found):
-            # A touch leaves most of a long row unread.
-            if i + 2 < found and tiers[i + 2].part_count and tiers[i + 2].parts.stride > TOUCHED_BYTES:
-                ahead = tiers[i + 2].parts
-                fetch_bytes(ahead.codes + records[i + 2] * ahead.stride, min(ahead.stride, 2048))
-            add_record(table, tiers[i], records[i], 1, out, work)
+    for i in range(found):
+        tiers[i] = tier_of(table, records[i])
+        records[i] = record_of(tiers[i], records[i])
+        touch(tiers[i], records[i])
+    for i in range(found):
+        # A touch leaves most of a long row unread.
+        if i + 2 < found and tiers[i + 2].part_count and tiers[i + 2].parts.stride > TOUCHED_BYTES:
+            ahead = tiers[i + 2].parts
+            fetch_bytes(ahead.codes + records[i + 2] * ahead.stride, min(ahead.stride, FETCHED_BYTES))
+        add_record(table, tiers[i], records[i], 1, out, work)
     return size if ngrams.count_missing else found
 
 
@@ -310,16 +316,39 @@ def add_ngrams(ngrams: pointer[NgramsView], word: Span, out: p_float, work: poin
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def count_by_hashing(ngrams: pointer[NgramsView], word: Span, work: pointer[Work]) -> Py_ssize_t:
+    queue, rows = declare(Queue), declare(Py_ssize_t[320])
+    count: Py_ssize_t = 0
+    start: Py_ssize_t = 0
+    while start >= 0:
+        queue.size = 0
+        start = enqueue_ngrams(ngrams, word, start, address(queue))
+        if ngrams.count_missing:
+            count += queue.size
+        else:
+            count += list_rows(ngrams, queue.buckets, queue.size, rows, work)
+    return count
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def count_ngrams(ngrams: pointer[NgramsView], word: Span, work: pointer[Work]) -> Py_ssize_t:
     """A word's n-grams' share of the divisor. Where all of them count, its length tells."""
     if not ngrams.count_missing or ngrams.floret.hashes or is_end_of_sentence(word):
-        return add_ngrams(ngrams, word, cython.NULL, work)
-    characters: Py_ssize_t = 2
+        return count_by_hashing(ngrams, word, work)
+    brackets: Py_ssize_t = 2
+    characters = brackets
     for i in range(word.size):
-        characters += word.data[i] & 0xC0 != 0x80
-    count: Py_ssize_t = -2 if ngrams.minn <= 1 <= ngrams.maxn else 0
+        if not is_continuation(word.data[i]):
+            characters += 1
+    count: Py_ssize_t = 0
     for length in range(max(ngrams.minn, 1), min(ngrams.maxn, characters) + 1):
         count += characters - length + 1
+    if ngrams.minn <= 1 <= ngrams.maxn:
+        count -= brackets  # a lone one is no n-gram
+    work.shortcuts |= BY_WORD_LENGTH
     return count

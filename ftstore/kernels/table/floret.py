@@ -4,7 +4,7 @@ import cython
 from cython import Py_ssize_t, address, cast, declare, pointer, uchar, void
 from cython.cimports.libc.stdint import uint32_t, uint64_t
 
-from ftstore.kernels.base.spans import Span
+from ftstore.kernels.base.spans import Span, is_continuation
 
 FloretView = cython.struct(
     hashes=cython.int,  # of each n-gram, 1 to 4; 0: the n-grams are fastText's
@@ -17,6 +17,14 @@ FloretView = cython.struct(
 Murmur = cython.struct(
     low=uint64_t, high=uint64_t, waiting_low=uint64_t, waiting_high=uint64_t, size=uint64_t
 )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def murmur_start(seed: uint32_t) -> Murmur:
+    return Murmur(low=seed, high=seed, waiting_low=0, waiting_high=0, size=0)
 
 
 @cython.cfunc
@@ -117,14 +125,14 @@ def hash_floret(
         return -1
     while start <= end and size < full:
         if start == 0:
-            state = Murmur(floret.seed, floret.seed, 0, 0, 0)
+            state = murmur_start(floret.seed)
             for i in range(end):
                 murmur_feed(address(state), marked_byte(floret, word, i))
             murmur_write(state, hashes + size)
             size += floret.hashes
         at: Py_ssize_t = start
         start += 1
-        state = Murmur(floret.seed, floret.seed, 0, 0, 0)
+        state = murmur_start(floret.seed)
         for length in range(maxn + 1):
             if length >= minn:
                 murmur_write(state, hashes + size)
@@ -134,7 +142,7 @@ def hash_floret(
             murmur_feed(address(state), marked_byte(floret, word, at))
             at += 1
             # A character runs to the next byte that is not 10xxxxxx, in invalid UTF-8 too.
-            while at < end and marked_byte(floret, word, at) & 0xC0 == 0x80:
+            while at < end and is_continuation(marked_byte(floret, word, at)):
                 murmur_feed(address(state), marked_byte(floret, word, at))
                 at += 1
             if length == 0:

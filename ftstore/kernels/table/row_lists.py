@@ -1,65 +1,42 @@
-"""Finding and adding up many rows at a time, which is most of a classifier's work."""
+"""Adding up many rows at a time, which is most of a classifier's work."""
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.ftstore.kernels.base.hints import prefetch
-from cython.cimports.libc.stdint import int8_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import int8_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.base.arith import INT8, add_byte_rows, bits_below, load_value, lowest_bit, set_bits
-from ftstore.kernels.base.scratch import Arena, take, take_zeros
-from ftstore.kernels.table.buckets import BLOCK_BUCKETS, NgramsView, block_of, list_rows
+from ftstore.kernels.base.arith import (
+    FULL_FLOAT,
+    INT8,
+    add_byte_rows,
+    copy_floats,
+    load_value,
+)
+from ftstore.kernels.base.shortcuts import BY_BYTE_ROWS, BY_NARROW_ROWS, BY_PAIR_SUMS
 from ftstore.kernels.table.rows import (
+    BYTE_CENTROIDS,
+    FETCHED_BYTES,
+    PartView,
     TableView,
     TierView,
     Work,
     add_row,
+    are_bare_values,
     fetch_bytes,
+    has_byte_rows,
     record_of,
     scale_of,
     tier_of,
 )
 
-# A bit for each bucket of a pruned model, most of whose n-grams have no row. NULL: there are none.
-Presence = cython.struct(
-    bits=pointer[uint64_t],
-    before=pointer[uint32_t],  # the number of rows before each 64 buckets
-)
-MARKED_BUCKETS = declare(cython.const[cython.int], 1 << 21)  # which keeps it under 0.4 MB
-MARKED_ROWS = declare(cython.const[cython.int], 1 << 19)
 ROWS_AHEAD = declare(cython.const[cython.int], 8)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(-1, check=False)
-def mark_buckets(
-    ngrams: pointer[NgramsView], presence: pointer[Presence], arena: pointer[Arena], work: pointer[Work]
-) -> cython.int:
-    """Fill `presence`, if the buckets have a sound map of one tier that is small enough."""
-    blocks: Py_ssize_t = ((ngrams.fold or ngrams.buckets) + BLOCK_BUCKETS - 1) // BLOCK_BUCKETS
-    if ngrams.starts == cython.NULL or ngrams.table.tier_count != 1:
-        return 0
-    if blocks * BLOCK_BUCKETS > MARKED_BUCKETS or ngrams.table.rows > MARKED_ROWS:
-        return 0
-    each: Py_ssize_t = BLOCK_BUCKETS // 64  # words of bits
-    bits = cast(pointer[uint64_t], take_zeros(arena, each * blocks, cython.sizeof(uint64_t)))
-    before = cast(pointer[uint32_t], take(arena, each * blocks, cython.sizeof(uint32_t)))
-    total: Py_ssize_t = 0
-    for number in range(blocks):
-        block = block_of(ngrams, 1, number * BLOCK_BUCKETS, work)
-        if ngrams.starts[number] != total:
-            work.damaged = True
-        for i in range(block.size):
-            if i > 0 and block.data[i] <= block.data[i - 1]:
-                work.damaged = True
-            bits[each * number + (block.data[i] >> 6)] |= cast(uint64_t, 1) << (block.data[i] & 63)
-        for i in range(each * number, each * (number + 1)):
-            before[i] = total
-            total += set_bits(bits[i])
-    if not work.damaged:
-        presence[0] = Presence(bits, before)
-    return 0
+TOKEN_ROW_BYTES = declare(
+    cython.const[cython.int], 1024
+)  # the most that is fetched early of each row, where many wait
+NARROW_DIM = declare(cython.const[cython.int], 8)
+SCORE_DIGITS = declare(cython.const[cython.int], 3)  # the int8 parts of a label score
+BYTE_ROWS_AT_ONCE = declare(cython.const[cython.int], 32)
 
 
 @cython.cfunc
@@ -78,14 +55,24 @@ def fetch_row(table: pointer[TableView], row: Py_ssize_t, most_bytes: Py_ssize_t
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def has_one_plain_tier(table: pointer[TableView]) -> bint:
+    """Whether all rows have one codec, and each has a record to itself."""
+    return table.tier_count == 1 and table.places.values == cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def fetch_starts(table: pointer[TableView], rows: pointer[Py_ssize_t], size: Py_ssize_t) -> void:
     """Start on each row's first cache line, which also finds its page."""
     tier = table.tiers
-    if not (table.tier_count == 1 and tier.part_count and table.places.values == cython.NULL):
+    if not (has_one_plain_tier(table) and tier.part_count):
         for i in range(size):
             fetch_row(table, rows[i], 1)
         return
-    codes, stride, order, scales = tier.parts.codes, tier.parts.stride, tier.order, tier.scales
+    codes, stride = tier.parts.codes, tier.parts.stride
+    order, scales = tier.order, tier.scales
     for i in range(size):
         record = rows[i] if order == cython.NULL else order[rows[i]]
         prefetch(codes + record * stride)
@@ -94,98 +81,98 @@ def fetch_starts(table: pointer[TableView], rows: pointer[Py_ssize_t], size: Py_
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def find_runs(
-    ngrams: pointer[NgramsView],
-    presence: Presence,
-    buckets: pointer[uint32_t],
-    ends: pointer[Py_ssize_t],
-    runs: Py_ssize_t,
-    rows: pointer[Py_ssize_t],
-    work: pointer[Work],
+def is_bare(tier: pointer[TierView]) -> bint:
+    """Whether its records are in the order of their rows, and have no scales."""
+    return tier.order == cython.NULL and tier.scales == cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def has_narrow_floats(tier: pointer[TierView]) -> bint:
+    return tier.part_count == 1 and are_bare_values(tier.parts, FULL_FLOAT) and tier.parts.gain == cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_narrow_floats(
+    part: pointer[PartView], rows: pointer[Py_ssize_t], size: Py_ssize_t, out: p_float
 ) -> void:
-    """List the rows of runs of up to 832 buckets in all, and start to fetch them.
-
-    Run i is from ends[i] to ends[i + 1]: first among the buckets, and afterwards among the rows.
-    """
-    found: Py_ssize_t = 0
-    if presence.bits == cython.NULL:
-        start: Py_ssize_t = 0
-        for run in range(runs):
-            found += list_rows(ngrams, buckets + start, ends[run + 1] - start, rows + found, work)
-            start, ends[run + 1] = ends[run + 1], found
-    else:
-        # Long loops over all the runs, in which no address depends on a load, overlap their cache misses.
-        present, earlier = declare(uint64_t[14]), declare(Py_ssize_t[14])
-        for block in range((ends[runs] >> 6) + 1):
-            some = buckets + 64 * block
-            bits: uint64_t = 0
-            for i in range(min(64, ends[runs] - 64 * block)):
-                bits |= (presence.bits[some[i] >> 6] >> (some[i] & 63) & 1) << i
-            present[block] = bits
-        for block in range((ends[runs] >> 6) + 1):
-            bits, earlier[block] = present[block], found
-            while bits:
-                bucket = buckets[64 * block + lowest_bit(bits)]
-                bits &= bits - 1
-                rows[found] = presence.before[bucket >> 6] + bits_below(presence.bits[bucket >> 6], bucket)
-                found += 1
-        for run in range(1, runs + 1):
-            ends[run] = earlier[ends[run] >> 6] + bits_below(present[ends[run] >> 6], ends[run])
-    fetch_starts(address(ngrams.table), rows, found)
+    for j in range(part.width):
+        total: cython.float = 0
+        for i in range(size):
+            total += load_value(part.codes + rows[i] * part.stride, j, FULL_FLOAT)
+        out[j] += total
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def add_narrow(tier: pointer[TierView], rows: pointer[Py_ssize_t], size: Py_ssize_t, out: p_float) -> bint:
-    """Label scores: float32, or three int8 parts that are the digits of one number. False for others."""
-    parts = tier.parts
-    for p in range(tier.part_count):
-        if parts[p].subspaces or parts[p].in_basis or parts[p].stride != parts.stride:
+def has_score_digits(tier: pointer[TierView]) -> bint:
+    """Whether its parts are the digits of one number, as in a table of label scores."""
+    if tier.part_count != SCORE_DIGITS:
+        return False
+    for p in range(SCORE_DIGITS):
+        part = tier.parts + p
+        if not are_bare_values(part, INT8) or part.gain == cython.NULL or part.stride != tier.parts.stride:
             return False
-        if parts[p].element != (4 if tier.part_count == 1 else INT8):
-            return False
-        if (parts[p].gain == cython.NULL) != (tier.part_count == 1):
-            return False
-    if tier.part_count == 1:
-        for j in range(parts.width):
-            total: cython.float = 0
-            for i in range(size):
-                total += load_value(parts.codes + rows[i] * parts.stride, j, 4)
-            out[j] += total
-    elif tier.part_count == 3:
-        for j in range(parts.width):
-            high: cython.int = 0
-            middle: cython.int = 0
-            low: cython.int = 0
-            for i in range(size):
-                at = rows[i] * parts.stride + j
-                high += cast(int8_t, parts[0].codes[at])
-                middle += cast(int8_t, parts[1].codes[at])
-                low += cast(int8_t, parts[2].codes[at])
-            out[j] += high * parts[0].gain[j] + (middle * parts[1].gain[j] + low * parts[2].gain[j])
-    return tier.part_count == 1 or tier.part_count == 3
+    return True
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def add_pairs(tier: pointer[TierView], rows: pointer[Py_ssize_t], size: Py_ssize_t, out: p_float) -> bint:
-    """fastText's quantizer, with a code for each two values: sixteen sums stay in registers."""
+def add_score_digits(
+    parts: pointer[PartView], rows: pointer[Py_ssize_t], size: Py_ssize_t, out: p_float
+) -> void:
+    for j in range(parts.width):
+        high: cython.int = 0
+        middle: cython.int = 0
+        low: cython.int = 0
+        for i in range(size):
+            at = rows[i] * parts.stride + j
+            high += cast(int8_t, parts[0].codes[at])
+            middle += cast(int8_t, parts[1].codes[at])
+            low += cast(int8_t, parts[2].codes[at])
+        out[j] += high * parts[0].gain[j] + (middle * parts[1].gain[j] + low * parts[2].gain[j])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def has_fasttext_pairs(tier: pointer[TierView]) -> bint:
+    """Whether it has fastText's quantizer, with a multiple of eight codes for two values each."""
     part = tier.parts
-    if not (part.runs == 1 and part.run_width[0] == 2 and part.subspaces & 7 == 0 and part.element == 4):
+    if tier.part_count != 1 or (tier.scales != cython.NULL and tier.scale_levels == cython.NULL):
         return False
-    if part.centroids != 256 or part.code_bytes != 1 or part.shared or part.in_basis or part.gain:
+    if part.runs != 1 or part.run_width[0] != 2 or part.subspaces % 8 or part.element != FULL_FLOAT:
         return False
+    in_bytes: bint = part.code_bytes == 1 and part.centroids == BYTE_CENTROIDS
+    return in_bytes and not part.shared and not part.in_basis and part.gain == cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_pairs(tier: pointer[TierView], rows: pointer[Py_ssize_t], size: Py_ssize_t, out: p_float) -> void:
+    """Eight codes at a time, whose sixteen sums stay in registers."""
+    part = tier.parts
     sums, values = declare(cython.float[16]), declare(cython.float[16])
     pairs = declare(cython.double[8])  # as whole numbers they would be shifted apart
+    pair_bytes: Py_ssize_t = 2 * cython.sizeof(cython.float)
     for block in range(part.subspaces >> 3):
-        codebook = part.codebook + block * 8 * 2048
-        memcpy(sums, out + 16 * block, 64)
+        codebooks = part.codebook + 8 * block * BYTE_CENTROIDS * pair_bytes
+        copy_floats(sums, out + 16 * block, 16)
         for i in range(size):
             record = rows[i] if tier.order == cython.NULL else tier.order[rows[i]]
             codes = part.codes + record * part.stride + 8 * block
@@ -193,39 +180,50 @@ def add_pairs(tier: pointer[TierView], rows: pointer[Py_ssize_t], size: Py_ssize
             if tier.scales != cython.NULL:
                 scale = tier.scale_levels[tier.scales[record * tier.scale_stride]]
             for j in range(8):
-                memcpy(address(pairs[j]), codebook + 2048 * j + 8 * codes[j], 8)
-            memcpy(values, pairs, 64)
+                memcpy(
+                    address(pairs[j]), codebooks + (j * BYTE_CENTROIDS + codes[j]) * pair_bytes, pair_bytes
+                )
+            memcpy(values, pairs, cython.sizeof(values))
             for j in range(16):
                 sums[j] += scale * values[j]
-        memcpy(out + 16 * block, sums, 64)
-    return True
+        copy_floats(out + 16 * block, sums, 16)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def has_plain_bytes(table: pointer[TableView]) -> bint:
+    return has_one_plain_tier(table) and has_byte_rows(table.tiers)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def add_plain_bytes(
-    table: pointer[TableView], rows: pointer[Py_ssize_t], size: Py_ssize_t, weights: p_float, out: p_float
-) -> bint:
-    """Rows that are int8 values and a scale, each times its entry in any `weights`. False for others."""
+    table: pointer[TableView],
+    rows: pointer[Py_ssize_t],
+    size: Py_ssize_t,
+    weights: p_float,
+    out: p_float,
+    work: pointer[Work],
+) -> void:
+    """Each row counts by its entry in `weights`, if there are any."""
     tier = table.tiers
-    if table.tier_count != 1 or tier.part_count != 1 or table.places.values != cython.NULL or table.dim < 64:
-        return False
-    part = tier.parts
-    if part.element != INT8 or part.subspaces or part.in_basis or part.gain != cython.NULL:
-        return False
     starts, factors = declare(p_uchar[32]), declare(cython.float[32])
-    for group in range((size + 31) >> 5):
-        some, count = rows + 32 * group, min(32, size - 32 * group)
+    while size > 0:
+        count = min(size, BYTE_ROWS_AT_ONCE)
         for i in range(count):
-            starts[i] = part.codes + record_of(tier, some[i]) * part.stride
-            fetch_bytes(starts[i], min(table.dim, 1024))
+            starts[i] = tier.parts.codes + record_of(tier, rows[i]) * tier.parts.stride
+            fetch_bytes(starts[i], min(table.dim, TOKEN_ROW_BYTES))
         for i in range(count):
-            factors[i] = (1 if weights == cython.NULL else weights[some[i]]) * scale_of(
-                tier, record_of(tier, some[i])
-            )
+            factors[i] = scale_of(tier, record_of(tier, rows[i]))
+            if weights != cython.NULL:
+                factors[i] *= weights[rows[i]]
         add_byte_rows(out, starts, factors, count, table.dim)
-    return True
+        rows += count
+        size -= count
+    work.shortcuts |= BY_BYTE_ROWS
 
 
 @cython.cfunc
@@ -241,16 +239,21 @@ def add_rows(
 ) -> void:
     """As `add_row` for the first `size` rows. The others, up to `listed`, are due next."""
     tier = table.tiers
-    if table.tier_count == 1 and table.places.values == cython.NULL:
-        plain: bint = tier.scales == cython.NULL
-        if table.dim <= 8 and plain and tier.order == cython.NULL and add_narrow(tier, rows, size, out):
-            return
-        levelled: bint = plain or tier.scale_levels != cython.NULL
-        if tier.part_count == 1 and levelled and add_pairs(tier, rows, size, out):
-            return
-    if add_plain_bytes(table, rows, size, cython.NULL, out):
-        return
-    for i in range(size):
-        if i + ROWS_AHEAD < listed:
-            fetch_row(table, rows[i + ROWS_AHEAD], 2048)
-        add_row(table, rows[i], 1, out, work)
+    is_plain_table: bint = has_one_plain_tier(table)
+    is_narrow: bint = is_plain_table and table.dim <= NARROW_DIM and is_bare(tier)
+    if is_narrow and has_narrow_floats(tier):
+        add_narrow_floats(tier.parts, rows, size, out)
+        work.shortcuts |= BY_NARROW_ROWS
+    elif is_narrow and has_score_digits(tier):
+        add_score_digits(tier.parts, rows, size, out)
+        work.shortcuts |= BY_NARROW_ROWS
+    elif is_plain_table and has_fasttext_pairs(tier):
+        add_pairs(tier, rows, size, out)
+        work.shortcuts |= BY_PAIR_SUMS
+    elif has_plain_bytes(table):
+        add_plain_bytes(table, rows, size, cython.NULL, out, work)
+    else:
+        for i in range(size):
+            if i + ROWS_AHEAD < listed:
+                fetch_row(table, rows[i + ROWS_AHEAD], FETCHED_BYTES)
+            add_row(table, rows[i], 1, out, work)

@@ -6,7 +6,21 @@ from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.base.arith import Terms, add_floats, add_terms, add_values, float_from_bits, load_uint16
+from ftstore.kernels.base.arith import (
+    FULL_FLOAT,
+    INT8,
+    SHORTEST_BYTE_ROW,
+    Terms,
+    add_floats,
+    add_terms,
+    add_values,
+    clear,
+    float_from_bits,
+    load_uint16,
+    write_byte_row,
+    write_terms,
+)
+from ftstore.kernels.base.shortcuts import BY_ONE_PASS, BY_SUMMED_CELLS
 from ftstore.kernels.base.wide import WIDE, decode_pairs
 from ftstore.kernels.base.wide.shapes import Planes
 
@@ -59,6 +73,9 @@ TableView = cython.struct(
     pending=Py_ssize_t,  # where this table's coefficients wait in Work.coefficients
 )
 TOUCHED_BYTES = declare(cython.const[cython.int], 308)  # of a record, by `touch`
+SCALE_BYTES = declare(cython.const[cython.int], 2)  # at most, before a record's codes
+FETCHED_BYTES = declare(cython.const[cython.int], 2048)  # at most, of a long row that is due soon
+BYTE_CENTROIDS = declare(cython.const[cython.int], 256)  # so many that every byte is a valid code
 # One call's scratch space. `coefficients` is all zeros between uses.
 Work = cython.struct(
     vector=p_float,
@@ -75,8 +92,10 @@ Work = cython.struct(
 @cython.exceptval(check=False)
 def is_pairs(part: pointer[PartView]) -> bint:
     """Whether each byte names one of the same 256 pairs of floats."""
-    in_bytes: bint = part.code_bytes == 1 and part.centroids == 256
-    return in_bytes and part.shared and part.runs == 1 and part.run_width[0] == 2 and part.element == 4
+    in_bytes: bint = part.code_bytes == 1 and part.centroids == BYTE_CENTROIDS
+    return (
+        in_bytes and part.shared and part.runs == 1 and part.run_width[0] == 2 and part.element == FULL_FLOAT
+    )
 
 
 @cython.cfunc
@@ -96,7 +115,8 @@ def checked_code(
 ) -> Py_ssize_t:
     code = code_at(part, codes, index)
     if code >= part.centroids:
-        work.damaged, code = True, 0
+        work.damaged = True
+        code = 0
     return code
 
 
@@ -116,6 +136,19 @@ def cell_of(part: pointer[PartView], record: Py_ssize_t, work: pointer[Work]) ->
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def bytes_to_move(size: Py_ssize_t) -> Py_ssize_t:
+    """For a centroid of `size` bytes. One move of a power of two beats two or three of the right size."""
+    if size == 12:
+        return 16
+    if size in (20, 24):
+        return 32
+    return 64 if size == 60 else size
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def copy_centroids(
     out: p_uchar,
     codes: p_uchar,
@@ -124,16 +157,18 @@ def copy_centroids(
     count: Py_ssize_t,
     size: Py_ssize_t,
 ) -> void:
-    step = 0 if part.shared else size * 256
+    step = 0 if part.shared else size * BYTE_CENTROIDS
     j: Py_ssize_t = 0
-    eight: uint64_t = 0
-    # One move of a power of two beats two or three of the right size. The next centroid covers the excess.
-    moved = 16 if size == 12 else 32 if size == 20 or size == 24 else 64 if size == 60 else size
-    while part.shared and (moved == size or part.padded) and j + 8 + (moved > size) <= count:
-        memcpy(address(eight), codes + j, 8)
-        for k in range(8):
-            memcpy(out + (j + k) * size, codebook + (eight >> 8 * k & 255) * size, moved)
-        j += 8
+    moved = bytes_to_move(size)
+    if part.shared and (moved == size or part.padded):
+        # The next centroid covers what is moved in excess, so the last must be moved exactly.
+        stop = count if moved == size else count - 1
+        eight: uint64_t = 0
+        while j + 8 <= stop:
+            memcpy(address(eight), codes + j, 8)
+            for k in range(8):
+                memcpy(out + (j + k) * size, codebook + (eight >> 8 * k & 255) * size, moved)
+            j += 8
     while j + 4 <= count:
         for k in range(4):
             memcpy(out + (j + k) * size, codebook + (j + k) * step + codes[j + k] * size, size)
@@ -152,7 +187,7 @@ def gather(part: pointer[PartView], codes: p_uchar, out: p_uchar, work: pointer[
         decode_pairs(part.planes, codes, part.subspaces, out)
         return
     codebook = part.codebook
-    checked: bint = part.code_bytes != 1 or part.centroids != 256
+    checked: bint = part.code_bytes != 1 or part.centroids != BYTE_CENTROIDS
     for run in range(part.runs):
         count, size = part.run_count[run], part.run_width[run] * part.element
         step = 0 if part.shared else size * part.centroids
@@ -198,7 +233,7 @@ def claimed_place(places: pointer[Places], row: Py_ssize_t) -> Py_ssize_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def place_of(places: pointer[Places], row: Py_ssize_t) -> Py_ssize_t:
-    """Always inside the tiers. `add_row` reports a place that was not."""
+    """Always inside the tiers. `check_place` reports a place that was not."""
     return row if places.values == cython.NULL else min(claimed_place(places, row), places.limit - 1)
 
 
@@ -243,12 +278,10 @@ def touch(tier: pointer[TierView], record: Py_ssize_t) -> void:
     """Start fetching a record. Touching many before decoding any overlaps their cache misses."""
     if tier.part_count:
         # The same few lines for every length, since a loop's end would be mispredicted.
-        start, quarter = (
-            tier.parts.codes + record * tier.parts.stride,
-            min(tier.parts.stride, TOUCHED_BYTES) >> 2,
-        )
+        start = tier.parts.codes + record * tier.parts.stride - SCALE_BYTES
+        quarter = min(tier.parts.stride, TOUCHED_BYTES) >> 2
         for k in range(5):
-            prefetch(start - 2 + k * quarter)
+            prefetch(start + k * quarter)
 
 
 @cython.cfunc
@@ -278,6 +311,74 @@ def scale_of(tier: pointer[TierView], record: Py_ssize_t) -> cython.float:
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def are_bare_values(part: pointer[PartView], element: cython.int) -> bint:
+    return part.element == element and not part.subspaces and not part.in_basis
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def has_byte_rows(tier: pointer[TierView]) -> bint:
+    """Whether its rows are long runs of int8 values, each with at most a scale."""
+    if tier.part_count != 1 or tier.parts.width < SHORTEST_BYTE_ROW:
+        return False
+    return are_bare_values(tier.parts, INT8) and tier.parts.gain == cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def terms_of(tier: pointer[TierView], record: Py_ssize_t, work: pointer[Work]) -> Terms:
+    """A record's cells and its fine part, which one pass can add up."""
+    terms, fine = declare(Terms), tier.parts + tier.fine
+    for p in range(tier.summed):
+        terms.cells[p] = cell_of(tier.parts + p, record, work)
+    terms.cell_gain = tier.parts.gain
+    terms.values = values_of(fine, record, work)
+    terms.gain = fine.gain
+    work.shortcuts |= BY_SUMMED_CELLS
+    return terms
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_summed_parts(
+    tier: pointer[TierView], record: Py_ssize_t, weight: cython.float, out: p_float, work: pointer[Work]
+) -> void:
+    terms, width = terms_of(tier, record, work), tier.parts.width
+    # Each call inlines to a loop for its own number of cells.
+    if tier.summed == 1:
+        add_terms(out, terms, 1, weight, width)
+    elif tier.summed == 2:
+        add_terms(out, terms, 2, weight, width)
+    else:
+        add_terms(out, terms, 3, weight, width)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def write_summed_parts(
+    tier: pointer[TierView], record: Py_ssize_t, out: p_float, work: pointer[Work]
+) -> void:
+    terms, width, scale = terms_of(tier, record, work), tier.parts.width, scale_of(tier, record)
+    if tier.summed == 1:
+        write_terms(out, terms, 1, scale, width)
+    elif tier.summed == 2:
+        write_terms(out, terms, 2, scale, width)
+    else:
+        write_terms(out, terms, 3, scale, width)
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def add_record(
@@ -291,17 +392,7 @@ def add_record(
     """out += weight * row, except for basis coefficients, which wait for `settle`."""
     weight *= scale_of(tier, record)
     if tier.summed:
-        terms, part = declare(Terms), tier.parts + tier.fine
-        for p in range(tier.summed):
-            terms.cells[p] = cell_of(tier.parts + p, record, work)
-        terms.cell_gain, terms.gain, terms.values = tier.parts.gain, part.gain, values_of(part, record, work)
-        # Each call inlines to a loop for its own number of cells.
-        if tier.summed == 1:
-            add_terms(out, terms, 1, weight, part.width)
-        elif tier.summed == 2:
-            add_terms(out, terms, 2, weight, part.width)
-        else:
-            add_terms(out, terms, 3, weight, part.width)
+        add_summed_parts(tier, record, weight, out, work)
     for p in range(tier.summed, tier.part_count):
         if not (tier.summed and p == tier.fine):
             part = tier.parts + p
@@ -310,11 +401,9 @@ def add_record(
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def settle(table: pointer[TableView], out: p_float, work: pointer[Work]) -> void:
-    """Multiply the waiting coefficients by the basis: once per sum of rows, not once per row."""
+def multiply_by_basis(table: pointer[TableView], out: p_float, work: pointer[Work]) -> void:
     coefficients = work.coefficients + table.pending
     for r in range(table.rank):
         if coefficients[r] != 0:
@@ -326,11 +415,48 @@ def settle(table: pointer[TableView], out: p_float, work: pointer[Work]) -> void
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def settle(table: pointer[TableView], out: p_float, work: pointer[Work]) -> void:
+    """Add what the waiting coefficients stand for: once per sum of rows, not once per row."""
+    if table.rank:
+        multiply_by_basis(table, out, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def check_place(places: pointer[Places], row: Py_ssize_t, work: pointer[Work]) -> void:
+    if places.values != cython.NULL and claimed_place(places, row) >= places.limit:
+        work.damaged = True
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def add_row(
     table: pointer[TableView], row: Py_ssize_t, weight: cython.float, out: p_float, work: pointer[Work]
 ) -> void:
-    places = address(table.places)
-    if places.values != cython.NULL and claimed_place(places, row) >= places.limit:
-        work.damaged = True
+    check_place(address(table.places), row, work)
     tier = tier_of(table, row)
     add_record(table, tier, record_of(tier, row), weight, out, work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def write_row(table: pointer[TableView], row: Py_ssize_t, out: p_float, work: pointer[Work]) -> void:
+    """out = the row. The two commonest codecs take one pass, which need not clear `out` or read it."""
+    check_place(address(table.places), row, work)
+    tier = tier_of(table, row)
+    record = record_of(tier, row)
+    if has_byte_rows(tier):
+        write_byte_row(out, tier.parts.codes + record * tier.parts.stride, scale_of(tier, record), table.dim)
+        work.shortcuts |= BY_ONE_PASS
+    elif tier.summed and tier.part_count == tier.summed + 1:
+        write_summed_parts(tier, record, out, work)
+        work.shortcuts |= BY_ONE_PASS
+    else:
+        clear(out, table.dim)
+        add_record(table, tier, record, 1, out, work)
+        settle(table, out, work)

@@ -24,6 +24,7 @@ GROUP_WORDS = declare(cython.const[cython.int], 32)
 
 ABSENT = declare(cython.const[cython.int], -1)
 UNSURE = declare(cython.const[cython.int], -2)
+GUESSED_SLOTS = declare(cython.const[cython.int], 32)
 
 
 @cython.cfunc
@@ -34,7 +35,8 @@ def word_at(vocabulary: pointer[VocabularyView], index: Py_ssize_t, work: pointe
     start: Py_ssize_t = vocabulary.offsets[index]
     stop: Py_ssize_t = vocabulary.offsets[index + 1]
     if start > stop or stop > vocabulary.data_size:
-        work.damaged, start, stop = True, 0, 0
+        work.damaged = True
+        start = stop = 0
     return Span(vocabulary.data + start, stop - start)
 
 
@@ -86,15 +88,16 @@ def find_word(
 def guess_word(vocabulary: pointer[VocabularyView], hashed: uint32_t) -> Py_ssize_t:
     """A look at the slots alone, without branches: ABSENT, UNSURE, or the first word whose tag fits."""
     tag, at = slot_tag(vocabulary, hashed), home_slot(vocabulary, hashed)
-    if at + 32 > vocabulary.slot_count:
+    if at + GUESSED_SLOTS > vocabulary.slot_count:
         return UNSURE
     first: uint32_t = 0xFFFFFFFF
     lowest: uint32_t = 0xFFFFFFFF
     slots = vocabulary.slots + at
-    for k in range(32):
+    for k in range(GUESSED_SLOTS):
         first = min(first, (slots[k] ^ tag) - cast(uint32_t, 1))
         lowest = min(lowest, slots[k])
-    missing: Py_ssize_t = ABSENT - (lowest != 0)
+    # With no free slot among these, the word may lie further on.
+    missing: Py_ssize_t = ABSENT if lowest == 0 else UNSURE
     return cast(Py_ssize_t, first) if first < vocabulary.size else missing
 
 

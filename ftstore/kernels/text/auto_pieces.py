@@ -63,7 +63,6 @@ def add_piece(tokenizer: pointer[AutoTokenizer], word: Span, entry: Py_ssize_t) 
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def add_if_stored(tokenizer: pointer[AutoTokenizer], word: Span) -> bint:

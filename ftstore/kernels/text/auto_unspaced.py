@@ -5,22 +5,19 @@ from cython import Py_ssize_t, address, bint, declare, pointer, void
 from cython.cimports.libc.stdint import uint32_t
 
 from ftstore.kernels.base.characters import MARK, character, read_point
-from ftstore.kernels.base.shortcuts import BY_GUESSED_SPLIT
-from ftstore.kernels.base.spans import HASH_START, Span, hash_step, same_word
+from ftstore.kernels.base.spans import HASH_START, Span, hash_step
 from ftstore.kernels.table.words import ABSENT
 from ftstore.kernels.text.auto_pieces import AutoTokenizer, Place, add_piece
 from ftstore.kernels.text.spelling import COST_STEPS, find_spelling, word_cost
-from ftstore.kernels.vectors.compose import entry_word, find_entry, guess_entry
+from ftstore.kernels.vectors.compose import find_entry, guess_entry
 
 WORD_WEIGHT = declare(
     cython.const[cython.int], 24
 )  # of the longest word that is sought: 8 Chinese characters, or 24 Thai letters
 SPACED_WEIGHT = declare(cython.const[cython.int], 4)  # of a run of other letters or digits
 UNKNOWN_LETTER_BITS = declare(cython.const[cython.int], 70)  # far more than any stored word costs
-# The words that start at one place and may be stored: each one's hash, last place and guessed entry.
-PossibleWords = cython.struct(
-    count=Py_ssize_t, hashes=uint32_t[25], lasts=Py_ssize_t[25], guesses=Py_ssize_t[25]
-)
+# The words that start at one place and may be stored: each one's hash and last place.
+PossibleWords = cython.struct(count=Py_ssize_t, hashes=uint32_t[25], lasts=Py_ssize_t[25])
 
 
 @cython.cfunc
@@ -64,18 +61,18 @@ def list_possible_words(
             break
         for i in range(places[last].at, places[last + 1].at):
             hashed = hash_step(hashed, run.data[i])
-        guess = guess_entry(tokenizer.model, hashed)
-        words.hashes[count], words.lasts[count], words.guesses[count] = hashed, last, guess
+        words.hashes[count], words.lasts[count] = hashed, last
+        may_be_stored: bint = guess_entry(tokenizer.model, hashed) != ABSENT
         may_be_respelled: bint = last == first and not places[first].weight
-        count += (guess != ABSENT) | may_be_respelled  # a branch would wait for the guess
+        count += may_be_stored | may_be_respelled  # a branch would wait for the guess
     words.count = count
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def plan_split(tokenizer: pointer[AutoTokenizer], run: Span, size: Py_ssize_t, exact: bint) -> void:
-    """Find each place's cheapest way on. Unless `exact`, a word counts as stored if its hash's tag fits."""
+def plan_split(tokenizer: pointer[AutoTokenizer], run: Span, size: Py_ssize_t) -> void:
+    """Find each place's cheapest way on."""
     model, work = tokenizer.model, tokenizer.work
     places: pointer[Place] = tokenizer.places
     words = declare(PossibleWords)
@@ -85,11 +82,11 @@ def plan_split(tokenizer: pointer[AutoTokenizer], run: Span, size: Py_ssize_t, e
         place.cost = places[first + 1].cost + UNKNOWN_LETTER_BITS * COST_STEPS
         place.next, place.entry = first + 1, ABSENT
         for k in range(words.count):
-            last, entry = words.lasts[k], words.guesses[k]
+            last = words.lasts[k]
             word = Span(run.data + place.at, places[last + 1].at - place.at)
             if last == first and not place.weight:
                 entry = find_spelling(model, word, work)
-            elif exact or entry < 0:
+            else:
                 entry = find_entry(model, word, words.hashes[k], work)
             if entry >= 0:
                 cost: cython.int = places[last + 1].cost + word_cost(model, entry, last + 1 - first, work)
@@ -100,31 +97,10 @@ def plan_split(tokenizer: pointer[AutoTokenizer], run: Span, size: Py_ssize_t, e
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def is_plan_stored(tokenizer: pointer[AutoTokenizer], run: Span) -> bint:
-    """Whether each word that was guessed at is really the stored one."""
-    place: pointer[Place] = tokenizer.places
-    while place.at < run.size:
-        after: pointer[Place] = address(tokenizer.places[place.next])
-        if place.entry >= 0 and (place.weight or after > place + 1):
-            stored = entry_word(tokenizer.model, place.entry, tokenizer.work)
-            if not same_word(stored, Span(run.data + place.at, after.at - place.at)):
-                return False
-        place = after
-    return True
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def add_unspaced(tokenizer: pointer[AutoTokenizer], run: Span) -> void:
     """Split a run into the stored words whose frequencies have the greatest product."""
     size = list_places(tokenizer, run)
-    # Reading a word costs two more cache misses than guessing at it, so only the chosen ones are read.
-    plan_split(tokenizer, run, size, False)
-    if is_plan_stored(tokenizer, run):
-        tokenizer.work.shortcuts |= BY_GUESSED_SPLIT
-    else:
-        plan_split(tokenizer, run, size, True)
+    plan_split(tokenizer, run, size)
     places: pointer[Place] = tokenizer.places
     place = places
     while place.at < run.size:

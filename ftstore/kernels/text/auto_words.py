@@ -32,7 +32,6 @@ def add_unknown(tokenizer: pointer[AutoTokenizer], part: Span) -> void:
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def next_joiner(word: Span, at: Py_ssize_t) -> Span:

@@ -3,14 +3,20 @@
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_int, p_uchar, pointer
 
-from ftstore.kernels.base.characters import UNSETTLED, flags_of, normal_form, write_case, write_point
+from ftstore.kernels.base.characters import (
+    LONGEST_CHARACTER,
+    UNSETTLED,
+    flags_of,
+    normal_form,
+    write_case,
+    write_point,
+)
 from ftstore.kernels.base.interrupts import Watch, spend
 from ftstore.kernels.base.scratch import Arena, take
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.text.auto_pieces import AutoTokenizer, normal_token
 from ftstore.kernels.text.tokens import AUTO, WHITESPACE, WORDS, Cursor, Text, start_cursor
 
-LONGEST_CHARACTER = declare(cython.const[cython.int], 4)  # bytes
 COMBINING_DOT_ABOVE = declare(cython.const[cython.int], 0x307)
 
 

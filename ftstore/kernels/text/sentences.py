@@ -19,7 +19,6 @@ SENTENCE_ROWS = declare(cython.const[cython.int], 4096)  # that are summed in fl
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def decode_token(

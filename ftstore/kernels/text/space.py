@@ -2,9 +2,8 @@
 
 import cython
 from cython import Py_ssize_t, address, bint, declare, p_float, pointer, void
-from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.base.arith import normalize
+from ftstore.kernels.base.arith import copy_floats, normalize
 from ftstore.kernels.base.spans import Span, hash_word
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import VocabularyView, find_word
@@ -62,7 +61,7 @@ def multiply_panels(space: pointer[SpaceView], vectors: p_float, count: cython.i
                     sums[text * PANEL + k] += factor * values[k]
             values += PANEL
         for text in range(count):
-            memcpy(out + text * width + column, address(sums[text * PANEL]), 4 * min(PANEL, width - column))
+            copy_floats(out + text * width + column, address(sums[text * PANEL]), min(PANEL, width - column))
         column += PANEL
 
 
@@ -72,9 +71,9 @@ def multiply_panels(space: pointer[SpaceView], vectors: p_float, count: cython.i
 def write_mapped(space: pointer[SpaceView], vectors: p_float, count: Py_ssize_t, out: p_float) -> void:
     """Unit vectors (count, width) from centred ones (count, dim)."""
     if space.panels == cython.NULL:
-        memcpy(out, vectors, 4 * count * space.dim)
+        copy_floats(out, vectors, count * space.dim)
     elif count == TEXTS_AT_ONCE:
-        multiply_panels(space, vectors, 4, out)
+        multiply_panels(space, vectors, TEXTS_AT_ONCE, out)
     else:
         for text in range(count):
             multiply_panels(space, vectors + text * space.dim, 1, out + text * space.width)

@@ -12,6 +12,7 @@ from ftstore.kernels.text.tokens import Cursor, is_space
 
 # A bit for each byte up to 32 that is yet to be used, among the 64 before `end`.
 Blanks = cython.struct(end=Py_ssize_t, bits=uint64_t)
+LANE_BYTES = declare(cython.const[cython.int], 16)  # of each token, that are hashed side by side
 
 
 @cython.cfunc
@@ -22,7 +23,7 @@ def blank_bits(text: Span, start: Py_ssize_t) -> uint64_t:
     """Of the 64 bytes from `start` on. All beyond the text's end are blank."""
     padded, data = declare(uchar[64]), text.data + start
     if text.size - start < 64:
-        memset(padded, 32, 64)
+        memset(padded, ord(" "), 64)
         memcpy(padded, data, text.size - start)
         data = padded
     ones: uint64_t = 0x0101010101010101
@@ -31,7 +32,8 @@ def blank_bits(text: Span, start: Py_ssize_t) -> uint64_t:
     eight: uint64_t = 0
     for i in range(8):
         memcpy(address(eight), data + 8 * i, 8)
-        above = (eight & 127 * ones) + (127 - 32) * ones | eight
+        # The top bit of each byte that is above a space.
+        above = (eight & 127 * ones) + (127 - ord(" ")) * ones | eight
         bits |= (~above >> 7 & ones) * gatherer >> 56 << 8 * i
     return bits
 
@@ -44,26 +46,26 @@ def hash_tokens(group: pointer[Group], end: p_uchar) -> void:
     """Each token's first 16 bytes are hashed in a lane of their own, unless those would reach past `end`."""
     quads, sizes = declare(uint32_t[128]), declare(int32_t[32])
     states = declare(uint32_t[32])
-    longer: uint64_t = 0
-    for i in range(32):
+    longer: uint64_t = 0  # a bit for each token that has more bytes than its lane
+    for i in range(GROUP_WORDS):
         sizes[i], states[i] = 0, HASH_START  # the quads of a lane of size 0 are never used
     for i in range(group.size):
         token = group.words[i]
         size: Py_ssize_t = 0
-        if end - token.data >= 16:
-            size = min(token.size, 16)
-            for quad in range(4):
-                memcpy(address(quads[32 * quad + i]), token.data + 4 * quad, 4)
+        if end - token.data >= LANE_BYTES:
+            size = min(token.size, LANE_BYTES)
+            for quad in range(LANE_BYTES // 4):
+                memcpy(address(quads[GROUP_WORDS * quad + i]), token.data + 4 * quad, 4)
         sizes[i] = size
         longer |= cast(uint64_t, size < token.size) << i
     k: cython.int
-    for k in range(16):
-        for i in range(32):
+    for k in range(LANE_BYTES):
+        for i in range(GROUP_WORDS):
             # The byte is moved to the top and back, which extends its sign as `hash_step` does.
-            byte: int32_t = cast(int32_t, quads[32 * (k >> 2) + i] << (24 - 8 * (k & 3))) >> 24
+            byte: int32_t = cast(int32_t, quads[GROUP_WORDS * (k >> 2) + i] << (24 - 8 * (k & 3))) >> 24
             stepped: uint32_t = hash_step(states[i] ^ cast(uint32_t, byte), 0)
             states[i] = stepped if k < sizes[i] else states[i]
-    memcpy(group.hashes, states, 128)
+    memcpy(group.hashes, states, cython.sizeof(states))
     while longer:
         i = lowest_bit(longer)
         longer &= longer - 1
@@ -79,7 +81,8 @@ def hash_tokens(group: pointer[Group], end: p_uchar) -> void:
 @cython.exceptval(check=False)
 def split_and_hash(cursor: pointer[Cursor], blanks: pointer[Blanks], group: pointer[Group]) -> void:
     """The next tokens of one span, not yet looked up. `blanks` starts as zeros."""
-    text, start, end, bits = cursor.text.spans[0], cursor.at, blanks.end, blanks.bits
+    text, start = cursor.text.spans[0], cursor.at
+    end, bits = blanks.end, blanks.bits
     size: Py_ssize_t = 0
     while size < GROUP_WORDS and start < text.size:
         while not bits:

@@ -5,7 +5,7 @@ from cython import Py_ssize_t, address, declare, p_float, pointer, void
 
 from ftstore.kernels.base.arith import copy_floats, normalize
 from ftstore.kernels.base.interrupts import TOKEN_EFFORT, spend
-from ftstore.kernels.table.row_lists import add_plain_bytes, fetch_row
+from ftstore.kernels.table.row_lists import TOKEN_ROW_BYTES, add_plain_bytes, fetch_row, has_plain_bytes
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import Group
 from ftstore.kernels.text.reading import Reading, next_group, start_reading
@@ -21,10 +21,14 @@ TOKEN_ROWS = declare(cython.const[cython.int], 1024)  # that are summed in float
 @cython.exceptval(check=False)
 def start_segmenter(model: pointer[ModelView], reading: pointer[Reading], work: pointer[Work]) -> void:
     """By the model's own rule, which a call may then change."""
-    segmenter, reading.rule = address(reading.segmenter), SUBWORDS
-    segmenter.view, segmenter.vocabulary = address(model.subwords), address(model.vocabulary)
-    segmenter.work, segmenter.watch = work, address(reading.watch)
-    segmenter.limit, segmenter.unit = model.subwords.max_tokens, model.subwords.unit
+    reading.rule = SUBWORDS
+    segmenter = address(reading.segmenter)
+    segmenter.view = address(model.subwords)
+    segmenter.vocabulary = address(model.vocabulary)
+    segmenter.work = work
+    segmenter.watch = address(reading.watch)
+    segmenter.limit = model.subwords.max_tokens
+    segmenter.unit = model.subwords.unit
 
 
 @cython.cfunc
@@ -38,12 +42,11 @@ def add_token_rows(
     out: p_float,
     work: pointer[Work],
 ) -> void:
-    if not model.own_words.rows and add_plain_bytes(
-        address(model.words), tokens, size, model.subwords.weights, out
-    ):
+    if not model.own_words.rows and has_plain_bytes(address(model.words)):
+        add_plain_bytes(address(model.words), tokens, size, model.subwords.weights, out, work)
         return
     for i in range(size):
-        fetch_row(address(model.words), min(tokens[i], model.words.rows - 1), 1024)
+        fetch_row(address(model.words), min(tokens[i], model.words.rows - 1), TOKEN_ROW_BYTES)
     for i in range(size):
         add_entry(model, tokens[i], 1, out, work)
 

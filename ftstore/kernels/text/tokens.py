@@ -1,11 +1,20 @@
 """Cutting a text into tokens by its characters alone."""
 
 import cython
-from cython import Py_ssize_t, address, bint, declare, pointer, uchar
+from cython import Py_ssize_t, address, bint, declare, pointer, uchar, void
 from cython.cimports.libc.stdint import uint32_t
 
-from ftstore.kernels.base.characters import DIGIT, DIGIT_JOINER, LETTER, MARK, SPACE, WORD_JOINER, read_kind
-from ftstore.kernels.base.spans import HASH_START, Span, hash_step, hash_word
+from ftstore.kernels.base.characters import (
+    DIGIT,
+    DIGIT_JOINER,
+    LETTER,
+    LONGEST_CHARACTER,
+    MARK,
+    SPACE,
+    WORD_JOINER,
+    read_kind,
+)
+from ftstore.kernels.base.spans import HASH_START, Span, hash_step, hash_word, is_continuation
 
 # One text: a span to split, or spans that are its tokens. A missing text has neither.
 Text = cython.struct(spans=pointer[Span], count=Py_ssize_t, split=bint, missing=bint)
@@ -42,7 +51,9 @@ def whole_text(span: pointer[Span]) -> Text:
 @cython.nogil
 @cython.exceptval(check=False)
 def is_space(byte: uchar, nul_splits: bint) -> bint:
-    return byte <= 32 and (byte == 32 or 9 <= byte <= 13 or (byte == 0 and nul_splits))
+    if byte > ord(" "):
+        return False
+    return byte == ord(" ") or ord("\t") <= byte <= ord("\r") or (byte == 0 and nul_splits)
 
 
 @cython.cfunc
@@ -79,40 +90,51 @@ def next_word(cursor: pointer[Cursor]) -> bint:
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_chunk(cursor: pointer[Cursor], text: Span) -> void:
+    """Up to the next white space, which is passed over. The token is empty if that comes at once."""
+    start: Py_ssize_t = cursor.at
+    stop: Py_ssize_t = start
+    after: Py_ssize_t = start  # the end of the character at `stop`
+    limit = min(text.size, start + CHUNK_BYTES - LONGEST_CHARACTER)
+    hashed: uint32_t = HASH_START
+    cursor.cut = False
+    while True:
+        while stop < limit and ord("!") <= text.data[stop] <= ord("~"):
+            hashed = hash_step(hashed, text.data[stop])
+            stop += 1
+        if stop < limit and text.data[stop] == ord(" "):
+            after = stop + 1
+            break
+        after = stop
+        if read_kind(text, address(after)) == SPACE:
+            break
+        if stop >= limit:
+            after = stop = clean_cut(text, start + CHUNK_BYTES // 2, stop)
+            hashed = hash_word(Span(text.data + start, stop - start))
+            cursor.cut = True
+            break
+        while stop < after:
+            hashed = hash_step(hashed, text.data[stop])
+            stop += 1
+    cursor.token = Span(text.data + start, stop - start)
+    cursor.hashed = hashed
+    cursor.at = after
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def next_chunk(cursor: pointer[Cursor]) -> bint:
     """Up to white space of any script. A long run is cut, at punctuation if it has any."""
     text = cursor.text.spans[0]
-    start: Py_ssize_t = cursor.at
-    at: Py_ssize_t = cursor.at
-    stop: Py_ssize_t = cursor.at
-    while stop == start:
-        if at >= text.size:
-            return False
-        start = stop = at
-        limit = min(text.size, start + CHUNK_BYTES - 4)
-        hashed: uint32_t = HASH_START
-        cursor.cut = False
-        while True:
-            while stop < limit and 32 < text.data[stop] < 127:
-                hashed = hash_step(hashed, text.data[stop])
-                stop += 1
-            if stop < limit and text.data[stop] == 32:
-                at = stop + 1
-                break
-            at = stop
-            if read_kind(text, address(at)) == SPACE:
-                break
-            if stop >= limit:
-                at = stop = clean_cut(text, start + CHUNK_BYTES // 2, stop)
-                hashed, cursor.cut = hash_word(Span(text.data + start, stop - start)), True
-                break
-            while stop < at:
-                hashed = hash_step(hashed, text.data[stop])
-                stop += 1
-    cursor.token, cursor.hashed, cursor.at = Span(text.data + start, stop - start), hashed, at
-    return True
+    while cursor.at < text.size:
+        read_chunk(cursor, text)
+        if cursor.token.size:
+            return True
+    return False
 
 
 @cython.cfunc
@@ -123,7 +145,7 @@ def clean_cut(text: Span, earliest: Py_ssize_t, latest: Py_ssize_t) -> Py_ssize_
     letter: Py_ssize_t = 0
     for back in range(latest - earliest):
         at: Py_ssize_t = latest - back
-        if text.data[at] & 0xC0 != 0x80:
+        if not is_continuation(text.data[at]):
             kind = read_kind(text, address(at))
             if DIGIT < kind < WORD_JOINER:
                 return latest - back
@@ -136,16 +158,8 @@ def clean_cut(text: Span, earliest: Py_ssize_t, latest: Py_ssize_t) -> Py_ssize_
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def next_token(cursor: pointer[Cursor]) -> bint:
-    at = cursor.at
-    if not cursor.text.split:
-        if at >= cursor.text.count:
-            return False
-        cursor.token, cursor.at = cursor.text.spans[at], at + 1
-        return True
-    if cursor.rule != WHITESPACE:
-        return next_word(cursor) if cursor.rule == WORDS else next_chunk(cursor)
-    text = cursor.text.spans[0]
+def next_between_spaces(cursor: pointer[Cursor]) -> bint:
+    text, at = cursor.text.spans[0], cursor.at
     while at < text.size and is_space(text.data[at], cursor.nul_splits):
         at += 1
     start = at
@@ -153,8 +167,37 @@ def next_token(cursor: pointer[Cursor]) -> bint:
     while at < text.size and not is_space(text.data[at], cursor.nul_splits):
         hashed = hash_step(hashed, text.data[at])
         at += 1
-    cursor.token, cursor.hashed, cursor.at = Span(text.data + start, at - start), hashed, at
+    cursor.token = Span(text.data + start, at - start)
+    cursor.hashed = hashed
+    cursor.at = at
     return at > start
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def next_listed(cursor: pointer[Cursor]) -> bint:
+    if cursor.at >= cursor.text.count:
+        return False
+    cursor.token = cursor.text.spans[cursor.at]
+    cursor.at += 1
+    return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def next_token(cursor: pointer[Cursor]) -> bint:
+    """Move `cursor.token` on, and return whether the text had another."""
+    if not cursor.text.split:
+        return next_listed(cursor)
+    if cursor.rule == WHITESPACE:
+        return next_between_spaces(cursor)
+    if cursor.rule == WORDS:
+        return next_word(cursor)
+    return next_chunk(cursor)
 
 
 @cython.cfunc
@@ -163,5 +206,12 @@ def next_token(cursor: pointer[Cursor]) -> bint:
 @cython.exceptval(check=False)
 def start_cursor(text: Text, rule: cython.int, nul_splits: bint) -> Cursor:
     return Cursor(
-        text, 0, rule if text.split else WHITESPACE, nul_splits, Span(cython.NULL, 0), 0, False, False
+        text=text,
+        at=0,
+        rule=rule if text.split else WHITESPACE,
+        nul_splits=nul_splits,
+        token=Span(cython.NULL, 0),
+        hashed=0,
+        punctuation=False,
+        cut=False,
     )

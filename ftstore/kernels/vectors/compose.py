@@ -9,7 +9,7 @@ from ftstore.kernels.base.arith import clear, multiply
 from ftstore.kernels.base.spans import Span, hash_word
 from ftstore.kernels.subwords.tables import SubwordsView
 from ftstore.kernels.table.buckets import NgramsView, add_ngrams
-from ftstore.kernels.table.rows import TableView, Work, add_row, record_of, settle, tier_of, touch
+from ftstore.kernels.table.rows import TableView, Work, add_row, record_of, settle, tier_of, touch, write_row
 from ftstore.kernels.table.words import (
     ABSENT,
     UNSURE,
@@ -21,11 +21,12 @@ from ftstore.kernels.table.words import (
     word_at,
 )
 
+NO_LOSS = declare(cython.const[cython.int], 0)
 SOFTMAX = declare(cython.const[cython.int], 1)
 HIERARCHICAL = declare(cython.const[cython.int], 2)
 ONE_VS_ALL = declare(cython.const[cython.int], 3)
 ClassifierView = cython.struct(
-    loss=cython.int,  # 0: the model is no classifier
+    loss=cython.int,  # NO_LOSS: the model is no classifier
     word_ngrams=cython.int,
     labels=VocabularyView,
     output=TableView,
@@ -83,7 +84,7 @@ ModelView = cython.struct(
 @cython.nogil
 @cython.exceptval(check=False)
 def is_classifier(model: pointer[ModelView]) -> bint:
-    return model.classifier.loss != 0
+    return model.classifier.loss != NO_LOSS
 
 
 @cython.cfunc
@@ -131,7 +132,10 @@ def find_hashed(model: pointer[ModelView], group: pointer[Group], work: pointer[
             prefetch(vocabulary.data + vocabulary.offsets[group.entries[i]])
     for i in range(group.size):
         group.entries[i] = find_entry(model, group.words[i], group.hashes[i], work)
-    for i in range(group.size if table.rows else 0):
+    if not table.rows:
+        return
+    for i in range(group.size):
+        # An absent word touches row 0, since a branch would be mispredicted.
         row = group.entries[i] if 0 <= group.entries[i] < table.rows else 0
         tier = tier_of(table, row)
         touch(tier, record_of(tier, row))
@@ -148,7 +152,6 @@ def entry_word(model: pointer[ModelView], entry: Py_ssize_t, work: pointer[Work]
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def entry_of_index(model: pointer[ModelView], index: Py_ssize_t, work: pointer[Work]) -> Py_ssize_t:
@@ -189,6 +192,7 @@ def add_entry(
 @cython.nogil
 @cython.exceptval(check=False)
 def is_finished(model: pointer[ModelView], entry: Py_ssize_t) -> bint:
+    """Whether the entry's row is the word's whole vector, to which no n-grams are added."""
     return entry >= model.vocabulary.size or (entry >= 0 and not model.raw)
 
 
@@ -199,12 +203,17 @@ def write_vector(
     model: pointer[ModelView], entry: Py_ssize_t, word: Span, out: p_float, work: pointer[Work]
 ) -> void:
     """Sum in fastText's order and multiply by the inverse count, as it does, to get its very bits."""
-    clear(out, model.dim)
-    if entry >= 0:
-        add_entry(model, entry, 1, out, work)
-        settle(address(model.words), out, work)
+    if 0 <= entry < model.vocabulary.size and model.subwords.weights == cython.NULL:
+        write_row(address(model.words), entry, out, work)
+    else:
+        clear(out, model.dim)
+        if entry >= 0:
+            add_entry(model, entry, 1, out, work)
+            settle(address(model.words), out, work)
     if model.composes and not is_finished(model, entry):
-        count: Py_ssize_t = (entry >= 0) + add_ngrams(address(model.ngrams), word, out, work)
+        count: Py_ssize_t = add_ngrams(address(model.ngrams), word, out, work)
+        if entry >= 0:
+            count += 1
         settle(address(model.ngrams.table), out, work)
         if count > 1:
             multiply(out, 1.0 / count, model.dim)
