@@ -26,12 +26,12 @@ class Report(NamedTuple):
     ngrams: int
     duplicates: int
     cosines: dict[str, float]  # mean cosine to the original on "text", "vocabulary" and "unseen"
-    neighbours: dict[str, float]  # the share kept of the ten nearest, for "stored" and "unseen" words
     agreement: float | None  # a classifier's share of unchanged top labels
     agreement_texts: str | None  # what that was measured on
     word_tiers: list[TierInfo]
     ngram_tiers: list[TierInfo]
     seconds: float
+    neighbours: dict[str, float]  # the share kept of the ten nearest, for "stored" and "unseen" words
     probability_change: dict[str, float] | None = None  # "mean" and "max", of a classifier's top label
     space: str | None = None  # after `dim`, what the vectors can still be compared with
     remarks: tuple[str, ...] = ()  # about keys of the source that were left out or in doubt
