@@ -20,13 +20,15 @@ Found = list[tuple[float, int]]  # cosines and indexes, in no order
 _NUMBERS = (float, int, Real, np.bool_)  # the plain types first, as they are quicker to test
 _WORDS_PER_THREAD = 50_000  # fewer are scanned before a thread has started
 _QUERIES_FOR_PRODUCT = 64  # from here on, decoding each row once for a matrix product can pay
+_UNBOUNDED_QUERIES_FOR_PRODUCT = 3  # without bounds, every single search decodes each row
 _QUERIES_PER_PRODUCT = 1024
-_SPARE = 4  # further rows to keep from BLAS, whose rounding may swap near ties
+_LEAST_BYTES_DIM = 16  # for a product of bytes
+_BLAS_BLOCK_ROWS = 1024
+_BLAS_EXTRA_ROWS = 4  # to keep from BLAS, whose rounding may swap near ties
 _BLAS_ROUNDING = 2e-6  # of a cosine
 _ROWS_PER_CALL = 500_000  # of every word's score: a few ms between looks for Ctrl-C
-_USUAL_RECALL = (
-    0.983  # what `approximate=True` asks for, and what a sketch index's candidates were measured at
-)
+# What `approximate=True` asks for, and what a sketch index's candidates were measured at.
+_USUAL_RECALL = 0.983
 
 
 class Query(NamedTuple):
@@ -150,7 +152,8 @@ def plan(core: kernels.Core, approximate: float, topn: int, span: range) -> floa
         return None
     if type(index) is CellIndex:
         worthwhile = 4 * words > core.size and 100 * wanted < words
-        return recall if worthwhile and recall <= index.allowances.item(-3) else None
+        highest_recall = index.allowances.item(-1, 0)
+        return recall if worthwhile and recall <= highest_recall else None
     more = max(1.0, topn / 10) * (1 - _USUAL_RECALL) / (1 - recall)
     candidates = int(index.candidates * more**0.7) + 10 * wanted
     # Past that share of the words, the exact scan is as quick.
@@ -213,7 +216,7 @@ def batch_neighbours(
 ) -> list[Neighbours]:
     effort = plan(core, approximate, topn, span)
     bounded = all(tier.bounds is not None for tier in core.contents.words.tiers)
-    few = len(queries) < (_QUERIES_FOR_PRODUCT if bounded else 3)
+    few = len(queries) < (_QUERIES_FOR_PRODUCT if bounded else _UNBOUNDED_QUERIES_FOR_PRODUCT)
     if effort is not None or topn < 1 or not span or few:
         return parallel.run(lambda query: neighbours(core, query, topn, span, effort, 1), queries, threads)
     groups = parallel.slices(len(queries), _QUERIES_PER_PRODUCT)
@@ -227,45 +230,61 @@ def _by_product(
     wanted = min(topn + max(len(query.excluded) for query in queries), len(span))
     vectors = np.stack([query.vector for query in queries])
     # Bytes cannot tell apart rows that are mostly their common part.
-    by_bytes = kernels.HAS_BYTE_PRODUCTS and core.contents.words.basis is None and 16 <= core.dim <= 16384
-
-    def search(part: range) -> list[Found]:
-        heaps: Any = np.zeros((len(queries), wanted + 1 + (not by_bytes) * _SPARE), kernels.SCORED)
-        sizes = np.zeros(len(queries), np.int64)
-        if by_bytes:
-            kernels.nearest_to_many(core, vectors, part.start, part.stop, heaps, sizes)
-            return [heap[:size].tolist() for heap, size in zip(heaps, sizes, strict=True)]
-        for at in parallel.slices(len(part), min(1024, parallel.block_rows(core.dim))):
-            rows = core.rows(np.arange(part[at].start, part[at].stop), True)
-            kernels.keep_best(vectors @ rows.T, part[at].start, heaps, sizes)
-        return [
-            rescored(vector, heap[:size], part)
-            for vector, heap, size in zip(vectors, heaps, sizes, strict=True)
-        ]
-
-    def rescored(vector: np.ndarray, kept: np.ndarray, part: range) -> Found:
-        """BLAS sums in an order of its own, so the few that are left are scored as any search scores them."""
-        scores = np.sort(kept["score"])
-        if len(kept) < len(part) and scores[_SPARE] - scores[0] < _BLAS_ROUNDING:  # a tie may reach further
-            return kernels.nearest(core, vector, wanted, part.start, part.stop)
-        return kernels.score_words(core, vector, kept["index"].tolist())
-
-    parts = (
-        _shares(span, threads, _WORDS_PER_THREAD // 10) if by_bytes else [span]
-    )  # BLAS has its own threads
-    found = zip(*parallel.run(search, parts, len(parts)), strict=True)
+    bytes_serve = core.contents.words.basis is None and _LEAST_BYTES_DIM <= core.dim <= kernels.MAX_BATCH_DIM
+    if kernels.HAS_BYTE_PRODUCTS and bytes_serve:
+        found = _by_bytes(core, vectors, wanted, span, threads)
+    else:
+        found = _by_blas(core, vectors, wanted, span)  # which has its own threads
     return [
-        kernels.ranked(core, [pair for pairs in each for pair in pairs], query.excluded, min(topn, wanted))
-        if query.vector.any()
-        else []
-        for each, query in zip(found, queries, strict=True)
+        kernels.ranked(core, pairs, query.excluded, min(topn, wanted)) if query.vector.any() else []
+        for pairs, query in zip(found, queries, strict=True)
     ]
+
+
+def _empty_heaps(count: int, kept: int) -> tuple[np.ndarray, np.ndarray]:
+    """The entries and the sizes of `count` heaps. Each needs room for one more than it keeps."""
+    return np.zeros((count, kept + 1), kernels.SCORED), np.zeros(count, np.int64)
+
+
+def _by_bytes(
+    core: kernels.Core, vectors: np.ndarray, wanted: int, span: range, threads: int | None
+) -> list[Found]:
+    def search(part: range) -> list[Found]:
+        heaps, sizes = _empty_heaps(len(vectors), wanted)
+        kernels.nearest_to_many(core, vectors, part.start, part.stop, heaps, sizes)
+        return [heap[:size].tolist() for heap, size in zip(heaps, sizes, strict=True)]
+
+    parts = _shares(span, threads, _WORDS_PER_THREAD // 10)
+    by_query = zip(*parallel.run(search, parts, len(parts)), strict=True)
+    return [[pair for pairs in by_part for pair in pairs] for by_part in by_query]
+
+
+def _by_blas(core: kernels.Core, vectors: np.ndarray, wanted: int, span: range) -> list[Found]:
+    heaps, sizes = _empty_heaps(len(vectors), wanted + _BLAS_EXTRA_ROWS)
+    for at in parallel.slices(len(span), min(_BLAS_BLOCK_ROWS, parallel.block_rows(core.dim))):
+        block = span[at]
+        rows = core.rows(np.arange(block.start, block.stop), True)
+        kernels.keep_best(vectors @ rows.T, block.start, heaps, sizes)
+    return [
+        _rescored(core, vector, heap[:size], wanted, span)
+        for vector, heap, size in zip(vectors, heaps, sizes, strict=True)
+    ]
+
+
+def _rescored(core: kernels.Core, vector: np.ndarray, kept: np.ndarray, wanted: int, span: range) -> Found:
+    """BLAS sums in an order of its own, so the few that are left are scored as any search scores them."""
+    scores = np.sort(kept["score"])
+    tie_may_reach_further = len(kept) < len(span) and scores[_BLAS_EXTRA_ROWS] - scores[0] < _BLAS_ROUNDING
+    if tie_may_reach_further:
+        return kernels.nearest(core, vector, wanted, span.start, span.stop)
+    return kernels.score_words(core, vector, kept["index"].tolist())
 
 
 def cosines(core: kernels.Core, vectors: np.ndarray, span: range, threads: int | None = None) -> np.ndarray:
     """The cosine of each unit vector (n, dim) with each word of `span`, as float32 (n, words)."""
     table, rows = core.contents.words, span
-    if placed := table.places is not None and core.by_row:
+    places = table.places if core.by_row else None
+    if places is not None:
         rows = range(sum(tier.rows for tier in table.tiers))
     units, out = np.ascontiguousarray(vectors, np.float32), np.empty((len(vectors), len(rows)), np.float32)
     shares = _shares(rows, threads, _WORDS_PER_THREAD // 5) if rows else []
@@ -275,7 +294,7 @@ def cosines(core: kernels.Core, vectors: np.ndarray, span: range, threads: int |
         parts,
         threads,
     )
-    if placed:
-        out = out.take(table.places[span.start : span.stop], axis=1, mode="clip")
+    if places is not None:
+        out = out.take(places[span.start : span.stop], axis=1, mode="clip")
         core.check_files()
     return out
