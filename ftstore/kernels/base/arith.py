@@ -25,6 +25,8 @@ from ftstore.kernels.base.lanes import (
     to_floats,
 )
 
+# Floats without a sign order as their bits do, and an integer maximum or minimum vectorises.
+ALL_BUT_SIGN = declare(cython.const[cython.int], 0x7FFFFFFF)
 # Stored element types go by their size in bytes.
 INT8 = declare(cython.const[cython.int], 1)
 FLOAT16 = declare(cython.const[cython.int], 2)

@@ -7,13 +7,14 @@ depends on threads and batches, so there the lower index always wins a tie.
 """
 
 import cython
-from cython import Py_ssize_t, bint, cast, pointer, void
+from cython import Py_ssize_t, bint, cast, declare, pointer, void
 from cython.cimports.libc.stdint import int32_t
 from cython.cimports.libc.stdlib import qsort
 
 Scored = cython.struct(score=cython.float, index=int32_t)
 # `entries` has room for limit + 1. The worst entry is first.
 Heap = cython.struct(entries=pointer[Scored], size=Py_ssize_t, limit=Py_ssize_t)
+BELOW_EVERY_SCORE = declare(cython.const[cython.float], -2)  # any cosine or probability
 
 
 @cython.cfunc
@@ -58,8 +59,8 @@ def retire_worst(entries: pointer[Scored], size: Py_ssize_t, by_index: bint) -> 
 @cython.nogil
 @cython.exceptval(check=False)
 def worst_kept(heap: pointer[Heap]) -> cython.float:
-    """Below every cosine and probability until the heap is full."""
-    return heap.entries[0].score if heap.size == heap.limit else -2
+    """The score to beat."""
+    return heap.entries[0].score if heap.size == heap.limit else BELOW_EVERY_SCORE
 
 
 @cython.cfunc

@@ -33,6 +33,8 @@ BY_CAUCHY_SCHWARZ = declare(cython.const[cython.uint], 1 << 20)
 BY_SHARED_ROWS = declare(cython.const[cython.uint], 1 << 21)
 BY_BATCH_OF_BYTES = declare(cython.const[cython.uint], 1 << 22)
 BY_CODED_COSINES = declare(cython.const[cython.uint], 1 << 23)
+BY_BYTE_FILTER = declare(cython.const[cython.uint], 1 << 24)
+BY_PAIR_DECODER = declare(cython.const[cython.uint], 1 << 25)
 
 # Predictions
 BY_GLANCE = declare(cython.const[cython.uint], 1 << 28)

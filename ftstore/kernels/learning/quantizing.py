@@ -5,10 +5,8 @@ from cython import Py_ssize_t, address, cast, declare, p_double, p_float, p_ucha
 from cython.cimports.libc.stdint import int8_t, int32_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.base.arith import float_from_bits
+from ftstore.kernels.base.arith import ALL_BUT_SIGN, float_from_bits
 
-# Floats without a sign order as their bits do, and an integer maximum or minimum vectorises.
-ALL_BUT_SIGN = declare(cython.const[cython.int], 0x7FFFFFFF)
 LARGEST_CODE = declare(cython.const[cython.int], 127)
 # A stored scale is a float32 without its sign and its last bits.
 DROPPED_SCALE_BITS = declare(cython.const[cython.int], 15)

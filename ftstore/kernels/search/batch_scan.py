@@ -4,7 +4,7 @@ import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, sizeof, void
 from cython.cimports.libc.math import sqrtf
 from cython.cimports.libc.stdint import int8_t, int32_t, int64_t
-from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.base.arith import clipped, cosine_with_unit, inverse_length
 from ftstore.kernels.base.heap import Heap, Scored, offer_word, worst_kept
@@ -18,10 +18,10 @@ from ftstore.kernels.base.lanes import (
     same_ints,
     store_ints,
 )
-from ftstore.kernels.base.scratch import take
+from ftstore.kernels.base.scratch import take, take_zeros
 from ftstore.kernels.base.shortcuts import BY_BATCH_OF_BYTES
-from ftstore.kernels.search.products import largest_magnitude, nearest_int
-from ftstore.kernels.search.task import ROUNDING, Search
+from ftstore.kernels.search.rounding import largest_magnitude, nearest_int
+from ftstore.kernels.search.task import ROUNDING, Search, take_floats
 from ftstore.kernels.vectors.compose import entry_of_index, write_entry
 
 TILE_ROWS = declare(cython.const[cython.int], 64)
@@ -174,19 +174,16 @@ def find_for_many(
     width = (dim + 3) & ~3
 
     # Zeros pad each query, and stand for those that the last product lacks.
-    padded_count = heaps.count + TILE_QUERIES
-    queries = cast(pointer[int8_t], take(arena, padded_count, width))
-    memset(queries, 0, padded_count * width)
+    queries = cast(pointer[int8_t], take_zeros(arena, heaps.count + TILE_QUERIES, width))
     roundings = cast(pointer[Rounding], take(arena, heaps.count, sizeof(Rounding)))
     for q in range(heaps.count):
         roundings[q] = round_to_bytes(units + q * dim, 1, dim, 127, queries + q * width)
 
     tile, products = declare(RowTile), declare(int32_t[384])  # (TILE_QUERIES, TILE_ROWS)
     tile.first, tile.width = start, width
-    tile.vectors = cast(p_float, take(arena, TILE_ROWS * width, sizeof(cython.float)))
+    tile.vectors = take_floats(arena, TILE_ROWS * width)
     tile.raised = cast(p_uchar, take(arena, TILE_ROWS, width))
-    tile.one_row = cast(pointer[int8_t], take(arena, 1, width))
-    memset(tile.one_row, 0, width)
+    tile.one_row = cast(pointer[int8_t], take_zeros(arena, 1, width))
     while tile.first < stop:
         tile.size = min(TILE_ROWS, stop - tile.first)
         fill_row_tile(search, address(tile))

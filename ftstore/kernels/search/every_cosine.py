@@ -3,23 +3,16 @@
 import cython
 from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer, sizeof, void
 from cython.cimports.libc.stdint import int32_t
-from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.base.arith import clear, clipped, inverse_length_given, write_four_dots
+from ftstore.kernels.base.arith import clear, clipped, copy_floats, inverse_length_given, write_four_dots
 from ftstore.kernels.base.interrupts import spend
 from ftstore.kernels.base.scratch import Arena, release, take
 from ftstore.kernels.base.shortcuts import BY_CODED_COSINES
+from ftstore.kernels.search.bounds import can_filter
 from ftstore.kernels.search.grid import BYTES_AHEAD
-from ftstore.kernels.search.products import (
-    BLOCK,
-    Prepared,
-    add_decoded,
-    add_products,
-    can_filter,
-    has_grid,
-    prepare_part,
-)
-from ftstore.kernels.search.task import Search
+from ftstore.kernels.search.preparing import FOR_COSINES, USE_DECODING, Prepared, prepare_part
+from ftstore.kernels.search.products import add_decoded, add_products
+from ftstore.kernels.search.task import BLOCK, Search, take_floats
 from ftstore.kernels.table.rows import TierView, add_record, fetch_bytes, settle
 from ftstore.kernels.vectors.compose import entry_of_index, write_entry
 
@@ -57,7 +50,7 @@ def fill_coded_block(
     clear(sums, BLOCK * cosines.count)
     for p in range(tier.part_count):
         part, queries = tier.parts + p, prepared + p * cosines.count
-        if queries.decoded != cython.NULL:
+        if queries.method == USE_DECODING:
             add_decoded(part, queries, cosines.count, rows, sums, size, search.work)
         else:
             for q in range(cosines.count):
@@ -80,22 +73,12 @@ def fill_few_from_codes(
     stop: Py_ssize_t,
 ) -> cython.int:
     """For up to QUERIES_TOGETHER queries."""
-    table, count = address(search.model.words), cosines.count
+    dim, count = search.model.dim, cosines.count
     prepared = cast(pointer[Prepared], take(search.arena, tier.part_count * count, sizeof(Prepared)))
     for p in range(tier.part_count):
-        last: cython.bint = p == tier.part_count - 1
         for q in range(count):
-            unit = cosines.units + q * table.dim
-            prepare_part(
-                table,
-                tier.parts + p,
-                unit,
-                True,
-                last,
-                last and has_grid(tier),
-                prepared + p * count + q,
-                search.arena,
-            )
+            unit = cosines.units + q * dim
+            prepare_part(search, tier, tier.parts + p, unit, FOR_COSINES, prepared + p * count + q)
     while start < stop:
         size = min(BLOCK // 2, stop - start)  # whose codes stay in the first cache
         fill_coded_block(search, tier, prepared, cosines, start, size)
@@ -138,16 +121,17 @@ def start_four_rows(
 ) -> cython.int:
     dim = search.model.dim
     four.width = (dim + 15) & ~15
-    four.rows = cast(p_float, take(search.arena, 4 * four.width, sizeof(cython.float)))
-    four.units = cast(p_float, take(search.arena, cosines.count * four.width, sizeof(cython.float)))
+    four.rows = take_floats(search.arena, 4 * four.width)
+    four.units = take_floats(search.arena, cosines.count * four.width)
     clear(four.rows, 4 * four.width)
     clear(four.units, cosines.count * four.width)
     for q in range(cosines.count):
-        memcpy(four.units + q * four.width, cosines.units + q * dim, dim * sizeof(cython.float))
+        copy_floats(four.units + q * four.width, cosines.units + q * dim, dim)
     return 0
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def write_four_cosines(

@@ -1,37 +1,84 @@
 """The quickest bound on a row's product: a code's two halves say roughly where its centroid lies."""
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer, void
+from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer, sizeof, void
 from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.math import fabsf
 from cython.cimports.libc.stdint import int8_t, int32_t, uint32_t
 from cython.cimports.libc.string import memset
 
 from ftstore.kernels.base.arith import load_uint16
-from ftstore.kernels.base.lanes import NIBBLE_BYTES, Ints, add_nibble_products, same_ints, store_four_totals
-from ftstore.kernels.base.scratch import Arena, take
-from ftstore.kernels.search.products import (
-    Prepared,
-    keep_hopeful,
-    largest_magnitude,
-    nearest_int,
-    whole_power,
+from ftstore.kernels.base.lanes import (
+    NIBBLE_BYTES,
+    Ints,
+    add_nibble_products,
+    same_ints,
+    store_four_totals,
 )
+from ftstore.kernels.base.scratch import Arena, take
+from ftstore.kernels.search.bounds import (
+    ROWS_READ_PAST,
+    GridAxis,
+    drop_ruled_out,
+    grid_shape_of,
+    last_part_of,
+    least_row_length,
+    most_last_part_length,
+    row_lengths_of,
+)
+from ftstore.kernels.search.preparing import Prepared, whole_power
+from ftstore.kernels.search.rounding import largest_magnitude, nearest_int
 from ftstore.kernels.table.rows import TierView
 
 # One stage of a tier's cells, with the query's product with each.
 Stage = cython.struct(codes=p_uchar, mask=uint32_t, table=p_float)
-# A query made ready for a tier's grid.
+# A query made ready for a tier's grid. Its product with a row's grid points is at most `offset`, plus `step`
+# times the product of the weights with the halves of the row's codes.
 Grid = cython.struct(
-    weights=pointer[int8_t],  # for the codes' high halves and then the low ones, each padded to `width`
-    width=Py_ssize_t,
+    high_weights=pointer[int8_t],
+    low_weights=pointer[int8_t],
+    width=Py_ssize_t,  # of each, with its padding of zeros
     step=cython.float,
-    offset=cython.float,  # the product with the grid's first point, and what rounding may have taken off
+    offset=cython.float,
     stages=Stage[3],
     zero=cython.float,  # the table of a stage that the tier lacks
 )
+GRID_STAGES = declare(cython.const[cython.int], 3)
+LARGEST_NIBBLE = declare(cython.const[cython.int], 15)
+NEVER_RULED_OUT = declare(cython.const[cython.float], 1e30)  # as a margin
 # Measured: from 12 to 32 KB are alike, and at 6 KB a scan waits for memory.
 BYTES_AHEAD = declare(cython.const[cython.int], 16384)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def round_grid_weights(
+    query: p_float, count: Py_ssize_t, axis: GridAxis, step: cython.float, weights: pointer[int8_t]
+) -> cython.double:
+    """For every second value of `query`. Returns this axis's share of the grid's offset."""
+    offset: cython.double = 0
+    for j in range(count):
+        weight: cython.float = query[2 * j] * axis.step
+        rounded = nearest_int(weight / step)
+        weights[j] = rounded
+        offset += query[2 * j] * axis.start + LARGEST_NIBBLE * max(weight - rounded * step, 0)
+    return offset
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def stage_cells(tier: pointer[TierView], parts: pointer[Prepared], grid: pointer[Grid]) -> void:
+    """There are always three stages, so that the filter's loop has no branch."""
+    grid.zero = 0
+    for p in range(GRID_STAGES):
+        if p < tier.summed:
+            part = tier.parts + p
+            code_mask = 0xFF if part.code_bytes == 1 else 0xFFFF
+            grid.stages[p] = Stage(part.codes, (whole_power(part.centroids) - 1) & code_mask, parts[p].table)
+        else:
+            grid.stages[p] = Stage(last_part_of(tier).codes, 0, address(grid.zero))
 
 
 @cython.cfunc
@@ -40,27 +87,20 @@ BYTES_AHEAD = declare(cython.const[cython.int], 16384)
 def prepare_grid(
     tier: pointer[TierView], parts: pointer[Prepared], grid: pointer[Grid], arena: pointer[Arena]
 ) -> cython.int:
-    count, query = tier.parts[tier.part_count - 1].subspaces, parts[tier.part_count - 1].query
-    grid.width = (count + max(NIBBLE_BYTES, 16) - 1) & -max(NIBBLE_BYTES, 16)
-    grid.weights = cast(pointer[int8_t], take(arena, 2, grid.width))
-    memset(grid.weights, 0, 2 * grid.width)
-    widest: cython.float = max(fabsf(tier.grid[1]), fabsf(tier.grid[3]))
+    shape, count, query = grid_shape_of(tier), last_part_of(tier).subspaces, parts[tier.part_count - 1].query
+    multiple = max(NIBBLE_BYTES, 16)
+    grid.width = (count + multiple - 1) // multiple * multiple
+    grid.high_weights = cast(pointer[int8_t], take(arena, grid.width, sizeof(int8_t)))
+    grid.low_weights = cast(pointer[int8_t], take(arena, grid.width, sizeof(int8_t)))
+    memset(grid.high_weights, 0, grid.width)
+    memset(grid.low_weights, 0, grid.width)
+
+    widest: cython.float = max(fabsf(shape.high.step), fabsf(shape.low.step))
     grid.step = max(largest_magnitude(query, 2 * count) * widest / 127, 1e-30)
-    offset: cython.double = 0
-    for half in range(2):
-        start, step = tier.grid[2 * half], tier.grid[2 * half + 1]
-        for j in range(count):
-            weight: cython.float = query[2 * j + half] * step
-            rounded = nearest_int(weight / grid.step)
-            grid.weights[half * grid.width + j] = rounded
-            offset += query[2 * j + half] * start + 15 * max(weight - rounded * grid.step, 0)
-    grid.offset = offset
-    for p in range(3):
-        part = tier.parts + p
-        grid.stages[p] = Stage(tier.parts[tier.part_count - 1].codes, 0, address(grid.zero))
-        if p < tier.summed:
-            mask = (whole_power(part.centroids) - 1) & (0xFF if part.code_bytes == 1 else 0xFFFF)
-            grid.stages[p] = Stage(part.codes, mask, parts[p].table)
+    high_offset = round_grid_weights(query, count, shape.high, grid.step, grid.high_weights)
+    low_offset = round_grid_weights(query + 1, count, shape.low, grid.step, grid.low_weights)
+    grid.offset = high_offset + low_offset
+    stage_cells(tier, parts, grid)
     return 0
 
 
@@ -83,14 +123,14 @@ def multiply_nibbles(
     sums, starts = declare(Ints[4]), declare(p_uchar[4])
     for r in range(4):
         starts[r], sums[r] = base + rows[r] * stride, same_ints(0)
-    ahead = BYTES_AHEAD if rows[3] == rows[0] + 3 else 0
+    ahead = BYTES_AHEAD if rows[3] == rows[0] + 3 else 0  # only a scan in order knows its next rows
     for chunk in range(grid.width // NIBBLE_BYTES):
         at = NIBBLE_BYTES * chunk
         for r in range(4):
             if NIBBLE_BYTES > 1:  # else the compiler vectorises this loop, which a prefetch would prevent
                 prefetch(starts[r] + at + ahead)
             sums[r] = add_nibble_products(
-                sums[r], starts[r] + at, grid.weights + at, grid.weights + grid.width + at
+                sums[r], starts[r] + at, grid.high_weights + at, grid.low_weights + at
             )
     store_four_totals(out, sums)
 
@@ -106,30 +146,36 @@ def filter_by_grid(
     margins: p_float,
     size: Py_ssize_t,
 ) -> Py_ssize_t:
-    """Add the first cells' products to the margins, less what `needed` asks, and keep the rows with a hope.
+    """Add the stages' products to the margins, less what the cosine `needed` asks, and rule rows out.
 
     Four rows go through every step before the next four, so that memory is never left idle.
     """
-    part, bounds, levels = tier.parts + tier.part_count - 1, tier.bounds, tier.bound_levels
-    read, products, spares = declare(int32_t[256]), declare(int32_t[256]), declare(cython.float[256])
+    part, lengths, stride = last_part_of(tier), row_lengths_of(tier), last_part_of(tier).stride
     first, second, third = grid.stages[0], grid.stages[1], grid.stages[2]
-    share, stride = tier.grid[4], part.stride
-    # A row is read in whole registers, which for the last few would pass the array's end. Those just stay.
-    last: int32_t = tier.rows - 5
+    read, products = declare(int32_t[256]), declare(int32_t[256])  # BLOCK
+    part_lengths, ceilings = declare(cython.float[256]), declare(cython.float[256])
+
+    # The tier's last rows cannot be read in whole registers. Another is read in their place, and they stay.
+    last_readable: int32_t = tier.rows - 1 - ROWS_READ_PAST
     for i in range(size):
-        read[i] = min(rows[i], last)
+        read[i] = min(rows[i], last_readable)
     for i in range(size, (size + 3) & ~3):
         read[i] = read[0]
+
     for four in range((size + 3) >> 2):
         multiply_nibbles(grid, part.codes, stride, address(read[4 * four]), address(products[4 * four]))
         for i in range(4 * four, min(4 * four + 4, size)):
             row: Py_ssize_t = read[i]
             at = row * stride
             cells = cell_product(first, at) + cell_product(second, at) + cell_product(third, at)
-            margins[i] += cells - needed * levels[bounds[2 * row]]
-            spares[i] = (levels + 256)[bounds[2 * row + 1]]
-    step, offset = grid.step, grid.offset
+            margins[i] += cells - needed * least_row_length(lengths, row)
+            part_lengths[i] = most_last_part_length(lengths, row)
+
+    step, offset, miss = grid.step, grid.offset, grid_shape_of(tier).miss
     for i in range(size):
-        margins[i] += (rows[i] > last) * cast(cython.float, 1e30)
-        spares[i] = margins[i] + offset + step * products[i] + share * spares[i]
-    return keep_hopeful(rows, margins, spares, size)
+        margin: cython.float = margins[i]
+        if rows[i] > last_readable:
+            margin = NEVER_RULED_OUT
+        margins[i] = margin
+        ceilings[i] = margin + offset + step * products[i] + miss * part_lengths[i]
+    return drop_ruled_out(rows, margins, ceilings, size)

@@ -1,7 +1,7 @@
 """Approximate search: compare 128-bit sketches, then give the best few to the exact scan."""
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, p_float, pointer, void
+from cython import Py_ssize_t, address, cast, declare, p_float, pointer, sizeof, void
 from cython.cimports.libc.math import fabsf, sqrtf
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
@@ -10,165 +10,171 @@ from ftstore.kernels.base.arith import dot, lowest_bit, mark_sixty_four
 from ftstore.kernels.base.heap import Heap
 from ftstore.kernels.base.lanes import (
     LANES,
-    Ints,
-    common_bits,
-    differing_bits,
     finish_tally,
-    load_ints,
     plus_ints,
     same_floats,
-    same_ints,
     store_floats,
-    tally_bits,
     times,
     to_floats,
 )
-from ftstore.kernels.base.scratch import take
-from ftstore.kernels.search.exact_scan import Scan, flush_tiers, queue_word, score_stored, start_scan
-from ftstore.kernels.search.products import BLOCK
-from ftstore.kernels.search.task import Search
+from ftstore.kernels.base.scratch import Arena, take
+from ftstore.kernels.base.shortcuts import BY_SKETCHES
+from ftstore.kernels.search.exact_scan import (
+    Scan,
+    flush_queues,
+    queue_candidate,
+    score_stored,
+    start_scan,
+)
+from ftstore.kernels.search.sketch_bits import tally_all, tally_differing
+from ftstore.kernels.search.task import BLOCK, Search
+from ftstore.kernels.vectors.compose import IndexView, ModelView
 
+SKETCH_BITS = declare(cython.const[cython.int], 128)
+SKETCH_WORDS = declare(
+    cython.const[cython.int], 4
+)  # of 32 bits. The file has the first of every sketch first
+SKETCH_RUN = declare(cython.const[cython.int], 64)  # sketches that are compared at once
+FARTHEST_SKETCH = declare(cython.const[cython.int], 384)  # every bit differs, and counts three times
+SHORTLIST_ROOM = declare(cython.const[cython.int], 4)  # entries for each wanted candidate
+SCORED_FIRST = declare(cython.const[cython.int], 3)  # candidates for each wanted neighbour
+
+# A query's own sketch, and the bits that it is sure of, since it lies far from their planes.
+QuerySketch = cython.struct(signs=uint32_t[4], sure=uint32_t[4])
 Candidate = cython.struct(index=int32_t, distance=int32_t)
 # The candidates so far, in index order. Only those at a distance of at most `cut` still count.
 Shortlist = cython.struct(
-    entries=pointer[Candidate],  # room for 4 * wanted
+    entries=pointer[Candidate],
     size=Py_ssize_t,
     wanted=Py_ssize_t,
     cut=int32_t,
     closer=Py_ssize_t,  # how many are below `cut`
-    tally=Py_ssize_t[386],
+    counts=pointer[Py_ssize_t],  # how many there are at each distance
 )
 
 
 @cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def start_shortlist(shortlist: pointer[Shortlist], wanted: Py_ssize_t, arena: pointer[Arena]) -> cython.int:
+    cut = FARTHEST_SKETCH + 1
+    entries = cast(pointer[Candidate], take(arena, SHORTLIST_ROOM * wanted, sizeof(Candidate)))
+    counts = cast(pointer[Py_ssize_t], take(arena, cut + 1, sizeof(Py_ssize_t)))
+    memset(counts, 0, (cut + 1) * sizeof(Py_ssize_t))
+    shortlist[0] = Shortlist(entries, 0, wanted, cut, 0, counts)
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def prune_shortlist(shortlist: pointer[Shortlist]) -> void:
+    entries, cut = shortlist.entries, shortlist.cut
+    kept: Py_ssize_t = 0
+    for i in range(shortlist.size):
+        entry = entries[i]
+        entries[kept] = entry
+        kept += entry.distance <= cut  # without a branch, which would often be mispredicted
+    shortlist.size = kept
+
+
+@cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def offer(shortlist: pointer[Shortlist], index: Py_ssize_t, distance: int32_t) -> void:
-    if shortlist.size == 4 * shortlist.wanted:
-        shortlist.size = 0
-        for i in range(4 * shortlist.wanted):
-            entry = shortlist.entries[i]
-            shortlist.entries[shortlist.size] = entry
-            shortlist.size += entry.distance <= shortlist.cut
+def add_candidate(shortlist: pointer[Shortlist], index: Py_ssize_t, distance: int32_t) -> void:
+    """Its distance must be below the cut."""
+    if shortlist.size == SHORTLIST_ROOM * shortlist.wanted:
+        prune_shortlist(shortlist)
     shortlist.entries[shortlist.size] = Candidate(cast(int32_t, index), distance)
     shortlist.size += 1
-    shortlist.tally[distance] += 1
+    shortlist.counts[distance] += 1
     shortlist.closer += 1
     while shortlist.closer >= shortlist.wanted:
         shortlist.cut -= 1
-        shortlist.closer -= shortlist.tally[shortlist.cut]
+        shortlist.closer -= shortlist.counts[shortlist.cut]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def sketch_query(
+    index: pointer[IndexView], query: p_float, dim: Py_ssize_t, sketch: pointer[QuerySketch]
+) -> void:
+    sides = declare(cython.float[128])  # SKETCH_BITS
+    for bit in range(SKETCH_BITS):
+        sides[bit] = dot(query, index.axes + bit * dim, dim) - index.centres[bit]
+    spread = sqrtf(dot(sides, sides, SKETCH_BITS) / SKETCH_BITS)
+    for w in range(SKETCH_WORDS):
+        sketch.signs[w] = sketch.sure[w] = 0
+        for bit in range(32):
+            sketch.signs[w] |= cast(uint32_t, sides[32 * w + bit] > 0) << bit
+            sketch.sure[w] |= cast(uint32_t, fabsf(sides[32 * w + bit]) > spread) << bit
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def tally_one(sketch: pointer[uint32_t], signs: uint32_t, chosen: uint32_t) -> Ints:
-    return tally_bits(common_bits(differing_bits(load_ints(sketch), same_ints(signs)), same_ints(chosen)))
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def tally_differing(
-    sketches: pointer[uint32_t], step: Py_ssize_t, signs: pointer[uint32_t], chosen: pointer[uint32_t]
-) -> Ints:
-    """For each lane's 128 bits, which lie `step` apart in 32s, the `chosen` ones that differ from `signs`.
-
-    It is written out, since a loop here would be vectorised in place of the one over the lanes.
-    """
-    first = plus_ints(
-        tally_one(sketches, signs[0], chosen[0]), tally_one(sketches + step, signs[1], chosen[1])
-    )
-    sketches += 2 * step
-    second = plus_ints(
-        tally_one(sketches, signs[2], chosen[2]), tally_one(sketches + step, signs[3], chosen[3])
-    )
-    return plus_ints(first, second)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def tally_all(sketches: pointer[uint32_t], step: Py_ssize_t, signs: pointer[uint32_t]) -> Ints:
-    every = declare(uint32_t[4])
-    memset(every, 0xFF, 16)
-    return tally_differing(sketches, step, signs, every)
+def write_nearness(
+    query: pointer[QuerySketch], sketches: pointer[uint32_t], step: Py_ssize_t, out: p_float
+) -> void:
+    """Minus the distances of a run of sketches. A differing bit counts once, or three times if it is sure."""
+    for k in range(SKETCH_RUN // LANES):
+        ones = tally_all(sketches + LANES * k, step, query.signs)
+        twos = tally_differing(sketches + LANES * k, step, query.signs, query.sure)
+        distances = to_floats(finish_tally(plus_ints(ones, plus_ints(twos, twos))))
+        store_floats(out + LANES * k, times(distances, same_floats(-1)))
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def match_sketches(
-    scan: pointer[Scan], shortlist: pointer[Shortlist], start: Py_ssize_t, stop: Py_ssize_t
+    model: pointer[ModelView],
+    query: QuerySketch,
+    shortlist: pointer[Shortlist],
+    start: Py_ssize_t,
+    stop: Py_ssize_t,
 ) -> void:
-    """A differing bit counts once, or three times if the query lies far from that bit's plane."""
-    index, words = address(scan.model.index), scan.model.vocabulary.size
-    sides = declare(cython.float[128])
-    signs, sure = declare(uint32_t[4]), declare(uint32_t[4])
-    nearness, rest = declare(cython.float[64]), declare(uint32_t[256])
-    for bit in range(128):
-        sides[bit] = dot(scan.query, index.axes + bit * scan.model.dim, scan.model.dim) - index.centres[bit]
-    spread = sqrtf(dot(sides, sides, 128) / 128)
-    for plane in range(4):
-        signs[plane] = sure[plane] = 0
-        for bit in range(32):
-            signs[plane] |= cast(uint32_t, sides[32 * plane + bit] > 0) << bit
-            sure[plane] |= cast(uint32_t, fabsf(sides[32 * plane + bit]) > spread) << bit
+    nearness, last_run = declare(cython.float[64]), declare(uint32_t[256])  # (SKETCH_WORDS, SKETCH_RUN)
     while start < stop:
-        size, sketches, step = min(64, stop - start), index.sketches + start, words
-        if size < 64:
-            memset(rest, 0, 1024)
-            for plane in range(4):
-                memcpy(address(rest[64 * plane]), sketches + plane * words, 4 * size)
-            sketches, step = rest, 64
-        for k in range(64 // LANES):
-            ones = tally_all(sketches + LANES * k, step, signs)
-            twos = tally_differing(sketches + LANES * k, step, signs, sure)
-            distances = to_floats(finish_tally(plus_ints(ones, plus_ints(twos, twos))))
-            store_floats(address(nearness[LANES * k]), times(distances, same_floats(-1)))
+        size = min(SKETCH_RUN, stop - start)
+        sketches, step = model.index.sketches + start, model.vocabulary.size
+        if size < SKETCH_RUN:  # a whole run might pass the array's end
+            memset(last_run, 0, sizeof(last_run))
+            for w in range(SKETCH_WORDS):
+                memcpy(address(last_run[SKETCH_RUN * w]), sketches + w * step, size * sizeof(uint32_t))
+            sketches, step = last_run, SKETCH_RUN
+        write_nearness(address(query), sketches, step, nearness)
         marks: uint64_t = mark_sixty_four(nearness, 1 - shortlist.cut)
         while marks:
             i = lowest_bit(marks)
             marks &= marks - 1
-            if i < size and -nearness[i] < shortlist.cut:
-                offer(shortlist, start + i, cast(int32_t, -nearness[i]))
+            distance = cast(int32_t, -nearness[i])
+            if i < size and distance < shortlist.cut:
+                add_candidate(shortlist, start + i, distance)
         start += size
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def scan_sketches(
-    scan: pointer[Scan], room: pointer[Candidate], wanted: Py_ssize_t, start: Py_ssize_t, stop: Py_ssize_t
-) -> void:
-    shortlist = declare(Shortlist)
-    shortlist.entries, shortlist.size, shortlist.wanted, shortlist.cut, shortlist.closer = (
-        room,
-        0,
-        wanted,
-        385,
-        0,
-    )
-    for distance in range(386):
-        shortlist.tally[distance] = 0
-    match_sketches(scan, address(shortlist), start, min(stop, scan.model.vocabulary.size))
-    # The very best go first, so that the others meet a cosine that is hard to beat.
-    best: int32_t = 0
-    count = shortlist.tally[0]
-    while count < 3 * scan.heap.limit and best < shortlist.cut:
-        best += 1
-        count += shortlist.tally[best]
+def score_shortlist(scan: pointer[Scan], shortlist: pointer[Shortlist]) -> void:
+    """The very best go first, so that the others meet a cosine that is hard to beat."""
+    best_cut: int32_t = 0
+    count = shortlist.counts[0]
+    while count < SCORED_FIRST * scan.heap.limit and best_cut < shortlist.cut:
+        best_cut += 1
+        count += shortlist.counts[best_cut]
+    entries = shortlist.entries
     for i in range(shortlist.size):
-        if room[i].distance <= best:
-            score_stored(scan, room[i].index)
+        if entries[i].distance <= best_cut:
+            score_stored(scan, entries[i].index)
     for i in range(shortlist.size):
-        if best < room[i].distance <= shortlist.cut:
-            queue_word(scan, room[i].index, BLOCK, True)
-    flush_tiers(scan)
+        if best_cut < entries[i].distance <= shortlist.cut:
+            queue_candidate(scan, entries[i].index, BLOCK)
+    flush_queues(scan)
 
 
 @cython.cfunc
@@ -182,8 +188,13 @@ def find_by_sketches(
     stop: Py_ssize_t,
     candidates: Py_ssize_t,
 ) -> cython.int:
-    scan = declare(Scan)
+    """As `find_nearest`, among about so many `candidates` whose sketches match best."""
+    model, scan, shortlist, sketch = search.model, declare(Scan), declare(Shortlist), declare(QuerySketch)
     start_scan(address(scan), search, query, heap, start, stop)
-    room = cast(pointer[Candidate], take(search.arena, 4 * candidates, cython.sizeof(Candidate)))
-    scan_sketches(address(scan), room, candidates, start, stop)
+    start_shortlist(address(shortlist), candidates, search.arena)
+    sketch_query(address(model.index), query, model.dim, address(sketch))
+    match_sketches(model, sketch, address(shortlist), start, min(stop, model.vocabulary.size))
+    score_shortlist(address(scan), address(shortlist))
+    if shortlist.size < stop - start:
+        search.work.shortcuts |= BY_SKETCHES
     return 0

@@ -20,7 +20,7 @@ from ftstore.kernels.base.arith import (
     write_byte_row,
     write_terms,
 )
-from ftstore.kernels.base.shortcuts import BY_ONE_PASS, BY_SUMMED_CELLS
+from ftstore.kernels.base.shortcuts import BY_ONE_PASS, BY_PAIR_DECODER, BY_SUMMED_CELLS
 from ftstore.kernels.base.wide import WIDE, decode_pairs
 from ftstore.kernels.base.wide.shapes import Planes
 
@@ -185,6 +185,7 @@ def gather(part: pointer[PartView], codes: p_uchar, out: p_uchar, work: pointer[
     """Write the centroids that `codes` name, end to end, in the codebook's element type."""
     if WIDE and part.planes != cython.NULL:
         decode_pairs(part.planes, codes, part.subspaces, out)
+        work.shortcuts |= BY_PAIR_DECODER
         return
     codebook = part.codebook
     checked: bint = part.code_bytes != 1 or part.centroids != BYTE_CENTROIDS

@@ -63,9 +63,11 @@ def mark_at_least(values: p_float, least: cython.float) -> uint32_t:
     """A bit for each of 16 values, whatever the number of lanes. Few are expected."""
     count: int32_t = 0
     for k in range(16):
-        count += values[k] >= least
+        count += values[k] >= least  # a count vectorises, and the marks do not
+    if count == 0:
+        return 0
     marks: uint32_t = 0
-    for k in range(16 if count else 0):
+    for k in range(16):
         marks |= cast(uint32_t, values[k] >= least) << k
     return marks
 
@@ -212,6 +214,8 @@ def find_byte(thirty_two: p_void, value: uchar) -> Py_ssize_t:
     """Its first place, or at least 32."""
     first: uchar = 255
     for k in range(32):
-        place: uchar = cast(uchar, k) | cast(uchar, -(cast(p_uchar, thirty_two)[k] != value))
+        # All ones where the byte differs. Without a branch, the loop vectorises.
+        differs: uchar = cast(uchar, -(cast(p_uchar, thirty_two)[k] != value))
+        place: uchar = cast(uchar, k) | differs
         first = min(first, place)
     return first

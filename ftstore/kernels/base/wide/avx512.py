@@ -22,6 +22,15 @@ WIDE = declare(cython.const[cython.int], 1)
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def first_bytes(count: Py_ssize_t) -> z.Mask:
+    """A mask for 1 to 64 of them."""
+    return ~cast(z.Mask, 0) >> (64 - count)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def look_up_bytes(table: pointer[Ints], codes: Ints) -> Ints:
     """One instruction spans 128 entries, and leaves the codes that it skips for the next one."""
     high = z.top_bits(codes)
@@ -34,12 +43,16 @@ def look_up_bytes(table: pointer[Ints], codes: Ints) -> Ints:
 @cython.nogil
 @cython.exceptval(check=False)
 def decode_pairs(planes: pointer[Planes], codes: p_uchar, count: Py_ssize_t, out: p_uchar) -> void:
-    """Write each code's two floats. `out` is filled up to a whole line of 64 bytes."""
+    """Write each code's two floats. `out` is filled up to a whole line of 64 bytes.
+
+    Each of a pair's four bytes is looked up for 64 codes at once. The bytes are then mixed into 16-bit
+    halves, the halves into pairs, and the pairs with the zeros that make them floats.
+    """
     table, found, pairs = declare(Ints[16]), declare(Ints[4]), declare(Ints[4])
     for line in range(16):
         table[line] = load_ints(address(planes.values[64 * line]))
     while count > 0:
-        some = z.load_some_bytes(~cast(z.Mask, 0) >> (64 - min(count, 64)), codes)
+        some = z.load_some_bytes(first_bytes(min(count, 64)), codes)
         some = z.pick_bytes(load_ints(planes.order), some)
         for plane in range(4):
             found[plane] = look_up_bytes(address(table[4 * plane]), some)
@@ -71,12 +84,12 @@ def sum_looked_up(
     for r in range(16):
         sums[r], starts[r] = same_ints(0), base + rows[r] * stride
     for p in range(count):
-        step = passes + p
+        one = passes + p
         for part in range(8):
-            values[part] = load_ints(address(step.values[64 * part]))
-        first, second = load_ints(step.query), load_ints(address(step.query[64]))
-        wanted: z.Mask = ~cast(z.Mask, 0) >> (64 - step.size)
-        start = step.start
+            values[part] = load_ints(address(one.values[64 * part]))
+        first, second = load_ints(one.query), load_ints(address(one.query[64]))
+        wanted: z.Mask = first_bytes(one.size)
+        start = one.start
         for r in range(16):
             codes = z.load_some_bytes(wanted, starts[r] + start)
             found, other = look_up_bytes(values, codes), look_up_bytes(address(values[4]), codes)
