@@ -6,6 +6,7 @@ from cython.cimports.libc.stdint import int32_t
 
 from ftstore.kernels.base.arith import load_uint16, load_value, write_four_dots
 from ftstore.kernels.base.shortcuts import BY_BYTE_FILTER
+from ftstore.kernels.base.wide import WIDE
 from ftstore.kernels.search.byte_filter import add_byte_filtered
 from ftstore.kernels.search.lookup_tables import add_in_order
 from ftstore.kernels.search.preparing import (
@@ -98,7 +99,7 @@ def add_products(
         add_cell_products(part, prepared.table, rows, sums, size)
     elif method == USE_DECODING:
         add_decoded(part, prepared, 1, rows, sums, size, work)
-    elif method == USE_BYTE_FILTER:
+    elif WIDE and method == USE_BYTE_FILTER:  # so that no other level compiles it
         add_byte_filtered(part, address(prepared.byte_filter), rows, sums, size)
         work.shortcuts |= BY_BYTE_FILTER
     elif method == USE_TABLES:
