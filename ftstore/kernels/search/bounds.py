@@ -9,7 +9,7 @@ from cython import Py_ssize_t, bint, cast, declare, p_float, p_uchar, pointer, s
 from cython.cimports.libc.stdint import int32_t, uint64_t
 
 from ftstore.kernels.base.arith import INT8, lowest_bit, mark_sixty_four
-from ftstore.kernels.table.rows import PartView, TierView, is_pairs
+from ftstore.kernels.table.rows import BYTE_CENTROIDS, PartView, TierView, is_pairs
 
 # Each row has two bytes, which name one of the `least` lengths and one of the `most`.
 RowLengths = cython.struct(codes=p_uchar, least=p_float, most=p_float)
@@ -17,7 +17,7 @@ RowLengths = cython.struct(codes=p_uchar, least=p_float, most=p_float)
 # grid points, as a share of its last part's length.
 GridAxis = cython.struct(start=cython.float, step=cython.float)
 GridShape = cython.struct(high=GridAxis, low=GridAxis, miss=cython.float)
-BYTE_CODES = declare(cython.const[cython.int], 256)  # the centroids or levels that a byte can name
+LENGTH_LEVELS = declare(cython.const[cython.int], 256)
 LARGEST_GRID_MISS = declare(cython.const[cython.float], 0.5)  # codes not numbered for a grid miss it by more
 # The grid filter reads a row in whole registers of up to 64 bytes, which must end inside the rows after it.
 ROWS_READ_PAST = declare(cython.const[cython.int], 4)
@@ -29,7 +29,7 @@ SHORTEST_GRID_ROW = declare(cython.const[cython.int], 16)
 @cython.nogil
 @cython.exceptval(check=False)
 def row_lengths_of(tier: pointer[TierView]) -> RowLengths:
-    return RowLengths(tier.bounds, tier.bound_levels, tier.bound_levels + BYTE_CODES)
+    return RowLengths(tier.bounds, tier.bound_levels, tier.bound_levels + LENGTH_LEVELS)
 
 
 @cython.cfunc
@@ -74,7 +74,7 @@ def can_bound_part(part: pointer[PartView], dim: Py_ssize_t) -> bint:
     if part.width != dim:
         return False
     if part.subspaces > 1:
-        return part.code_bytes == 1 and part.centroids == BYTE_CODES
+        return part.code_bytes == 1 and part.centroids == BYTE_CENTROIDS
     return part.element == INT8
 
 

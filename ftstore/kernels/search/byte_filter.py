@@ -14,10 +14,9 @@ from ftstore.kernels.base.arith import load_value
 from ftstore.kernels.base.scratch import CACHE_LINE, Arena, take
 from ftstore.kernels.base.wide import WIDE, sum_looked_up
 from ftstore.kernels.base.wide.shapes import BytePass
-from ftstore.kernels.search.bounds import BYTE_CODES
 from ftstore.kernels.search.rounding import largest_magnitude, nearest_int
 from ftstore.kernels.search.task import BLOCK
-from ftstore.kernels.table.rows import PartView
+from ftstore.kernels.table.rows import BYTE_CENTROIDS, PartView
 
 ByteFilter = cython.struct(
     passes=pointer[BytePass],
@@ -65,7 +64,7 @@ def largest_shared_value(part: pointer[PartView]) -> cython.float:
     """Never zero, so that it can divide."""
     count: Py_ssize_t = 0
     for run in range(part.runs):
-        count += BYTE_CODES * part.run_width[run]
+        count += BYTE_CENTROIDS * part.run_width[run]
     largest: cython.float = 1e-30
     for i in range(count):
         largest = max(largest, fabsf(load_value(part.codebook, i, part.element)))
@@ -86,8 +85,8 @@ def fill_half_pass(
 ) -> void:
     """Round one dimension. `codebook` and `query` start at it, and have it in every `width` values."""
     value_step, query_step = byte_filter.value_step, byte_filter.query_step
-    values = address(one.values[BYTE_CODES * half])
-    for c in range(BYTE_CODES):
+    values = address(one.values[BYTE_CENTROIDS * half])
+    for c in range(BYTE_CENTROIDS):
         values[c] = VALUE_ZERO + nearest_int(load_value(codebook, c * width, element) / value_step)
     for j in range(one.size):
         steps = nearest_int(query[j * width] / query_step)
@@ -125,7 +124,7 @@ def prepare_byte_filter(
             passes += (width + 1) // 2
             query += size * width
             start += size
-        codebook += BYTE_CODES * width * element
+        codebook += BYTE_CENTROIDS * width * element
     return 0
 
 

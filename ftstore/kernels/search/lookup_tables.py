@@ -10,9 +10,8 @@ from cython.cimports.libc.string import memcpy
 from ftstore.kernels.base.arith import add_floats, clear, dot, load_value
 from ftstore.kernels.base.heap import Scored, sort_scored
 from ftstore.kernels.base.scratch import CACHE_LINE, Arena, take
-from ftstore.kernels.search.bounds import BYTE_CODES
 from ftstore.kernels.search.task import take_floats
-from ftstore.kernels.table.rows import PartView
+from ftstore.kernels.table.rows import BYTE_CENTROIDS, PartView
 
 # Each array has a place for each subspace, and then GROUP places that add nothing.
 LookupTables = cython.struct(
@@ -67,8 +66,8 @@ def rank_subspaces(
 @cython.exceptval(check=False)
 def transpose_centroids(codebook: p_uchar, element: cython.int, width: Py_ssize_t, columns: p_float) -> void:
     for d in range(width):
-        for c in range(BYTE_CODES):
-            columns[BYTE_CODES * d + c] = load_value(codebook, c * width + d, element)
+        for c in range(BYTE_CENTROIDS):
+            columns[BYTE_CENTROIDS * d + c] = load_value(codebook, c * width + d, element)
 
 
 @cython.cfunc
@@ -78,8 +77,8 @@ def fill_lookup_tables(
     part: pointer[PartView], query: p_float, tables: pointer[LookupTables], arena: pointer[Arena]
 ) -> cython.int:
     """Their order must be set."""
-    tables.products = take_floats(arena, BYTE_CODES * (part.subspaces + GROUP))
-    clear(tables.products, BYTE_CODES * (part.subspaces + GROUP))
+    tables.products = take_floats(arena, BYTE_CENTROIDS * (part.subspaces + GROUP))
+    clear(tables.products, BYTE_CENTROIDS * (part.subspaces + GROUP))
     places = cast(pointer[int32_t], take(arena, part.subspaces, sizeof(int32_t)))
     for place in range(part.subspaces):
         places[tables.order[place]] = cast(int32_t, place)
@@ -88,14 +87,14 @@ def fill_lookup_tables(
     subspace: Py_ssize_t = 0
     for run in range(part.runs):
         width = part.run_width[run]
-        columns = take_floats(arena, BYTE_CODES * width)
+        columns = take_floats(arena, BYTE_CENTROIDS * width)
         for j in range(part.run_count[run]):
             if j == 0 or not part.shared:
                 transpose_centroids(codebook, part.element, width, columns)
-                codebook += BYTE_CODES * width * part.element
-            table = tables.products + BYTE_CODES * places[subspace]
+                codebook += BYTE_CENTROIDS * width * part.element
+            table = tables.products + BYTE_CENTROIDS * places[subspace]
             for d in range(width):
-                add_floats(table, columns + BYTE_CODES * d, query[d], BYTE_CODES)
+                add_floats(table, columns + BYTE_CENTROIDS * d, query[d], BYTE_CENTROIDS)
             query += width
             subspace += 1
     return 0
@@ -106,7 +105,7 @@ def fill_lookup_tables(
 @cython.nogil
 @cython.exceptval(check=False)
 def table_entry(tables: p_float, place: Py_ssize_t, code: Py_ssize_t) -> cython.float:
-    return (tables + BYTE_CODES * place)[code]
+    return (tables + BYTE_CENTROIDS * place)[code]
 
 
 @cython.cfunc
@@ -122,7 +121,7 @@ def add_group(
 ) -> void:
     """Add the GROUP subspaces from place `done` on. It is written out, to keep them in registers."""
     base, stride = part.codes, part.stride
-    products, order = tables.products + BYTE_CODES * done, tables.order + done
+    products, order = tables.products + BYTE_CENTROIDS * done, tables.order + done
     # Each group fetches another line of the rows that a scan reads next.
     line_start = CACHE_LINE * (done // GROUP)
     ahead = base + size * stride + line_start if line_start < stride else base
@@ -169,7 +168,7 @@ def add_in_order(
     stride, ahead = part.stride, size * part.stride
     done: Py_ssize_t = 0
     while done + 16 <= part.subspaces:
-        base, products = part.codes + done, tables.products + BYTE_CODES * done
+        base, products = part.codes + done, tables.products + BYTE_CENTROIDS * done
         starts_line: bint = done % CACHE_LINE == 0
         for i in range(size):
             codes = base + rows[i] * stride
