@@ -9,7 +9,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, address, bint, cast, p_float, p_uchar, p_void, pointer, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, p_void, pointer, void
 from cython.cimports import numpy as cnp
 from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cython.cimports.cpython.unicode import (
@@ -22,11 +22,13 @@ from cython.cimports.ftstore.kernels.api.strings import is_ascii_str
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 
 from ftstore.kernels.api.names import LOSSES
-from ftstore.kernels.base.arith import line_aligned
+from ftstore.kernels.base.arith import FULL_FLOAT, INT8, line_aligned
 from ftstore.kernels.base.scratch import CACHE_LINE
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.base.wide.shapes import Planes
-from ftstore.kernels.table.buckets import NgramsView
+from ftstore.kernels.search.cell_estimates import CELL_BLOCK
+from ftstore.kernels.search.sketch_scan import SKETCH_BITS, SKETCH_WORDS
+from ftstore.kernels.table.buckets import BLOCK_BUCKETS, NgramsView
 from ftstore.kernels.table.planes import split_into_planes, suits_planes
 from ftstore.kernels.table.rows import PartView, TableView, TierView
 from ftstore.kernels.table.words import VocabularyView
@@ -39,6 +41,23 @@ cnp.import_array()
 VALUE_TYPES = ("b", "e", "f")  # int8, float16 and float32
 UINT32, INT32, INT64 = np.dtype(np.uint32), np.dtype(np.int32), np.dtype(np.int64)
 UINT8, FLOAT32, FLOAT64 = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64)
+
+# The sizes that docs/format.md gives.
+BYTE_VALUES = 256  # so many levels has a scale or a bound that is stored as a byte
+BOUNDS_A_ROW = 2
+GRID_VALUES = 5
+MOST_RUNS = 4  # of subspaces
+MOST_FLORET_HASHES = 4
+MOST_CELLS = 2**16
+SKETCH_WORD_BITS = 32
+MOST_SKETCH_WORDS = 16  # in an index of cells, where they come in fours
+ALLOWANCES_A_RECALL = 3
+
+CODEBOOK_OVERREAD = declare(
+    cython.const[cython.int], 16
+)  # bytes that the quickest decoder reads past a codebook
+MOST_SUMMED_CELLS = declare(cython.const[cython.int], 3)  # as many as `Terms` holds
+SHORTEST_SUMMED_ROW = declare(cython.const[cython.int], 16)
 
 
 @cython.ccall
@@ -118,30 +137,35 @@ def record_stride(column: Any, records: Py_ssize_t) -> Py_ssize_t:
 
 
 @cython.cfunc
+def bind_quantizer(view: pointer[PartView], part: Any) -> void:
+    require(part.codes.dtype.char in ("B", "H"), "codes are not uint8 or uint16")
+    require(0 < len(part.subspaces) <= MOST_RUNS, "a quantizer needs 1 to 4 runs of subspaces")
+    for count, width in part.subspaces:
+        require(0 < count <= MAX_DIM and 0 < width <= MAX_DIM, "a subspace is out of range")
+        view.run_count[view.runs], view.run_width[view.runs] = count, width
+        view.runs += 1
+        view.subspaces += count
+    require(view.subspaces == part.codes.shape[1], "a quantizer's codes and subspaces differ in number")
+    view.centroids, codebook = part.centroids, part.codebook
+    require(view.centroids > 0 and codebook.flags.c_contiguous, "a codebook is empty or scattered")
+    view.codebook = cast(p_uchar, cnp.PyArray_DATA(codebook))
+    whole = codebook.base  # for a file's section, all of the file
+    if isinstance(whole, cnp.ndarray) and whole.flags.c_contiguous:
+        end = cast(p_uchar, cnp.PyArray_DATA(whole)) + cast(Py_ssize_t, whole.nbytes)
+        view.padded = view.codebook + cast(Py_ssize_t, codebook.nbytes) + CODEBOOK_OVERREAD <= end
+
+
+@cython.cfunc
 def bind_part(view: pointer[PartView], part: Any, records: Py_ssize_t, pinned: list) -> void:
     view.stride = record_stride(part.codes, records)
     view.codes = cast(p_uchar, cnp.PyArray_DATA(part.codes))
     view.code_bytes, view.in_basis, view.shared = part.codes.itemsize, bool(part.in_basis), bool(part.shared)
-    values = part.codes
     if part.codebook is None:
         require(not part.subspaces, "subspaces without a codebook")
+        values = part.codes
     else:
+        bind_quantizer(view, part)
         values = part.codebook
-        require(part.codes.dtype.char in ("B", "H"), "codes are not uint8 or uint16")
-        require(0 < len(part.subspaces) <= 4, "a quantizer needs 1 to 4 runs of subspaces")
-        for count, width in part.subspaces:
-            require(0 < count <= MAX_DIM and 0 < width <= MAX_DIM, "a subspace is out of range")
-            view.run_count[view.runs], view.run_width[view.runs] = count, width
-            view.runs += 1
-            view.subspaces += count
-        require(view.subspaces == part.codes.shape[1], "a quantizer's codes and subspaces differ in number")
-        view.centroids = part.centroids
-        require(view.centroids > 0 and values.flags.c_contiguous, "a codebook is empty or scattered")
-        view.codebook = cast(p_uchar, cnp.PyArray_DATA(values))
-        whole = values.base  # for a file's section, all of the file
-        if isinstance(whole, cnp.ndarray) and whole.flags.c_contiguous:
-            end = cast(p_uchar, cnp.PyArray_DATA(whole)) + cast(Py_ssize_t, whole.nbytes)
-            view.padded = view.codebook + cast(Py_ssize_t, values.nbytes) + 16 <= end
     require(
         values.dtype.char in VALUE_TYPES and values.dtype.isnative, "values are not int8, float16 or float32"
     )
@@ -154,6 +178,49 @@ def bind_part(view: pointer[PartView], part: Any, records: Py_ssize_t, pinned: l
 
 
 @cython.cfunc
+def bind_scales(view: pointer[TierView], tier: Any, records: Py_ssize_t, pinned: list) -> void:
+    view.scale_stride = record_stride(tier.scales, records)
+    view.scales = cast(p_uchar, cnp.PyArray_DATA(tier.scales))
+    wanted = "H" if tier.scale_levels is None else "B"
+    require(tier.scales.dtype.char == wanted, "scales have the wrong type")
+    if tier.scale_levels is not None:
+        view.scale_levels = cast(p_float, pin(tier.scale_levels, FLOAT32, BYTE_VALUES, pinned))
+
+
+@cython.cfunc
+def bind_bounds(view: pointer[TierView], bounds: Any, pinned: list) -> void:
+    view.bounds = cast(p_uchar, pin(bounds.codes, UINT8, BOUNDS_A_ROW * view.rows, pinned))
+    view.bound_levels = cast(p_float, pin(bounds.levels, FLOAT32, BOUNDS_A_ROW * BYTE_VALUES, pinned))
+    if bounds.lengths is not None:
+        view.lengths = cast(p_float, pin(bounds.lengths, FLOAT32, view.rows, pinned))
+    if bounds.grid is not None:
+        view.grid = cast(p_float, pin(bounds.grid, FLOAT32, GRID_VALUES, pinned))
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_summable(part: pointer[PartView], gain: p_float) -> bint:
+    """Whether it is a cell of int8 under this gain."""
+    is_cell: bint = part.subspaces == 1 and part.element == INT8 and not part.in_basis
+    return is_cell and part.width >= SHORTEST_SUMMED_ROW and part.gain != cython.NULL and part.gain == gain
+
+
+@cython.cfunc
+def find_summed_parts(view: pointer[TierView]) -> void:
+    """Set `summed` and `fine`, if the tier has such parts."""
+    cells: cython.int = 0
+    while cells < min(view.part_count, MOST_SUMMED_CELLS) and is_summable(
+        view.parts + cells, view.parts.gain
+    ):
+        cells += 1
+    fine = cells
+    while fine < view.part_count and view.parts[fine].in_basis:
+        fine += 1
+    if fine < view.part_count and view.parts[fine].element == FULL_FLOAT and view.parts[fine].gain:
+        view.summed, view.fine = cells, fine
+
+
+@cython.cfunc
 def bind_tier(view: pointer[TierView], tier: Any, pinned: list) -> void:
     require(0 <= tier.rows <= MAX_ROWS and len(tier.parts) <= MAX_PARTS, "a tier is too large")
     view.rows, view.part_count = tier.rows, len(tier.parts)
@@ -163,35 +230,23 @@ def bind_tier(view: pointer[TierView], tier: Any, pinned: list) -> void:
         require(tier.order.min() >= 0, "a row's position is negative")
         records = tier.order.max() + 1
     if tier.scales is not None:
-        view.scale_stride = record_stride(tier.scales, records)
-        view.scales = cast(p_uchar, cnp.PyArray_DATA(tier.scales))
-        require(
-            tier.scales.dtype.char == ("H" if tier.scale_levels is None else "B"),
-            "scales have the wrong type",
-        )
-        if tier.scale_levels is not None:
-            view.scale_levels = cast(p_float, pin(tier.scale_levels, FLOAT32, 256, pinned))
+        bind_scales(view, tier, records, pinned)
     if tier.bounds is not None:
-        view.bounds = cast(p_uchar, pin(tier.bounds.codes, UINT8, 2 * view.rows, pinned))
-        view.bound_levels = cast(p_float, pin(tier.bounds.levels, FLOAT32, 512, pinned))
-        if tier.bounds.lengths is not None:
-            view.lengths = cast(p_float, pin(tier.bounds.lengths, FLOAT32, view.rows, pinned))
-        if tier.bounds.grid is not None:
-            view.grid = cast(p_float, pin(tier.bounds.grid, FLOAT32, 5, pinned))
+        bind_bounds(view, tier.bounds, pinned)
     view.parts = cast(pointer[PartView], allocate(view.part_count * cython.sizeof(PartView), pinned))
     for p in range(view.part_count):
-        part = view.parts + p
-        bind_part(part, tier.parts[p], records, pinned)
-        cells: bint = part.subspaces == 1 and part.element == 1 and part.width >= 16 and not part.in_basis
-        view.summed += cells and view.summed == p < 3 and part.gain == view.parts.gain
-    view.fine = view.summed
-    while view.fine < view.part_count and view.parts[view.fine].in_basis:
-        view.fine += 1
-    part = view.parts + view.fine
-    if not (
-        view.summed and view.fine < view.part_count and part.element == 4 and part.gain and view.parts.gain
-    ):
-        view.summed = 0
+        bind_part(view.parts + p, tier.parts[p], records, pinned)
+    find_summed_parts(view)
+
+
+@cython.cfunc
+def bind_places(view: pointer[TableView], places: Any, pinned: list) -> void:
+    view.places.limit, view.places.wide = view.rows, places.itemsize == UINT32.itemsize
+    view.rows = places.size
+    require(0 < view.rows <= MAX_ROWS and view.places.limit > 0, "a table's places have no rows")
+    view.places.values = pin(places, UINT32 if view.places.wide else np.uint16, view.rows, pinned)
+    for t in range(view.tier_count):
+        view.tiers[t].places = view.places
 
 
 @cython.cfunc
@@ -215,12 +270,7 @@ def bind_table(view: pointer[TableView], table: Any, dim: Py_ssize_t, pinned: li
             )
     require(view.rows <= MAX_ROWS, "a table has too many rows")
     if table.places is not None:
-        view.places.limit, view.places.wide = view.rows, table.places.itemsize == 4
-        view.rows = table.places.size
-        require(0 < view.rows <= MAX_ROWS and view.places.limit > 0, "a table's places have no rows")
-        view.places.values = pin(table.places, UINT32 if view.places.wide else np.uint16, view.rows, pinned)
-        for t in range(view.tier_count):
-            view.tiers[t].places = view.places
+        bind_places(view, table.places, pinned)
 
 
 @cython.cfunc
@@ -240,6 +290,18 @@ def bind_words(view: pointer[VocabularyView], words: Any, slots: Any, pinned: li
 
 
 @cython.cfunc
+def bind_floret(view: pointer[NgramsView], floret: Any) -> void:
+    in_range = 0 < floret.hashes <= MOST_FLORET_HASHES and view.maxn <= MAX_FLORET_NGRAM
+    require(in_range, "floret's hashing is out of range")
+    require(len(floret.bow) == len(floret.eow) == 1, "a mark around a word is not one character")
+    opening, closing = encode(floret.bow), encode(floret.eow)
+    view.floret.hashes, view.floret.seed = floret.hashes, floret.seed
+    view.floret.opening, view.floret.closing = len(opening), len(closing)
+    for at, byte in enumerate(opening + closing):
+        view.floret.marks[at] = byte
+
+
+@cython.cfunc
 def bind_hashing(view: pointer[NgramsView], ngrams: Any) -> void:
     require(
         0 < ngrams.buckets <= MAX_ROWS and 0 <= ngrams.fold <= ngrams.buckets, "the bucket count is wrong"
@@ -248,15 +310,8 @@ def bind_hashing(view: pointer[NgramsView], ngrams: Any) -> void:
     view.minn, view.maxn, view.buckets, view.fold = ngrams.minn, ngrams.maxn, ngrams.buckets, ngrams.fold
     view.inverse, view.count_missing = 2**32 // int(ngrams.buckets), bool(ngrams.count_missing)
     view.floret.hashes = 0
-    if (floret := ngrams.floret) is not None:
-        require(
-            0 < floret.hashes <= 4 and ngrams.maxn <= MAX_FLORET_NGRAM, "floret's hashing is out of range"
-        )
-        require(len(floret.bow) == len(floret.eow) == 1, "a mark around a word is not one character")
-        view.floret.hashes, view.floret.seed = floret.hashes, floret.seed
-        view.floret.opening, view.floret.closing = len(encode(floret.bow)), len(encode(floret.eow))
-        for at, byte in enumerate(encode(floret.bow) + encode(floret.eow)):
-            view.floret.marks[at] = byte
+    if ngrams.floret is not None:
+        bind_floret(view, ngrams.floret)
 
 
 @cython.cfunc
@@ -267,7 +322,8 @@ def bind_ngrams(view: pointer[NgramsView], ngrams: Any, dim: Py_ssize_t, pinned:
     if ngrams.map is None:
         require(view.table.rows == ngrams.slots, "buckets and their rows differ in number")
         return
-    size = ((ngrams.slots + 255) // 256 + 1) * view.table.tier_count
+    blocks = (ngrams.slots + BLOCK_BUCKETS - 1) // BLOCK_BUCKETS
+    size = (blocks + 1) * view.table.tier_count
     view.starts = cast(pointer[uint32_t], pin(ngrams.map.starts, UINT32, size, pinned))
     view.lows = cast(p_uchar, pin(ngrams.map.lows, UINT8, view.table.rows, pinned))
 
@@ -289,9 +345,9 @@ def bind_index(
     view: pointer[IndexView], index: Any, dim: Py_ssize_t, words: Py_ssize_t, pinned: list
 ) -> void:
     require(0 < index.candidates <= MAX_ROWS, "the search index is malformed")
-    view.axes = cast(p_float, pin(index.axes, FLOAT32, 128 * dim, pinned))
-    view.centres = cast(p_float, pin(index.centres, FLOAT32, 128, pinned))
-    view.sketches = cast(pointer[uint32_t], pin(index.sketches, UINT32, 4 * words, pinned))
+    view.axes = cast(p_float, pin(index.axes, FLOAT32, SKETCH_BITS * dim, pinned))
+    view.centres = cast(p_float, pin(index.centres, FLOAT32, SKETCH_BITS, pinned))
+    view.sketches = cast(pointer[uint32_t], pin(index.sketches, UINT32, SKETCH_WORDS * words, pinned))
 
 
 @cython.cfunc
@@ -313,21 +369,18 @@ def bind_space(view: pointer[SpaceView], space: Any, pinned: list) -> void:
 def bind_cells(
     view: pointer[CellsView], index: Any, dim: Py_ssize_t, words: Py_ssize_t, pinned: list
 ) -> void:
-    view.count, view.width, padded = len(index.centroids), len(index.axes) // 32, (words + 15) & ~15
-    require(
-        0 < view.count <= 2**16 and 0 < view.width <= 16 and view.width % 4 == 0,
-        "the search index is malformed",
-    )
-    require(
-        index.allowances.ndim == 2 and index.allowances.shape[1:] == (3,) and index.allowances.size,
-        "the search index is malformed",
-    )
-    view.axes = cast(p_uchar, pin(index.axes, np.int8, 32 * view.width * dim, pinned))
+    view.count, view.width = len(index.centroids), len(index.axes) // SKETCH_WORD_BITS
+    allowances, malformed = index.allowances, "the search index is malformed"
+    require(0 < view.count <= MOST_CELLS, malformed)
+    require(0 < view.width <= MOST_SKETCH_WORDS and view.width % 4 == 0, malformed)
+    require(allowances.shape[1:] == (ALLOWANCES_A_RECALL,) and allowances.size, malformed)
+    padded = (words + CELL_BLOCK - 1) // CELL_BLOCK * CELL_BLOCK
+    view.axes = cast(p_uchar, pin(index.axes, np.int8, SKETCH_WORD_BITS * view.width * dim, pinned))
     view.centroids = cast(p_uchar, pin(index.centroids, np.int8, view.count * dim, pinned))
     view.sizes = cast(p_float, pin(index.sizes, FLOAT32, 2 * view.count, pinned))
     view.steps = cast(p_float, pin(index.steps, FLOAT32, 2, pinned))
-    view.recalls = len(index.allowances)
-    view.allowances = cast(p_float, pin(index.allowances, FLOAT32, 3 * view.recalls, pinned))
+    view.recalls = len(allowances)
+    view.allowances = cast(p_float, pin(allowances, FLOAT32, allowances.size, pinned))
     view.starts = cast(pointer[uint32_t], pin(index.starts, UINT32, view.count + 1, pinned))
     view.words = cast(pointer[uint32_t], pin(index.words, UINT32, words, pinned))
     view.factors = cast(p_uchar, pin(index.factors, UINT8, padded, pinned))
