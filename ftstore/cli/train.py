@@ -4,7 +4,7 @@ import argparse
 from inspect import signature
 
 from ftstore.cli.arguments import add_build_options, build_options
-from ftstore.training.texts import FORMATS
+from ftstore.tables.corpora import FORMATS
 from ftstore.training.trainer import METHODS, train
 
 _NUMBERS = {

@@ -1,11 +1,18 @@
-"""What in a corpus is not running text: a table's syntax, and fastText's labels."""
+"""How to read a corpus, and what in it is not running text: a table's syntax, and fastText's labels."""
 
 import os
 import re
+from typing import Literal, get_args
 
+from ftstore.errors import OptionError
 from ftstore.io.disk import StrPath
+from ftstore.io.lines import name_of
+from ftstore.tables.batches import Selection
 from ftstore.tables.formats import input_format
 
+CorpusFormat = Literal["lines", "csv", "tsv", "jsonl", "parquet"]
+FORMATS: tuple[CorpusFormat, ...] = get_args(CorpusFormat)
+WHOLE_LINES = 'or learn from its lines as they are with --from lines (format="lines")'
 # The prefix comes before the test of what precedes it, since a search for a literal is far quicker.
 _LABEL = re.compile(r"__label__(?<!\S__label__)\S*", re.ASCII)
 _JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
@@ -14,6 +21,32 @@ _JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 def format_by_name(path: StrPath) -> str:
     """The kind of table that the name says, or else "lines"."""
     return input_format(os.fspath(path)) or "lines"
+
+
+def selection_of(
+    path: StrPath, column: str | None, format: str | None, delimiter: str | None, quoting: bool
+) -> Selection | None:
+    """How to read the corpus. None is plain text that only its name vouches for."""
+    if format is not None and format not in FORMATS:
+        raise OptionError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    name, kind = name_of(path), format or format_by_name(path)
+    if kind not in ("csv", "tsv") and (delimiter is not None or not quoting):
+        raise OptionError(f"{name}: a delimiter and quoting are for CSV and TSV")
+    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise OptionError(f"delimiter must be one character or 'tab', not {delimiter!r}")
+    if kind == "lines":
+        if column is not None:
+            raise OptionError(f"{name}: a column needs a table; say which kind with --from (format=)")
+        return Selection() if format else None
+    if column is None:
+        advice = "" if kind == "parquet" else f", {WHOLE_LINES}"
+        raise OptionError(
+            f"{name}: name the {kind} column that holds the text with --column (column=){advice}"
+        )
+    if kind == "parquet" and path == "-":
+        raise OptionError("Parquet cannot be read from standard input: name the file")
+    return Selection(kind, column, delimiter=delimiter, quoting=quoting)
 
 
 def begins_with_json(text: str) -> bool:

@@ -6,48 +6,20 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ftstore.errors import OptionError, SourceError
+from ftstore.errors import SourceError
 from ftstore.io.disk import StrPath
-from ftstore.io.lines import NOT_UTF8, check_utf8, name_of, open_bytes
+from ftstore.io.lines import NOT_UTF8, check_utf8, open_bytes
 from ftstore.system.limits import MAX_WORD_BYTES
 from ftstore.system.progress import progress
 from ftstore.tables import Selection, read_batches
 from ftstore.tables.batches import Intake
-from ftstore.tables.corpora import begins_with_json, format_by_name, without_labels
+from ftstore.tables.corpora import WHOLE_LINES, begins_with_json, without_labels
 
-FORMATS = ("lines", "csv", "tsv", "jsonl", "parquet")
 BLOCK_CHARACTERS = 250_000  # jieba and Ctrl-C both wait for a block; it must hold the longest word twice
 _ROWS_AT_ONCE = 2000
 _SPACES = " \n\t\v\f"
 # Text without spaces is cut after a mark that ends a word for every tokenizer that looks at marks.
 _LAST_MARK = re.compile(r"(?s).*[;!?()。，、；！？\u3000](?=\w)")
-_WHOLE_LINES = 'or learn from its lines as they are with --from lines (format="lines")'
-
-
-def selection_of(
-    path: StrPath, column: str | None, format: str | None, delimiter: str | None, quoting: bool
-) -> Selection | None:
-    """How to read the corpus. None is plain text that only its name vouches for."""
-    if format is not None and format not in FORMATS:
-        raise OptionError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
-    name, kind = name_of(path), format or format_by_name(path)
-    if kind not in ("csv", "tsv") and (delimiter is not None or not quoting):
-        raise OptionError(f"{name}: a delimiter and quoting are for CSV and TSV")
-    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise OptionError(f"delimiter must be one character or 'tab', not {delimiter!r}")
-    if kind == "lines":
-        if column is not None:
-            raise OptionError(f"{name}: a column needs a table; say which kind with --from (format=)")
-        return Selection() if format else None
-    if column is None:
-        advice = "" if kind == "parquet" else f", {_WHOLE_LINES}"
-        raise OptionError(
-            f"{name}: name the {kind} column that holds the text with --column (column=){advice}"
-        )
-    if kind == "parquet" and path == "-":
-        raise OptionError("Parquet cannot be read from standard input: name the file")
-    return Selection(kind, column, delimiter=delimiter, quoting=quoting)
 
 
 def blocks(
@@ -81,7 +53,7 @@ def _plain_pieces(path: StrPath, may_be_json: bool) -> Iterator[str]:
             if may_be_json and begins_with_json(piece):
                 raise SourceError(
                     "it begins with a JSON object; name the key that holds the text with --from jsonl "
-                    f'--column KEY (format="jsonl", column=), {_WHOLE_LINES}'
+                    f'--column KEY (format="jsonl", column=), {WHOLE_LINES}'
                 )
             may_be_json = False
             try:

@@ -22,14 +22,13 @@ from ftstore.model.rules import splitter
 from ftstore.sources import Source
 from ftstore.sources.text import read_word_list
 from ftstore.system import limits, parallel
+from ftstore.tables.corpora import CorpusFormat, selection_of
 from ftstore.training.corpus import read_corpus
 from ftstore.training.epochs import Schedule, learn
 from ftstore.training.fasttext_file import write_bin
 from ftstore.training.tables import as_contents, new_tables
-from ftstore.training.texts import selection_of
 
 Method = Literal["skipgram", "cbow"]
-CorpusFormat = Literal["lines", "csv", "tsv", "jsonl", "parquet"]
 METHODS: tuple[Method, ...] = get_args(Method)
 _WIDEST_WINDOW = 10_000
 

@@ -18,7 +18,6 @@ from ftstore.builder.options import FLAGS, SWITCH, Options
 from ftstore.evaluation import Evaluator, sweeping
 from ftstore.evaluation.evaluator import EvaluationOptions
 from ftstore.model import Info
-from ftstore.training import texts, trainer
 
 SCRIPT = ast.parse(Path(__file__).with_name("user_script.py").read_text("utf-8"))
 SECTIONS = [
@@ -121,7 +120,6 @@ def test_other_typed_keywords_and_choices_are_those_that_the_code_takes():
     trained = TrainedBuildOptions.__annotations__.keys() | keywords(ftstore.train)
     assert set(Options._fields) - trained == {"basis", "corpus", "member", "predict_only"}
     assert literals(sweeping.MethodName) == sweeping.METHODS.keys()
-    assert literals(trainer.CorpusFormat) == set(texts.FORMATS)
 
 
 def test_langchains_typed_keywords_are_those_of_embed():

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from ftstore.cli import summary
-from ftstore.cli.shards.listing import check_apart, is_description, list_inputs
+from ftstore.cli.shards.listing import check_apart
 from ftstore.cli.shards.planning import Plan
 from ftstore.cli.shards.records import FOLDER, File, Finish
 from ftstore.cli.shards.workers import Event, run_jobs
@@ -21,6 +21,7 @@ from ftstore.system.progress import progress
 from ftstore.tables import formats, read_batches
 from ftstore.tables.batches import Skipping
 from ftstore.tables.converting import Job, Task
+from ftstore.tables.folders import is_description, list_inputs
 from ftstore.tables.output import is_inside
 
 _NAMES_LISTED = 3
