@@ -30,6 +30,7 @@ from ftstore.format.contents import (
     Words,
 )
 from ftstore.format.tokenizer import SUBWORD_FEATURES, from_header
+from ftstore.io.uncached import Blocks
 from ftstore.system.limits import MAX_HEADER_BYTES
 
 MAGIC = b"\x89FTS\r\n\x1a\n"
@@ -119,8 +120,11 @@ def content_hash(packed_header: bytes) -> bytes:
     return hashlib.sha256(packed_header).digest()[:16]
 
 
-def verify(buffer: Any, name: str) -> None:
-    """Read every byte, and raise FormatError naming the first section whose checksum is wrong."""
+def verify(buffer: Any, name: str, blocks: Blocks | None = None) -> None:
+    """Read every byte, and raise FormatError naming the first section whose checksum is wrong.
+
+    The sections are read through `blocks`, if that is given, and the buffer is left untouched there.
+    """
     import xxhash
 
     data, stored = memoryview(buffer), read(buffer, name)
@@ -131,7 +135,10 @@ def verify(buffer: Any, name: str) -> None:
     try:
         for key, section in stored.sections.items():
             start, at = at, at + aligned(section.size)
-            if section.offset != start or xxhash.xxh3_64_digest(data[start:at]) != section.checksum:
+            checksum = xxhash.xxh3_64()
+            for block in [data[start:at]] if blocks is None else blocks(start, at):
+                checksum.update(block)
+            if section.offset != start or checksum.digest() != section.checksum:
                 raise FormatError(f"{name}: the file is damaged: the checksum of section {key!r} is wrong")
     except MALFORMED as error:
         raise malformed(name, error) from None

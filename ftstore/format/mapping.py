@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 
 from ftstore.errors import FormatError, MissingFileError, ModelChangedError
 from ftstore.format import layout
+from ftstore.io import uncached
 from ftstore.io.disk import absolute
 from ftstore.io.guards import FileGuard, checking
 from ftstore.io.mapping import open_to_map
@@ -37,18 +38,28 @@ class _ChecksumGuard(FileGuard):
     def _is_intact(self, status: os.stat_result) -> bool:
         # The watch has seen that the preamble, which has the hash of the whole file, is as it was.
         try:
-            with _reading_ahead(self.buffer):
-                layout.verify(self.buffer, self.name)
+            self.verify()
         except FormatError:
             return False
         return status.st_size == len(self.buffer)
+
+    def verify(self) -> None:
+        """Past the page cache, or one large file would push every other model out of memory."""
+        path, _ = self._find() or (self._path, None)
+        try:
+            with uncached.reading(path, self.stamp) as blocks:
+                layout.verify(self.buffer, self.name, blocks)
+        except OSError:
+            # The file has no name any more, or its system has no such reads. The watch sees a disk's error.
+            with _reading_ahead(self.buffer):
+                layout.verify(self.buffer, self.name)
 
 
 def _reading_ahead(buffer: mmap.mmap) -> AbstractContextManager[None]:
     return _ReadingAhead(buffer) if _ADVISABLE else nullcontext()
 
 
-def _map(name: str) -> FileGuard:
+def _map(name: str) -> _ChecksumGuard:
     try:
         # Opening a pipe by mistake must not hang.
         descriptor = open_to_map(name, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
@@ -100,8 +111,8 @@ class MappedFile:
         return _reading_ahead(self.buffer)
 
     def verify(self) -> None:
-        with checking([self.guard]), self.reading_ahead():
-            layout.verify(self.buffer, self.name)
+        with checking([self.guard]):
+            self.guard.verify()
 
 
 def locate(path: str, digest: str) -> MappedFile:

@@ -38,6 +38,7 @@ class Served(NamedTuple):
     slow_tokenizer: bool
     files: Sequence[MappedFile]
     space: "Space | None" = None  # for AUTO, whose `model` is the one that the others are aligned to
+    vouched: Sequence[str] = ()  # the paths of the files that are known to be sound
 
 
 @dataclass
@@ -46,11 +47,13 @@ class _Slot:
     stamps: Stamps = field(default_factory=dict)  # of the files in service
     judged: Stamps = field(default_factory=dict)  # of the files last verified, sound or not
     fault: str = ""
+    has_failed: bool = False  # in service, so that no earlier check counts
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def empty(self) -> None:
         """The next request opens and verifies the files anew, whether or not they have changed."""
         self.served, self.stamps, self.judged = None, {}, {}
+        self.has_failed = True
 
 
 class Roster(ABC):
@@ -110,6 +113,8 @@ class Roster(ABC):
         # A commit since the stamps were taken leaves them naming other files.
         stamps = stamps if self._stamps(name) == stamps else {}
         sound = [path for path in stamps if stamps[path] == slot.stamps.get(path)]
+        if not slot.has_failed:
+            sound += served.vouched
         try:
             await asyncio.to_thread(_verify, served, sound)
         except FileChangedError:
@@ -119,6 +124,7 @@ class Roster(ABC):
             slot.judged = stamps
             raise
         slot.served, slot.stamps, slot.judged, slot.fault = served, stamps, stamps, ""
+        slot.has_failed = False
 
     async def listing(self, only: str | None = None) -> list[dict[str, Any]]:
         """Each model as OpenAI's API lists it, with the shape and version in service. None is opened anew."""

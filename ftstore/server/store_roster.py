@@ -7,7 +7,7 @@ import ftstore
 from ftstore.errors import AlignmentError
 from ftstore.io.disk import anchored
 from ftstore.server.roster import AUTO, Roster, Served, refusing_unaligned, served_as
-from ftstore.store.catalog import file_of
+from ftstore.store.catalog import Catalog, file_of
 from ftstore.store.routing import CLASSIFIER
 from ftstore.store.snapshot import Snapshot
 from ftstore.store.store import snapshot_of
@@ -70,9 +70,16 @@ class StoreRoster(Roster):
         with ftstore.Store(self._folder, create=False) as store:
             snapshot = snapshot_of(store)
             if not self._routes(name, snapshot):
-                return served_as(name, store[name])
+                return _vouched(served_as(name, store[name]), snapshot.catalog)
         space = snapshot.space()
         with refusing_unaligned():
-            return served_as(name, space.pivot_model)._replace(
+            served = served_as(name, space.pivot_model)._replace(
                 files=space.open_all(), space=space, slow_tokenizer=space.uses_jieba
             )
+        return _vouched(served, snapshot.catalog)
+
+
+def _vouched(served: Served, catalog: Catalog) -> Served:
+    maps = {each.digest for each in catalog.alignments()}  # which are verified as they are opened
+    sound = [file for file in served.files if file.stored.digest in maps or catalog.vouches_for(file)]
+    return served._replace(vouched=[file.path for file in sound])

@@ -11,6 +11,7 @@ import msgpack
 
 from ftstore.errors import OptionError, StoreError
 from ftstore.format.mapping import MappedFile
+from ftstore.io.stamps import Stamp
 from ftstore.model import Model
 
 CATALOG = "catalog.mdb"
@@ -18,7 +19,7 @@ VERSION = 1
 MAX_NAME_BYTES = 500  # LMDB's keys stop at 511
 FILE_PATTERN = re.compile(r"([0-9a-f]{32})\.(?:fts|map)")
 
-_HEADER, _ALIGNMENT, _MODEL, _RETIRED, _WORD = b"store", b"a", b"m", b"r", b"w"
+_HEADER, _ALIGNMENT, _MODEL, _RETIRED, _VERIFIED, _WORD = b"store", b"a", b"m", b"r", b"v", b"w"
 
 
 class Entry(NamedTuple):
@@ -133,6 +134,11 @@ def _words_prefix(name: str) -> bytes:
     return _WORD + _short_hash(name.encode())
 
 
+def _state_of(file: Stamp) -> list[int]:
+    """What any write changes. The device and the inode are left out, since a new mount may renumber them."""
+    return [file.size, file.written, file.changed]
+
+
 class Records(Protocol):
     def under(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
         """The keys that start with `prefix`, in order, each with its value."""
@@ -151,7 +157,8 @@ class Listing(NamedTuple):
 
     @classmethod
     def of(cls, source: Records) -> "Listing":
-        return cls([*source.under(_ALIGNMENT), *source.under(_MODEL), *source.under(_HEADER)])
+        prefixes = _ALIGNMENT, _MODEL, _HEADER, _VERIFIED
+        return cls([record for prefix in prefixes for record in source.under(prefix)])
 
     def under(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
         at = bisect_left(self.records, (prefix, b""))
@@ -229,6 +236,10 @@ class Catalog:
             raise self._damaged(key)
         return alignment
 
+    def vouches_for(self, file: MappedFile) -> bool:
+        """Whether the file was sound when it was added, and was still unchanged when it was opened."""
+        return self._get(_VERIFIED + bytes.fromhex(file.stored.digest)) == _state_of(file.guard.stamp)
+
     def retired(self) -> dict[str, float]:
         """When a name last stopped using each file that has not been collected."""
         return {key[1:].hex(): when for key, when in self._under(_RETIRED)}
@@ -258,6 +269,16 @@ class Draft(Catalog):
 
     def delete_alignment(self, name: str) -> None:
         self._records.delete(_ALIGNMENT + name.encode())
+
+    def put_verified(self, digest: str, file: Stamp) -> None:
+        self._put(_VERIFIED + bytes.fromhex(digest), _state_of(file))
+
+    def prune_verified(self) -> None:
+        """Readers copy these records, so none is kept for a file that no name uses."""
+        used = {digest for entry in self.entries() for digest in entry.digests}
+        for key, _ in list(self._records.under(_VERIFIED)):
+            if key[1:].hex() not in used:
+                self._records.delete(key)
 
     def retire(self, digest: str, when: float) -> None:
         self._put(_RETIRED + bytes.fromhex(digest), when)

@@ -9,8 +9,10 @@ from ftstore import builder
 from ftstore.errors import FormatError
 from ftstore.format import layout
 from ftstore.format.mapping import MappedFile
-from ftstore.io.disk import replacing
+from ftstore.io.disk import replace, replacing
+from ftstore.io.stamps import Stamp, stamp
 from ftstore.model import Model, inner
+from ftstore.store.catalog import Draft, file_of
 
 if TYPE_CHECKING:
     from ftstore.builder.report import Report
@@ -21,7 +23,9 @@ def stage(source: Any, target: str, options: dict[str, Any]) -> "Report | None":
     if isinstance(source, Model):
         source = inner(source).source_path()
     if any(value is not None for value in options.values()) or not _is_model_file(source):
-        return builder.build(source, target, **options)
+        report = builder.build(source, target, **options)
+        MappedFile(target).verify()
+        return report
     name = os.fsdecode(source)
     # The header alone tells most bad files, before gigabytes are copied.
     if MappedFile(name).stored.contents.overlay is not None:
@@ -36,6 +40,18 @@ def stage(source: Any, target: str, options: dict[str, Any]) -> "Report | None":
     except FormatError as error:
         raise FormatError(name + str(error).removeprefix(target)) from None
     return None
+
+
+def install(catalog: Draft, staged: str, digest: str, checked: Stamp | None) -> None:
+    """Move a file into the store, and record that it is sound, so that a server need not read it again.
+
+    `checked` is its stamp from `stage`, or None if this very commit wrote it.
+    """
+    target = file_of(catalog.folder, digest)
+    replace(staged, target)
+    now = stamp(target)  # only now, since a rename changes it
+    if checked is None or (now.size, now.written) == (checked.size, checked.written):
+        catalog.put_verified(digest, now)
 
 
 def _is_model_file(source: Any) -> bool:

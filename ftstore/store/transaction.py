@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from ftstore.errors import ClosedError, OptionError, StoreError
 from ftstore.format.mapping import MappedFile
 from ftstore.io.disk import Scratch, replace, sync_folder, writing
+from ftstore.io.stamps import Stamp
 from ftstore.model import Model, Word
 from ftstore.model.hints import WordVectors
 from ftstore.store import maps
@@ -17,7 +18,7 @@ from ftstore.store import own_words as own
 from ftstore.store.catalog import Alignment, Draft, Entry, UnknownNameError, check_name, file_of
 from ftstore.store.connection import Connection, moved
 from ftstore.store.locks import sole_writer, unlocking_on_interrupt
-from ftstore.store.staging import stage
+from ftstore.store.staging import install, stage
 from ftstore.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Transaction:
         self._store_id = store.catalog().store_id
         self._changes: dict[str, _Change] = {}
         self._maps: dict[str, Alignment | None] = {}  # None deletes
+        self._checked: dict[str, Stamp] = {}  # of the staged models, by content hash
         self._workspace: Workspace | None = None
         self._pid: int | None = None
 
@@ -136,6 +138,7 @@ class Transaction:
             self._check_dim(replaced, entry)
         with writing(self._folder):
             replace(staged, file_of(self._work_folder(), digest))
+        self._checked[digest] = file.guard.stamp
         change = self._changes[name] = self._pending(name)
         change.model, change.removed, change.meant_for = entry, False, None
         change.keep = own_words == "keep"
@@ -244,7 +247,8 @@ class Transaction:
         # Files first: a kill before the commit then leaves only garbage, never a name with no file.
         for digest in digests:
             if os.path.exists(staged := file_of(work, digest)):
-                replace(staged, file_of(self._folder, digest))
+                install(catalog, staged, digest, self._checked.get(digest))
+        catalog.prune_verified()
         sync_folder(self._folder)
 
     def _applied(
