@@ -105,11 +105,6 @@ class Space:
         return self._maps.entries[self.pivot].dim
 
     @cached_property
-    def _aligned(self) -> set[str]:
-        """Those whose maps are stale too."""
-        return {self.pivot, *(each.name for each in self._maps.listing())}
-
-    @cached_property
     def router(self) -> Router:
         entry, otherwise = self._maps.entries.get(CLASSIFIER), "or say which language the texts are in"
         classifier = None if entry is None else open_model(self.folder, entry, self._suspects)
@@ -117,7 +112,8 @@ class Space:
             cause = f"there is no classifier named {CLASSIFIER!r}: add one such as lid.176.ftz"
             raise AlignmentError(self.folder, f"{cause}, {otherwise}")
         self._classifier_files = inner(classifier).files
-        router = Router(classifier, self._aligned, self.names - self._aligned)
+        aligned = {self.pivot, *(each.name for each in self._maps.listing())}
+        router = Router(classifier, aligned, self.names - aligned)
         if not router.languages:
             (example,) = nearest_labels(self.pivot, router.label_names, 1)
             cause = f"no aligned model is named for a label of {CLASSIFIER!r}"
@@ -183,18 +179,11 @@ class Space:
                 files += self._language(name).files
         return files
 
-    def embed(
-        self, texts: Sequence[Any], languages: Languages, threads: int | None, strict: bool = True
-    ) -> Embedded:
-        """Unless it is `strict`, a text whose listed or guessed language is not aligned gets zeros."""
+    def embed(self, texts: Sequence[Any], languages: Languages, threads: int | None) -> Embedded:
         vectors = np.zeros((len(texts), self.dim), np.float32)
         names, numbers, foreign, guessed = self._route(texts, languages, threads)
-        if not strict:
-            outside = [at for at, name in enumerate(names) if name not in self._aligned]
-            if outside:
-                numbers[np.isin(numbers, outside)] = NOWHERE
         # Every refusal comes before any work.
-        if strict and (unaligned := foreign & self.names):
+        if unaligned := foreign & self.names:
             raise self._apart(min(unaligned), self.pivot)
         self._fill(vectors, texts, names, numbers, threads)
         # Where the classifier was sure, no model was asked, and the one that it chose may know no word.
