@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).parent / "tools"))
 import joining
 
 TRANSLATED = Path("build/c")
+COMPILER = os.environ.get("CC") or sysconfig.get_config_var("CC") or ""
 # These gain nothing from wider instructions, and are compiled once, each by itself.
 LONE_MODULES = ["ftstore.sources.parsing_kernels", "ftstore.io.number_kernels"]
 if sys.platform != "win32":
@@ -69,6 +70,12 @@ def inlining(compiler: str, platform: str) -> list[tuple[str, str]]:
     return [("CYTHON_INLINE", "__inline__ __attribute__((always_inline, unused))")] if is_clang else []
 
 
+def room_to_inline(compiler: str, platform: str) -> list[str]:
+    """GCC stops inlining once a unit has grown by 40%, and then an edit anywhere can slow a hot loop."""
+    is_gcc = platform != "win32" and not inlining(compiler, platform)
+    return ["--param=inline-unit-growth=200"] if is_gcc else []
+
+
 def extension(name: str, unit: joining.Unit, flags: list[str]) -> Extension:
     return Extension(
         name,
@@ -79,7 +86,7 @@ def extension(name: str, unit: joining.Unit, flags: list[str]) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
             *(MAC_STAT_NAMES if sys.platform == "darwin" else []),
-            *inlining(os.environ.get("CC") or sysconfig.get_config_var("CC") or "", sys.platform),
+            *inlining(COMPILER, sys.platform),
         ],
         extra_compile_args=flags + os.environ.get("FTSTORE_BUILD_FLAGS", "").split(),
     )
@@ -115,7 +122,8 @@ def kernels_of(room: str, flags: dict[str, list[str]]) -> list[Extension]:
         # The ARM half of a universal build could not include any intrinsics.
         lanes = "baseline" if "-Xarch_x86_64" in flags[level] else level
         unit = joining.loops_unit(room, imports, level, lanes)
-        modules.append(extension(f"ftstore.kernels._{room}_loops_{level}", unit, flags[level]))
+        level_flags = flags[level] + room_to_inline(COMPILER, sys.platform)
+        modules.append(extension(f"ftstore.kernels._{room}_loops_{level}", unit, level_flags))
     return modules
 
 

@@ -50,6 +50,7 @@ def test_cython_remembers_a_tracebacks_frames_by_their_file_too(script, tmp_path
 def test_only_clang_is_made_to_inline(script):
     assert script["inlining"]("clang-19 -pthread", "linux") == script["inlining"]("cc", "darwin") != []
     assert script["inlining"]("gcc", "linux") == script["inlining"]("", "win32") == []
+    assert script["room_to_inline"]("gcc", "linux") and not script["room_to_inline"]("cc", "darwin")
 
 
 def test_a_universal_build_includes_no_intrinsics(script, tmp_path, monkeypatch):
