@@ -22,7 +22,9 @@ _NUMBERS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "text", metavar="CORPUS", help="UTF-8 text, a sentence or document a line, or a table; - for stdin"
+        "text",
+        metavar="CORPUS",
+        help="UTF-8 text, a sentence or document a line; a table; a folder of those; or -",
     )
     parser.add_argument("target", metavar="TARGET", help="the .fts file to write")
     add = parser.add_argument_group("input").add_argument

@@ -2,12 +2,16 @@
 
 import os
 import re
-from typing import Literal, get_args
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any, Literal, get_args
 
-from ftstore.errors import OptionError
+from ftstore import kernels
+from ftstore.errors import OptionError, SourceError, quoted
 from ftstore.io.disk import StrPath
 from ftstore.io.lines import name_of
-from ftstore.tables.batches import Selection
+from ftstore.tables.batches import Selection, no_column
+from ftstore.tables.folders import is_description, list_inputs
 from ftstore.tables.formats import input_format
 
 CorpusFormat = Literal["lines", "csv", "tsv", "jsonl", "parquet"]
@@ -16,6 +20,46 @@ WHOLE_LINES = 'or learn from its lines as they are with --from lines (format="li
 # The prefix comes before the test of what precedes it, since a search for a literal is far quicker.
 _LABEL = re.compile(r"__label__(?<!\S__label__)\S*", re.ASCII)
 _JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_NOTES = ("readme", "license", "licence")  # how the names start of what lies beside a data set's shards
+
+
+def files_of(name: str, format: str | None, column: str | None) -> list[str]:
+    """A folder or pattern stands for its tables or, if it has none, for its other files."""
+    if name == "-" or (os.path.exists(name) and not os.path.isdir(name)):
+        return [name]
+    paths = [
+        path
+        for relative, path in list_inputs([name]).files.items()
+        if not is_description(relative, path, column)
+        and not os.path.basename(path).lower().startswith(_NOTES)
+    ]
+    if not paths:
+        raise SourceError(f"{name}: it has no files of texts")
+    tables = [path for path in paths if format_by_name(path) != "lines"]
+    return paths if format or not tables else tables
+
+
+def column_in(frame: Any, name: str) -> Any:
+    """Of a data frame, an Arrow table, or a mapping from names to columns."""
+    names = getattr(frame, "column_names", None) or getattr(frame, "columns", frame)
+    if name not in names:
+        raise no_column(name, list(map(str, names)), "the data frame")
+    return frame[name]
+
+
+def text_in(cell: Any) -> str:
+    """A cell holds a text, a list of words, or nothing. Parquet may have a text as bytes."""
+    if isinstance(cell, str):
+        return cell
+    if kernels.is_missing(cell):
+        return ""
+    if isinstance(cell, bytes):
+        return cell.decode("utf-8", "surrogateescape")
+    if isinstance(cell, Integral):
+        return str(cell)
+    if isinstance(cell, Iterable) and not isinstance(cell, Mapping):
+        return " ".join([word if type(word) is str else text_in(word) for word in cell])
+    raise SourceError(f"the text is {quoted(repr(cell))}, not a string or a list of words")
 
 
 def format_by_name(path: StrPath) -> str:

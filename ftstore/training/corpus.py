@@ -11,15 +11,12 @@ from ftstore import kernels
 from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
 from ftstore.format.contents import Words
-from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.disk import Scratch
 from ftstore.io.faults import naming
-from ftstore.io.lines import name_of
 from ftstore.kernels import building
 from ftstore.model.rules import tokenize
 from ftstore.system.limits import MAX_WORD_BYTES
-from ftstore.tables import Selection
-from ftstore.tables.batches import Intake
-from ftstore.training import texts
+from ftstore.training.texts import Texts
 
 _CLAUSE_BYTES = 24  # eight such characters, which few words have
 
@@ -31,17 +28,9 @@ class Corpus(NamedTuple):
     counts: np.ndarray
     numbers: np.ndarray  # each word's number in `tokens`
     length: int  # in tokens, the rare ones too
-    lacking: int = 0  # rows of a table that do not have the text's key
 
 
-def read_corpus(
-    path: StrPath,
-    tokenizer: str | None,
-    lower: bool,
-    min_count: int,
-    scratch: Scratch,
-    selection: Selection | None = None,
-) -> Corpus:
+def read_corpus(texts: Texts, tokenizer: str | None, lower: bool, min_count: int, scratch: Scratch) -> Corpus:
     tokenizer = tokenizer or "whitespace"
     compiled = tokenizer in kernels.SPLITTINGS
     lexicon = building.Lexicon(tokenizer if compiled else "whitespace")
@@ -51,8 +40,7 @@ def read_corpus(
             text = "\n".join(map(" ".join, tokenize(text.split("\n"), tokenizer, lower)))
         return lexicon.read(kernels.encode(kernels.lowered(text) if lower and compiled else text))
 
-    name, intake = name_of(path), Intake()
-    blocks = texts.blocks(path, selection, intake, tokenizer != "whitespace")
+    name, blocks = texts.name, texts.blocks(splits_at_marks=tokenizer != "whitespace")
     try:
         tokens = scratch.spool(map(numbered, blocks)).view(np.uint32)
     except OverflowError as error:
@@ -82,7 +70,7 @@ def read_corpus(
             )
         if len(longest := words.at(int(np.diff(words.offsets).argmax()))) > MAX_WORD_BYTES:
             raise SourceError(f"the token {quoted(longest)} is over {MAX_WORD_BYTES:,} bytes long")
-    return Corpus(tokens, len(lexicon), words, counts[numbers], numbers, len(tokens) - lines, intake.lacking)
+    return Corpus(tokens, len(lexicon), words, counts[numbers], numbers, len(tokens) - lines)
 
 
 def _is_unsplit(tokens: Words, counts: np.ndarray, min_count: int) -> bool:

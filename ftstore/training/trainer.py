@@ -16,17 +16,17 @@ from ftstore.errors import OptionError, SourceError
 from ftstore.format.contents import Words
 from ftstore.io.disk import Scratch, StrPath, check_target
 from ftstore.io.guards import check_all
-from ftstore.io.lines import name_of
 from ftstore.model.hints import TokenizerName
 from ftstore.model.rules import splitter
 from ftstore.sources import Source
 from ftstore.sources.text import read_word_list
 from ftstore.system import limits, parallel
-from ftstore.tables.corpora import CorpusFormat, selection_of
+from ftstore.tables.corpora import CorpusFormat
 from ftstore.training.corpus import read_corpus
 from ftstore.training.epochs import Schedule, learn
 from ftstore.training.fasttext_file import write_bin
 from ftstore.training.tables import as_contents, new_tables
+from ftstore.training.texts import AnyCorpus, Texts
 
 Method = Literal["skipgram", "cbow"]
 METHODS: tuple[Method, ...] = get_args(Method)
@@ -34,7 +34,7 @@ _WIDEST_WINDOW = 10_000
 
 
 def train(
-    corpus: StrPath,
+    corpus: AnyCorpus,
     target: StrPath,
     *,
     column: str | None = None,
@@ -57,10 +57,12 @@ def train(
     save_bin: StrPath | None = None,
     **build_options: Unpack[TrainedBuildOptions],
 ) -> Report:
-    """Train on `corpus`, UTF-8 with a sentence or document on each line, and build `target`.
+    """Train on `corpus`, and build `target`.
 
-    Of a CSV, TSV, JSON Lines or Parquet table, `column` holds the text. The name's suffix tells which it is,
-    unless `format` does. Tokens that start with __label__ are left out.
+    `corpus` is a UTF-8 file with a sentence or document on each line, a table, or a folder or pattern of
+    those. It may also be a data frame, a column, or any iterable of texts or of token lists, which is read
+    once. Of a table, `column` holds the text. A file's suffix tells whether it is CSV, TSV, JSON Lines or
+    Parquet, unless `format` does. Tokens that start with __label__ are left out.
 
     maxn=0 trains words without n-grams. The file records `tokenizer` and `lower`, so that `embed` splits
     text as training did. `save_bin` also keeps the full model, in fastText's format. `build_options`
@@ -93,16 +95,18 @@ def train(
         "threads": threads,
     }
     options = Options(**keywords, dim=dim).checked()
-    selection = selection_of(corpus, column, format, delimiter, quoting)
+    texts = Texts(corpus, column, format, delimiter, quoting)
     splitter(tokenizer, False)  # a missing extra shows here
     if options.vocab is not None and not os.path.isfile(options.vocab):
         stream = options.vocab == "-" or os.path.exists(options.vocab)
         cause = "it is read twice, so it must be a file" if stream else "no such file"
         raise SourceError(f"{os.fspath(options.vocab)}: {cause}")
-    _check_targets(target, save_bin, [corpus] if options.vocab is None else [corpus, options.vocab])
+    _check_targets(
+        target, save_bin, [*texts.files] if options.vocab is None else [*texts.files, options.vocab]
+    )
 
     started, scratch = time.perf_counter(), Scratch(os.path.dirname(os.path.realpath(target)))
-    text = read_corpus(corpus, tokenizer, bool(lower), min_count, scratch, selection)
+    text = read_corpus(texts, tokenizer, bool(lower), min_count, scratch)
     if options.vocab is not None:
         known = {word.decode("utf-8", "surrogateescape") for word in text.words.each()}
         if known.isdisjoint(read_word_list(options.vocab, known)) and not maxn:
@@ -120,9 +124,7 @@ def train(
         write_bin(save_bin, tables, text, schedule, min_count)
     size = 4 * tables.dim * (text.words.size + len(tables.buckets)) + text.words.data.size
     contents = as_contents(tables, text.words, text.counts)._replace(guards=tuple(scratch.guards))
-    source = Source(contents, name_of(corpus), "trained", size)
-    if text.lacking:
-        source = source._replace(remarks=(f"rows that lack the key {column!r}, left out: {text.lacking:,}",))
+    source = Source(contents, texts.name, "trained", size, remarks=texts.remarks)
     del text, tables  # the build needs neither the scratch space nor the output rows
     return builder.build(source, target, **keywords)._replace(training_seconds=seconds)
 

@@ -12,11 +12,12 @@ from ftstore.io.disk import Scratch
 from ftstore.kernels import building
 from ftstore.model.rules import tokenize
 from ftstore.training.corpus import read_corpus
+from ftstore.training.texts import Texts
 
 
 def read(folder, text, tokenizer=None, lower=False, min_count=1):
     (folder / "corpus.txt").write_bytes(text.encode())
-    return read_corpus(folder / "corpus.txt", tokenizer, lower, min_count, Scratch(folder))
+    return read_corpus(Texts(folder / "corpus.txt"), tokenizer, lower, min_count, Scratch(folder))
 
 
 def counts_of(corpus):
@@ -53,7 +54,7 @@ def test_memory_does_not_grow_with_a_line(tmp_path, middle):
     (tmp_path / "corpus.txt").write_text("a b a b " + middle * (20_000_000 // len(middle)) + " a b")
     tracemalloc.start()
     try:
-        corpus = read_corpus(tmp_path / "corpus.txt", None, False, 2, Scratch(tmp_path))
+        corpus = read_corpus(Texts(tmp_path / "corpus.txt"), None, False, 2, Scratch(tmp_path))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
