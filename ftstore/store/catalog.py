@@ -20,6 +20,7 @@ MAX_NAME_BYTES = 500  # LMDB's keys stop at 511
 FILE_PATTERN = re.compile(r"([0-9a-f]{32})\.(?:fts|map)")
 
 _HEADER, _ALIGNMENT, _MODEL, _RETIRED, _VERIFIED, _WORD = b"store", b"a", b"m", b"r", b"v", b"w"
+_SPACE = b"space"
 
 
 class Entry(NamedTuple):
@@ -34,6 +35,7 @@ class Entry(NamedTuple):
     origin: str | None = None  # what `pull` built it from
     own_digest: str | None = None  # the content hash of the file of own words
     own_words: int = 0
+    own_effect: str | None = None  # a hash of those own words that change a vector; empty if none does
 
     @property
     def digests(self) -> tuple[str, ...]:
@@ -71,6 +73,14 @@ class Alignment(NamedTuple):
 
     def __repr__(self) -> str:
         return f"<Alignment {self}>"
+
+
+class Version(NamedTuple):
+    """What the catalog remembers of the one space. versions.py makes these hashes."""
+
+    fingerprint: str
+    pivot: str  # of the pivot's model and map
+    languages: dict[str, str]  # each as it last was under that pivot, removed ones too
 
 
 _STORED_OF_ALIGNMENT = [field for field in Alignment._fields if field not in ("name", "stale")]
@@ -157,7 +167,7 @@ class Listing(NamedTuple):
 
     @classmethod
     def of(cls, source: Records) -> "Listing":
-        prefixes = _ALIGNMENT, _MODEL, _HEADER, _VERIFIED
+        prefixes = _ALIGNMENT, _MODEL, _SPACE, _HEADER, _VERIFIED
         return cls([record for prefix in prefixes for record in source.under(prefix)])
 
     def under(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -236,6 +246,16 @@ class Catalog:
             raise self._damaged(key)
         return alignment
 
+    def version(self) -> Version:
+        """As last recorded. It starts from the store's id, since two stores may differ in any language."""
+        fields = self._get(_SPACE)
+        if fields is None:
+            return Version(self.store_id or "", "", {})
+        try:
+            return Version(*(fields[field] for field in Version._fields))
+        except (TypeError, KeyError):
+            raise self._damaged(_SPACE) from None
+
     def vouches_for(self, file: MappedFile) -> bool:
         """Whether the file was sound when it was added, and was still unchanged when it was opened."""
         return self._get(_VERIFIED + bytes.fromhex(file.stored.digest)) == _state_of(file.guard.stamp)
@@ -269,6 +289,9 @@ class Draft(Catalog):
 
     def delete_alignment(self, name: str) -> None:
         self._records.delete(_ALIGNMENT + name.encode())
+
+    def put_version(self, version: Version) -> None:
+        self._put(_SPACE, version._asdict())
 
     def put_verified(self, digest: str, file: Stamp) -> None:
         self._put(_VERIFIED + bytes.fromhex(digest), _state_of(file))

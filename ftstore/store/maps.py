@@ -12,6 +12,7 @@ from ftstore.io.disk import replace
 from ftstore.model import Model, inner, semantic
 from ftstore.model.description import how_to_add_semantic
 from ftstore.store.catalog import Alignment, Catalog, Draft, Entry
+from ftstore.store.routing import CLASSIFIER
 
 # Common words are the ones that align best, so a shared space turns them down less than one language does.
 _COMMON_WORD_GAIN = 2
@@ -115,6 +116,30 @@ class Maps:
                 f"align {name!r} again"
             )
         raise AlignmentError(self.folder, cause)
+
+    def apart(self, first: str, second: str) -> AlignmentError:
+        return AlignmentError(self.folder, f"{first!r} and {second!r} share no space: align one to the other")
+
+    def pivot_of(self, name: str) -> str:
+        return self.alignments[name].pivot if name in self.alignments else name
+
+    def pivot(self) -> str:
+        """The model whose space is the store's. No call has a say in it, so all calls' vectors compare."""
+        listed = self.listing()
+        if listed and all(each.stale for each in listed):
+            self.fresh(listed[0].name)
+        pivots = {each.pivot for each in listed if not each.stale}
+        # With no other map left, a former pivot still has its own.
+        names = sorted(pivots or self.alignments.keys() or self.entries.keys() - {CLASSIFIER})
+        if not names:
+            raise AlignmentError(self.folder, "the store has no word vectors")
+        if len(names) > 1:
+            raise self.apart(*names[:2])
+        return names[0]
+
+    def members(self) -> list[str]:
+        """The models that give vectors in the store's space, sorted."""
+        return sorted([self.pivot(), *(each.name for each in self.listing() if not each.stale)])
 
     def way_through(self, name: str, to: str) -> Alignment | None:
         """The map that would take `name` on from `to` to a pivot, or None if `to` is to be the pivot."""

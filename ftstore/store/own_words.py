@@ -73,7 +73,7 @@ def publish(catalog: Catalog, entry: Entry, base: Model, scratch: Scratch, targe
 
     table = scratch.spool(rows()).view("<f4").reshape(len(words), entry.dim)
     if not words:
-        return entry._replace(own_digest=None, own_words=0)
+        return entry._replace(own_digest=None, own_words=0, own_effect=None)
     if inner(base).contents.subwords is not None:
         raise OptionError(f"{base.name}: a token model takes no own words, since no text would yield them")
     inner(base).core.require_vectors()
@@ -87,7 +87,20 @@ def publish(catalog: Catalog, entry: Entry, base: Model, scratch: Scratch, targe
         assemble.dense_table(table, np.array(order, np.int64)),
         overlay=Overlay(entry.digest, len(words) - sum(replaces)),
     )
-    return entry._replace(own_digest=writer.write(contents, target), own_words=len(words))
+    effect = _effect(((words[at], table[at]) for at in order), base)
+    return entry._replace(own_digest=writer.write(contents, target), own_words=len(words), own_effect=effect)
+
+
+def _effect(own: Iterable[tuple[bytes, np.ndarray]], base: Model) -> str:
+    """A hash of all but those words that the model stores with the very same vector."""
+    import xxhash
+
+    state, any_counts = xxhash.xxh3_128(), False
+    for word, vector in own:
+        if word not in base or not np.array_equal(base[word], vector):
+            state.update(len(word).to_bytes(4, "little") + word + vector.tobytes())
+            any_counts = True
+    return state.hexdigest() if any_counts else ""
 
 
 def check(catalog: Catalog, entry: Entry) -> None:

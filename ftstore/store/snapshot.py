@@ -58,7 +58,7 @@ class Snapshot:
     def space(self) -> Space:
         space = self._space
         if space is None:
-            space = self._space = Space(Maps.of(self.catalog), self._suspects)
+            space = self._space = Space(Maps.of(self.catalog), self.catalog.version(), self._suspects)
         return space
 
     def in_space(self, function: Callable[[Space], R]) -> R:

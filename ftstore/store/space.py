@@ -14,8 +14,8 @@ from ftstore.io.guards import checking
 from ftstore.model import Model, Word, embed_by, inner, semantic
 from ftstore.model.predicting import nearest_labels
 from ftstore.model.texts import as_sequence
-from ftstore.store import maps
-from ftstore.store.catalog import UnknownNameError, file_of, open_model
+from ftstore.store import maps, versions
+from ftstore.store.catalog import UnknownNameError, Version, file_of, open_model
 from ftstore.store.routing import CLASSIFIER, NOWHERE, Router
 from ftstore.system import parallel
 from ftstore.system.caching import cached_property
@@ -56,18 +56,18 @@ class Space:
     A file whose hash is among the `suspects` is verified whole as it is opened.
     """
 
-    def __init__(self, state: maps.Maps, suspects: Container[str] = ()) -> None:
-        self.folder, self._maps, self._suspects = state.folder, state, suspects
+    def __init__(self, state: maps.Maps, version: Version, suspects: Container[str] = ()) -> None:
+        self.folder, self._maps, self._version, self._suspects = state.folder, state, version, suspects
         self._members: dict[str, _Member] = {}
         self._classifier_files: tuple[MappedFile, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _opened, (self._maps,)
+        return _opened, (self._maps, self._version)
 
     def _pivot_of(self, name: Any) -> str:
         if not isinstance(name, str) or name not in self._maps.entries:
             raise UnknownNameError.naming(self.folder, name)
-        return self._maps.alignments[name].pivot if name in self._maps.alignments else name
+        return self._maps.pivot_of(name)
 
     def _member(self, name: str) -> _Member:
         if name not in self._members:
@@ -82,23 +82,24 @@ class Space:
             )
         return self._members[name]
 
-    def _apart(self, first: str, second: str) -> AlignmentError:
-        return AlignmentError(self.folder, f"{first!r} and {second!r} share no space: align one to the other")
-
     @cached_property
     def pivot(self) -> str:
-        """The model whose space is the store's. No call has a say in it, so all calls' vectors compare."""
-        listed = self._maps.listing()
-        if listed and all(each.stale for each in listed):
-            self._maps.fresh(listed[0].name)
-        pivots = {each.pivot for each in listed if not each.stale}
-        # With no other map left, a former pivot still has its own.
-        names = sorted(pivots or self._maps.alignments.keys() or self._maps.entries.keys() - {CLASSIFIER})
-        if not names:
-            raise AlignmentError(self.folder, "the store has no word vectors")
-        if len(names) > 1:
-            raise self._apart(*names[:2])
-        return names[0]
+        return self._maps.pivot()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """As `Store.space`. The record may be behind, if an earlier release has written since."""
+        return versions.following(self._version, self._maps).fingerprint
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """As `Store.spaces`. Its keys are the languages that can be embedded."""
+        return versions.of_languages(self._maps)
+
+    @property
+    def stale(self) -> list[str]:
+        """The models whose maps are stale."""
+        return [each.name for each in self._maps.listing() if each.stale]
 
     @property
     def dim(self) -> int:
@@ -125,7 +126,7 @@ class Space:
         pivot = self._pivot_of(name)
         self._maps.fresh(name)
         if pivot != self.pivot:
-            raise self._apart(name, self.pivot)
+            raise self._maps.apart(name, self.pivot)
         return self._member(name)
 
     def _reader(self, name: str) -> tuple[Model, kernels.Rule] | None:
@@ -179,22 +180,40 @@ class Space:
                 files += self._language(name).files
         return files
 
-    def embed(self, texts: Sequence[Any], languages: Languages, threads: int | None) -> Embedded:
+    def embed(
+        self, texts: Sequence[Any], languages: Languages, threads: int | None, *, lenient: bool = False
+    ) -> Embedded:
+        """If `lenient`, a text whose language is missing, unaligned or stale gets zeros and no language."""
         vectors = np.zeros((len(texts), self.dim), np.float32)
         names, numbers, foreign, guessed = self._route(texts, languages, threads)
         # Every refusal comes before any work.
-        if unaligned := foreign & self.names:
-            raise self._apart(min(unaligned), self.pivot)
+        if lenient:
+            foreign |= self._turn_away(names, numbers)
+        elif unaligned := foreign & self.names:
+            raise self._maps.apart(min(unaligned), self.pivot)
+        elif isinstance(languages, str):
+            self._language(languages)
         self._fill(vectors, texts, names, numbers, threads)
         # Where the classifier was sure, no model was asked, and the one that it chose may know no word.
         routed = guessed & (numbers != NOWHERE)
         if routed.any() and len(empty := np.flatnonzero(routed & _are_zero(vectors))):
             again = [texts[at] for at in empty.tolist()]
             numbers[empty] = self.router.weigh(again, self._reader, threads).numbers
+            if lenient:
+                foreign |= self._turn_away(names, numbers)
             vectors[empty] = self._fill(vectors[empty], again, names, numbers[empty], threads)
             # A guess means nothing for a text of which no word is known.
             numbers[empty[_are_zero(vectors[empty])]] = NOWHERE
         return Embedded(vectors, np.array([*names, None], object)[numbers].tolist(), foreign)
+
+    def _turn_away(self, names: list[str], numbers: np.ndarray) -> set[str]:
+        """Send nowhere the texts whose language is not in the space, and return those languages."""
+        turned_away = set()
+        for number, name in enumerate(names):
+            if name not in self.fingerprints and (rows := numbers == number).any():
+                numbers[rows] = NOWHERE
+                turned_away.add(name)
+        return turned_away
 
     def _fill(
         self,
@@ -224,7 +243,6 @@ class Space:
         if languages is None:
             return self.router.languages, *self.router.route(texts, self._reader, threads), guessed
         if isinstance(languages, str):
-            self._language(languages)
             return [languages], np.zeros(len(texts), np.int32), set(), guessed
         given = [None if kernels.is_missing(name) else name for name in as_sequence(languages)]
         if len(given) != len(texts):
@@ -240,7 +258,7 @@ class Space:
 
     def translate(self, word: Word, source: str, target: str, topn: int) -> list[tuple[str, float]]:
         if self._pivot_of(source) != self._pivot_of(target):
-            raise self._apart(source, target)
+            raise self._maps.apart(source, target)
         if topn < 1:
             raise OptionError(f"topn must be at least 1, not {topn}")
         if not isinstance(word, str | bytes):
@@ -279,8 +297,8 @@ def _are_zero(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", vectors, vectors) == 0
 
 
-def _opened(state: maps.Maps) -> Space:
+def _opened(state: maps.Maps, version: Version) -> Space:
     """A worker's copy. It opens its files at once, since a `gc` may come before their first use."""
-    space = Space(state)
+    space = Space(state, version)
     space.open_all()
     return space

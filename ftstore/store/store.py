@@ -215,6 +215,19 @@ class Store(Mapping[str, Model]):
         """Every map's report, sorted by name, with whether it is stale."""
         return Maps.of(self._snapshot().catalog).listing()
 
+    @property
+    def space(self) -> str:
+        """A fingerprint that stays the same for as long as all that `embed` has given can be compared.
+
+        Raises AlignmentError if the store's models have no one space.
+        """
+        return self._snapshot().space().fingerprint
+
+    @property
+    def spaces(self) -> dict[str, str]:
+        """A fingerprint for each language in the space. If one changes, embed that language's texts again."""
+        return dict(self._snapshot().space().fingerprints)
+
     @overload
     def embed(
         self,

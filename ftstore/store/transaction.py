@@ -13,7 +13,7 @@ from ftstore.io.disk import Scratch, replace, sync_folder, writing
 from ftstore.io.stamps import Stamp
 from ftstore.model import Model, Word
 from ftstore.model.hints import WordVectors
-from ftstore.store import maps
+from ftstore.store import maps, versions
 from ftstore.store import own_words as own
 from ftstore.store.catalog import Alignment, Draft, Entry, UnknownNameError, check_name, file_of
 from ftstore.store.connection import Connection, moved
@@ -232,6 +232,7 @@ class Transaction:
     def _apply(self, catalog: Draft, work: str) -> None:
         """Runs again if LMDB's map turns out too small."""
         now, digests = time.time(), set[str]()
+        version = versions.updated(catalog.version(), catalog)
         for name, change in self._changes.items():
             old = catalog.entry(name)
             new = self._applied(catalog, name, old, change, work)
@@ -244,6 +245,7 @@ class Transaction:
                 catalog.retire(digest, now)
         if self._maps or any(change.removed for change in self._changes.values()):
             maps.commit(catalog, self._maps, work, now)
+        catalog.put_version(versions.updated(version, catalog))
         # Files first: a kill before the commit then leaves only garbage, never a name with no file.
         for digest in digests:
             if os.path.exists(staged := file_of(work, digest)):

@@ -117,6 +117,8 @@ def stores(folder: Path, path: Path) -> None:
         assert_type(store.embed(["a fire", None], ["en", "de"]), Floats)
         assert_type(store.embed("a fire", "en", return_languages=True), tuple[Floats, str | None])
         assert_type(store.embed(["a fire"], "en", return_languages=True), tuple[Floats, list[str | None]])
+        assert_type(store.space, str)
+        assert_type(store.spaces, dict[str, str])
         assert_type(store.translate("fire", "de", "en"), Pairs)
         store.set_words("en", {"new": store["en"]["fire"]})
         store.set_words("en", [(b"newer", [0.5] * store["en"].dim)])
