@@ -82,3 +82,14 @@ def found(store, language, other="en"):
     """The share of sentences whose translation ranks first."""
     cosines = store.embed(sentences(language), language) @ store.embed(sentences(other), other).T
     return np.mean(cosines.argmax(axis=1) == np.arange(len(cosines)))
+
+
+def replace_leaving_maps(store, name, path):
+    """As release 0.2 replaced a model, which left its maps stale."""
+
+    def rename(catalog):
+        catalog.put(catalog.entry("staged")._replace(name=name))
+        catalog.delete("staged")
+
+    store.add("staged", path)
+    store._connection.write(rename)

@@ -1,13 +1,16 @@
-"""`ftstore store add|align|unalign|list|remove|verify|gc|pull`."""
+"""`ftstore store ACTION FOLDER`."""
 
 import argparse
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from ftstore.builder.options import Options, format_size
+from ftstore.cli import store_words
 from ftstore.cli.arguments import add_build_options, build_options
+from ftstore.errors import AlignmentError
 from ftstore.store import Store
 from ftstore.store.catalog import check_name
 from ftstore.store.store import space_of
@@ -29,18 +32,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = action("add", _add, "add or replace a model, making the store if there is none")
     add.add_argument("name", metavar="NAME")
     add.add_argument("source", metavar="SOURCE", help="an .fts file, or anything that `ftstore build` reads")
+    add.add_argument("--align-to", metavar="NAME", help="align it to this model, in the same commit")
     align = action("align", _align, "learn the map from a model into another's space")
     align.add_argument("name", metavar="NAME")
     align.add_argument("--to", metavar="NAME", required=True, help="the model whose space it is to share")
-    align.add_argument("--dictionary", metavar="FILE", help="a word and its translation on each line")
-    align.add_argument(
-        "--parallel", metavar="FILE", help="a sentence, a tab and its translation on each line"
-    )
+    for aligns in (add, align):
+        aligns.add_argument("--dictionary", metavar="FILE", help="a word and its translation on each line")
+        aligns.add_argument(
+            "--parallel", metavar="FILE", help="a sentence, a tab and its translation on each line"
+        )
     action("unalign", _unalign, "delete a model's map").add_argument("name", metavar="NAME")
     listing = action("list", _list, "list the models and their maps")
     listing.add_argument("--json", action="store_true", help="print JSON, not a table")
     remove = action("remove", _remove, "remove models and their own words, all or none")
     remove.add_argument("names", metavar="NAME", nargs="+")
+    store_words.configure(action)
     action("verify", _verify, "check the catalog and every byte of every model")
     action("gc", _gc, "delete the files that no name uses").add_argument(
         "--older-than",
@@ -87,12 +93,33 @@ def _add(args: argparse.Namespace) -> None:
     # Before the store is made, so that a mistyped command leaves no folder.
     check_name(args.name)
     Options(**options).checked()
-    with Store(args.folder) as store:
+    aligning = {name: getattr(args, name) for name in ("align_to", "dictionary", "parallel")}
+    with Store(args.folder, create=not any(aligning.values())) as store, _telling_of_maps(store):
         verb = "replaced" if args.name in store else "added"
-        report = store.add(args.name, args.source, own_words=args.own_words, **options)
-    if report is not None:
-        print(report._replace(target=_shown(args.name)))
-    print(f"{verb} {_shown(args.name)}")
+        report = store.add(args.name, args.source, own_words=args.own_words, **aligning, **options)
+        if report is not None:
+            print(report._replace(target=_shown(args.name)))
+        print(f"{verb} {_shown(args.name)}")
+
+
+@contextmanager
+def _telling_of_maps(store: Store) -> Iterator[None]:
+    """After the block, print the maps that it has made, and the languages whose vectors it has moved."""
+    maps, spaces = {each.digest for each in store.alignments()}, _spaces(store)
+    yield
+    for each in store.alignments():
+        if each.digest not in maps:
+            print(f"aligned {each}")
+    moved = [name for name, space in _spaces(store).items() if spaces.get(name, space) != space]
+    if moved and store.alignments():
+        print(f"the shared space has changed for {', '.join(map(_shown, moved))}: embed those texts again")
+
+
+def _spaces(store: Store) -> dict[str, str]:
+    try:
+        return store.spaces
+    except AlignmentError:
+        return {}
 
 
 def _align(args: argparse.Namespace) -> None:
@@ -156,7 +183,7 @@ def _pull(args: argparse.Namespace) -> None:
     options = build_options(args)
     base_url = pull.OFFICIAL_URL if args.base_url is None else args.base_url
     pull.check(args.languages, base_url, options)
-    with Store(args.folder) as store:
+    with Store(args.folder) as store, _telling_of_maps(store):
         for language, report in pull.pull(
             store, args.languages, base_url, options, args.own_words, args.force
         ):

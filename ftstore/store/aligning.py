@@ -7,15 +7,13 @@ import numpy as np
 from ftstore.errors import OptionError
 from ftstore.format.mapping import MappedFile
 from ftstore.model import Model, inner, semantic
-from ftstore.store import fitting, learning, maps
+from ftstore.store import fitting, kept_pairs, learning, maps
 from ftstore.store.catalog import Alignment, Entry, file_of
-from ftstore.store.pairs import Given
+from ftstore.store.pairs import Evidence
 from ftstore.system.parallel import single_threaded_blas
 
 
-def align(
-    state: maps.Maps, name: str, to: str, dictionary: Given | None, parallel: Given | None, work: str
-) -> list[Alignment]:
+def align(state: maps.Maps, name: str, to: str, evidence: Evidence, work: str) -> list[Alignment]:
     """The model's map and, if `to` is the pivot, the pivot's own. New files go to `work`."""
     place = f"{state.folder}: cannot align {name!r} to {to!r}"
     if name == to:
@@ -29,7 +27,7 @@ def align(
         _opened(first, state.folder, work) as source,
         _opened(second, state.folder, work) as target,
     ):
-        solution, *report, skipped = learning.fit(source, target, dictionary, parallel, place)
+        solution, *report, skipped = learning.fit(source, target, evidence, place)
         matrix = solution.source
         if onward is not None:
             staged = os.path.exists(maps.file_of(work, onward.digest))
@@ -41,11 +39,12 @@ def align(
             matrix = matrix @ fitting.rotation(further)
         digests = maps.write(source, matrix, work), first.digest, second.digest, pivot.digest
         made = Alignment(name, to, *report, pivot.name, *digests)  # type: ignore[call-arg, arg-type]
-        made = made._replace(skipped=skipped)
+        kept = kept_pairs.write(evidence, work) if evidence else None
+        made = made._replace(skipped=skipped, pairs_digest=kept)
         if onward is not None:
             return [made]
         own = maps.write(target, solution.target, work)
-        return [made, made._replace(name=to, digest=own, source_digest=second.digest)]
+        return [made, made._replace(name=to, digest=own, source_digest=second.digest, pairs_digest=None)]
 
 
 def _opened(entry: Entry, folder: str, work: str) -> Model:

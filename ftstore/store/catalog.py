@@ -17,7 +17,7 @@ from ftstore.model import Model
 CATALOG = "catalog.mdb"
 VERSION = 1
 MAX_NAME_BYTES = 500  # LMDB's keys stop at 511
-FILE_PATTERN = re.compile(r"([0-9a-f]{32})\.(?:fts|map)")
+FILE_PATTERN = re.compile(r"([0-9a-f]{32})\.(?:fts|map|pairs)")
 
 _HEADER, _ALIGNMENT, _MODEL, _RETIRED, _VERIFIED, _WORD = b"store", b"a", b"m", b"r", b"v", b"w"
 _SPACE = b"space"
@@ -58,6 +58,16 @@ class Alignment(NamedTuple):
     pivot_digest: str
     stale: bool = False  # never stored
     skipped: int = 0  # odd lines of the dictionary or the parallel sentences
+    pairs_digest: str | None = None  # the content hash of the file that keeps those
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        return (self.digest,) if self.pairs_digest is None else (self.digest, self.pairs_digest)
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Release 0.2 kept no pairs."""
+        return self.method == "spelling" or self.pairs_digest is not None
 
     @property
     def models(self) -> dict[str, str]:
@@ -242,7 +252,7 @@ class Catalog:
             alignment = Alignment(key[1:].decode(), **known)
         except (TypeError, ValueError):
             raise self._damaged(key) from None
-        if not FILE_PATTERN.fullmatch(f"{alignment.digest}.map"):
+        if not all(FILE_PATTERN.fullmatch(f"{digest}.map") for digest in alignment.digests):
             raise self._damaged(key)
         return alignment
 

@@ -12,9 +12,9 @@ from ftstore.errors import AlignmentError
 from ftstore.model import Model, inner
 from ftstore.model.frequencies import stored_use
 from ftstore.model.geometry import unit_rows
-from ftstore.store import fitting, pairs
+from ftstore.store import fitting
 from ftstore.store.fitting import Moments, Solution
-from ftstore.store.pairs import Given, Pair
+from ftstore.store.pairs import Evidence, Pair
 from ftstore.system.parallel import slices
 
 _NEAR = 10  # a held-out translation is near if it is among so many of the nearest candidates
@@ -45,16 +45,10 @@ class Fit(NamedTuple):
     skipped: int
 
 
-def fit(source: Model, target: Model, dictionary: Given | None, parallel: Given | None, place: str) -> Fit:
+def fit(source: Model, target: Model, evidence: Evidence, place: str) -> Fit:
     """The models must be the caller's own. Raises AlignmentError, after `place`, if the map is too weak."""
-    given = {"dictionary": dictionary, "parallel": parallel}
-    read = {
-        method: pairs.read(each, sentences=method == "parallel")
-        for method, each in given.items()
-        if each is not None
-    }
     first, second = _Side(source), _Side(target)
-    listed = {method: each.pairs for method, each in read.items()}
+    listed = {method: each.pairs for method, each in evidence.items()}
     listed = listed or {"spelling": _equal_spellings(first, second, place)}
     seeds = [_Seeds(first, second, method, each, place) for method, each in listed.items()]
     moments = reduce(Moments.plus, (each.moments() for each in seeds))
@@ -69,7 +63,7 @@ def fit(source: Model, target: Model, dictionary: Given | None, parallel: Given 
             f"among the nearest {places}, and {_MIN_NEAR:.0%} must be: {_ADVICE[seeds[0].method]}",
         )
     fitted = sum(len(each.fitted) for each in seeds)
-    skipped = sum(each.skipped for each in read.values())
+    skipped = sum(each.skipped for each in evidence.values())
     return Fit(solution, " and ".join(listed), fitted, len(ranks), float(np.mean(ranks == 0)), skipped)
 
 

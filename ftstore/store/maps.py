@@ -23,6 +23,10 @@ def file_of(folder: str, digest: str) -> str:
     return os.path.join(folder, f"{digest}.map")
 
 
+def pairs_file_of(folder: str, digest: str) -> str:
+    return os.path.join(folder, f"{digest}.pairs")
+
+
 def write(model: Model, matrix: np.ndarray, folder: str) -> str:
     """Store `matrix`, joined to the model's own so that a text takes one product, and return its hash.
 
@@ -180,9 +184,38 @@ def commit(catalog: Draft, changes: Mapping[str, Alignment | None], work: str, n
         if each != old.get(name):
             catalog.put_alignment(each)
         # Even if the record is unchanged, since that repairs a damaged file.
-        if os.path.exists(staged := file_of(work, each.digest)):
-            replace(staged, file_of(catalog.folder, each.digest))
-    for digest in {each.digest for each in old.values()} - {
-        each.digest for each in after.alignments.values()
-    }:
+        for staged in _paths(work, each):
+            if os.path.exists(staged):
+                replace(staged, os.path.join(catalog.folder, os.path.basename(staged)))
+    for digest in _digests(old.values()) - _digests(after.alignments.values()):
         catalog.retire(digest, now)
+
+
+def _paths(folder: str, alignment: Alignment) -> list[str]:
+    paths = [file_of(folder, alignment.digest)]
+    if alignment.pairs_digest is not None:
+        paths.append(pairs_file_of(folder, alignment.pairs_digest))
+    return paths
+
+
+def _digests(alignments: Iterable[Alignment]) -> set[str]:
+    return {digest for each in alignments for digest in each.digests}
+
+
+def check_none_spoilt(before: Maps, after: Maps) -> None:
+    """A transaction realigns with no lock held, so another writer may have made a map meanwhile."""
+    were_fresh = {each.name for each in before.listing() if not each.stale}
+    for each in after.listing():
+        if each.stale and each.name in were_fresh and each.pivot in after.entries:
+            cause = f"{each.name!r} was aligned while {after.changed(each)!r} was being replaced: try again"
+            raise AlignmentError(after.folder, cause)
+
+
+def check_repeatable(alignment: Alignment, folder: str) -> None:
+    if not alignment.is_repeatable:
+        name, to = alignment.name, alignment.to
+        raise AlignmentError(
+            folder,
+            f"the map from {name!r} to {to!r} would have to be learnt again, but an earlier release made it, "
+            f"and kept no pairs: first align {name!r} again by {alignment.method}, or unalign it",
+        )

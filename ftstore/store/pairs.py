@@ -26,6 +26,18 @@ class Listed(NamedTuple):
     skipped: int  # odd entries
 
 
+Evidence = dict[str, Listed]  # by method; empty where equal spellings are to serve
+
+
+def read_evidence(dictionary: Given | None, parallel: Given | None) -> Evidence:
+    given = {"dictionary": dictionary, "parallel": parallel}
+    return {
+        method: read(each, sentences=method == "parallel")
+        for method, each in given.items()
+        if each is not None
+    }
+
+
 def read(given: Given, *, sentences: bool) -> Listed:
     """The first distinct pairs. A pair with an empty side is left out, and a few odd entries are skipped."""
     is_path = isinstance(given, str | bytes | os.PathLike)

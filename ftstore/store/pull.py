@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from ftstore.builder.options import Options
 from ftstore.errors import OptionError, SourceError
 from ftstore.io.urls import is_url, without_secrets
+from ftstore.store.maps import check_repeatable
 from ftstore.store.store import Store
 from ftstore.store.workspace import Workspace
 
@@ -60,10 +61,19 @@ def pull(
             plan[language] = (url, origin) if force or entry is None or entry.origin != origin else None
             if plan[language]:
                 trial.check_add(language, own_words)
+            if entry is not None and entry.origin != origin:
+                _check_maps(store, language)
     # Only after the origin is settled: a change of default must not fetch gigabytes again.
     options = options | {"tokenizer": options.get("tokenizer") or "auto"}
     for language, job in plan.items():
         yield language, None if job is None else _pull_one(store, language, *job, options, own_words)
+
+
+def _check_maps(store: Store, language: str) -> None:
+    """A map that cannot be learnt again would stop the commit, after the download and the build."""
+    for alignment in store.alignments():
+        if not alignment.stale and language in (alignment.name, alignment.pivot):
+            check_repeatable(alignment, store.folder)
 
 
 def _pull_one(

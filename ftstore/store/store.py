@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
-from ftstore.errors import ClosedError, CoverageWarning, MissingFileError, StoreError
+from ftstore.errors import ClosedError, CoverageWarning, MissingFileError, OptionError, StoreError
 from ftstore.format.mapping import SEARCH_PATH
 from ftstore.io.disk import anchored
 from ftstore.model import Model, Word
 from ftstore.model.hints import Float32Array, ManyTexts, OneText, WordVectors
 from ftstore.model.texts import as_sequence, as_texts, is_one_text
-from ftstore.store.catalog import CATALOG, Alignment, Entry, file_of
+from ftstore.store.catalog import CATALOG, Alignment, Entry, UnknownNameError, file_of
 from ftstore.store.connection import Connection
 from ftstore.store.maps import Maps
 from ftstore.store.snapshot import Snapshot
@@ -167,15 +167,40 @@ class Store(Mapping[str, Model]):
         return Transaction(self._for_writing())
 
     def add(
-        self, name: str, source: "AnySource", *, own_words: "Choice" = None, **options: "Unpack[BuildOptions]"
+        self,
+        name: str,
+        source: "AnySource",
+        *,
+        own_words: "Choice" = None,
+        align_to: str | None = None,
+        dictionary: "Given | None" = None,
+        parallel: "Given | None" = None,
+        **options: "Unpack[BuildOptions]",
     ) -> "Report | None":
         """Add or replace a model, and return the build's report if there was a build.
 
         An .fts file is copied and verified. Any other source, or any source with `options`, goes through
         `ftstore.build`. If the model that it replaces has own words, `own_words` must be "keep" or "drop".
+        The maps from and to that model are learnt again, as they were, in the same commit. `align_to`, with
+        any `dictionary` or `parallel`, makes a new map as `align` does. AlignmentError leaves all as it was.
         """
+        from ftstore.store.pairs import read_evidence
+
+        # What can be refused is refused before a long build.
+        if align_to is None and (dictionary is not None or parallel is not None):
+            raise OptionError("a dictionary or parallel sentences need align_to (--align-to)")
+        if align_to is not None and align_to not in self:
+            raise UnknownNameError.naming(self.folder, align_to)
+        evidence = read_evidence(dictionary, parallel)
+        # Running the same call again must not trade a map's dictionary for mere spelling.
+        has_map = any(
+            (each.name, each.to, each.stale) == (name, align_to, False) for each in self.alignments()
+        )
         with self.transaction() as changes:
-            return changes.add(name, source, own_words=own_words, **options)
+            report = changes.add(name, source, own_words=own_words, **options)
+            if align_to is not None and (evidence or not has_map):
+                changes.align_by(name, align_to, evidence)
+        return report
 
     def remove(self, name: str) -> None:
         """Remove a model, its own words, and the maps from and to it. Its files stay until `gc`."""

@@ -24,7 +24,7 @@ from ftstore.store.workspace import Workspace
 if TYPE_CHECKING:
     from ftstore.builder.hints import AnySource, BuildOptions
     from ftstore.builder.report import Report
-    from ftstore.store.pairs import Given
+    from ftstore.store.pairs import Evidence, Given
 
 Choice = Literal["keep", "drop"] | None
 _ENTRY_BYTES, _WORD_BYTES = 1000, 60  # of catalog, beyond a name's or a word's own
@@ -110,7 +110,7 @@ class Transaction:
     def add(
         self, name: str, source: "AnySource", *, own_words: Choice = None, **options: "Unpack[BuildOptions]"
     ) -> "Report | None":
-        """As `Store.add`."""
+        """As `Store.add`. In place of `align_to`, call `align` next."""
         return self.add_with_origin(name, source, own_words, dict(options), None)
 
     def check_add(self, name: str, own_words: Choice) -> Entry | None:
@@ -176,11 +176,16 @@ class Transaction:
         self, name: str, to: str, dictionary: "Given | None" = None, parallel: "Given | None" = None
     ) -> Alignment:
         """As `Store.align`. It takes the models as this transaction has left them so far."""
+        from ftstore.store.pairs import read_evidence
+
+        return self.align_by(name, to, read_evidence(dictionary, parallel))
+
+    def align_by(self, name: str, to: str, evidence: "Evidence") -> Alignment:
         from ftstore.store import aligning
 
         for each in name, to:
             self._current(each, self._pending(each))
-        made = aligning.align(self._state(), name, to, dictionary, parallel, self._work_folder())
+        made = aligning.align(self._state(), name, to, evidence, self._work_folder())
         self._maps.update({each.name: each for each in made})
         return made[0]
 
@@ -217,7 +222,19 @@ class Transaction:
                 f"in a model of dimension {new.dim}"
             )
 
+    def _realign(self) -> None:
+        """Left to the end, so that a map which the caller makes or deletes is not learnt for nothing."""
+        replaced = {name for name, change in self._changes.items() if change.model is not None}
+        if not replaced:
+            return
+        work, state = self._work_folder(), self._state()
+        if any(each.stale for each in state.listing()):
+            from ftstore.store.realigning import realign
+
+            self._maps |= realign(maps.Maps.of(self._store.catalog()), state, replaced, work)
+
     def _commit(self) -> None:
+        self._realign()
         room = sum(change.room for change in self._changes.values())
         room += 3 * _ENTRY_BYTES * len(list(filter(None, self._maps.values())))
         # A removal asks for no space, not even a folder's, so that it works on a full disk.
@@ -232,7 +249,8 @@ class Transaction:
     def _apply(self, catalog: Draft, work: str) -> None:
         """Runs again if LMDB's map turns out too small."""
         now, digests = time.time(), set[str]()
-        version = versions.updated(catalog.version(), catalog)
+        before = maps.Maps.of(catalog)
+        version = versions.updated(catalog.version(), before)
         for name, change in self._changes.items():
             old = catalog.entry(name)
             new = self._applied(catalog, name, old, change, work)
@@ -245,7 +263,9 @@ class Transaction:
                 catalog.retire(digest, now)
         if self._maps or any(change.removed for change in self._changes.values()):
             maps.commit(catalog, self._maps, work, now)
-        catalog.put_version(versions.updated(version, catalog))
+        after = maps.Maps.of(catalog)
+        maps.check_none_spoilt(before, after)
+        catalog.put_version(versions.updated(version, after))
         # Files first: a kill before the commit then leaves only garbage, never a name with no file.
         for digest in digests:
             if os.path.exists(staged := file_of(work, digest)):

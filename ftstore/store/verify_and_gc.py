@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ftstore.errors import FormatError, MissingFileError, OptionError, StoreError, WriteError
 from ftstore.io import disk
-from ftstore.store import locks, maps, own_words, workspace
+from ftstore.store import kept_pairs, locks, maps, own_words, workspace
 from ftstore.store.catalog import CATALOG, FILE_PATTERN, open_model
 from ftstore.store.connection import Connection
 
@@ -38,6 +38,8 @@ def verify(store: Connection) -> None:
     for alignment in store.catalog().alignments():
         try:
             maps.open_file(store.folder, alignment)
+            if alignment.pairs_digest is not None:
+                kept_pairs.read(store.folder, alignment.pairs_digest)
         except (FormatError, StoreError) as error:
             # Another process may have replaced the map since, and run `gc`.
             if alignment in store.catalog().alignments():
@@ -88,7 +90,7 @@ def collect(store: Connection, older_than: float) -> Collected:
         catalog = store.whole_catalog()
         retired = catalog.retired()
         used = {digest for entry in catalog.entries() for digest in entry.digests}
-        used.update(each.digest for each in catalog.alignments())
+        used.update(digest for each in catalog.alignments() for digest in each.digests)
         before = time.time() - older_than if older_than else float("inf")
         for item in list(os.scandir(store.folder)):
             if match := FILE_PATTERN.fullmatch(item.name):

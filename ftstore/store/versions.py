@@ -8,7 +8,7 @@ catalog remembers what each language was when it was last in the space.
 from contextlib import suppress
 
 from ftstore.errors import AlignmentError
-from ftstore.store.catalog import Catalog, Entry, Version
+from ftstore.store.catalog import Entry, Version
 from ftstore.store.maps import Maps
 
 _DIGITS = 16
@@ -48,8 +48,8 @@ def following(last: Version, state: Maps) -> Version:
     return Version(_hash(last.fingerprint, *languages.values()), pivot, remembered | languages)
 
 
-def updated(last: Version, catalog: Catalog) -> Version:
+def updated(last: Version, state: Maps) -> Version:
     """While the store has no one space, the last version stands."""
     with suppress(AlignmentError):
-        return following(last, Maps.of(catalog))
+        return following(last, state)
     return last

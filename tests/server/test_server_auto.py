@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from languages import make_store, model_file, sentences
+from languages import make_store, model_file, replace_leaving_maps, sentences
 
 TEXTS = [sentences(language)[0] for language in ("de", "ru", "en")]
 
@@ -26,7 +26,7 @@ def test_auto_follows_the_store(serve, tmp_path):
 
     assert ask(client)[1]["code"] == "not_aligned" and "auto" not in names()
     for seed in 0, 1:
-        store.add("de", model_file(tmp_path, "de", seed=seed))
+        replace_leaving_maps(store, "de", model_file(tmp_path, "de", seed=seed))
         status, error = ask(client)
         assert (
             status == 409 and ("stale" in error["message"]) == bool(seed) and store.folder not in str(error)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from languages import found, make_store, model_file, sentences, word
+from languages import found, make_store, model_file, replace_leaving_maps, sentences, word
 
 from ftstore import AlignmentError, ClosedError, FormatError, Store, StoreError
 from ftstore.store.space import Space
@@ -30,9 +30,9 @@ def map_files(store):
 
 
 @pytest.mark.parametrize(("replaced", "stale"), [("de", ["de"]), ("en", ["de", "fr"])])
-def test_replacing_either_model_makes_a_map_stale(store, tmp_path, replaced, stale):
+def test_a_map_that_release_0_2_left_stale_is_never_used(store, tmp_path, replaced, stale):
     before = store.embed(sentences("de"))
-    Store(store.folder).add(replaced, model_file(tmp_path, replaced, seed=1))
+    replace_leaving_maps(Store(store.folder), replaced, model_file(tmp_path, replaced, seed=1))
     assert states(store) == {name: name in stale for name in ("de", "fr")}
     for use in lambda: store.embed(sentences("de")), lambda: store.translate(word("de", 1), "de", "en"):
         with pytest.raises(
@@ -42,7 +42,7 @@ def test_replacing_either_model_makes_a_map_stale(store, tmp_path, replaced, sta
     store.gc()
     store.add(replaced, model_file(tmp_path, replaced))
     assert np.array_equal(store.embed(sentences("de")), before)
-    store.add(replaced, model_file(tmp_path, replaced, seed=1))
+    replace_leaving_maps(store, replaced, model_file(tmp_path, replaced, seed=1))
     store.align("de", to="en")
     assert found(store, "de") == 1 and states(store) == {"de": False, "fr": "fr" in stale}
 

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from languages import lid_file, model_file, words
+from languages import lid_file, model_file, replace_leaving_maps, words
 
 import ftstore
 from ftstore import AlignmentError, CoverageWarning
@@ -77,7 +77,7 @@ def test_some_stored_words_or_letters_do_not_make_a_text_the_stores(store, text,
 
 def test_a_stale_model_is_refused_only_for_its_own_texts(store, tmp_path):
     with ftstore.Store(shutil.copytree(store.folder, tmp_path / "copy")) as copy:
-        copy.add("zh", model_file(tmp_path, "zh", seed=1, spelt=words("en")))
+        replace_leaving_maps(copy, "zh", model_file(tmp_path, "zh", seed=1, spelt=words("en")))
         assert copy.embed(["facture", "mot de passe"], return_languages=True)[1] == ["fr", "fr"]
         with pytest.raises(AlignmentError, match="stale"):
             copy.embed("在唱歌")

@@ -201,6 +201,7 @@ def mistakes(model: ftstore.Model, store: ftstore.Store) -> None:
     print(model.info()["dimm"])  # type: ignore
 
     store.add("en", "a.bin", sise=1)  # type: ignore
+    store.add("de", "a.bin", align_to=["en"], dictionary="de-en.txt")  # type: ignore
     store.add("en", "a.bin", own_words="kept")  # type: ignore
     store.transaction().add("en", "a.bin", codec="in8")  # type: ignore
 
