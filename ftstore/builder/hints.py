@@ -55,3 +55,4 @@ class BuildOptions(MethodOptions, total=False):
 
     size: Size | None
     member: str | None
+    key: str | None

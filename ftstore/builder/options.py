@@ -69,6 +69,7 @@ class Options(NamedTuple):
     index: Annotated[bool | None, Flag("an index for approximate search", choices=SWITCH)] = None  # type: ignore[assignment]
     predict_only: Annotated[bool | None, Flag("leave out a classifier's vectors", choices=SWITCH)] = None
     member: Annotated[str | None, Flag("which file of an archive to read", "NAME")] = None
+    key: Annotated[str | None, Flag("which column of a table holds the keys", "COLUMN")] = None
     tokenizer: Annotated[str | None, Flag("how the file splits texts by default", choices=NAMES)] = None
     lower: Annotated[bool | None, Flag("whether it lower-cases them by default", choices=SWITCH)] = None
     pooling: Annotated[str | None, Flag("how it makes a text's vector by default", choices=POOLINGS)] = None

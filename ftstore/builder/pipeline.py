@@ -65,15 +65,16 @@ class _Measured(NamedTuple):
     lost_share: float | None
 
 
-def _open(source: AnySource, target: StrPath, options: Options, scratch: Scratch) -> Source:
+def _open(source: AnySource | Source, target: StrPath, options: Options, scratch: Scratch) -> Source:
     """What can be refused is refused first, since opening may mean a long download."""
     inputs = (source, options.basis, options.corpus, options.vocab)
     check_target(target, [path for path in inputs if isinstance(path, str | os.PathLike)])
     if options.corpus is not None:
         samples.check_corpus(options.corpus)
-    opened = source if isinstance(source, Source) else open_source(source, scratch, member=options.member)
-    check_target(target, opened.files)
-    return opened
+    if not isinstance(source, Source):
+        source = open_source(source, scratch, member=options.member, key=options.key)
+    check_target(target, source.files)
+    return source
 
 
 @contextmanager

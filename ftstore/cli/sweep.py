@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--plot", metavar="FILE", help="draw size against quality, as .png, .svg or .pdf")
     add("--keep", metavar="FOLDER", help="leave the built files in this folder")
     add_evaluation_options(parser)
-    add_build_options(parser, without=("--size",))
+    add_build_options(parser, without=("--size", "--key"))
 
 
 def run(args: argparse.Namespace) -> None:

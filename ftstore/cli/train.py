@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         flag, default = "--" + name.replace("_", "-"), defaults[name].default
         add(flag, type=type(default), default=default, metavar="N", help=f"{meaning} (%(default)s)")
     add("--save-bin", metavar="FILE", help="also keep the full model, in fastText's format")
-    add_build_options(parser, without=("--dim", "--buckets", "--basis", "--corpus", "--member"))
+    add_build_options(parser, without=("--dim", "--buckets", "--basis", "--corpus", "--member", "--key"))
 
 
 def run(args: argparse.Namespace) -> None:

@@ -20,7 +20,19 @@ from ftstore.io.hub import Repository
 from ftstore.io.lines import check_not_wide, is_binary
 from ftstore.io.urls import is_on_hub, is_url, without_secrets
 from ftstore.model import Model, inner
-from ftstore.sources import arrays, fasttext, floret, fts, gensim, navec, spacy, static, vec, word2vec
+from ftstore.sources import (
+    arrays,
+    collection,
+    fasttext,
+    floret,
+    fts,
+    gensim,
+    navec,
+    spacy,
+    static,
+    vec,
+    word2vec,
+)
 from ftstore.sources.base import Source
 
 _PARSERS = (fts, static, fasttext, gensim, floret, word2vec, vec)
@@ -35,7 +47,6 @@ _STRANGERS = {
     rb"7z\xbc\xaf|Rar!\x1a": "it is packed with 7z or rar; unpack it first",
     rb"\x89HDF\r\n": "it is an HDF5 file" + _PASS_ARRAYS,
     rb"SQLite format 3\0": "it is an SQLite database, as Magnitude's files are" + _PASS_ARRAYS,
-    rb"PAR1\x15": "it is a Parquet table" + _PASS_ARRAYS,
     rb"GGUF.\0\0\0": "it is a GGUF file" + _PASS_ARRAYS,
 }
 # These marks are so short that a word could begin with one, so they count only if no parser matches.
@@ -47,12 +58,14 @@ _UNCLAIMED = {
 }
 
 
-def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> Source:
+def open_source(
+    source: Any, scratch: Scratch, *, member: str | None = None, key: str | None = None
+) -> Source:
     """Open a model in any format, without loading its rows.
 
     `source` is a path, an http(s) or hf:// URL, a gensim object, an open Model, or `(words, vectors)` with
-    optional counts as a third item. `member` picks one model in an archive of several.
-    Raises SourceError for anything that cannot be read.
+    optional counts as a third item. `member` picks one model in an archive of several, and `key` the
+    keys' column in a table. Raises SourceError for anything that cannot be read.
     """
     if isinstance(source, Model):
         source = inner(source).source_path()
@@ -60,7 +73,7 @@ def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> 
     if isinstance(source, str | bytes | os.PathLike):
         location = os.fsdecode(source)
         name = without_secrets(location) if is_url(location) else location
-        read = partial(_location, location, scratch, member, opened)
+        read = partial(_location, location, scratch, member, key, opened)
     elif member is not None:
         raise OptionError("`member` picks a file in an archive, but the source is not a file")
     elif isinstance(source, tuple | list):
@@ -73,53 +86,62 @@ def open_source(source: Any, scratch: Scratch, *, member: str | None = None) -> 
         )
     with as_source_error(name), checking(scratch.guards), naming(name):
         found = read()
+    if key is not None and found.format != collection.FORMAT:
+        raise OptionError(f"{name}: `key` picks a column of a Parquet or JSON Lines table, which this is not")
     contents = found.contents._replace(guards=tuple(scratch.guards))
     return found._replace(contents=contents, name=name, files=tuple(opened))
 
 
-def _location(location: str, scratch: Scratch, member: str | None, opened: list[str]) -> Source:
+def _location(
+    location: str, scratch: Scratch, member: str | None, key: str | None, opened: list[str]
+) -> Source:
     if is_on_hub(location):
-        return _repository(Repository(location, scratch, opened), member)
+        return _repository(Repository(location, scratch, opened), member, key)
     if is_url(location):
-        return _file(remote_file(location, scratch), member)
+        return _file(remote_file(location, scratch), member, key)
     find = partial(local_file, scratch=scratch, opened=opened)
     if not os.path.isdir(location):
-        return _file(find(location), member)
+        return _file(find(location), member, key)
     # A vocab folder, the pipeline around it, or the installed package around that.
     patterns = [folder + marker for folder in ("", "vocab/", "*/vocab/") for marker in _FOLDERS]
     paths = [path.replace(os.sep, "/") for pattern in patterns for path in glob(pattern, root_dir=location)]
     if not paths:
         static.refuse_transformer(find, os.path.join(location, static.CONFIG), location)
     if not paths and (tables := static.tables_in(location)):
-        table = partial(_location, scratch=scratch, member=None, opened=opened)
+        table = partial(_location, scratch=scratch, member=None, key=None, opened=opened)
         return _choose({name: partial(table, os.path.join(location, name)) for name in tables}, member)
+    if not paths and member is None and (shards := collection.read_folder(location, find, scratch, key)):
+        return shards
     if not paths:
         raise SourceError(
-            "it is a folder, and not spaCy's, navec's or a static model's; name the model's file"
+            "it is a folder, and not spaCy's, navec's, a static model's or one of Parquet or JSON Lines "
+            "shards; name the model's file"
         )
     return _choose(_folders(paths, lambda name: find(os.path.join(location, name))), member)
 
 
-def _repository(repository: Repository, member: str | None) -> Source:
+def _repository(repository: Repository, member: str | None, key: str | None) -> Source:
     path, repo = repository.address.path, repository.address.repo
     if path in repository.names:
         if _WEIGHTS.search(path):
             config = posixpath.join(posixpath.dirname(path), static.CONFIG)
             static.refuse_transformer(repository.find, config, repo)
-        return _file(repository.find(path), member)
+        return _file(repository.find(path), member, key)
     if folders := _folders(repository.addressed(), repository.find):
         return _choose(folders, member)
     static.refuse_transformer(repository.find, posixpath.join(path, static.CONFIG), repo)
-    return _file(repository.find(repository.only_model()), member)
+    return _file(repository.find(repository.only_model()), member, key)
 
 
-def _file(blob: Blob, member: str | None, layers: int = 0) -> Source:
+def _file(blob: Blob, member: str | None, key: str | None, layers: int = 0) -> Source:
     blob = blob.unpacked()
     if archives.matches(blob.head):
         check_layers(layers)
-        return _archive(archives.members(blob), member, layers + 1)
+        return _archive(archives.members(blob), member, key, layers + 1)
     if member is not None:
         raise SourceError(f"it is not an archive, so it has no member {quoted(member)}")
+    if collection.matches(blob.head):
+        return collection.read(blob, key)
     return _parser(blob.head).read(blob)
 
 
@@ -158,14 +180,14 @@ def _within(find: Callable[[str], Blob], prefix: str, name: str) -> Blob:
     return find(prefix + name)
 
 
-def _archive(members: dict[str, Blob], member: str | None, layers: int) -> Source:
+def _archive(members: dict[str, Blob], member: str | None, key: str | None, layers: int) -> Source:
     if member in members or len(members) == 1:
         name = member if member in members else next(iter(members))
-        return _choose({name: partial(_file, members[name], None, layers)}, member)
+        return _choose({name: partial(_file, members[name], None, key, layers)}, member)
     models = _folders(list(members), next(iter(members.values())).find) if members else {}
     if not models:
         models = {
-            name: partial(_file, blob, None, layers) for name, blob in members.items() if _is_model(blob)
+            name: partial(_file, blob, None, key, layers) for name, blob in members.items() if _is_model(blob)
         }
     if not models:
         raise SourceError(f"the archive holds no model, only {archives.listing(members)}")

@@ -38,7 +38,7 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
     with naming(path), reading(), open(path, "rb") as file:
         try:
             table = open_table(file)
-            whole, index = _with_index(table)
+            whole, index = with_index(table)
             keep = kept_names(whole.names, selection, "it")
             absent = [name for name in keep if _lacks(whole, name, selection)]
             whole = pa.schema([*whole, *(pa.field(name, pa.null()) for name in absent)], whole.metadata)
@@ -55,7 +55,7 @@ def parquet_batches(path: str, selection: Selection, intake: Intake) -> Iterator
             names = [name for name in wanted if name not in index and name not in absent]
             index = {name: values for name, values in index.items() if name in wanted}
             size, done = os.fstat(file.fileno()).st_size, 0
-            for rows in _bounded_batches(file, table, names):
+            for rows in bounded_batches(file, table, names):
                 for name in absent:
                     rows = rows.append_column(name, pa.nulls(rows.num_rows))
                 for name, values in index.items():
@@ -82,7 +82,7 @@ def _lacks(schema: Any, name: str, selection: Selection) -> bool:
     return is_absent(name, schema.names, selection) and not matching(schema.names, name.partition(".")[0])
 
 
-def _with_index(table: Any) -> tuple[Any, dict[str, range]]:
+def with_index(table: Any) -> tuple[Any, dict[str, range]]:
     """The schema, and the values of a column that is added to it.
 
     pandas stores a named index of evenly spaced numbers in the metadata alone, where it would not survive
@@ -108,7 +108,7 @@ def _metadata(table: Any, schema: Any) -> dict[bytes, bytes] | None:
     return kept | {INT96_MARK: b""} if "INT96" in kinds and "TIMESTAMP" not in kinds else kept or None
 
 
-def _bounded_batches(file: Any, table: Any, names: list[str]) -> Iterator[Any]:
+def bounded_batches(file: Any, table: Any, names: list[str]) -> Iterator[Any]:
     """These columns of `table`, which is open on `file`, in batches that are small once decoded."""
     paths = {
         at: column.path

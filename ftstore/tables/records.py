@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -102,6 +103,17 @@ def _keys_instead(record: Any, name: str) -> list[str] | None:
             return [above + key for key in record]
         record, above = inner, f"{above}{outer}."
     return None
+
+
+def record_on(line: bytes, number: int) -> dict[str, Any] | None:
+    """The object on the line that has this number; None if it is blank."""
+    with suppress(ValueError, RecursionError):
+        if type(record := _decode_quickly(line)) is dict:
+            return record
+    try:
+        return parsed(line, raw_bytes=False)
+    except _BadRowError as fault:
+        raise SourceError(f"line {number:,}{fault}") from None
 
 
 def parsed(line: bytes, raw_bytes: bool = True) -> Any:

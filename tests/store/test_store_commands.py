@@ -70,3 +70,24 @@ def test_a_name_cannot_steer_the_terminal(run, tmp_path):
 def test_a_mistake_gets_one_line_and_makes_no_store(run, tmp_path, arguments, cause):
     assert cause in run("store", *arguments, status=1)
     assert not (tmp_path / "v").exists()
+
+
+def test_own_words_from_files(run, tmp_path):
+    run("store", "add", "v", "de", model_file(tmp_path, 10))
+    (tmp_path / "own.vec").write_bytes("\ufeffNew York 0.1 2 3 4\r\nb 5 6 7 8\r\nÄ 1 1 1 1\r\n".encode())
+    assert run("store", "set-words", "v", "de", "own.vec") == "own words set: 3\n"
+    assert run("store", "list-words", "v", "de") == "New York\nÄ\nb\n"
+    entries = Store("v").entries()
+    (tmp_path / "own.jsonl").write_text(run("store", "list-words", "v", "de", "--json"), "utf-8")
+    (tmp_path / "gone.txt").write_text("New York\n\nc\n", "utf-8")
+    deleted = run("store", "delete-words", "v", "de", "b", "--file", "gone.txt")
+    assert deleted == "own words deleted: 2; not among the own words: 1\n"
+    assert list(Store("v").own_words("de")) == ["Ä"] and Store("v")["de"]["b"][0] == 11
+    run("store", "set-words", "v", "de", "own.jsonl")
+    assert Store("v").entries() == entries
+
+    for text, fault in [("x 1 2 3\n", "have 3 dimensions"), ("x 1 2 3 4\nx 4 3 2 1\n", "a word twice")]:
+        (tmp_path / "bad.vec").write_text(text)
+        assert fault in run("store", "set-words", "v", "de", "bad.vec", status=1)
+    assert "no model named 'it'" in run("store", "list-words", "v", "it", status=1)
+    assert Store("v").entries() == entries

@@ -118,7 +118,7 @@ def test_builds_typed_keywords_are_its_options():
 def test_other_typed_keywords_and_choices_are_those_that_the_code_takes():
     assert EvaluationOptions.__annotations__.keys() == keywords(Evaluator)
     trained = TrainedBuildOptions.__annotations__.keys() | keywords(ftstore.train)
-    assert set(Options._fields) - trained == {"basis", "corpus", "member", "predict_only"}
+    assert set(Options._fields) - trained == {"basis", "corpus", "member", "key", "predict_only"}
     assert literals(sweeping.MethodName) == sweeping.METHODS.keys()
 
 
