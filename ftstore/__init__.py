@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ftstore.exporting import export
     from ftstore.store import Store
     from ftstore.training import train
+    from ftstore.training.classifiers import train_classifier
 
 __version__ = "0.2.0"
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "open",
     "sweep",
     "train",
+    "train_classifier",
 ]
 
 # A reader should pay for numpy and msgpack only, so everything else loads on first use.
@@ -63,6 +65,7 @@ _LAZY = {
     "export": "exporting",
     "Store": "store",
     "train": "training",
+    "train_classifier": "training.classifiers",
 }
 _ADAPTERS = ("fasttext", "gensim", "model2vec")
 # `help` and debuggers fetch all that `dir` lists, so it leaves out these, which raise without their extra.

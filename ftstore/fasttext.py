@@ -1,6 +1,6 @@
-"""The fasttext module's read API over a mapped file, in its return shapes."""
+"""The fasttext module's API over a mapped file, in its return shapes."""
 
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from ftstore.system.caching import cached_property
 if TYPE_CHECKING:
     from ftstore.adapting.fasttext_matrix import InputMatrix
     from ftstore.adapting.fasttext_meter import LabelScores, Meter
+    from ftstore.adapting.fasttext_training import SupervisedArguments
 
 Counted = tuple[list[str], Int64Array]
 # Labels and their probabilities.
@@ -41,7 +42,7 @@ _NO_TEXT = [EOS]  # all that fastText reads on an empty line
 _MENDS = False  # fastText reads capitals and no-break spaces as they are
 _ABSENT_FUNCTIONS = {
     **dict.fromkeys(("train_unsupervised", "cbow", "skipgram"), "use ftstore.train"),
-    **dict.fromkeys(("train_supervised", "supervised"), "train with fasttext, and load the file here"),
+    "supervised": "use train_supervised",
 }
 
 
@@ -266,6 +267,20 @@ class FastText:
         return inner(self.model).core.label_rows()
 
 
+class TrainedFastText(FastText):
+    """What `train_supervised` returns. It is held in memory, and can be saved."""
+
+    def __init__(self, model: Model, threads: int | None = None, epoch: int = 0) -> None:
+        super().__init__(model, threads)
+        self.epoch = epoch
+
+    def save_model(self, path: StrPath) -> None:
+        """Write a .bin, which fastText loads too. `ftstore.build` makes a smaller file of it."""
+        from ftstore.training.fasttext_file import write_classifier
+
+        write_classifier(path, inner(self.model).contents, self.epoch)
+
+
 def _counts(model: Model, vocabulary: Vocabulary, size: int) -> np.ndarray:
     """Zeros stand for the counts that the source lacked."""
     counts = inner(model).counts(vocabulary, size)
@@ -287,6 +302,19 @@ def load_model(path: StrPath, *, threads: int | None = None) -> FastText:
     `threads` is for searches and for predictions on a list; by default they use every core.
     """
     return FastText(path, threads)
+
+
+def train_supervised(input: StrPath, **arguments: "Unpack[SupervisedArguments]") -> TrainedFastText:
+    """Train on a file of __label__ lines, which are split at white space and keep their case.
+
+    The method is that of `ftstore.train_classifier`, which needs no arguments and is more accurate on raw
+    text. So lr, dim, ws, neg, t, lrUpdateRate, minCountLabel, pretrainedVectors and autotune's settings
+    have no effect. docs/migrating.md explains the others.
+    """
+    from ftstore.adapting.fasttext_training import train
+
+    contents, epochs = train(input, dict(arguments))
+    return TrainedFastText(Model.over(contents, "the trained model"), arguments.get("thread"), epochs)
 
 
 if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of this module

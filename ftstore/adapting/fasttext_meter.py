@@ -10,11 +10,11 @@ from typing import TypedDict
 import numpy as np
 
 from ftstore.errors import OptionError, SourceError
-from ftstore.evaluation.tasks import split_labels
 from ftstore.io.disk import StrPath
 from ftstore.model import Model, Prediction
 from ftstore.model.hints import Float64Array
 from ftstore.quality import samples
+from ftstore.tables.labelled import LABEL_PREFIX, split_lines
 
 _MISSED = -1.0  # the score of a true label that was not predicted
 
@@ -41,7 +41,9 @@ class Meter:
         self._scores = {label: (array("f"), array("b")) for label in model.labels}
         for batch in samples.corpus_batches(path):
             # As in fastText, a line with no known label is left out.
-            lines = [line for line in split_labels(batch, labels) if line[0]]
+            texts, named = split_lines(batch, LABEL_PREFIX, labels)
+            lines = [(labels.intersection(own or ()), text) for own, text in zip(named, texts, strict=True)]
+            lines = [line for line in lines if line[0]]
             self._lines += len(lines)
             for (truth, _), pairs in zip(lines, predict([text for _, text in lines]), strict=True):
                 self._count(truth, dict(pairs), scored)

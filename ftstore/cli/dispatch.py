@@ -26,6 +26,7 @@ COMMANDS = {
     "sweep": "build at several sizes and compare the results",
     "export": "write a model in another tool's format",
     "train": "train a model on a corpus and build it",
+    "train-classifier": "train a classifier on labelled texts",
     "demo": "train, build and query a small model, without a network",
 }
 DEBUG = "FTSTORE_DEBUG"
@@ -66,7 +67,7 @@ def _run(argv: list[str]) -> None:
         _overview().parse_args(argv or ["--help"])
         raise OptionError("the command must come first (see ftstore --help)")
     name, summary = argv[0], COMMANDS[argv[0]]
-    command = import_module(f"ftstore.cli.{name}")
+    command = import_module(f"ftstore.cli.{name.replace('-', '_')}")
     parser = _Parser(f"ftstore {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
     command.configure(parser)
     # Plain parsing takes no file name after an option; the intermixed kind takes no subcommands.

@@ -6,6 +6,8 @@ from typing import Any
 
 import ftstore
 from ftstore.cli.arguments import add_model, add_threads, open_model, positive
+from ftstore.tables.corpora import FORMATS
+from ftstore.tables.labelled import TableOptions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,14 +32,29 @@ def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
     add("--columns", action="append", type=_columns, metavar="LIST", help=columns)
     add("--analogies", action="append", metavar="FILE", help="four words on each line; may be repeated")
     add("--no-defaults", action="store_true", help="skip WordSim353, SimLex999 and Google's analogies")
-    add("--labelled", metavar="FILE", help="lines with labels, for a classifier's precision and recall")
+    add("--labelled", metavar="FILE", help="texts with labels, to test a classifier: as for train-classifier")
     add("-k", type=int, default=1, metavar="N", help="labels to predict for each line; -1 for all (1)")
     add("--threshold", type=float, default=0.0, metavar="P", help="the least probability of a label (0)")
+    add_table_options(parser)
+
+
+def add_table_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("labelled tables").add_argument
+    add("--from", dest="format", choices=FORMATS, help="default: by the name's suffix, else lines")
+    add("-c", "--column", metavar="NAME", help="the column or key that holds the texts (text)")
+    add("--label", metavar="NAME", help="the column or key that holds the labels (label)")
+    add("--separator", metavar="TEXT", help="what stands between several labels in one cell")
+    add("--delimiter", metavar="CHAR", help="default: as in the header")
+    add("--no-quoting", dest="quoting", action="store_false", help="quotes in CSV or TSV are plain text")
+
+
+def table_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in TableOptions.__annotations__}
 
 
 def evaluation_options(args: argparse.Namespace) -> dict[str, Any]:
     options = {name: getattr(args, name) for name in ("columns", "analogies", "labelled", "k", "threshold")}
-    return options | {"pairs": args.pairs or ([] if args.no_defaults else None)}
+    return options | table_options(args) | {"pairs": args.pairs or ([] if args.no_defaults else None)}
 
 
 def show(result: Any, args: argparse.Namespace) -> None:

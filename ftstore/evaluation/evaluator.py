@@ -5,14 +5,14 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypedDict, Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 from ftstore import kernels, sources
 from ftstore.builder.hints import AnySource
 from ftstore.errors import MissingExtraError, OptionError, SourceError
-from ftstore.evaluation import datasets, statistics, tasks
+from ftstore.evaluation import datasets, labelling, statistics, tasks
 from ftstore.evaluation.results import Cosines, Evaluation
 from ftstore.evaluation.statistics import Metric, Outcomes
 from ftstore.format.contents import TextRule
@@ -21,7 +21,10 @@ from ftstore.io.lines import read_lines
 from ftstore.model import Model, inner
 from ftstore.model.rules import POOLINGS
 from ftstore.quality import fidelity, samples, stand_ins
+from ftstore.quality.labels import LabelTally
 from ftstore.system import parallel
+from ftstore.tables.corpora import CorpusFormat
+from ftstore.tables.labelled import LABEL_PREFIX, LabelledSource, LabelledTexts, TableOptions, split_lines
 
 Files = StrPath | Iterable[StrPath] | None
 Columns = Sequence[int] | Sequence[Sequence[int]] | None
@@ -31,14 +34,14 @@ _GRADED = {"Spearman": statistics.spearman}
 _YES_OR_NO = {"2·AUC−1": statistics.gini, "average precision": statistics.average_precision}
 
 
-class EvaluationOptions(TypedDict, total=False):
+class EvaluationOptions(TableOptions, total=False):
     """The keywords of `Evaluator`."""
 
     corpus: StrPath | None
     pairs: Files
     analogies: Files
     columns: Columns
-    labelled: StrPath | None
+    labelled: LabelledSource | None
     k: int
     threshold: float
     member: str | None
@@ -50,6 +53,7 @@ class _Task(NamedTuple):
     label: str  # of the metric
     metric: Metric
     outcomes: Outcomes
+    tally: LabelTally | None = None
 
 
 def evaluate(
@@ -72,6 +76,7 @@ class Evaluator:
     and Google's analogies. Pairs of sentences are scored under each pooling.
     `columns` says which to read: three of pair files, four of analogies, or both.
     `corpus` supplies real running text. `labelled`, `k` and `threshold` test a classifier as fastText does.
+    `labelled` may be whatever `train_classifier` takes, with the same options for a table.
     """
 
     def __init__(
@@ -82,7 +87,13 @@ class Evaluator:
         pairs: Files = None,
         analogies: Files = None,
         columns: Columns = None,
-        labelled: StrPath | None = None,
+        labelled: LabelledSource | None = None,
+        column: str | None = None,
+        label: str | None = None,
+        separator: str | None = None,
+        format: CorpusFormat | None = None,
+        delimiter: str | None = None,
+        quoting: bool = True,
         k: int = 1,
         threshold: float = 0.0,
         member: str | None = None,
@@ -92,9 +103,24 @@ class Evaluator:
             raise OptionError(
                 "corpus and member are for a comparison with the source: name it with 'against'"
             )
-        if "-" in (corpus, labelled):
+        if corpus == "-" or (isinstance(labelled, str) and labelled == "-"):
             raise OptionError("corpus and labelled must be files, not standard input: they are read again")
-        self._corpus, self._labelled, self._k, self._threshold = corpus, labelled, k, threshold
+        self._corpus, self._k, self._threshold = corpus, k, threshold
+        self._labelled = None
+        if labelled is not None:
+            self._labelled = LabelledTexts(
+                labelled,
+                column=column,
+                label=label,
+                separator=separator,
+                format=format,
+                delimiter=delimiter,
+                quoting=quoting,
+                raw_bytes=True,
+            )
+            next(self._labelled.batches(), None)
+        elif column or label or separator or format or delimiter or not quoting:
+            raise OptionError("column, label and the other options for a table need 'labelled' (--labelled)")
         self._threads = parallel.thread_count(threads)
         self._defaults = pairs is None and analogies is None
         of_pairs, of_analogies = datasets.split_columns(columns)
@@ -104,8 +130,7 @@ class Evaluator:
         self._analogies = [datasets.read_analogies(path, of_analogies) for path in _paths(analogies)]
         if corpus is not None:
             samples.check_corpus(corpus)
-        for path in [*_paths(corpus), *_paths(labelled)]:
-            next(read_lines(path), None)
+            next(read_lines(corpus), None)
         self._source = None if against is None else _open(against, member)[0]
         source = self._source
         self._stands_in = (
@@ -131,7 +156,7 @@ class Evaluator:
                     raise
                 warnings.warn(f"{error}; comparing with the source only", stacklevel=2)
             self._defaults = False
-        result = Evaluation(model.name, size, len(model), None, {}, {}, None, None, [])
+        result = Evaluation(model.name, size, len(model), None, {}, {}, None, None, [], {}, [])
         if self._source is None:
             runs = [self._tasks(model, model)]
         else:
@@ -148,6 +173,8 @@ class Evaluator:
             statistics.score(alike[0].name, alike[0].label, alike[0].metric, [run.outcomes for run in alike])
             for alike in zip(*runs, strict=True)
         ]
+        if self._labelled is not None and (tally := runs[0][-1].tally) is not None:
+            result = result._replace(labels=tally.scores(), confusions=tally.confusions())
         return result._replace(scores=scores)
 
     def _baseline(self, model: Model, source: Model) -> "_Baseline":
@@ -178,10 +205,12 @@ class Evaluator:
                 _Task(each.name, "accuracy", statistics.ratio, tasks.analogy_outcomes(model, each, reference))
             )
         if self._labelled is not None:
-            both = tasks.label_outcomes(model, self._labelled, self._k, self._threshold, self._threads)
-            name, at = os.path.basename(self._labelled), "" if self._k == -1 else f"@{self._k}"
-            for label, outcomes in zip(("precision", "recall"), both, strict=True):
-                found.append(_Task(name, label + at, statistics.ratio, outcomes))
+            labelled = labelling.label_outcomes(
+                model, self._labelled, self._k, self._threshold, self._threads
+            )
+            name, at = _short_name(self._labelled), "" if self._k == -1 else f"@{self._k}"
+            found.append(_Task(name, "precision" + at, statistics.ratio, labelled.precision))
+            found.append(_Task(name, "recall" + at, statistics.ratio, labelled.recall, labelled.tally))
         return found
 
 
@@ -189,7 +218,7 @@ class _Baseline:
     """The original, samples that no build has seen, and the original's answers to them."""
 
     def __init__(
-        self, original: Model, corpus: StrPath | None, labelled: StrPath | None, threads: int
+        self, original: Model, corpus: StrPath | None, labelled: LabelledTexts | None, threads: int
     ) -> None:
         if not len(original):
             raise SourceError(f"{original.name}: the model has no words")
@@ -256,19 +285,25 @@ def _corpus_words(original: Model, corpus: StrPath) -> dict[str, list[bytes]]:
 
 
 def _classifier_texts(
-    original: Model, corpus: StrPath | None, labelled: StrPath | None
+    original: Model, corpus: StrPath | None, labelled: LabelledTexts | None
 ) -> tuple[list[str], str]:
-    path = labelled if corpus is None else corpus
-    texts = samples.texts(original, _TEXTS, samples.EVALUATE, path)
-    if path is None:
-        return texts, f"{len(texts):,} made-up texts"
     if corpus is not None:
+        name, texts = os.path.basename(corpus), samples.texts(original, _TEXTS, samples.EVALUATE, corpus)
         # The builder may have been given this corpus too, and never fits these lines.
         texts = list(filter(samples.held_out, texts)) or texts
-    texts = [text for _, text in tasks.split_labels(texts, set(original.labels)) if text]
+        texts = list(filter(str.strip, split_lines(texts, LABEL_PREFIX, ())[0]))
+    elif labelled is not None:
+        name, texts = _short_name(labelled), labelling.drawn_texts(original, labelled, _TEXTS)
+    else:
+        texts = samples.texts(original, _TEXTS, samples.EVALUATE)
+        return texts, f"{len(texts):,} made-up texts"
     if not texts:
-        raise SourceError(f"{os.fspath(path)}: its lines hold labels but no text")
-    return texts, f"{len(texts):,} lines of {os.path.basename(path)}"
+        raise SourceError(f"{name}: its lines hold labels but no text")
+    return texts, f"{len(texts):,} lines of {name}"
+
+
+def _short_name(labelled: LabelledTexts) -> str:
+    return os.path.basename(os.path.normpath(labelled.name))
 
 
 def _open(model: AnySource, member: str | None = None) -> tuple[Model, int]:

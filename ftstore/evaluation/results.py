@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from ftstore.builder.options import format_size
 from ftstore.io.display import Part, Table, as_html, as_text
+from ftstore.quality.labels import Confusion, LabelScore, label_parts
 
 SAMPLE_NAMES = {
     "text": "running text",
@@ -52,6 +53,8 @@ class Evaluation(NamedTuple):
     agreement: float | None  # a classifier's share of unchanged top labels
     agreement_texts: str | None
     scores: list[Score]
+    labels: dict[str, LabelScore]  # on the labelled texts, the commonest first
+    confusions: list[Confusion]
 
     def to_dict(self) -> dict[str, Any]:
         """What `ftstore eval --json` prints."""
@@ -98,7 +101,7 @@ class Evaluation(NamedTuple):
                 () if self.source is None else ("covered", "original", "change (95% interval)")
             )
             parts.append(Table(heading + heading_of_source, list(map(_score_row, self.scores)), left=2))
-        return parts
+        return parts + label_parts(self.labels, self.confusions)
 
 
 def plain(value: Any) -> Any:

@@ -1,6 +1,5 @@
-"""What a model does with pairs, analogies, neighbour searches and labelled lines."""
+"""What a model does with pairs, analogies and neighbour searches."""
 
-import os
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
@@ -8,21 +7,16 @@ from itertools import islice
 import numpy as np
 
 from ftstore import kernels
-from ftstore.errors import SourceError
 from ftstore.evaluation.datasets import Analogies, Pairs
 from ftstore.evaluation.statistics import Outcomes
 from ftstore.format import assemble
 from ftstore.format.tokenizer import text_of
-from ftstore.io.disk import StrPath
 from ftstore.model import Model, inner
 from ftstore.model.geometry import unit_rows
-from ftstore.model.rules import tokenize
-from ftstore.quality import samples
 from ftstore.system import parallel
 
 CANDIDATES = 300_000  # an analogy's answer is sought among this many words, as in gensim
 _QUESTIONS_AT_ONCE = 20_000
-_LABEL_PREFIX = "__label__"
 
 
 def speller(reference: Model) -> Callable[[str], str]:
@@ -175,38 +169,3 @@ def _nearest(model: Model, words: Sequence[str], vectors: np.ndarray, threads: i
 
 def overlap(ours: Sequence[set[str]], theirs: Sequence[set[str]]) -> float:
     return sum(len(a & b) for a, b in zip(ours, theirs, strict=True)) / max(1, sum(map(len, theirs)))
-
-
-def split_labels(lines: Sequence[str], labels: set[str]) -> list[tuple[set[str], str]]:
-    """Of each line that is not blank: those of `labels` that it carries, and its text."""
-    return [
-        (
-            labels.intersection(tokens),
-            " ".join(
-                [token for token in tokens if token not in labels and not token.startswith(_LABEL_PREFIX)]
-            ),
-        )
-        for tokens in tokenize(lines, "whitespace")
-        if tokens
-    ]
-
-
-def label_outcomes(
-    model: Model, path: StrPath, k: int, threshold: float, threads: int | None
-) -> tuple[Outcomes, Outcomes]:
-    """For precision and for recall. As in fastText, a line with no known label is left out."""
-    labels, parts = set(model.labels), [np.zeros((0, 3), np.int32)]
-    for batch in samples.corpus_batches(path):
-        lines = split_labels(batch, labels)
-        predictions = model.predict([text for _, text in lines], k, threshold, threads=threads)
-        counts = [
-            (sum(label in truth for label, _ in pairs), len(pairs), len(truth))
-            for (truth, _), pairs in zip(lines, predictions, strict=True)
-        ]
-        parts.append(np.array(counts, np.int32).reshape(-1, 3))
-    correct, predicted, true = np.concatenate(parts).T
-    if not true.any():
-        raise SourceError(
-            f"{os.fspath(path)}: no line carries a label of {model.name}, such as {model.labels[0]!r}"
-        )
-    return Outcomes(true > 0, correct, predicted), Outcomes(true > 0, correct, true)

@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, cycle, filterfalse, islice
 from typing import NamedTuple
 
@@ -194,14 +194,19 @@ def texts(model: Model, size: int, seed: int, corpus: StrPath | None = None) -> 
         lengths = np.exp(rng.uniform(0, np.log(41), size)).astype(int).tolist()
         tokens = iter(_made_up_tokens(model, lengths, rng))
         return [" ".join(islice(tokens, length)) for length in lengths]
+    if not (lines := drawn_evenly(text_batches(corpus, model), size, rng)):
+        raise SourceError(f"{corpus}: the corpus has no text")
+    return lines
+
+
+def drawn_evenly(batches: Iterable[list[str]], size: int, rng: np.random.Generator) -> list[str]:
+    """Up to `size` of the texts that are not blank."""
     keyed: list[tuple[float, str]] = []
-    for batch in text_batches(corpus, model):
+    for batch in batches:
         keys = rng.random(len(batch)).tolist()
         keyed += [(key, line) for key, line in zip(keys, batch, strict=True) if line.strip()]
         if len(keyed) > 2 * size:
             keyed = sorted(keyed)[:size]
-    if not keyed:
-        raise SourceError(f"{corpus}: the corpus has no text")
     return [line for _, line in sorted(keyed)[:size]]
 
 

@@ -100,6 +100,12 @@ def making(folder: Path, corpus: Path) -> None:
 
     trained = ftstore.train(corpus, folder / "trained.fts", method="cbow", dim=8, maxn=0, codec="float16")
     assert_type(trained, Report)
+    frame = pd.DataFrame({"body": ["a fire", "the sea"], "label": ["hot", "wet"]})
+    taught = ftstore.train_classifier(frame, folder / "taught.fts", column="body", weights={"hot": 2})
+    assert_type(taught.precision_at_1, float | None)
+    judged = ftstore.evaluate(taught.target, labelled=(frame["body"], ["hot", "wet"]))
+    assert_type(judged.labels["hot"].recall, float)
+    ftstore.fasttext.train_supervised(corpus, wordNgrams=2, epoch=1).save_model(folder / "taught.bin")
     assert_type(ftstore.evaluate(target, folder / "made.vec", pairs=[]), Evaluation)
     scores = Evaluator(pairs=[])(ftstore.open(target)).scores
     assert_type([score.model for score in scores], list[Estimate | None])
@@ -187,6 +193,8 @@ def mistakes(model: ftstore.Model, store: ftstore.Store) -> None:
     ftstore.build(np.eye(3), "a.fts")  # type: ignore
     ftstore.train("a.txt", "a.fts", method="skipgrams")  # type: ignore
     ftstore.train("a.txt", "a.fts", basis="b.fts")  # type: ignore
+    ftstore.train_classifier("a.csv", "a.fts", labels="kind")  # type: ignore
+    ftstore.fasttext.train_supervised("a.txt", epochs=5)  # type: ignore
     ftstore.evaluate("a.fts", pair="a.csv")  # type: ignore
     ftstore.sweep("a.bin", methods=["in8"])  # type: ignore
     ftstore.sweep("a.bin", size="1MB")  # type: ignore

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         pack_trie,
     )
     from ftstore.kernels.building.learning import Learner, alias_table
+    from ftstore.kernels.building.teaching import Teacher
 else:
     from ftstore.kernels.levels import exporter
 

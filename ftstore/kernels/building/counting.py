@@ -55,7 +55,7 @@ class Lexicon:
     def __len__(self) -> int:
         return self.view.words.size
 
-    def read(self, text: bytes) -> Any:
+    def read(self, text: bytes, ends_blank_lines: bint = False) -> Any:
         """Count the tokens of `text`, which ends between two of them, and return their uint32 numbers."""
         numbers = np.empty(len(text) + 1, UINT32)
         out = Numbered(cast(pointer[uint32_t], data_of(numbers, UINT32, len(text) + 1)), 0)
@@ -64,7 +64,7 @@ class Lexicon:
             end = cast(p_uchar, memchr(rest.data, ord("\n"), rest.size))
             line = Span(rest.data, rest.size if end == cython.NULL else end - rest.data)
             self.read_line(line, address(out))
-            if end != cython.NULL and self.inside_line:
+            if end != cython.NULL and (self.inside_line or ends_blank_lines):
                 out.numbers[out.size], self.inside_line = LINE_END, False
                 out.size += 1
             rest = Span(rest.data + line.size + 1, rest.size - line.size - 1)
