@@ -26,7 +26,7 @@ from ftstore.io.disk import Scratch, StrPath, check_target
 from ftstore.io.faults import as_source_error
 from ftstore.io.guards import explaining
 from ftstore.model.description import describe_tiers
-from ftstore.quality import samples
+from ftstore.quality import noise, samples
 from ftstore.sources import Source, open_source
 from ftstore.system import parallel
 
@@ -50,6 +50,7 @@ def build(source: AnySource, target: StrPath, **keywords: Unpack[BuildOptions]) 
     # The build has its own threads, over fixed blocks, so the bytes do not depend on the number of cores.
     with _guarding(opened, scratch), parallel.single_threaded_blas():
         objective, options = _choose_objective(opened, options)
+        opened = _without_noise(opened, options)
         candidates = _prepare(opened, options, objective, scratch)
         built = _compress(opened, candidates, objective)
         measured = _measure(opened, candidates, objective, built)
@@ -98,6 +99,14 @@ def _choose_objective(source: Source, options: Options) -> tuple[Objective, Opti
     return objective, folding.settle_options(source, options)
 
 
+def _without_noise(source: Source, options: Options) -> Source:
+    """All later stages, and so the promise and the report, take what is left for the original."""
+    contents, left_out = source.contents, 0
+    if options.codec != "float32":
+        contents, left_out = noise.without_noise(contents, options.threads)
+    return source._replace(contents=contents._replace(notes={noise.NOTE: left_out} if left_out else {}))
+
+
 def _prepare(source: Source, options: Options, objective: Objective, scratch: Scratch) -> Candidates:
     notes = _notes_on(source) | objective.blank_figures
     candidates_of = partial(prepare, policy=objective.policy, notes=notes, scratch=scratch)
@@ -108,7 +117,7 @@ def _prepare(source: Source, options: Options, objective: Objective, scratch: Sc
 
 
 def _notes_on(source: Source) -> dict[str, Any]:
-    return {"source_format": source.format, "source_size": int(source.size)}
+    return {"source_format": source.format, "source_size": int(source.size), **(source.contents.notes or {})}
 
 
 def _compress(source: Source, candidates: Candidates, objective: Objective) -> Built:
@@ -164,6 +173,7 @@ def _report(
         lost_share=measured.lost_share,
         unlisted_words=candidates.unlisted,
         ngrams=sum(tier.rows for tier in ngrams.tiers if tier.parts),
+        untrained_ngrams=_notes_on(source).get(noise.NOTE, 0),
         duplicates=source.duplicates,
         remarks=source.remarks,
         space=describe_space(candidates.options, source.contents.dim, os.fspath(target)),

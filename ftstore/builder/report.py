@@ -36,6 +36,7 @@ class Report(NamedTuple):
     space: str | None = None  # after `dim`, what the vectors can still be compared with
     remarks: tuple[str, ...] = ()  # about keys of the source that were left out or in doubt
     training_seconds: float | None = None  # from `train`: reading and learning, before the build's `seconds`
+    untrained_ngrams: int = 0  # left out as noise; the figures are against the source without them
 
     @property
     def ratio(self) -> float:
@@ -62,6 +63,10 @@ class Report(NamedTuple):
             lines[1] = f"words: {self.words:,} made from the n-grams; {_tiers(self.word_tiers)}"
         if self.ngram_tiers:
             lines.append(f"n-grams: {self.ngrams:,} kept; {_tiers(self.ngram_tiers)}")
+        if self.untrained_ngrams:
+            lines.append(
+                f"untrained n-grams, left out of the file and of the figures below: {self.untrained_ngrams:,}"
+            )
         if self.duplicates:
             lines.append(f"duplicates in the source, left out: {self.duplicates:,}")
         lines += self.remarks

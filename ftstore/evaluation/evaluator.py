@@ -20,7 +20,7 @@ from ftstore.io.disk import Scratch, StrPath
 from ftstore.io.lines import read_lines
 from ftstore.model import Model, inner
 from ftstore.model.rules import POOLINGS
-from ftstore.quality import fidelity, samples, stand_ins
+from ftstore.quality import fidelity, noise, samples, stand_ins
 from ftstore.quality.labels import LabelTally
 from ftstore.system import parallel
 from ftstore.tables.corpora import CorpusFormat
@@ -140,7 +140,7 @@ class Evaluator:
             self._source = Model.over(
                 stand_ins.with_stand_ins(inner(source).contents, Scratch()), source.name
             )
-        self._baselines: dict[TextRule, _Baseline] = {}
+        self._baselines: dict[tuple[TextRule, bool], _Baseline] = {}
 
     def __call__(self, model: AnySource) -> Evaluation:
         return self.measure(*_open(model))
@@ -167,8 +167,8 @@ class Evaluator:
                     stand_ins.with_words(inner(model).contents, words, None, Scratch()), model.name
                 )
             result = baseline.compare(model, result)
-            baseline.tasks = baseline.tasks or self._tasks(baseline.original, baseline.original)
-            runs = [self._tasks(model, baseline.original), baseline.tasks]
+            baseline.tasks = baseline.tasks or self._tasks(baseline.source, baseline.source)
+            runs = [self._tasks(model, baseline.source), baseline.tasks]
         scores = [
             statistics.score(alike[0].name, alike[0].label, alike[0].metric, [run.outcomes for run in alike])
             for alike in zip(*runs, strict=True)
@@ -183,11 +183,13 @@ class Evaluator:
             raise OptionError(f"of {model.name} and {source.name}, only one is a classifier")
         contents = inner(source).contents
         rule = inner(model).contents.text
-        if rule not in self._baselines:
+        drops_noise = noise.NOTE in (inner(model).contents.notes or {})
+        key = rule, drops_noise
+        if key not in self._baselines:
             if rule != contents.text:
                 source = Model.over(contents._replace(text=rule), source.name)
-            self._baselines[rule] = _Baseline(source, self._corpus, self._labelled, self._threads)
-        return self._baselines[rule]
+            self._baselines[key] = _Baseline(source, drops_noise, self._corpus, self._labelled, self._threads)
+        return self._baselines[key]
 
     def _tasks(self, model: Model, reference: Model) -> list[_Task]:
         found: list[_Task] = []
@@ -215,13 +217,25 @@ class Evaluator:
 
 
 class _Baseline:
-    """The original, samples that no build has seen, and the original's answers to them."""
+    """The original, samples that no build has seen, and the original's answers to them.
+
+    The original is what the build took for it: the source, perhaps without its untrained n-grams.
+    """
 
     def __init__(
-        self, original: Model, corpus: StrPath | None, labelled: LabelledTexts | None, threads: int
+        self,
+        source: Model,
+        drops_noise: bool,
+        corpus: StrPath | None,
+        labelled: LabelledTexts | None,
+        threads: int,
     ) -> None:
-        if not len(original):
-            raise SourceError(f"{original.name}: the model has no words")
+        if not len(source):
+            raise SourceError(f"{source.name}: the model has no words")
+        self.source, original, self.untrained = source, source, 0
+        if drops_noise:
+            contents, self.untrained = noise.without_noise(inner(source).contents, threads)
+            original = Model.over(contents, source.name)
         self.original, self.threads = original, threads
         self.tasks: list[_Task] = []
         use = samples.use_of(original)
@@ -263,7 +277,7 @@ class _Baseline:
             for name, values in found.items()
             if len(values)
         }
-        return result._replace(source=original.name, cosines=cosines)
+        return result._replace(source=original.name, cosines=cosines, untrained_ngrams=self.untrained)
 
 
 def _corpus_words(original: Model, corpus: StrPath) -> dict[str, list[bytes]]:

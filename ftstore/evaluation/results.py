@@ -55,6 +55,7 @@ class Evaluation(NamedTuple):
     scores: list[Score]
     labels: dict[str, LabelScore]  # on the labelled texts, the commonest first
     confusions: list[Confusion]
+    untrained_ngrams: int = 0  # of the source, which its build, `cosines` and `neighbours` leave out
 
     def to_dict(self) -> dict[str, Any]:
         """What `ftstore eval --json` prints."""
@@ -79,6 +80,8 @@ class Evaluation(NamedTuple):
     def _parts(self) -> list[Part]:
         against = "" if self.source is None else f", against {self.source}"
         parts: list[Part] = [f"{self.model}: {format_size(self.size)}, {self.words:,} words{against}"]
+        if self.untrained_ngrams:
+            parts.append(f"cosines and neighbours leave out its {self.untrained_ngrams:,} untrained n-grams")
         if self.cosines:
             rows = [
                 (
