@@ -4,6 +4,7 @@ import numpy as np
 
 from ftstore.kernels import building
 from ftstore.system import parallel
+from ftstore.system.progress import progress
 
 # Measured: past this many columns BLAS finds the nearest of 256 centroids sooner than the kernel does.
 _NARROW = 40
@@ -33,17 +34,25 @@ def kmeans(points: np.ndarray, k: int, iterations: int) -> np.ndarray:
     rng = np.random.default_rng(0)
     points = points.take(rng.permutation(len(points))[: _MOST_POINTS * k], axis=0)
     centroids = _seeds(points, k, rng)
-    for left in reversed(range(iterations)):
-        codes = nearest(points, centroids)
-        counts = np.bincount(codes, minlength=k)
-        members = np.argsort(codes, kind="stable").astype(np.int32)
-        sums = building.sum_rows(np.concatenate([[0], counts.cumsum()]), members, points)
-        means = sums / np.maximum(counts, 1).astype(np.float32)[:, None]
-        if idle := np.flatnonzero(counts == 0).tolist():
-            centroids[idle] = means[idle] = _worst_served(points, means, codes, len(idle))
-        # A seed is far from its cell's mean by chance, not by drift, and the last round must settle.
-        centroids = centroids + _STRIDE * (means - centroids) if 0 < left < iterations - 1 else means
+    with progress("clustering", iterations, "rounds") as advance:
+        for left in reversed(range(iterations)):
+            means = _next_means(points, centroids)
+            # A seed is far from its cell's mean by chance, not by drift, and the last round must settle.
+            centroids = centroids + _STRIDE * (means - centroids) if 0 < left < iterations - 1 else means
+            advance(1)
     return centroids
+
+
+def _next_means(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    """The mean of each centroid's points. A centroid that has none is moved, in place, to where it will."""
+    codes = nearest(points, centroids)
+    counts = np.bincount(codes, minlength=len(centroids))
+    members = np.argsort(codes, kind="stable").astype(np.int32)
+    sums = building.sum_rows(np.concatenate([[0], counts.cumsum()]), members, points)
+    means = sums / np.maximum(counts, 1).astype(np.float32)[:, None]
+    if idle := np.flatnonzero(counts == 0).tolist():
+        centroids[idle] = means[idle] = _worst_served(points, means, codes, len(idle))
+    return means
 
 
 def _seeds(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:

@@ -15,6 +15,7 @@ from ftstore.builder.sizing import TooSmallError, plan_for_size
 from ftstore.builder.steering import keep_promise
 from ftstore.format import writer
 from ftstore.format.contents import Contents
+from ftstore.system.progress import stage
 
 
 def compress(candidates: Candidates, objective: Objective) -> Built:
@@ -62,18 +63,20 @@ def _encode_first_form_that_fits(candidates: Candidates, objective: Objective) -
 def _encode(candidates: Candidates, objective: Objective) -> Built:
     """Weigh the rows, plan, pack, and attach the derived parts."""
     options = candidates.options
-    importance = objective.weigh(candidates, sized=options.budget is not None)
-    planner, packer = Planner(importance), Packer(importance)
-    if options.budget is not None:
-        plan = plan_for_size(planner, packer.size_of, options.budget)
-        built = Built(packer.pack(plan))
-    elif options.codec is not None:
-        plan = planner.as_told()
-        built = Built(packer.pack(plan))
-    else:
-        reference = Reference.of(planner, packer)
-        promise = objective.promise(reference)
-        check = PromiseCheck(promise, reference, packer)
-        plan = keep_promise(planner, promise.steering, packer.size_of, check.try_plan)
-        built = check.built(plan)
-    return built._replace(contents=attach(built.contents, candidates, plan.search))
+    with stage("weighing"):
+        importance = objective.weigh(candidates, sized=options.budget is not None)
+    check = None
+    with stage("planning"):
+        planner, packer = Planner(importance), Packer(importance)
+        if options.budget is not None:
+            plan = plan_for_size(planner, packer.size_of, options.budget)
+        elif options.codec is not None:
+            plan = planner.as_told()
+        else:
+            reference = Reference.of(planner, packer)
+            promise = objective.promise(reference)
+            check = PromiseCheck(promise, reference, packer)
+            plan = keep_promise(planner, promise.steering, packer.size_of, check.try_plan)
+    with stage("packing"):
+        built = Built(packer.pack(plan)) if check is None else check.built(plan)
+        return built._replace(contents=attach(built.contents, candidates, plan.search))

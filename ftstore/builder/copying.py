@@ -5,8 +5,9 @@ import numpy as np
 from ftstore.builder.attaching import SearchParts, attach
 from ftstore.builder.candidates import Candidates
 from ftstore.builder.codecs import Float32, Rows
+from ftstore.builder.encoding import Encoder
 from ftstore.builder.objective import Objective
-from ftstore.builder.packing import Built, blank_tier, encode, mapped
+from ftstore.builder.packing import Built, blank_tier, mapped
 from ftstore.builder.planner import BOUNDED_WORDS, Planner
 from ftstore.format import assemble, writer
 from ftstore.format.contents import Contents, Ngrams, Table
@@ -116,4 +117,4 @@ class _Copier:
         codec, work = Float32(self.source.dim), self.candidates.work
         if self.blank:
             return Table((blank_tier(codec, len(members)),))
-        return Table((codec.tier(encode(codec, rows, members, work)),))
+        return Table((Encoder("rows", rows, work).tier(codec, members),))

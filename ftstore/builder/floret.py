@@ -86,7 +86,7 @@ class FloretRows(FloretWords):
             one_codec=False,
             stray_share=_stray_share(candidates),
         )
-        return Promise([cosine_ratios, neighbour_ratios], steering)
+        return Promise([cosine_ratios, neighbour_ratios], steering, asked=[*cosines.asked, *lists.listed])
 
 
 def is_floret(source: Source) -> bool:

@@ -39,6 +39,11 @@ class NeighbourCheck:
         self.common = self._group(common, _STORED_MISSED, with_margin=False)
         self.unseen = self._group(unseen, _UNSEEN_MISSED, with_margin=True)
 
+    @property
+    def asked(self) -> list[str | bytes]:
+        """All the words that `ratios` looks up."""
+        return [*self.lists.words, *self.lists.listed]
+
     def _group(self, at: np.ndarray, limit: float, *, with_margin: bool) -> _Group:
         """Users compare two float32 searches, whose rounding may already swap nearly equal cosines."""
         rounding = self.lists.missed_by_rounding(at).mean() if len(at) else 0

@@ -1,20 +1,22 @@
 """Turns a plan into a `Contents`: with real rows, or with blank ones to learn the file's size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from ftstore.builder.allocation import Allocation
 from ftstore.builder.attaching import attach
-from ftstore.builder.candidates import Candidates, Workspace
-from ftstore.builder.codecs import Codec, Rows
+from ftstore.builder.candidates import Candidates
+from ftstore.builder.codecs import Codec
+from ftstore.builder.encoding import Encoder
 from ftstore.builder.indexing import blank
 from ftstore.builder.planner import Plan
-from ftstore.builder.refit import refit
+from ftstore.builder.refit import refit, same_refit
 from ftstore.builder.weighing import Importance
 from ftstore.format import assemble, writer
 from ftstore.format.contents import BucketMap, Contents, Ngrams, Table, Tier, Vocabulary, Words
+from ftstore.kernels import building
 
 
 class Built(NamedTuple):
@@ -22,15 +24,15 @@ class Built(NamedTuple):
     neighbours: dict[str, float] | None = None  # the shares kept, if the build has had to find them out
 
 
-class Coded(NamedTuple):
-    """Rows that a codec has encoded before, and need not encode again."""
+class Sample(NamedTuple):
+    """The rows that a trial reads, as masks over a plan's words and n-grams."""
 
-    columns: list[np.ndarray]
-    places: np.ndarray  # for each row that is wanted now, its place in `columns`, or -1
+    words: np.ndarray
+    ngrams: np.ndarray
 
 
 class Packer:
-    """A default build packs several similar plans, so this remembers what it last coded."""
+    """A default build tries several similar plans, so this keeps the rows that it has coded."""
 
     def __init__(self, importance: Importance) -> None:
         candidates = importance.candidates
@@ -45,8 +47,8 @@ class Packer:
         self.order = np.arange(candidates.words.size)
         if candidates.sorts_by_use:
             self.order = np.argsort(-candidates.use.stored, kind="stable")
-        self._last_ngrams: tuple[Plan, Ngrams | None] | None = None
-        self._coded_words: dict[Codec, tuple[np.ndarray, list[np.ndarray]]] = {}
+        self._words = Encoder("words", candidates.word_rows, candidates.work)
+        self._refitted: tuple[Plan, Encoder] | None = None
 
     def size_of(self, plan: Plan) -> int:
         """Never below the finished file's size, and equal to it but for a few bytes of the header."""
@@ -61,18 +63,36 @@ class Packer:
         )
         return writer.file_size(attach(contents, self.candidates, plan.search, blank=True))
 
-    def pack(self, plan: Plan) -> Contents:
-        """The encoded model, without what `attach` adds."""
+    def pack(self, plan: Plan, sample: Sample | None = None) -> Contents:
+        """The encoded model, without what `attach` adds. With a `sample`, only its rows are right.
+
+        A row keeps the codes that it first got, so the whole model gives a sample's words the same vectors.
+        """
         kept, stored, places = self._arranged(plan.words)
         vocabulary, choice = self.candidates.vocabulary(kept), plan.words.choice[stored]
+        wanted = None if sample is None else sample.words
         words = self._table(
-            plan.words, lambda codec, place: self._encode_words(codec, stored[choice == place])
+            plan.words, lambda codec, place: self._words.tier(codec, stored[choice == place], wanted)
         )
-        if self._last_ngrams is None or not plan.same_ngrams(self._last_ngrams[0]):
-            self._last_ngrams = plan, self._encode_ngrams(plan)
+        ngrams = self._encode_ngrams(plan, None if sample is None else sample.ngrams)
         return self.template._replace(
-            vocabulary=vocabulary, words=assemble.placed(words, places), ngrams=self._last_ngrams[1]
+            vocabulary=vocabulary, words=assemble.placed(words, places), ngrams=ngrams
         )
+
+    def sample_for(self, asked: Iterable[str | bytes]) -> Sample:
+        """The rows that these words may be made of, under any plan."""
+        candidates, size, composed = self.candidates, self.candidates.words.size, assemble.pack(asked)
+        # Listed after the candidates, a word first occurs at its own index if it is one of them.
+        both = assemble.concatenate([candidates.words, composed])
+        indexes = building.hash_words(both, assemble.slot_count(both.size))[1][size:]
+        stored = indexes[indexes < size]
+        words, buckets = np.zeros(size, bool), np.zeros(len(candidates.bucket_lengths), bool)
+        words[stored if candidates.owners is None else candidates.owners[stored]] = True
+        if candidates.options.max_words is None and candidates.policy.stores_words:
+            composed = assemble.take_words(composed, np.flatnonzero(indexes >= size))
+        if candidates.ngrams is not None:
+            buckets[building.ngram_buckets(composed, candidates.ngrams)[0]] = True
+        return Sample(words, buckets[self.importance.buckets])
 
     def _arranged(self, words: Allocation) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The kept words in the file's order; those that have a row, tier after tier; and each word's row."""
@@ -87,31 +107,23 @@ class Packer:
         rows[stored] = np.arange(len(stored))
         return kept, stored, rows[kept if words.owners is None else words.owners[kept]]
 
-    def _encode_words(self, codec: Codec, members: np.ndarray) -> list[np.ndarray]:
-        candidates = self.candidates
-        before, columns = self._coded_words.get(codec, (members[:0], []))
-        if not np.array_equal(before, members):
-            places = np.full(candidates.words.size, -1)
-            places[before] = np.arange(len(before))
-            coded = Coded(columns, places[members])
-            columns = encode(codec, candidates.word_rows, members, candidates.work, coded)
-            self._coded_words[codec] = members, columns
-        return columns
-
-    def _encode_ngrams(self, plan: Plan) -> Ngrams | None:
-        rows, work = refit(self.importance, plan), self.candidates.work
+    def _encode_ngrams(self, plan: Plan, wanted: np.ndarray | None) -> Ngrams | None:
+        importance = self.importance
+        if self._refitted is None or not same_refit(importance, plan, self._refitted[0]):
+            self._refitted = plan, Encoder("n-grams", refit(importance, plan), self.candidates.work)
+        encoder = self._refitted[1]
         members = [np.flatnonzero(plan.ngrams.choice == place) for place in range(len(plan.ngrams.codecs))]
-        table = self._table(plan.ngrams, lambda codec, place: encode(codec, rows, members[place], work))
-        return self._ngrams(table, [self.importance.buckets[picks] for picks in members if len(picks)])
+        table = self._table(plan.ngrams, lambda codec, place: encoder.tier(codec, members[place], wanted))
+        return self._ngrams(table, [importance.buckets[picks] for picks in members if len(picks)])
 
-    def _table(self, allocation: Allocation, columns: Callable[[Codec, int], list] | None = None) -> Table:
-        """A tier for each codec in use; blank, unless `columns` encodes the rows of a codec and its place."""
+    def _table(self, allocation: Allocation, encoded: Callable[[Codec, int], Tier] | None = None) -> Table:
+        """A tier for each codec in use; blank, unless `encoded` gives the tier of a codec and its place."""
         tiers, basis = [], None
         for place, count in enumerate(allocation.counts.tolist()):
             if not count:
                 continue
             codec = allocation.codecs[place].codec
-            tiers.append(blank_tier(codec, count) if columns is None else codec.tier(columns(codec, place)))
+            tiers.append(blank_tier(codec, count) if encoded is None else encoded(codec, place))
             if basis is None:
                 basis = codec.basis
         if self.basis is None:
@@ -166,22 +178,3 @@ def mapped(candidates: Candidates, ngrams: Ngrams, table: Table, buckets: list[n
 
 def blank_tier(codec: Codec, rows: int) -> Tier:
     return codec.tier([blank((rows, width), dtype) for dtype, width in codec.columns])
-
-
-def encode(
-    codec: Codec, rows: Rows, members: np.ndarray, work: Workspace, coded: Coded | None = None
-) -> list[np.ndarray]:
-    """The codec's columns for the rows at `members`."""
-    columns = [work.scratch.zeros((len(members), width), dtype) for dtype, width in codec.columns]
-
-    def fill(at: np.ndarray) -> None:
-        if coded is not None and (is_coded := coded.places[at] >= 0).any():
-            for column, earlier in zip(columns, coded.columns, strict=True):
-                column[at[is_coded]] = earlier[coded.places[at[is_coded]]]
-            at = at[~is_coded]
-        if len(at):
-            for column, values in zip(columns, codec.encode(rows(members[at])), strict=True):
-                column[at] = values
-
-    work.in_blocks("encoding", len(members), fill)
-    return columns

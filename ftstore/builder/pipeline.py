@@ -29,6 +29,7 @@ from ftstore.model.description import describe_tiers
 from ftstore.quality import noise, samples
 from ftstore.sources import Source, open_source
 from ftstore.system import parallel
+from ftstore.system.progress import stage
 
 
 @listing_options
@@ -50,10 +51,12 @@ def build(source: AnySource, target: StrPath, **keywords: Unpack[BuildOptions]) 
     # The build has its own threads, over fixed blocks, so the bytes do not depend on the number of cores.
     with _guarding(opened, scratch), parallel.single_threaded_blas():
         objective, options = _choose_objective(opened, options)
-        opened = _without_noise(opened, options)
-        candidates = _prepare(opened, options, objective, scratch)
+        with stage("preparing"):
+            opened = _without_noise(opened, options)
+            candidates = _prepare(opened, options, objective, scratch)
         built = _compress(opened, candidates, objective)
-        measured = _measure(opened, candidates, objective, built)
+        with stage("measuring"):
+            measured = _measure(opened, candidates, objective, built)
         contents = _with_notes(opened, options, built, measured, scratch)
         digest = writer.write(contents, target)
         return _report(opened, candidates, contents, measured, target, digest, time.perf_counter() - started)

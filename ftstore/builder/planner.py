@@ -25,14 +25,6 @@ class Plan(NamedTuple):
     mass: np.ndarray  # the weight of each query in the refit
     search: SearchParts
 
-    def same_ngrams(self, other: "Plan") -> bool:
-        return (
-            self.mass is other.mass
-            and self.ngrams.codecs == other.ngrams.codecs
-            and np.array_equal(self.ngrams.choice, other.ngrams.choice)
-            and np.array_equal(self.words.kept, other.words.kept)
-        )
-
 
 class Planner:
     """Starts from draft codecs and guessed costs, and improves both from the plans that it is shown."""

@@ -13,7 +13,7 @@ from ftstore.builder.measuring import REPORT_WORDS, HeldOut, upper_mean
 from ftstore.builder.neighbour_check import NeighbourCheck
 from ftstore.builder.packing import Built, Packer
 from ftstore.builder.planner import Plan, Planner
-from ftstore.builder.steering import Steering, holds
+from ftstore.builder.steering import Steering
 from ftstore.format.contents import Contents
 from ftstore.model import Model
 from ftstore.quality import samples
@@ -26,6 +26,7 @@ class Promise(NamedTuple):
     measures: Sequence[Measure]  # all of them must hold
     steering: Steering
     reported: NeighbourCheck | None = None  # the measure whose figures the report can give as they are
+    asked: Sequence[str | bytes] | None = None  # all the words that the measures look up; None: any
 
 
 class Reference(NamedTuple):
@@ -58,6 +59,10 @@ class WordCosines:
         self.held_out = HeldOut(reference.candidates, samples.CHECK, size)
         self.best = {} if reference.is_source else self.held_out.cosines(reference.contents)
 
+    @property
+    def asked(self) -> list[bytes]:
+        return [word for words in self.held_out.words.values() for word in words]
+
     def ratios(self, contents: Contents) -> PerKind:
         ratios = dict.fromkeys(PerKind._fields, 0.0)
         for kind, cosines in self.held_out.cosines(contents).items():
@@ -67,28 +72,22 @@ class WordCosines:
 
 
 class PromiseCheck:
-    """Tries a plan by packing all of it and taking every measure."""
+    """Tries a plan by encoding the rows that the measures read, which the finished file then keeps."""
 
     def __init__(self, promise: Promise, reference: Reference, packer: Packer) -> None:
         self.promise, self.reference, self.packer = promise, reference, packer
-        self._last_held: tuple[Plan, Contents] | None = None
+        self.sample = None if promise.asked is None else packer.sample_for(promise.asked)
 
     def try_plan(self, plan: Plan) -> PerKind:
         """For each kind of word, the worst of the measures' ratios."""
-        contents = self.packer.pack(plan)
+        contents = self.packer.pack(plan, self.sample)
         worst = np.max([measure(contents) for measure in self.promise.measures], axis=0)
         worst[np.isnan(worst)] = np.inf  # a model that cannot be measured has kept no promise
-        ratios = PerKind(*worst.tolist())
-        if holds(ratios):
-            self._last_held = plan, contents
-        return ratios
+        return PerKind(*worst.tolist())
 
     def built(self, plan: Plan) -> Built:
-        """The chosen plan's model. Usually its trial has packed it already."""
-        if self._last_held is not None and self._last_held[0] is plan:
-            contents = self._last_held[1]
-        else:
-            contents = self.packer.pack(plan)
+        """The chosen plan's whole model."""
+        contents = self.packer.pack(plan)
         if self.promise.reported is None or not self.reference.is_source:
             return Built(contents)
         return Built(contents, self.promise.reported.figures(contents))

@@ -41,11 +41,38 @@ def refit(importance: Importance, plan: Plan) -> Rows:
     return moved
 
 
+def same_refit(importance: Importance, plan: Plan, other: Plan) -> bool:
+    """Whether `refit` gives both plans the same rows."""
+    refits = _is_worth_it(importance, plan), _is_worth_it(importance, other)
+    if not all(refits):
+        return not any(refits)
+    return (
+        plan.mass is other.mass
+        and np.array_equal(plan.ngrams.kept, other.ngrams.kept)
+        and np.array_equal(plan.words.kept, other.words.kept)
+    )
+
+
+def _is_worth_it(importance: Importance, plan: Plan) -> bool:
+    """Whether there is enough to make up for, and something to do it with."""
+    options, kept = importance.candidates.options, plan.ngrams.kept
+    if not importance.composes or not kept.any():
+        return False
+    if options.buckets is not None or not plan.words.kept.all():
+        return True
+    if kept.all():
+        return False
+    if options.budget is not None or options.prunes:
+        return True
+    # A default build that drops only a few rare n-grams gains nothing that can be measured.
+    weights = importance.bucket_use(plan.mass) * importance.energy
+    of_dropping, of_coding = weights[~kept].sum(), weights @ plan.ngrams.errors(0)
+    return bool(of_dropping > of_coding)
+
+
 def _corrections(importance: Importance, plan: Plan) -> _Corrections | None:
-    """None if there is nothing to make up for, or nothing to do it with."""
     candidates, kept = importance.candidates, plan.ngrams.kept
-    unchanged = kept.all() and plan.words.kept.all() and candidates.options.buckets is None
-    if unchanged or not importance.composes or not kept.any():
+    if not _is_worth_it(importance, plan):
         return None
     weights = plan.mass * importance.scale
     use = importance.matrix.transposed_times(weights, len(kept))
@@ -63,7 +90,7 @@ def _corrections(importance: Importance, plan: Plan) -> _Corrections | None:
     others = np.maximum((use + importance.other_use(use))[movable] / unit - fitted, 0)
     ridge = (others + _RIDGE * fitted + 1e-12).astype(np.float32)
     rows = _right_side(importance, plan, queries, matrix, weights, len(movable))
-    width = max(8, min(64, _VALUES_PER_SOLVE // len(movable) // 16 * 16))
+    width = max(16, min(64, _VALUES_PER_SOLVE // len(movable) // 16 * 16))
     with progress("refitting", candidates.dim, "columns") as advance:
 
         def solve(columns: slice) -> None:

@@ -64,7 +64,8 @@ class TokenVectors(WordVectors):
 
         # No tiers: the rare tokens of one language are the common ones of another.
         steering = Steering(PerKind(text=NO_GOAL, vocabulary=_LIMIT, unseen=NO_GOAL), tiers=False)
-        return Promise([sentence_ratios, neighbours.ratios], steering, reported=neighbours)
+        asked = [*chain.from_iterable(sentences), *neighbours.asked]
+        return Promise([sentence_ratios, neighbours.ratios], steering, neighbours, asked)
 
     def report(
         self, held_out: measuring.HeldOut, contents: Contents, kept: dict[str, float] | None

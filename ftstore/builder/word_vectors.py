@@ -65,4 +65,5 @@ class WordVectors(Objective):
             # The error of running text is predicted well, so its first goal is never too tight.
             loosest_goals=PerKind(0, _LOOSEST_GOAL * limits.vocabulary, _LOOSEST_GOAL * limits.unseen),
         )
-        return Promise([cosines.ratios, neighbours.ratios], steering, reported=neighbours)
+        asked = [*cosines.asked, *neighbours.asked]
+        return Promise([cosines.ratios, neighbours.ratios], steering, neighbours, asked)

@@ -13,6 +13,7 @@ from ftstore import kernels
 from ftstore.model import Model, inner
 from ftstore.model.geometry import unit_rows
 from ftstore.system import parallel
+from ftstore.system.progress import progress
 
 TOP = 10
 _SHORTLIST = 24  # a coded model that keeps most neighbours takes the others from just behind them
@@ -48,10 +49,12 @@ def nearest(
             right[:, -1] = -(np.einsum("ij,ij->i", centred, centred) + ~rows.any(axis=1)) / 2
             for group in parallel.slices(len(queries), 512):
                 kernels.keep_best(left[group] @ right.T, span.start + at.start, heaps[group], sizes[group])
+            advance(len(rows))
         return heaps[:, : min(room, span.stop - span.start)]
 
     spans = parallel.slices(size, max(_LEAST_RANGE, -(-size // _RANGES)))
-    found = np.hstack(parallel.run(search, spans, threads))
+    with progress("finding neighbours", size) as advance:
+        found = np.hstack(parallel.run(search, spans, threads))
     indexes = among[found["index"]]
     scores = np.where(indexes == own[:, None], -np.inf, found["score"])
     return np.take_along_axis(indexes, np.lexsort((indexes, -scores))[:, : room - 1], axis=1)

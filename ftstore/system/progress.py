@@ -3,6 +3,19 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+_STAGE: ContextVar[str] = ContextVar("stage", default="")
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """The bars that this thread draws meanwhile say that they are part of this stage of a long job."""
+    earlier = _STAGE.set(f"[{name}] ")
+    try:
+        yield
+    finally:
+        _STAGE.reset(earlier)
 
 
 @contextmanager
@@ -13,5 +26,6 @@ def progress(label: str, total: int | None, unit: str = "rows") -> Iterator[Call
         return
     from tqdm import tqdm
 
+    label = _STAGE.get() + label
     with tqdm(desc=label, total=total, unit=unit, unit_scale=True, leave=False, delay=0.2) as bar:
         yield bar.update

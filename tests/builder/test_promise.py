@@ -47,6 +47,13 @@ def typos(words):
     return sorted({word[:3] + word[4:] for word in words if len(word) > 6} - set(words))
 
 
+def without_noise(vectors):
+    """The promise is against the original without its untrained buckets."""
+    reached = np.concatenate(vectors.buckets_word)
+    vectors.vectors_ngrams[np.setdiff1d(np.arange(vectors.bucket), reached)] = 0
+    return vectors
+
+
 def test_a_constant_vector_is_far_from_the_shared_model(lee_gensim):
     rows = unit(lee_gensim.vectors)
     assert cosines(rows, rows.mean(axis=0)).mean() < 0.6
@@ -56,7 +63,7 @@ def test_a_constant_vector_is_far_from_the_shared_model(lee_gensim):
 def test_neighbours_survive_a_default_build(kind, lee_sentences, lee_gensim, target):
     vectors = {
         "word2vec": lambda: Word2Vec(lee_sentences, workers=1).wv,
-        "fasttext": lambda: FastText(lee_sentences, bucket=20_000, workers=1).wv,
+        "fasttext": lambda: without_noise(FastText(lee_sentences, bucket=20_000, workers=1).wv),
         "shared": lambda: lee_gensim,
     }[kind]()
     report, words = ftstore.build(vectors, target), vectors.index_to_key
