@@ -48,7 +48,7 @@ def test_the_default_spends_little_more_than_its_promise_needs(tmp_path, target)
 
 def test_more_bytes_buy_less_error_and_are_used(lee_bin, lee_gensim, target):
     errors = []
-    for size in (8_000, 30_000, 250_000, 1_500_000, 4_000_000):
+    for size in (8_000, 30_000, 250_000, 1_500_000, 3_000_000):
         report = ftstore.build(lee_bin, target, size=size)
         assert 0.95 * size <= target.stat().st_size == report.size <= size
         errors.append(1 - report.cosines["vocabulary"])

@@ -1,5 +1,7 @@
 """What a default build promises about neighbours, and how it decides which words are common."""
 
+import copy
+
 import numpy as np
 import pytest
 from fasttext_files import (
@@ -49,6 +51,7 @@ def typos(words):
 
 def without_noise(vectors):
     """The promise is against the original without its untrained buckets."""
+    vectors = copy.deepcopy(vectors)
     reached = np.concatenate(vectors.buckets_word)
     vectors.vectors_ngrams[np.setdiff1d(np.arange(vectors.bucket), reached)] = 0
     return vectors
@@ -63,7 +66,7 @@ def test_a_constant_vector_is_far_from_the_shared_model(lee_gensim):
 def test_neighbours_survive_a_default_build(kind, lee_sentences, lee_gensim, target):
     vectors = {
         "word2vec": lambda: Word2Vec(lee_sentences, workers=1).wv,
-        "fasttext": lambda: without_noise(FastText(lee_sentences, bucket=20_000, workers=1).wv),
+        "fasttext": lambda: FastText(lee_sentences, bucket=20_000, workers=1).wv,
         "shared": lambda: lee_gensim,
     }[kind]()
     report, words = ftstore.build(vectors, target), vectors.index_to_key
@@ -74,7 +77,7 @@ def test_neighbours_survive_a_default_build(kind, lee_sentences, lee_gensim, tar
     assert model.info()["build"]["neighbours"] == report.neighbours
     if kind != "word2vec":
         unseen = typos(words)
-        assert kept(model, words, vectors.vectors, unseen, vectors[unseen]) >= 0.90
+        assert kept(model, words, vectors.vectors, unseen, without_noise(vectors)[unseen]) >= 0.90
         assert report.neighbours["unseen"] >= 0.90
     assert report.size < ftstore.build(vectors, target, codec="int8").size * (
         1.1 if kind == "fasttext" else 1
