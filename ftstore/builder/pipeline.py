@@ -105,9 +105,17 @@ def _choose_objective(source: Source, options: Options) -> tuple[Objective, Opti
 def _without_noise(source: Source, options: Options) -> Source:
     """All later stages, and so the promise and the report, take what is left for the original."""
     contents, left_out = source.contents, 0
-    if options.codec != "float32":
+    if not _may_be_exact(contents, options):
         contents, left_out = noise.without_noise(contents, options.threads)
     return source._replace(contents=contents._replace(notes={noise.NOTE: left_out} if left_out else {}))
+
+
+def _may_be_exact(contents: Contents, options: Options) -> bool:
+    """Whether the options ask for the source's own values: by name, or by a size that they all fit in."""
+    if options.codec is not None:
+        return options.codec == "float32"
+    keeps_all = not (options.prunes or options.reshapes)
+    return keeps_all and options.budget is not None and options.budget >= writer.file_size(contents)
 
 
 def _prepare(source: Source, options: Options, objective: Objective, scratch: Scratch) -> Candidates:

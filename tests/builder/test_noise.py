@@ -48,9 +48,10 @@ def test_a_lossy_build_is_that_of_the_source_without_its_noise(tmp_path):
     assert found.cosines == ftstore.evaluate(expected.target, clean, pairs=[]).cosines
 
 
-def test_float32_keeps_the_noise_and_is_judged_with_it(tmp_path):
+@pytest.mark.parametrize("options", [{"codec": "float32"}, {"size": "2MB"}])
+def test_an_exact_build_keeps_the_noise_and_is_judged_with_it(tmp_path, options):
     source = write_bin(tmp_path / "m.bin", WORDS, trained_rows()[0])
-    report = ftstore.build(source, tmp_path / "m.fts", codec="float32")
+    report = ftstore.build(source, tmp_path / "m.fts", **options)
     assert (report.untrained_ngrams, report.ngrams) == (0, BUCKETS)
     found = ftstore.evaluate(report.target, source, pairs=[])
     assert found.untrained_ngrams == 0 and found.cosines["unseen"].worst_percentile > 0.99999
