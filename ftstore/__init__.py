@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ftstore import gensim as gensim
     from ftstore import langchain as langchain
     from ftstore import model2vec as model2vec
+    from ftstore import server as server
     from ftstore import sklearn as sklearn
     from ftstore.builder import build
     from ftstore.evaluation import evaluate, sweep
@@ -67,7 +68,7 @@ _LAZY = {
     "train": "training",
     "train_classifier": "training.classifiers",
 }
-_ADAPTERS = ("fasttext", "gensim", "model2vec")
+_ADAPTERS = ("fasttext", "gensim", "model2vec", "server")
 # `help` and debuggers fetch all that `dir` lists, so it leaves out these, which raise without their extra.
 _ADAPTERS_WITH_EXTRAS = ("datatrove", "langchain", "sklearn")
 

@@ -4,11 +4,11 @@ import argparse
 import os
 from importlib.util import find_spec
 
-from ftstore.cli.arguments import add_threads, names_store, open_model, positive
+from ftstore.cli.arguments import add_threads, positive
 from ftstore.errors import MissingExtraError
-from ftstore.server.settings import KEY_VARIABLE, Settings
+from ftstore.server.settings import KEY_VARIABLE, MAX_KEY_BYTES, Settings
 
-_EXTRA = ("starlette", "msgspec", "uvicorn", "httptools", "prometheus_client")
+_EXTRA = ("msgspec", "httptools", "prometheus_client")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     keys.add_argument("--api-key", metavar="KEY", help="the key itself, which other users can see with ps")
     add("--normalize", action="store_true", help="unit-length embeddings, unless a request says otherwise")
-    add("--max-body", type=_size, metavar="SIZE", help="of a request (default: %(default)s bytes)")
+    add(
+        "--memory", type=_size, metavar="SIZE", help="private memory of all workers together (default: 128MB)"
+    )
+    add("--workers", type=positive, metavar="N", help="processes that answer (default: %(default)s)")
+    add("--access-log", action="store_true", help="print a line of JSON for each request")
+    add("--max-body", type=_size, metavar="SIZE", help="of a request (default: what --memory allows)")
     add("--max-batch", type=positive, metavar="N", help="texts or words in a request (default: %(default)s)")
     add("--max-topn", type=positive, metavar="N", help="neighbours in a reply (default: %(default)s)")
     add_threads(parser)
@@ -35,23 +40,16 @@ def run(args: argparse.Namespace) -> None:
     settings = Settings(**given)._replace(api_key=_api_key(args)).checked()
     if not all(map(find_spec, _EXTRA)):
         raise MissingExtraError.naming("ftstore serve", "serve")
-    from ftstore.server.roster import FileRoster
+    from ftstore.server.opening import roster_at
     from ftstore.server.running import serve
 
-    if not names_store(args):
-        serve(FileRoster(args.model, args.name), settings)
-        return
-    if args.name is not None:
-        open_model(args)  # so that a mistyped name fails now
-    from ftstore.server.store_roster import StoreRoster
-
-    serve(StoreRoster(args.model, args.name), settings)
+    serve(roster_at(args.model, args.name), settings)
 
 
 def _api_key(args: argparse.Namespace) -> str | None:
     if args.api_key_file is not None:
         with open(args.api_key_file, encoding="utf-8-sig", errors="replace") as file:
-            return file.read(4096).strip()
+            return file.read(MAX_KEY_BYTES).strip()
     return os.environ.get(KEY_VARIABLE) if args.api_key is None else args.api_key
 
 

@@ -1,1 +1,5 @@
-"""`ftstore serve`: a model or a store over HTTP. All but `settings` needs the 'serve' extra."""
+"""A model or a store over HTTP. Importing this needs no extra, and serving needs 'serve'."""
+
+from ftstore.server.asgi import app
+
+__all__ = ["app"]

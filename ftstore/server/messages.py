@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import NODEFAULT, Meta, Struct, defstruct, json
+from msgspec import NODEFAULT, Meta, Struct, defstruct, field, json
 
 from ftstore.model import rules
 from ftstore.server.settings import Settings
@@ -24,6 +24,7 @@ def requests(settings: Settings) -> dict[str, type[Message]]:
         list[str | None], Meta(min_length=1, max_length=most, title="a non-empty list of strings")
     ]
     words = Annotated[list[str], Meta(max_length=most, title="a list of strings")]
+    languages = Annotated[list[str | None], Meta(max_length=most, title="a list with one for each text")]
     terms = Annotated[
         list[str | _Number | list[_Number]], Meta(title="a vector or a list of words and vectors")
     ]
@@ -37,6 +38,11 @@ def requests(settings: Settings) -> dict[str, type[Message]]:
         "embeddings": _request(
             **of_texts,
             pooling=(Literal[rules.POOLINGS] | None, None, "Default: as recorded in the model."),
+            language=(
+                str | languages | None,
+                None,
+                "For the model 'auto': of all the texts, or of each. Where it is null, it is guessed.",
+            ),
             encoding_format=encoding,
             normalize=(bool, settings.normalize, "Scale each vector to unit length."),
             dimensions=(_between(1, MAX_DIM) | None, None, "Must be the model's own."),
@@ -115,6 +121,8 @@ class ModelFacts(Message):
     dim: int
     words: int
     content_hash: str
+    space: str = ""  # only "auto" has these two
+    spaces: dict[str, str] = field(default_factory=dict)
 
 
 class Fault(Message):
@@ -130,6 +138,13 @@ def record(**fields: Any) -> Any:
 
 def listed(item: Any, **others: Any) -> Any:
     return record(object=Literal["list"], data=list[item], **others)
+
+
+def answer(item: Any, **others: Any) -> Any:
+    """A POST's reply, with a model's content hash or, from "auto", the fingerprints."""
+    fields: list[Any] = [("object", Literal["list"]), ("model", str), ("data", list[item]), *others.items()]
+    fields += [("content_hash", str, ""), ("space", str, ""), ("spaces", dict[str, str], {})]
+    return defstruct("Reply", fields, bases=(Message,))
 
 
 def schema(shape: Any) -> dict[str, Any]:

@@ -3,17 +3,17 @@
 from typing import Any
 
 from ftstore import __version__
-from ftstore.server.gate import OPEN_PATH
 from ftstore.server.messages import Fault, ModelFacts, listed, record, schema
 from ftstore.server.operations import Operation
 
 
 def document(operations: dict[str, Operation], keyed: bool) -> dict[str, Any]:
     name = {"name": "name", "in": "path", "required": True, "schema": schema(str)}
-    paths = {f"/v1/{route}": {"post": _post(route, operation)} for route, operation in operations.items()} | {
+    paths = {path: {"post": _post(path.removeprefix("/v1/"), each)} for path, each in operations.items()} | {
         "/v1/models": {"get": _route("models", "The models, as in OpenAI's API", listed(ModelFacts))},
         "/v1/models/{name}": {"get": _route("model", "One model", ModelFacts) | {"parameters": [name]}},
-        OPEN_PATH: {"get": _route("health", "Whether it serves", record(status=str)) | {"security": []}},
+        "/health": {"get": _route("health", "Whether it runs", record(status=str)) | {"security": []}},
+        "/ready": {"get": _route("ready", "Whether it can answer", record(status=str)) | {"security": []}},
         "/metrics": {"get": _route("metrics", "Prometheus metrics", str, "text/plain")},
         "/openapi.json": {"get": _route("openapi", "This document", dict)},
     }

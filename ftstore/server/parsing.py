@@ -8,28 +8,45 @@ import msgspec
 
 from ftstore.server import messages
 from ftstore.server.replies import Refusal, shown
-from ftstore.system.limits import MAX_DIM
+from ftstore.server.settings import Settings
 
+STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _TOKEN_IDS = re.compile(rb'"input"\s*+:[\s\[]*+\d')
-_UP_TO_NEXT_VALUE = rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+")*+[,\[{]'
+_UP_TO_NEXT_VALUE = rb'(?:[^",\[{]++|%b)*+[,\[{]' % STRING
+_BYTES_PER_VALUE = 16  # of the limit on a body's fields, for each value that they may have
 
 
 class Parser:
-    def __init__(self, shape: type[messages.Message], max_batch: int) -> None:
-        self.schema, self._shape, self._max_batch = messages.schema(shape), shape, max_batch
+    def __init__(self, shape: type[messages.Message], settings: Settings) -> None:
+        self.schema, self._shape, self._max_batch = messages.schema(shape), shape, settings.max_batch
         self._decode = msgspec.json.Decoder(shape).decode
         self._types = {field.name: field.type for field in msgspec.structs.fields(shape)}
-        self._max_values = 2 * (max_batch + MAX_DIM) + 100
+        self.field = next((name for name in ("input", "words") if name in self._types), None)  # of the texts
+        self._max_bytes = settings.limits.fields
+        self._max_values = max(self._max_bytes // _BYTES_PER_VALUE, 2 * settings.max_batch + 100)
         self._crowded = re.compile(b"(?:%b){%d}+" % (_UP_TO_NEXT_VALUE, self._max_values), re.DOTALL).match
+        self._always_fits = min(self._max_bytes, self._max_values)
+
+    def texts_of(self, given: Any) -> list[Any]:
+        return [] if self.field is None else as_list(getattr(given, self.field))
+
+    def check_count(self, texts: int) -> None:
+        check_batch(str(self.field), texts, self._max_batch)
+
+    def check_size(self, body: bytes, parsed_bytes: int) -> None:
+        # A value of two bytes becomes an object of sixty, so they are counted before any is made.
+        most = self._max_values
+        if parsed_bytes > most and sum(map(body.count, b",[{")) >= most and self._crowded(body):
+            message = f"the body has over {most:,} values; a batch's limit is {self._max_batch:,}"
+            raise _token_ids(body) or Refusal(400, "batch_too_large", message, self.field)
+        if parsed_bytes > self._max_bytes:
+            message = f"apart from a list of texts, the body is over the limit of {self._max_bytes:,} bytes"
+            raise _token_ids(body) or Refusal(413, "body_too_large", message)
 
     def parse(self, body: bytes) -> Any:
         """Raises Refusal."""
-        # A value of two bytes becomes an object of sixty, so they are counted before any is made.
-        most = self._max_values
-        if len(body) > most and sum(map(body.count, b",[{")) >= most and self._crowded(body):
-            param = next((name for name in ("input", "words") if name in self._types), None)
-            message = f"the body has over {most:,} values; a batch's limit is {self._max_batch:,}"
-            raise _token_ids(body) or Refusal(400, "batch_too_large", message, param)
+        if len(body) > self._always_fits:
+            self.check_size(body, len(body))
         try:
             return self._decode(body)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -52,27 +69,19 @@ class Parser:
         except (msgspec.ValidationError, UnicodeError):
             if name == "input" and (refusal := _token_ids(body)):
                 raise refusal from None
-            if name in ("input", "words") and type(value) is list:
-                check_batch(name, value, self._max_batch)
+            if name == self.field and type(value) is list:
+                self.check_count(len(value))
             message = f"{name!r} must be {_expected(self.schema['properties'][name])}"
             raise Refusal(400, "invalid_value", message, name) from None
 
 
-def weight(request: messages.Message) -> int:
-    """About the bytes that it takes in memory, where one emoji makes a text four times its size."""
-    items = [
-        item
-        for value in msgspec.structs.astuple(request)
-        for item in (value if type(value) is list else [value])
-    ]
-    return sum(32 * len(item) if type(item) is list else 8 + item.__sizeof__() for item in items)
+def as_list(value: Any) -> list[Any]:
+    return [value] if type(value) is str else value
 
 
-def check_batch(name: str, items: list[Any], most: int) -> None:
-    if len(items) > most:
-        raise Refusal(
-            400, "batch_too_large", f"{name!r} has {len(items):,} items; the limit is {most:,}", name
-        )
+def check_batch(name: str, count: int, most: int) -> None:
+    if count > most:
+        raise Refusal(400, "batch_too_large", f"{name!r} has more than the limit of {most:,} items", name)
 
 
 def _loads(body: bytes) -> dict[str, Any]:

@@ -1,11 +1,16 @@
 """JSON replies, and errors in OpenAI's shape."""
 
 from collections.abc import Mapping
-from typing import Any
-
-from starlette.responses import Response
+from typing import Any, NamedTuple
 
 from ftstore.io import jsontext
+
+
+class Reply(NamedTuple):
+    body: bytes
+    status: int = 200
+    kind: bytes = b"application/json"
+    headers: Mapping[str, str] | None = None  # beyond its type and length
 
 
 class Refusal(Exception):
@@ -22,14 +27,14 @@ class Refusal(Exception):
         super().__init__(message)
         self.status, self.code, self.param, self.headers = status, code, param, headers
 
-    def reply(self) -> Response:
+    def reply(self) -> Reply:
         kind = "server_error" if self.status >= 500 else "invalid_request_error"
         error = {"message": str(self), "type": kind, "param": self.param, "code": self.code}
-        return reply({"error": error}, self.status, self.headers)
+        return Reply(jsontext.dumps({"error": error}), self.status, headers=self.headers)
 
 
-def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(jsontext.dumps(content), status, headers, "application/json")
+def reply(content: Any) -> Reply:
+    return Reply(jsontext.dumps(content))
 
 
 def shown(text: str) -> str:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,17 +15,21 @@ import xxhash  # noqa: F401  # `verify` would import it later, when no descripto
 import ftstore
 from ftstore.errors import AlignmentError, FileChangedError, FormatError, FtstoreError
 from ftstore.format.mapping import MappedFile
+from ftstore.io import jsontext
 from ftstore.io.disk import anchored
 from ftstore.io.guards import check_all
 from ftstore.io.stamps import Stamp, stamp
 from ftstore.model import Model, inner
 from ftstore.server.replies import Refusal, shown
+from ftstore.server.room import Part, Room
 
 if TYPE_CHECKING:
     from ftstore.store.space import Space
 
 AUTO = "auto"  # all of a store's languages, unless it has a model of this name
 _NAMES_LISTED = 20
+_PROBE_SECONDS = 0.5
+_LABELS_MEASURED = 1000
 
 Stamps = dict[str, Stamp]  # by path
 
@@ -35,7 +40,9 @@ class Served(NamedTuple):
     name: str
     model: Model
     labels: int  # 0 unless it is a classifier
+    label_bytes: int  # of the longest among the first labels
     slow_tokenizer: bool
+    opening: bytes  # of each reply, up to its first result
     files: Sequence[MappedFile]
     space: "Space | None" = None  # for AUTO, whose `model` is the one that the others are aligned to
     vouched: Sequence[str] = ()  # the paths of the files that are known to be sound
@@ -48,7 +55,7 @@ class _Slot:
     judged: Stamps = field(default_factory=dict)  # of the files last verified, sound or not
     fault: str = ""
     has_failed: bool = False  # in service, so that no earlier check counts
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    turn: Room = field(default_factory=lambda: Room(1))  # to open and verify it
 
     def empty(self) -> None:
         """The next request opens and verifies the files anew, whether or not they have changed."""
@@ -77,6 +84,38 @@ class Roster(ABC):
     def names(self) -> list[str]:
         return [facts[0] for facts in self._facts()]
 
+    def in_service(self, name: str | None) -> Served | None:
+        """What `find` would give without any work, or None. It may raise KeyError."""
+        if name is None:
+            if len(names := self.names()) != 1:
+                return None
+            name = names[0]
+        slot, paths = self._slots[name], self._paths(name)
+        if len(paths) != len(slot.judged):
+            return None
+        for path in paths:
+            if not slot.judged[path].is_at(path):
+                return None
+        return slot.served
+
+    async def unreadiness(self) -> str | None:
+        """Why some requests would fail, if they would. Anyone may ask, so it names no model."""
+        for name, slot in list(self._slots.items()):
+            # A probe must not wait for a verification.
+            if not slot.turn.fits(1):
+                continue
+            try:
+                await asyncio.wait_for(asyncio.shield(self._renewed(name)), _PROBE_SECONDS)
+            except TimeoutError:
+                continue
+            if name in self._slots and slot.served is None and slot.fault:
+                return "a model cannot be served; `ftstore verify` or `ftstore store verify` says why"
+        return None
+
+    async def _renewed(self, name: str) -> None:
+        with suppress(Refusal, FtstoreError):
+            await self.find(name)
+
     async def find(self, name: str | None, failed: Served | None = None) -> Served:
         """A request may leave the name out while there is one model. `failed` is not given again."""
         if name is None:
@@ -88,7 +127,8 @@ class Roster(ABC):
             slot.empty()
         try:
             if self._stamps(name) != slot.judged:
-                async with self._slots.setdefault(name, slot).lock:
+                with Part(self._slots.setdefault(name, slot).turn) as turn:
+                    await turn.take(1, patient=True)
                     await self._renew(name, slot)
         except KeyError:
             self._slots.pop(name, None)
@@ -188,9 +228,17 @@ def _verify(served: Served, sound: list[str]) -> None:
 
 
 def served_as(name: str, model: Model) -> Served:
-    contents = inner(model).contents
-    labels = 0 if contents.classifier is None else contents.classifier.labels.words.size
-    return Served(name, model, labels, contents.text.tokenizer == "jieba", inner(model).files)
+    contents, labels, label_bytes = inner(model).contents, 0, 0
+    if contents.classifier is not None:
+        names = contents.classifier.labels.words
+        labels, label_bytes = names.size, max(map(len, islice(names.each(), _LABELS_MEASURED)), default=0)
+    opening = opening_of(name, content_hash=model.digest or "")
+    uses_jieba = contents.text.tokenizer == "jieba"
+    return Served(name, model, labels, label_bytes, uses_jieba, opening, inner(model).files)
+
+
+def opening_of(name: str, **version: Any) -> bytes:
+    return jsontext.dumps({"object": "list", "model": name, **version, "data": []}).removesuffix(b"]}")
 
 
 async def _drop_if_overwritten(slot: _Slot) -> None:

@@ -2,14 +2,16 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 import ftstore
-from ftstore.errors import AlignmentError
+from ftstore.errors import AlignmentError, FtstoreError
 from ftstore.io.disk import anchored
-from ftstore.server.roster import AUTO, Roster, Served, refusing_unaligned, served_as
+from ftstore.server.roster import AUTO, Roster, Served, opening_of, refusing_unaligned, served_as
 from ftstore.store.catalog import Catalog, file_of
 from ftstore.store.routing import CLASSIFIER
 from ftstore.store.snapshot import Snapshot
+from ftstore.store.space import Space
 from ftstore.store.store import snapshot_of
 
 
@@ -21,16 +23,53 @@ class StoreRoster(Roster):
         self._store, self._only = ftstore.Store(folder, create=False), only
         self._folder = anchored(folder)
         self._seen = snapshot_of(self._store)
-        self._known_paths: dict[str, list[str]] = {}  # in that snapshot
+        # Both are of that snapshot.
+        self._known_paths: dict[str, list[str]] = {}
+        self._known_names: list[str] | None = None
 
     def _snapshot(self) -> Snapshot:
         snapshot = snapshot_of(self._store)
         if snapshot is not self._seen:
-            self._seen, self._known_paths = snapshot, {}
+            self._seen, self._known_paths, self._known_names = snapshot, {}, None
+            self._outdate_auto(snapshot)
             # A model that has been replaced or removed must be unmapped, though no request asks for it.
             for name in self._slots:
-                asyncio.run_coroutine_threadsafe(self.find(name), asyncio.get_running_loop())
+                asyncio.run_coroutine_threadsafe(self._renewed(name), asyncio.get_running_loop())
         return snapshot
+
+    def _outdate_auto(self, snapshot: Snapshot) -> None:
+        """The space gets a new fingerprint even when a commit brings back the files of an earlier one."""
+        slot = self._slots.get(AUTO)
+        if slot is not None and slot.served is not None and slot.served.space is not None:
+            with suppress(AlignmentError):
+                if slot.served.space.fingerprint != snapshot.space().fingerprint:
+                    slot.judged = {}
+
+    async def listing(self, only: str | None = None) -> list[dict[str, Any]]:
+        listing, snapshot = await super().listing(only), self._snapshot()
+        for facts in listing:
+            if self._routes(facts["id"], snapshot):
+                served = self._slots[AUTO].served if AUTO in self._slots else None
+                with refusing_unaligned():
+                    facts |= _fingerprints((served and served.space) or snapshot.space())
+        return listing
+
+    def names(self) -> list[str]:
+        self._snapshot()
+        if self._known_names is None:
+            self._known_names = super().names()
+        return self._known_names
+
+    async def unreadiness(self) -> str | None:
+        try:
+            names, stale = self.names(), self._snapshot().space().stale
+        except (FtstoreError, OSError):
+            return "the store's catalog cannot be read"
+        if not names:
+            return "the store has no model to serve"
+        if self._only is None and stale:
+            return "a map is stale, so its language has no vectors; `ftstore store list` names it"
+        return await super().unreadiness()
 
     def _facts(self) -> list[tuple[str, float, int, int, str | None]]:
         snapshot = self._snapshot()
@@ -45,8 +84,8 @@ class StoreRoster(Roster):
         """Whether the name stands for all the store's languages."""
         if name != AUTO or self._only is not None:
             return False
-        names = snapshot.space().names
-        return CLASSIFIER in names and AUTO not in names
+        space = snapshot.space()
+        return (CLASSIFIER in space.names or space.has_maps) and AUTO not in space.names
 
     def _paths(self, name: str) -> list[str]:
         if self._only not in (None, name):
@@ -59,7 +98,7 @@ class StoreRoster(Roster):
     def _paths_in(self, snapshot: Snapshot, name: str) -> list[str]:
         if self._routes(name, snapshot):
             with refusing_unaligned():
-                return snapshot.in_space(lambda space: space.paths)
+                return list(dict.fromkeys(snapshot.in_space(lambda space: space.paths)))
         entry = snapshot.catalog.entry(name)
         if entry is None:
             raise KeyError(name)
@@ -74,9 +113,16 @@ class StoreRoster(Roster):
         space = snapshot.space()
         with refusing_unaligned():
             served = served_as(name, space.pivot_model)._replace(
-                files=space.open_all(), space=space, slow_tokenizer=space.uses_jieba
+                files=space.open_all(),
+                space=space,
+                slow_tokenizer=space.uses_jieba,
+                opening=opening_of(name, **_fingerprints(space)),
             )
         return _vouched(served, snapshot.catalog)
+
+
+def _fingerprints(space: Space) -> dict[str, Any]:
+    return {"space": space.fingerprint, "spaces": space.fingerprints}
 
 
 def _vouched(served: Served, catalog: Catalog) -> Served:

@@ -17,17 +17,19 @@ class Running(NamedTuple):
 
 
 @contextmanager
-def _serving(*arguments, key=None):
+def _serving(*arguments, key=None, stdout=None):
     """`ftstore serve` on a free loopback port."""
     httpx = pytest.importorskip("httpx")
-    pytest.importorskip("uvicorn")
+    pytest.importorskip("httptools")
     environment = os.environ | {
         "PYTHONPATH": str(Path(ftstore.__file__).parent.parent),
         "FTSTORE_API_KEY": key,
     }
     environment = {name: value for name, value in environment.items() if value is not None}
     command = [sys.executable, "-m", "ftstore", "serve", "--port", "0", *map(str, arguments)]
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, env=environment, stdout=stdout, stderr=subprocess.PIPE, text=True
+    ) as process:
         try:
             line = process.stderr.readline()
             assert " at http://127.0.0.1:" in line, line

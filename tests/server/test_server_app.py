@@ -1,6 +1,7 @@
 """The application in this process, where a test can hold a call up or make it fail."""
 
 import asyncio
+import json
 import threading
 import tracemalloc
 
@@ -11,10 +12,9 @@ from ftstore.model import inner
 from ftstore.server.settings import Settings
 
 httpx = pytest.importorskip("httpx")
-pytest.importorskip("starlette")
 
-from ftstore.server import exchange, metrics  # noqa: E402
-from ftstore.server.app import create_app  # noqa: E402
+from ftstore.server import metrics, room, service  # noqa: E402
+from ftstore.server.asgi import Application  # noqa: E402
 from ftstore.server.roster import Roster, served_as  # noqa: E402
 
 
@@ -37,9 +37,11 @@ class Given(Roster):
 
 def run(models, scenario, **settings):
     async def main():
-        transport = httpx.ASGITransport(create_app(Given(models), Settings(**settings)))
+        served = service.Service(Given(models), Settings(**settings))
+        transport = httpx.ASGITransport(Application(served))
         async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
             await asyncio.wait_for(scenario(client), 30)
+        assert (served.bodies.left, served._work.left) == (served.limits.bodies, served.limits.work)
 
     asyncio.run(main())
 
@@ -81,39 +83,61 @@ def test_slow_searches_block_no_other_request(stalled):
     run({"en": stalled}, scenario, threads=1)
 
 
-def test_the_backlog_is_bounded_and_its_room_comes_back(stalled, monkeypatch):
-    monkeypatch.setattr(exchange, "MAX_HELD_BYTES", 230_000)
+@pytest.fixture
+def stalled_batches(stalled):
+    embed = stalled.embed
+
+    def slow_embed(texts, **options):
+        if texts != "quick":
+            stalled.started.set()
+            assert stalled.resume.wait(10)
+        return embed(texts, **options)
+
+    stalled.embed = slow_embed
+    return stalled
+
+
+def large_request(client, read):
+    """Its body takes most of the room for bodies, under the smallest budget."""
+    body = json.dumps({"input": ["fire " * 4000] * 120}).encode()
+
+    async def content():
+        read.append(True)
+        yield body
+
+    headers = {"content-length": str(len(body))}
+    return asyncio.create_task(client.post("/v1/embeddings", content=content(), headers=headers))
+
+
+def test_work_that_does_not_fit_waits_unread_and_small_requests_pass_it(stalled_batches):
+    async def scenario(client):
+        read = []
+        requests = [large_request(client, read) for _ in range(3)]
+        assert await asyncio.to_thread(stalled_batches.started.wait, 10)
+        assert (await client.post("/v1/embeddings", json={"input": "quick"})).status_code == 200
+        assert len(read) == 1
+        stalled_batches.resume.set()
+        assert [answer.status_code for answer in await asyncio.gather(*requests)] == [200] * 3
+
+    run({"en": stalled_batches}, scenario, memory=64_000_000)
+
+
+def test_work_that_has_waited_too_long_is_refused_unread(stalled_batches, monkeypatch):
+    monkeypatch.setattr(room, "WAIT_SECONDS", 0.05)
 
     async def scenario(client):
-        for _ in range(2):
-            stalled.started.clear()
-            stalled.resume.clear()
-            searches = await start_searches(client, stalled, 5)
-            stalled.resume.set()
-            answers = await asyncio.gather(*searches)
-            assert sorted(answer.status_code for answer in answers) == [200, 200, 200, 503, 503]
-            assert (await client.post("/v1/similar", content=b"{")).status_code == 400
+        read = []
+        first, second = large_request(client, read), large_request(client, read)
+        refused = await second
+        assert (refused.status_code, refused.headers["retry-after"], len(read)) == (503, "1", 1)
+        stalled_batches.resume.set()
+        assert (await first).status_code == 200
 
-    run({"en": stalled}, scenario, max_body=1000)
-
-
-def test_a_waiting_request_counts_as_what_it_takes_in_memory(stalled, monkeypatch):
-    monkeypatch.setattr(exchange, "MAX_HELD_BYTES", 1_000_000)
-
-    async def scenario(client):
-        # Each body has about 30 KB, and over ten times that once parsed.
-        body = {"positive": [[0] * 48] * 300}
-        searches = [asyncio.create_task(client.post("/v1/similar", json=body)) for _ in range(6)]
-        assert (await next(asyncio.as_completed(searches))).status_code == 503
-        stalled.resume.set()
-        await asyncio.gather(*searches)
-
-    monkeypatch.setattr("ftstore.server.app._QUICK_BYTES", 10_000)
-    run({"en": stalled}, scenario, max_body=100_000)
+    run({"en": stalled_batches}, scenario, memory=64_000_000)
 
 
 def test_a_body_that_stalls_is_given_up(lee_lossless, monkeypatch):
-    monkeypatch.setattr(exchange, "BODY_SECONDS", 0.05)
+    monkeypatch.setattr(service, "BODY_SECONDS", 0.05)
 
     async def body():
         yield b'{"input":'
@@ -138,21 +162,25 @@ def test_a_failure_is_logged_but_not_shown_to_the_client(lee_lossless, caplog):
     run({"broken": broken, "en": ftstore.open(lee_lossless)}, scenario)
 
 
-def test_a_reply_of_too_many_labels_is_refused(classifier_lossless, monkeypatch):
-    monkeypatch.setattr("ftstore.server.operations.MAX_PREDICTIONS", 12)
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [({"input": ["a"] * 40_000, "k": -1}, "batch_too_large"), ({"input": "A " * 100_000}, "text_too_long")],
+    ids=["reply", "text"],
+)
+def test_work_that_could_never_fit_is_refused_until_there_is_more_memory(classifier_lossless, body, code):
+    codes = []
 
     async def scenario(client):
-        for texts, status in [(2, 200), (3, 400)]:
-            assert (
-                await client.post("/v1/predict", json={"input": ["a"] * texts, "k": -1})
-            ).status_code == status
+        codes.append((await client.post("/v1/predict", json=body)).json().get("error", {}).get("code"))
 
-    run({"topics": ftstore.open(classifier_lossless)}, scenario)
+    for memory in 64_000_000, 128_000_000:
+        run({"topics": ftstore.open(classifier_lossless)}, scenario, memory=memory, max_batch=40_000)
+    assert codes == [code, None]
 
 
 def test_model_labels_are_bounded_however_many_names_come_and_go(monkeypatch):
     monkeypatch.setattr(metrics, "MAX_MODEL_LABELS", 3)
-    counted = metrics.Metrics()
+    counted = metrics.Metrics([])
     for number in range(10):
         counted.count_results(f"\udcff{number}", 1)
     text = counted.reply().body.decode()
@@ -204,9 +232,12 @@ def test_a_verification_holds_up_only_its_own_model(lee_lossless):
         ("vectors", b'{"words":[', b"[" * 200 + b"]" * 200 + b",", b"0]}", "batch_too_large"),
         ("similar", b'{"positive":[', b"0,", b"0]}", "batch_too_large"),
         ("predict", b"[", b"[],", b"", "batch_too_large"),
+        ("embeddings", b'{"input":"a","user":"', b"a", b'"}', "body_too_large"),
         ("embeddings", b'{"input":"', b"[a, {b} ", b'"}', None),
+        ("embeddings", b'{"input":"\\ud83d\\ude00 \\ud83d', b"fire\\n", b'"}', None),
+        ("embeddings", b'{"input":[', '"😀'.encode() + b"fire " * 800 + b'",', b"null]}", None),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_body_takes_memory_near_its_size(lee_words_only, route, start, item, end, code):
     body = start + item * (4_000_000 // len(item)) + end
@@ -219,6 +250,6 @@ def test_a_body_takes_memory_near_its_size(lee_words_only, route, start, item, e
         finally:
             tracemalloc.stop()
         assert answer.json().get("error", {}).get("code") == code
-        assert peak < (2 if code else 5) * len(body)
+        assert peak < (1.5 if code else 2.6) * len(body)
 
     run({"en": ftstore.open(lee_words_only)}, scenario)

@@ -36,7 +36,8 @@ def test_auto_follows_the_store(serve, tmp_path):
         assert [each["language"] for each in data] == ["de", None, "en"]
         assert np.array_equal(np.float32([each["embedding"] for each in data]), store.embed(TEXTS))
     assert names() == ["auto", "de", "en", "fr", "lid"] and client.get("/v1/models/auto").json()["dim"] == 24
-    assert ask(client, input=sentences("fr"))[0] == 409
+    french, german = ask(client, input=[sentences("fr")[0], TEXTS[0]])
+    assert (french["language"], any(french["embedding"]), german["language"]) == (None, False, "de")
     assert ask(client, "predict")[0] == ask(client, pooling="mean")[0] == ask(client, lower=False)[0] == 400
     assert ask(serve(store.folder, "--name", "de").client)[0] == 404
     store.add("auto", store["en"])
@@ -44,7 +45,63 @@ def test_auto_follows_the_store(serve, tmp_path):
     with store.transaction() as changes:
         changes.remove("auto")
         changes.remove("lid")
+    assert "no classifier" in ask(client)[1]["message"]
+    assert ask(client, language="de")[0]["language"] == "de"
+    with store.transaction() as changes:
+        changes.remove("de")
+        changes.unalign("en")
     assert ask(client)[0] == 404
+
+
+def test_a_request_may_say_its_languages(serve, tmp_path):
+    store = make_store(tmp_path, aligned=("de",))
+    client, german = serve(store.folder).client, TEXTS[0]
+
+    def answers(texts, language):
+        data = ask(client, input=texts, language=language)
+        return np.float32([each["embedding"] for each in data]), [each["language"] for each in data]
+
+    vectors, languages = answers([german, TEXTS[2]], "en")
+    assert languages == ["en", "en"] and np.array_equal(vectors, store.embed([german, TEXTS[2]], "en"))
+    # Enough of them for several pieces. The store has "fr" unaligned, and lacks "xx".
+    vectors, languages = answers([german] * 2000, ["de", "fr", None, "xx", "lid"] * 400)
+    assert languages == ["de", None, "de", None, None] * 400
+    assert np.array_equal(vectors, np.outer([1, 0, 1, 0, 0] * 400, store.embed(german, "de")))
+    assert answers(german, "fr")[1] == [None]
+    long = [" ".join(sentences(each)[:50] * 40) for each in ("de", "fr")]
+    vectors, languages = answers(long, None)
+    assert len(long[0]) > 32_000 and languages == ["de", None]
+    assert np.array_equal(vectors[0], store.embed(long[0], "de")) and not vectors[1].any()
+    for wrong in ["de"], [], 1:
+        assert ask(client, language=wrong)[1]["param"] == "language"
+
+
+def test_replies_carry_the_fingerprints_and_readiness_knows_of_a_stale_map(serve, tmp_path):
+    store = make_store(tmp_path)
+    client = serve(store.folder).client
+
+    def version():
+        listed = client.get("/v1/models/auto").json()
+        answer = client.post("/v1/embeddings", json={"model": "auto", "input": TEXTS}).json()
+        assert (answer["space"], answer["spaces"]) == (listed["space"], listed["spaces"])
+        assert (answer["space"], answer["spaces"]) == (store.space, store.spaces)
+        return answer["space"], answer["spaces"]
+
+    first = version()
+    store.add("de", model_file(tmp_path, "de", seed=1))
+    second = version()
+    assert second[0] != first[0] and [name for name in first[1] if first[1][name] != second[1][name]] == [
+        "de"
+    ]
+    for seed in 0, 1:  # there and back, with no request between
+        store.add("de", model_file(tmp_path, "de", seed=seed))
+    assert version()[0] != second[0] and client.get("/ready").json() == {"status": "ready"}
+    replace_leaving_maps(store, "de", model_file(tmp_path, "de"))
+    refused = client.get("/ready")
+    assert refused.status_code == 503 and "stale" in refused.text and client.get("/health").is_success
+    assert "de" not in version()[1]
+    store.align("de", to="en")
+    assert client.get("/ready").is_success
 
 
 def test_auto_never_reads_a_damaged_map_and_heals_once_it_is_restored(serve, tmp_path):

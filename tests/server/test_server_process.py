@@ -47,6 +47,8 @@ def test_a_bad_start_is_one_line(refusal, served_store, monkeypatch):
     assert "no model named 'de'" in refusal("--name", "de", model=served_store)
     assert "65535" in refusal("--port", "70000")
     assert "--max-body" in refusal("--max-body", "lots")
+    assert "--workers 5 needs --memory of at least 148MB" in refusal("--workers", "5")
+    assert "needs --memory of at least 548MB" in refusal("--memory", "200MB", "--max-body", "100MB")
     monkeypatch.setattr("ftstore.cli.serve.find_spec", lambda _: None)
     assert "'serve' extra" in refusal()
 

@@ -111,6 +111,29 @@ def test_a_refusal_says_what_is_expected(server, route, body, message):
     assert post(server, route, model="en", **body).json()["error"]["message"] == message
 
 
+@pytest.mark.parametrize("escaped", [True, False])
+def test_a_large_body_gives_what_its_texts_give_by_themselves(server, lee_lossless, escaped):
+    long = 'fire "😀" \\ głowa\n日本語 ' * 1200
+    texts = [None, long, '"input": ["a"]', *["the fire, " * 30] * 200, long[5:], ""]
+    body = json.dumps({"user": '"input":', "input": texts, "model": "en"}, ensure_ascii=escaped, indent=1)
+    assert len(body.encode()) > 130_000
+    found = server.client.post("/v1/embeddings", content=body).json()["data"]
+    assert [item["index"] for item in found] == list(range(len(texts)))
+    expected = ftstore.open(lee_lossless).embed(texts)
+    assert np.array_equal(np.float32([item["embedding"] for item in found]), expected)
+    words = ["fire", long, "water"]
+    body = json.dumps({"model": "en", "words": words}, ensure_ascii=escaped)
+    assert [item["word"] for item in server.client.post("/v1/vectors", content=body).json()["data"]] == words
+
+
+def test_every_reply_names_the_version_that_gave_it(server):
+    digest = server.client.get("/v1/models/topics").json()["content_hash"]
+    bodies = {"embeddings": "input", "predict": "input", "vectors": "words", "similar": "positive"}
+    for route, field in bodies.items():
+        assert post(server, route, model="topics", **{field: "fire"}).json()["content_hash"] == digest
+    assert data(server, "vectors", model="en", words=[]) == []
+
+
 def test_usage_counts_the_tokens_of_long_texts(server):
     texts = ["abc de " * 20_000, None, "f", "g  " * 9000 + "h"]
     assert post(server, "embeddings", model="en", input=texts).json()["usage"]["total_tokens"] == 49_002
@@ -167,6 +190,10 @@ def test_names_and_words_are_data(server):
         ("embeddings", {"input": "a", "encoding_format": "hex"}, 400, "invalid_value", "encoding_format"),
         ("embeddings", {"input": "a", "normalise": True}, 400, "unknown_field", "normalise"),
         ("embeddings", {"input": "a" * 200_000}, 413, "body_too_large", None),
+        ("embeddings", {"input": "a", "language": "en"}, 400, "invalid_value", "language"),
+        ("embeddings", {"input": ["a" * 50] * 1001}, 400, "batch_too_large", "input"),
+        ("embeddings", {"input": ["a" * 50_000, 1]}, 400, "invalid_value", "input"),
+        ("vectors", {"words": ["a" * 50_000, None]}, 400, "invalid_value", "words"),
         ("vectors", {"words": [None]}, 400, "invalid_value", "words"),
         ("embeddings", {"input": []}, 400, "invalid_value", "input"),
         ("embeddings", {"input": "a", "tokenizer": "\ud83d"}, 400, "invalid_value", "tokenizer"),
@@ -223,9 +250,7 @@ def test_a_lone_text_gets_the_answer_that_it_has_in_a_batch(server, route, optio
     )
 
 
-@pytest.mark.parametrize(
-    "body", [b"", b"{", b"[]", b'{"input":"\xff"}', b"[" * 100_000, b"1" * 9000], ids=len
-)
+@pytest.mark.parametrize("body", [b"", b"{", b"[]", b'{"input":"\xff"}', b"[" * 60_000, b"1" * 9000], ids=len)
 def test_a_body_that_is_no_json_object(server, body):
     response = server.client.post("/v1/embeddings", content=body)
     assert (response.status_code, response.json()["error"]["code"]) == (400, "invalid_json")
@@ -266,7 +291,7 @@ def test_the_openapi_document_describes_the_real_replies(server):
         "/v1/similar": {"model": "en", "positive": "fire"},
         "/v1/predict": {"model": "topics", "input": "fire"},
     }
-    assert len(document["paths"]) == 9
+    assert len(document["paths"]) == 10
     for path, methods in document["paths"].items():
         ((method, operation),) = methods.items()
         response = server.client.request(method, path.format(name="en"), json=bodies.get(path))

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ftstore.server.roster import Served
+from ftstore.server.roster import Served, opening_of
 from ftstore.server.running import serve
 from ftstore.server.settings import Settings
 from tools.benchmarks import models
+
+LABEL_BYTES = len("__label__ceb")
 
 
 class FastTextModel:
@@ -51,14 +53,21 @@ class FastTextRoster(dict[str, Any]):
     def names(self) -> list[str]:
         return list(self)
 
+    def in_service(self, name: str) -> Served:
+        return self[name]
+
     async def find(self, name: str, failed: Served | None = None) -> Served:
-        model = self[name]
-        return Served(name, model, model.labels, False, ())
+        return self[name]
+
+
+def served(name: str, path: Path) -> Served:
+    model = FastTextModel(path)
+    return Served(name, model, model.labels, LABEL_BYTES, False, opening_of(name, content_hash="0" * 32), ())
 
 
 def main() -> None:
-    loaded: Any = FastTextRoster(en=FastTextModel(models.ENGLISH), lid=FastTextModel(models.LANGUAGE_ID))
-    loaded["en"].most_similar(["house"], topn=1)  # its first search composes every word's vector
+    loaded: Any = FastTextRoster(en=served("en", models.ENGLISH), lid=served("lid", models.LANGUAGE_ID))
+    loaded["en"].model.most_similar(["house"], topn=1)  # its first search composes every word's vector
     serve(loaded, Settings(port=0))
 
 

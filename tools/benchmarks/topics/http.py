@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from itertools import cycle
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple
 import ftstore
 from tools.benchmarks import models, peers, queries
 from tools.benchmarks.cache import built
-from tools.benchmarks.processes import FTSTORE, Command, private_memory_samples, repeating
+from tools.benchmarks.processes import FTSTORE, Command, evict, private_memory_samples, repeating
 from tools.benchmarks.scale import MB, file_size, pick
 from tools.benchmarks.table import OURS, Table, at_least, at_most, duration, factor, size
 
@@ -25,7 +26,8 @@ HOST = "127.0.0.1"
 SECONDS, CONNECTIONS, SWAP_SECONDS = pick(4, toy=1), 8, pick(1.0, toy=0.2)
 COUNT = pick(20_000, toy=200)
 LOADS_UNDER_WRK = pick(None, toy=1)  # wrk cannot run for less than a second
-SPEEDUP, MOST_MEMORY = 2, 80 * MB
+SPEEDUP, MOST_MEMORY, BUDGET, MOST_READ = 2, 80 * MB, 128 * MB, 2 * MB
+LARGE_REQUESTS, LARGE_TEXTS, LARGE_TEXT_BYTES = pick(16, toy=2), 2000, pick(6000, toy=100)
 
 # Sends the lines of a file in turn, or GET if it has none; prints requests, microseconds, errors and p99.
 SCRIPT = """
@@ -73,6 +75,8 @@ def run(table: Table) -> None:
             store.gc(older_than=5)
 
         store.add("lid", built(models.LANGUAGE_ID))
+        swap()
+        first_and_large_requests(table, store, all_loads[0])
         with repeating(swap, SWAP_SECONDS) as swaps:
             ours = try_server([*FTSTORE, "serve", store.folder, "--port", 0], all_loads, folder)
         theirs = try_server([sys.executable, "-m", "tools.benchmarks.fasttext_server"], all_loads, folder)
@@ -89,6 +93,27 @@ def run(table: Table) -> None:
         answered = outcome.answered + sum(rate.requests - rate.errors for rate in outcome.rates)
         table.answers(f"requests answered by {name}", answered, sent)
     table.figure("peak private memory", ours.peak, size, at_most(MOST_MEMORY), {"fasttext": theirs.peak})
+
+
+def first_and_large_requests(table: Table, store: ftstore.Store, first: Load) -> None:
+    text = (" ".join(queries.sentences(COUNT)) + " ").encode()[:LARGE_TEXT_BYTES].decode(errors="ignore")
+    # One emoji makes Python's string four times the size of its text.
+    large = Load("large", "/v1/embeddings", [{"model": "en", "input": ["😀" + text] * LARGE_TEXTS}])
+    evict(Path(store.files("en")[0]))
+    with running([*FTSTORE, "serve", store.folder, "--port", 0]) as (port, pid):
+        before = bytes_read_by(pid)
+        answered = is_answered(port, first)
+        read = bytes_read_by(pid) - before
+        with private_memory_samples(pid) as samples, ThreadPoolExecutor(LARGE_REQUESTS) as pool:
+            answered += sum(pool.map(lambda _: is_answered(port, large), range(LARGE_REQUESTS)))
+    table.figure("read by the first request, from a cold file", read, size, at_most(MOST_READ))
+    what = f"{LARGE_REQUESTS} requests of {size(LARGE_TEXTS * LARGE_TEXT_BYTES)} at once"
+    table.figure(f"peak private memory under {what}", max(samples), size, at_most(BUDGET))
+    table.answers("those requests answered", answered, 1 + LARGE_REQUESTS)
+
+
+def bytes_read_by(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/io").read_text().split("read_bytes:")[1].split()[0])
 
 
 def loads() -> list[Load]:
