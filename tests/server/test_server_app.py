@@ -239,6 +239,7 @@ def test_a_verification_holds_up_only_its_own_model(lee_lossless):
     ],
     ids=range(12),
 )
+@pytest.mark.filterwarnings("ignore::ftstore.CoverageWarning")
 def test_a_body_takes_memory_near_its_size(lee_words_only, route, start, item, end, code):
     body = start + item * (4_000_000 // len(item)) + end
 

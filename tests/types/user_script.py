@@ -21,6 +21,7 @@ from ftstore.evaluation import Estimate, Evaluation, Evaluator, Sweep
 from ftstore.langchain import Embeddings
 from ftstore.model import Coverage, Pooling
 from ftstore.model2vec import StaticModel
+from ftstore.server.asgi import Application
 from ftstore.sklearn import TextVectorizer
 from ftstore.store import Alignment, Entry
 
@@ -132,6 +133,7 @@ def stores(folder: Path, path: Path) -> None:
         assert_type(store.get("fr"), ftstore.Model | None)
         assert_type(store.entries(), list[Entry])
         assert_type(store.gc().files, int)
+    assert_type(ftstore.server.app(path, memory="64MB"), Application)
 
 
 def gensim_adapter(path: Path) -> None:
@@ -213,6 +215,7 @@ def mistakes(model: ftstore.Model, store: ftstore.Store) -> None:
     store.add("en", "a.bin", own_words="kept")  # type: ignore
     store.transaction().add("en", "a.bin", codec="in8")  # type: ignore
 
+    ftstore.server.app("a.fts", memry="64MB")  # type: ignore
     ftstore.gensim.load("a.fts").most_similar("fire", top_n=3)  # type: ignore
     ftstore.gensim.load("a.fts").most_similiar("fire")  # type: ignore
     ftstore.fasttext.load_modle("a.fts")  # type: ignore
