@@ -144,6 +144,6 @@ def test_dir_is_the_public_api_and_imports_nothing():
     listed, loaded = map(
         str.split, subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     )
-    assert set(listed) == {*ftstore.__all__, "fasttext", "gensim", "model2vec", "__version__"}
+    assert set(listed) == {*ftstore.__all__, "fasttext", "gensim", "model2vec", "server", "__version__"}
     assert not {"ftstore.builder", "ftstore.store", "ftstore.gensim", "numpy.typing"} & set(loaded)
     assert listed == dir(ftstore) == [name for name, _ in inspect.getmembers(ftstore)]
