@@ -54,25 +54,51 @@ def fit_cell_index(contents: Contents, work: Workspace) -> CellIndex:
     words = query_words(size, _QUERIES, rng)
     allowances = _allowances(model, words, centroids, radii, axes, sketches, work.threads)
 
-    order, padding = np.argsort(sketches.cells, kind="stable"), -size % _WORDS_PER_BLOCK
-    bits = np.pad(sketches.bits[order], [(0, padding), (0, 0)])
-    blocks = bits.reshape(-1, _WORDS_PER_BLOCK, bits.shape[1])
+    order = np.argsort(sketches.cells, kind="stable")
     return CellIndex(
         centroids=centroid_codes,
         sizes=np.stack([centroid_steps[:, 0], radii], axis=1).astype(np.float32),
         starts=np.concatenate([[0], np.cumsum(members)]).astype(np.uint32),
         words=order.astype(np.uint32),
         axes=axis_codes,
-        sketches=np.ascontiguousarray(blocks.transpose(0, 2, 1)).reshape(len(blocks), -1),
-        factors=np.pad(factor_codes[order], (0, padding)),
+        sketches=_side_by_side(sketches.bits[order]),
+        factors=np.pad(factor_codes[order], (0, -size % _WORDS_PER_BLOCK)),
         steps=np.array([axis_step.item(), factor_step], np.float32),
         allowances=allowances,
     )
 
 
-def _sketch(model: Model, centroids: np.ndarray, axes: np.ndarray, work: Workspace) -> _Sketches:
+def with_later_words(index: CellIndex, model: Model, work: Workspace) -> CellIndex:
+    """Put the model's words that come after those in `index` at the ends of their cells."""
+    size, (axis_step, factor_step) = len(index.words), index.steps
+    later = _sketch(model, index.centroids * index.sizes[:, :1], index.axes * axis_step, work, first=size)
+    order = np.argsort(later.cells, kind="stable")
+    cells = later.cells[order].astype(np.int64)
+    ends = index.starts[cells + 1].astype(np.int64)
+    blocks = index.sketches.reshape(len(index.sketches), -1, _WORDS_PER_BLOCK)
+    bits = blocks.transpose(0, 2, 1).reshape(-1, blocks.shape[1])[:size]
+    factor_codes = np.rint(later.factors[order] / factor_step).clip(1, 255).astype(np.uint8)
+    factors = np.insert(index.factors[:size], ends, factor_codes)
+    return index._replace(
+        starts=(index.starts + cells.searchsorted(np.arange(len(index.starts)))).astype(np.uint32),
+        words=np.insert(index.words, ends, size + order),
+        sketches=_side_by_side(np.insert(bits, ends, later.bits[order], axis=0)),
+        factors=np.pad(factors, (0, -len(factors) % _WORDS_PER_BLOCK)),
+    )
+
+
+def _side_by_side(bits: np.ndarray) -> np.ndarray:
+    """From a sketch in each row to the format's blocks."""
+    padded = np.pad(bits, [(0, -len(bits) % _WORDS_PER_BLOCK), (0, 0)])
+    blocks = padded.reshape(-1, _WORDS_PER_BLOCK, bits.shape[1])
+    return np.ascontiguousarray(blocks.transpose(0, 2, 1)).reshape(len(blocks), -1)
+
+
+def _sketch(
+    model: Model, centroids: np.ndarray, axes: np.ndarray, work: Workspace, first: int = 0
+) -> _Sketches:
     def sketch_block(indexes: np.ndarray) -> _Sketches:
-        rows = inner(model).core.rows(indexes, True)
+        rows = inner(model).core.rows(first + indexes, True)
         cells = nearest(rows, centroids)
         rows -= centroids[cells]
         sides, energy = rows @ axes.T, np.einsum("ij,ij->i", rows, rows)
@@ -81,7 +107,7 @@ def _sketch(model: Model, centroids: np.ndarray, axes: np.ndarray, work: Workspa
         bits = np.packbits(sides > 0, axis=1, bitorder="little").view(np.uint32)
         return _Sketches(cells, bits, factors, energy)
 
-    blocks = work.in_blocks("indexing", len(model), sketch_block)
+    blocks = work.in_blocks("indexing", len(model) - first, sketch_block)
     return _Sketches(*map(np.concatenate, zip(*blocks, strict=True)))
 
 

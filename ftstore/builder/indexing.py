@@ -122,13 +122,8 @@ def fit_index(contents: Contents, work: Workspace | None) -> SearchIndex:
         return SearchIndex(*planes, blank((_BITS // 32, size), np.uint32), _MAX_CANDIDATES)
     core, drawn = kernels.Core(contents), min(size, _SAMPLE_ROWS, _SAMPLE_VALUES // contents.dim)
     axes, centres = _fit_planes(core.rows(rng.choice(size, drawn, replace=False), True))
-
-    def sketch(rows: np.ndarray) -> np.ndarray:
-        sides = core.rows(rows, True) @ axes.T > centres
-        return np.packbits(sides, axis=1, bitorder="little").view(np.uint32).T
-
-    sketches = np.ascontiguousarray(np.hstack(work.in_blocks("indexing", size, sketch)))
-    index = SearchIndex(axes, centres, sketches, candidates=1)
+    no_words = SearchIndex(axes, centres, np.zeros((_BITS // 32, 0), np.uint32), candidates=1)
+    index = with_later_words(no_words, core, work)
     core = kernels.Core(contents._replace(search_index=index))
     words = query_words(size, _QUERIES, rng)  # each of the two groups must reach the recall
     queries, candidates = core.rows(words, True), _FIRST_CANDIDATES
@@ -138,6 +133,18 @@ def fit_index(contents: Contents, work: Workspace | None) -> SearchIndex:
         for group in parallel.slices(len(words), _QUERIES):
             candidates = _candidates_needed(core, queries[group], cosines[group], candidates, work.threads)
     return index._replace(candidates=candidates)
+
+
+def with_later_words(index: SearchIndex, core: kernels.Core, work: Workspace) -> SearchIndex:
+    """Sketch the model's words that come after those in `index`."""
+    first = index.sketches.shape[1]
+
+    def sketch(rows: np.ndarray) -> np.ndarray:
+        sides = core.rows(first + rows, True) @ index.axes.T > index.centres
+        return np.packbits(sides, axis=1, bitorder="little").view(np.uint32).T
+
+    blocks = work.in_blocks("indexing", core.size - first, sketch)
+    return index._replace(sketches=np.ascontiguousarray(np.hstack([index.sketches, *blocks])))
 
 
 def _fit_planes(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

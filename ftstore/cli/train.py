@@ -5,7 +5,7 @@ from inspect import signature
 
 from ftstore.cli.arguments import add_build_options, build_options
 from ftstore.tables.corpora import FORMATS
-from ftstore.training.trainer import METHODS, train
+from ftstore.training.trainer import METHODS, Settings, train
 
 _NUMBERS = {
     "dim": "the length of each vector",
@@ -32,16 +32,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-c", "--column", metavar="NAME", help="the column or key that holds the texts; a.b for a nested one")
     add("--delimiter", metavar="CHAR", help="default: as in the header")
     add("--no-quoting", dest="quoting", action="store_false", help="quotes in CSV or TSV are plain text")
-    add, defaults = parser.add_argument_group("training options").add_argument, signature(train).parameters
-    add("--method", choices=METHODS, default=defaults["method"].default, help="default: %(default)s")
+    add = parser.add_argument_group("training options").add_argument
+    add("--extend", metavar="MODEL", help="add the corpus's new words to this model, and change no other")
+    defaults = {name: each.default for name, each in signature(train).parameters.items()}
+    defaults |= Settings()._asdict()
+    add("--method", choices=METHODS, help=f"default: {defaults['method']}")
     for name, meaning in _NUMBERS.items():
-        flag, default = "--" + name.replace("_", "-"), defaults[name].default
-        add(flag, type=type(default), default=default, metavar="N", help=f"{meaning} (%(default)s)")
+        flag, default = "--" + name.replace("_", "-"), defaults[name]
+        add(flag, type=type(default), metavar="N", help=f"{meaning} ({default})")
     add("--save-bin", metavar="FILE", help="also keep the full model, in fastText's format")
     add_build_options(parser, without=("--dim", "--buckets", "--basis", "--corpus", "--member", "--key"))
 
 
 def run(args: argparse.Namespace) -> None:
-    names = (*_NUMBERS, "method", "save_bin", "column", "format", "delimiter", "quoting")
-    options = build_options(args) | {name: getattr(args, name) for name in names}
+    names = (*_NUMBERS, "extend", "method", "save_bin", "column", "format", "delimiter", "quoting")
+    options = build_options(args) | {
+        name: value for name in names if (value := getattr(args, name)) is not None
+    }
     print(train(args.text, args.target, **options))

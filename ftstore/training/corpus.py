@@ -3,6 +3,8 @@
 So a slow tokenizer runs once, a pipe works, and every fault in the file shows before the training starts.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,21 +25,31 @@ _CLAUSE_BYTES = 24  # eight such characters, which few words have
 
 class Corpus(NamedTuple):
     tokens: np.ndarray  # uint32, mapped: a number for each token, and 0 after each line
-    kinds: int  # the numbers are below this
+    kinds: Words  # every different token, by its number
+    kind_counts: np.ndarray
     words: Words  # the tokens that are frequent enough, the commonest first
     counts: np.ndarray
     numbers: np.ndarray  # each word's number in `tokens`
     length: int  # in tokens, the rare ones too
 
 
-def read_corpus(texts: Texts, tokenizer: str | None, lower: bool, min_count: int, scratch: Scratch) -> Corpus:
+def read_corpus(
+    texts: Texts,
+    tokenizer: str | None,
+    lower: bool,
+    min_count: int,
+    scratch: Scratch,
+    split: Callable[[list[str]], list[list[str]]] | None = None,
+) -> Corpus:
+    """`split` gives each line's tokens, where the tokenizer needs a model."""
     tokenizer = tokenizer or "whitespace"
-    compiled = tokenizer in kernels.SPLITTINGS
+    compiled = split is None and tokenizer in kernels.SPLITTINGS
+    split = split or partial(tokenize, tokenizer=tokenizer, lower=lower)
     lexicon = building.Lexicon(tokenizer if compiled else "whitespace")
 
     def numbered(text: str) -> np.ndarray:
         if not compiled:
-            text = "\n".join(map(" ".join, tokenize(text.split("\n"), tokenizer, lower)))
+            text = "\n".join(map(" ".join, split(text.split("\n"))))
         return lexicon.read(kernels.encode(kernels.lowered(text) if lower and compiled else text))
 
     name, blocks = texts.name, texts.blocks(splits_at_marks=tokenizer != "whitespace")
@@ -70,7 +82,7 @@ def read_corpus(texts: Texts, tokenizer: str | None, lower: bool, min_count: int
             )
         if len(longest := words.at(int(np.diff(words.offsets).argmax()))) > MAX_WORD_BYTES:
             raise SourceError(f"the token {quoted(longest)} is over {MAX_WORD_BYTES:,} bytes long")
-    return Corpus(tokens, len(lexicon), words, counts[numbers], numbers, len(tokens) - lines)
+    return Corpus(tokens, kinds, counts, words, counts[numbers], numbers, len(tokens) - lines)
 
 
 def _is_unsplit(tokens: Words, counts: np.ndarray, min_count: int) -> bool:

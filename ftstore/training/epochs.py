@@ -59,7 +59,7 @@ def learn(tables: Tables, corpus: Corpus, schedule: Schedule, threads: int, rng:
 def _thinning(corpus: Corpus) -> np.ndarray:
     """For each token number: its word, and 2**32 times the chance that an occurrence is trained."""
     rarity = max(COMMON_SHARE * int(corpus.counts.sum()), _LEAST_COMMON) / corpus.counts
-    table = np.zeros((corpus.kinds, 2), np.uint32)
+    table = np.zeros((corpus.kinds.size, 2), np.uint32)
     table[corpus.numbers, 0] = np.arange(corpus.words.size)
     table[corpus.numbers, 1] = np.minimum(np.sqrt(rarity) + rarity, 1) * (2**32 - 1)
     return table

@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Protocol
 
 from ftstore.errors import OptionError, SourceError, quoted
@@ -55,21 +55,32 @@ class Texts:
         quoting: bool = True,
     ) -> None:
         self._column, self._intake = column, Intake()
-        self._pieces: Iterator[str]
+        self._files: dict[str, Selection | None] = {}
+        self._cells: Iterator[Any] = iter(())
         if isinstance(corpus, str | bytes | os.PathLike):
             path = os.fsdecode(corpus)
-            self.name, self.files = name_of(path), files_of(path, format, column)
-            selections = [selection_of(file, column, format, delimiter, quoting) for file in self.files]
-            self._pieces = chain.from_iterable(map(self._file_pieces, self.files, selections))
+            self.name = name_of(path)
+            for file in files_of(path, format, column):
+                self._files[file] = selection_of(file, column, format, delimiter, quoting)
         elif format is not None or delimiter is not None or not quoting:
             raise OptionError("format, delimiter and quoting are for files, and this corpus is none")
         else:
-            self.name, self.files = "the corpus", []
-            self._pieces = _in_pieces(_checked_texts(_cells(corpus, column)))
+            self.name, self._cells = "the corpus", iter(_cells(corpus, column))
+
+    @property
+    def files(self) -> list[str]:
+        return list(self._files)
+
+    def has_token_lists(self) -> bool:
+        """Whether the first of Python's texts is split already."""
+        first = list(islice(self._cells, 1))
+        self._cells = chain(first, self._cells)
+        return any(isinstance(cell, Iterable) and not isinstance(cell, str | bytes) for cell in first)
 
     def blocks(self, splits_at_marks: bool) -> Iterator[str]:
         """The text without its labels, however long its lines are. The last block ends its line."""
-        return _blocks(self._pieces, splits_at_marks)
+        of_files = chain.from_iterable(self._file_pieces(*file) for file in self._files.items())
+        return _blocks(of_files if self._files else _in_pieces(_checked_texts(self._cells)), splits_at_marks)
 
     @property
     def remarks(self) -> tuple[str, ...]:

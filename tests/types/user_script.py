@@ -107,6 +107,10 @@ def making(folder: Path, corpus: Path) -> None:
     judged = ftstore.evaluate(taught.target, labelled=(frame["body"], ["hot", "wet"]))
     assert_type(judged.labels["hot"].recall, float)
     ftstore.fasttext.train_supervised(corpus, wordNgrams=2, epoch=1).save_model(folder / "taught.bin")
+    texts = [[f"w{n}", f"w{n + 1}"] for n in range(30)] * 5
+    assert_type(ftstore.train(iter(texts), folder / "listed.fts", dim=8, maxn=0, codec="float16"), Report)
+    extended = ftstore.train([*texts, ["w1", "new"]], folder / "more.fts", extend=folder / "listed.fts")
+    assert_type(extended.found, float | None)
     assert_type(ftstore.evaluate(target, folder / "made.vec", pairs=[]), Evaluation)
     scores = Evaluator(pairs=[])(ftstore.open(target)).scores
     assert_type([score.model for score in scores], list[Estimate | None])
@@ -197,6 +201,7 @@ def mistakes(model: ftstore.Model, store: ftstore.Store) -> None:
     ftstore.train("a.txt", "a.fts", basis="b.fts")  # type: ignore
     ftstore.train_classifier("a.csv", "a.fts", labels="kind")  # type: ignore
     ftstore.fasttext.train_supervised("a.txt", epochs=5)  # type: ignore
+    ftstore.train("a.txt", "a.fts", extend="b.fts", dim=8)  # type: ignore
     ftstore.evaluate("a.fts", pair="a.csv")  # type: ignore
     ftstore.sweep("a.bin", methods=["in8"])  # type: ignore
     ftstore.sweep("a.bin", size="1MB")  # type: ignore

@@ -9,7 +9,8 @@ from unittest.mock import patch
 import numpy as np
 
 import ftstore
-from ftstore.format import writer
+from ftstore.format import assemble, writer
+from ftstore.format.contents import Contents, Ngrams, Table
 from ftstore.model import inner
 from ftstore.sources.subwords.library import Original
 
@@ -29,6 +30,24 @@ def write_variant(model: ftstore.Model, number: int, target: Path) -> ftstore.Mo
     contents = contents._replace(words=rotated(contents.words), ngrams=ngrams, search_index=None)
     writer.write(contents, target)
     return ftstore.Model.over(contents)
+
+
+def composed(model: ftstore.Model, words: list[str]) -> np.ndarray:
+    """What the n-grams alone give for these words, be they stored or not."""
+    no_words = assemble.vocabulary(assemble.pack([]))[0]
+    contents = Contents(model.dim, no_words, Table(()), inner(model).contents.ngrams)
+    return ftstore.Model.over(contents)[words]
+
+
+def write_without(model: ftstore.Model, words: list[str], target: Path) -> None:
+    """Write the model without these words, and with zeros for any n-grams. Other rows keep their codes."""
+    contents, core = inner(model).contents, inner(model).core
+    kept = np.delete(np.arange(len(model)), [core.index(word) for word in words])
+    vocabulary = assemble.vocabulary(assemble.take_words(contents.vocabulary.words, kept))[0]
+    table = assemble.take_rows(contents.words, kept)
+    ngrams = contents.ngrams and Ngrams(3, 3, 1, assemble.dense_table(np.zeros((1, model.dim), np.float32)))
+    contents = contents._replace(vocabulary=vocabulary, words=table, ngrams=ngrams, search_index=None)
+    writer.write(contents, target)
 
 
 def train_without_building(corpus: Path, target: Path, **options: Any) -> None:

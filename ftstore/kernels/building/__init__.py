@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         normal_product,
         quantize_int8,
         sum_rows,
+        weigh_rows,
     )
     from ftstore.kernels.building.hashing import (
         count_word_ngrams,

@@ -20,6 +20,7 @@ from ftstore.kernels.learning.sparse import (
     Sparse,
     add_normal_product,
     add_transposed_product,
+    add_weighted_product,
     write_sparse_product,
 )
 
@@ -88,6 +89,19 @@ def sum_rows(offsets: Any, members: Any, values: Any) -> Any:
     out = cast(p_float, data_of(sums, FLOAT32, matrix.rows * width))
     with cython.nogil:
         write_sparse_product(matrix, source, width, out)
+    return sums
+
+
+def weigh_rows(offsets: Any, members: Any, weights: Any, values: Any) -> Any:
+    """As `sum_rows`, but each member counts by its own float32 weight."""
+    matrix = sparse_of(offsets, members, offsets.size - 1)
+    width: Py_ssize_t = values.shape[1]
+    sums = np.zeros((matrix.rows, width), FLOAT32)
+    entries = cast(p_float, data_of(weights, FLOAT32, members.size))
+    source = cast(p_float, data_of(values, FLOAT32, values.size))
+    out = cast(p_float, data_of(sums, FLOAT32, matrix.rows * width))
+    with cython.nogil:
+        add_weighted_product(matrix, entries, source, width, out)
     return sums
 
 

@@ -43,6 +43,18 @@ def write_sparse_product(matrix: Sparse, values: p_float, width: Py_ssize_t, out
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def add_weighted_product(
+    matrix: Sparse, entries: p_float, values: p_float, width: Py_ssize_t, out: p_float
+) -> void:
+    """out += matrix @ values, with `entries` in place of the matrix's ones."""
+    for q in range(matrix.rows):
+        for at in range(matrix.offsets[q], matrix.offsets[q + 1]):
+            add_floats(out + q * width, values + matrix.members[at] * width, entries[at], width)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def add_transposed_product(
     matrix: Sparse, weights: p_float, sums: p_float, width: Py_ssize_t, out: p_float
 ) -> void:

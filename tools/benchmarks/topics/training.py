@@ -1,4 +1,4 @@
-"""Training beside gensim, fasttext and fasttext-new: time, quality over three seeds, and memory."""
+"""Training beside gensim, fasttext and fasttext-new: time, quality over three seeds, memory; new words."""
 
 import json
 from collections import Counter
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ftstore
-from tools.benchmarks import cache, contenders, internals, models, peers, prepare
+from tools.benchmarks import cache, contenders, extending, internals, models, peers, prepare
 from tools.benchmarks.peers import Contest, Races
 from tools.benchmarks.processes import isolated, memory
 from tools.benchmarks.scale import MB, pick
@@ -55,6 +55,7 @@ def run(table: Table) -> None:
         table.figure(f"the default build after training, {dim}-d", report.seconds, duration, beside=training)
     peak = isolated(peak_of_a_small_run, threads=2)
     table.figure("peak memory on the Lee corpus, with the build", peak, size, at_most(150 * MB))
+    extending.run(table)
 
 
 @cache.kept("corpus.txt", made_by=())
