@@ -6,7 +6,6 @@ from ftstore import kernels
 from ftstore.builder import cell_indexing, indexing
 from ftstore.builder.candidates import Workspace
 from ftstore.builder.codecs import Codec, Float16, Float32
-from ftstore.builder.packing import encode
 from ftstore.errors import SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import CellIndex, Contents, Table, Vocabulary, Words
@@ -66,15 +65,15 @@ def _ends_with_added_rows(contents: Contents) -> bool:
 def _table(contents: Contents, words: Words, vectors: np.ndarray, work: Workspace) -> Table:
     table, codec = contents.words, _codec(contents)
 
-    def rows(block: np.ndarray) -> np.ndarray:
+    def encode(block: np.ndarray) -> list[np.ndarray]:
         if contents.raw:
-            return _raw_rows(contents, assemble.take_words(words, block), vectors[block])
-        return vectors[block]
+            return codec.encode(_raw_rows(contents, assemble.take_words(words, block), vectors[block]))
+        return codec.encode(vectors[block])
 
-    tiers, columns = table.tiers, encode(codec, rows, np.arange(words.size), work)
+    tiers, blocks = table.tiers, work.in_blocks("encoding", words.size, encode)
     if _ends_with_added_rows(contents):
-        columns = [np.concatenate(pair) for pair in zip(tiers[-1].columns, columns, strict=True)]
-        tiers = tiers[:-1]
+        tiers, blocks = tiers[:-1], [tiers[-1].columns, *blocks]
+    columns = [np.concatenate(pieces) for pieces in zip(*blocks, strict=True)]
     longer = table._replace(tiers=(*tiers, codec.tier(columns)), places=None)
     if table.places is None:
         return longer
