@@ -18,7 +18,11 @@ import joining
 TRANSLATED = Path("build/c")
 COMPILER = os.environ.get("CC") or sysconfig.get_config_var("CC") or ""
 # These gain nothing from wider instructions, and are compiled once, each by itself.
-LONE_MODULES = ["ftstore.sources.parsing_kernels", "ftstore.io.number_kernels"]
+LONE_MODULES = [
+    "ftstore.sources.parsing_kernels",
+    "ftstore.io.number_kernels",
+    "ftstore.system.paging_kernels",
+]
 if sys.platform != "win32":
     LONE_MODULES.append("ftstore.system.watch_kernels")
 DIRECTIVES = {

@@ -79,7 +79,6 @@ def export(
     with (
         replacing(target) as file,
         progress("exporting", size, "words") as advance,
-        inner(model).reading_ahead(),
     ):
         file.write(pack(b"%d %d\n" % (written, model.dim)))
         for group in parallel.slices(len(blocks), 4 * threads):

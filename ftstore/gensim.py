@@ -216,8 +216,8 @@ class KeyedVectors(KeyedVectorsBase):
 
     def _cosines(self, vectors: np.ndarray, restrict_vocab: int | None = None) -> np.ndarray:
         span = search.word_span(len(self), 0, None, restrict_vocab)
-        with inner(self.model).searching(span):
-            return search.cosines(self._core, vectors, span)
+        inner(self.model).check_searchable(span)
+        return search.cosines(self._core, vectors, span)
 
     def distances(self, word_or_vector: Key | Vector, other_words: Iterable[Key] = ()) -> Float32Array:
         others = list(other_words)

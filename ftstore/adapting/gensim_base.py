@@ -86,8 +86,7 @@ class KeyedVectorsBase(kernels.Reader):
         export(self.model, fname, format="binary" if binary else "text")
 
     def _stored_rows(self, at: slice, unit: bool = False) -> np.ndarray:
-        with inner(self.model).reading_ahead():
-            return self._core.rows(np.arange(at.start, at.stop), unit)
+        return self._core.rows(np.arange(at.start, at.stop), unit)
 
     @cached_property
     def vectors(self) -> Float32Array:
@@ -151,8 +150,7 @@ class KeyedVectorsBase(kernels.Reader):
     @cached_property
     def vectors_ngrams(self) -> Float32Array:
         """A row for each bucket, decoded on first use and then kept; zeros for one that was dropped."""
-        with inner(self.model).reading_ahead():
-            return _frozen(self._core.bucket_rows(np.arange(self._ngrams.buckets) % self._ngrams.slots))
+        return _frozen(self._core.bucket_rows(np.arange(self._ngrams.buckets) % self._ngrams.slots))
 
     def vectors_for_all(
         self, keys: Iterable[Word], allow_inference: bool = True, copy_vecattrs: bool = False

@@ -36,6 +36,7 @@ from ftstore.system.limits import MAX_HEADER_BYTES
 MAGIC = b"\x89FTS\r\n\x1a\n"
 VERSION = 1
 ALIGNMENT = 64
+FINGERPRINT_BYTES = 5
 # Magic, version, header size, header offset, content hash, zeros, CRC-32 of all that and the header.
 PREAMBLE = struct.Struct("<8sIIQ16s20xI")
 FEATURES = SUBWORD_FEATURES | frozenset(
@@ -65,6 +66,7 @@ class Stored(NamedTuple):
     digest: str  # the content hash, in hexadecimal
     sections: dict[str, Section]
     version: int
+    fingerprints: tuple[np.ndarray, ...]  # see `Contents`
 
 
 def aligned(size: int) -> int:
@@ -86,7 +88,11 @@ def read(buffer: Any, name: str) -> Stored:
         sections = {key: Section(*fields) for key, fields in header["sections"].items()}
         # frombuffer pins the mapping; ndarray(buffer=) would not, and would crash after a close.
         body = np.frombuffer(buffer, np.uint8, offset)
-        return Stored(_Describer(body, sections).contents(header), digest.hex(), sections, version)
+        describer = _Describer(body, sections)
+        contents = describer.contents(header)
+        return Stored(
+            contents, digest.hex(), sections, version, describer.fingerprints(header, contents.words)
+        )
     except MALFORMED as error:
         raise malformed(name, error) from None
 
@@ -206,6 +212,12 @@ class _Describer:
     def table(self, entry: dict[str, Any]) -> Table:
         tiers = tuple(map(self.tier, entry["tiers"]))
         return Table(tiers, self.array(entry.get("basis")), self.array(entry.get("places")))
+
+    def fingerprints(self, header: dict[str, Any], words: Table) -> tuple[np.ndarray, ...]:
+        if not header.get("fingerprints"):
+            return ()
+        entries = zip(header["words"]["tiers"], words.tiers, strict=True)
+        return tuple(self.array(entry["records"])[:, tier.row_bytes :] for entry, tier in entries)
 
     def tier(self, entry: dict[str, Any]) -> Tier:
         records, levels = self.array(entry["records"]), self.array(entry.get("scale_levels"))

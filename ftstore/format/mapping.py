@@ -1,10 +1,9 @@
-"""An .fts file mapped into memory, and the advice that tells the system how it will be read."""
+"""An .fts file mapped into memory."""
 
-import mmap
 import os
 import stat
 import sys
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 
 from ftstore.errors import FormatError, MissingFileError, ModelChangedError
 from ftstore.format import layout
@@ -14,20 +13,6 @@ from ftstore.io.guards import FileGuard, checking
 from ftstore.io.mapping import open_to_map
 
 SEARCH_PATH = "FTSTORE_PATH"
-_ADVISABLE = hasattr(mmap, "MADV_RANDOM")
-# Once a call has a lookup for every this many bytes of the file, reading ahead beats page by page.
-_BYTES_PER_BULK_LOOKUP = 64_000
-
-
-class _ReadingAhead:
-    def __init__(self, buffer: mmap.mmap) -> None:
-        self.advise = buffer.madvise
-
-    def __enter__(self) -> None:
-        self.advise(mmap.MADV_NORMAL)
-
-    def __exit__(self, *_: object) -> None:
-        self.advise(mmap.MADV_RANDOM)
 
 
 class _ChecksumGuard(FileGuard):
@@ -51,12 +36,7 @@ class _ChecksumGuard(FileGuard):
                 layout.verify(self.buffer, self.name, blocks)
         except OSError:
             # The file has no name any more, or its system has no such reads. The watch sees a disk's error.
-            with _reading_ahead(self.buffer):
-                layout.verify(self.buffer, self.name)
-
-
-def _reading_ahead(buffer: mmap.mmap) -> AbstractContextManager[None]:
-    return _ReadingAhead(buffer) if _ADVISABLE else nullcontext()
+            layout.verify(self.buffer, self.name, self.buffer.blocks)
 
 
 def _map(name: str) -> _ChecksumGuard:
@@ -90,25 +70,10 @@ class MappedFile:
         self.guard = _map(self.name)
         self.buffer = self.guard.buffer
         self.size = len(self.buffer)
-        self.bulk_lookups = max(256, self.size // _BYTES_PER_BULK_LOOKUP)
         with checking([self.guard]):
             stored = layout.read(self.buffer, self.name)
-        self.stored = stored._replace(contents=stored.contents._replace(guards=(self.guard,)))
-
-    def _advise(self, advice: str, *span: int) -> None:
-        if _ADVISABLE:
-            self.buffer.madvise(getattr(mmap, advice), *span)
-
-    def prefetch_codebooks(self) -> None:
-        """Every lookup reads them at random, so fetch them once, in the background."""
-        for name, section in self.stored.sections.items():
-            if name.endswith((".codebook", ".basis")) and section.size > mmap.PAGESIZE:
-                slack = section.offset % mmap.PAGESIZE
-                self._advise("MADV_WILLNEED", section.offset - slack, section.size + slack)
-
-    def reading_ahead(self) -> AbstractContextManager[None]:
-        """For scans and bulk lookups, which random advice makes many times slower on a cold file."""
-        return _reading_ahead(self.buffer)
+        contents = stored.contents._replace(fingerprints=stored.fingerprints, guards=(self.guard,))
+        self.stored = stored._replace(contents=contents)
 
     def verify(self) -> None:
         with checking([self.guard]):

@@ -2,13 +2,14 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import IO, Any
 
 import msgpack
 import numpy as np
 import xxhash
 
-from ftstore.format import layout
+from ftstore.format import fingerprinting, layout
 from ftstore.format.contents import CellIndex, Contents, Ngrams, Part, Table, Tier, Vocabulary
 from ftstore.format.tokenizer import SUBWORD_FEATURES, to_header
 from ftstore.io.disk import StrPath, replacing, start_writeback
@@ -16,6 +17,8 @@ from ftstore.io.guards import checking
 from ftstore.system.progress import progress
 
 _BLOCK_BYTES = 1 << 20
+# Gives a tier's fingerprints. They are made only as the file is written, not for `file_size`.
+_Fingerprints = Callable[[], np.ndarray]
 
 
 def write(contents: Contents, target: StrPath) -> str:
@@ -66,13 +69,20 @@ def _array_blocks(array: np.ndarray) -> Iterator[np.ndarray]:
     return (array[start : start + step] for start in range(0, len(array), step))
 
 
-def _record_blocks(tier: Tier) -> Iterator[np.ndarray]:
+def _record_blocks(tier: Tier, fingerprints: _Fingerprints | None) -> Iterator[np.ndarray]:
     step = max(1, _BLOCK_BYTES // max(1, tier.row_bytes))
-    for start in range(0, tier.rows if tier.parts else 0, step):
+    for start in range(0, tier.rows if tier.parts or fingerprints else 0, step):
         rows = slice(start, min(start + step, tier.rows))
         picked = rows if tier.order is None else tier.order[rows]
         columns = [column.view(np.uint8)[picked] for column in tier.columns]
+        if fingerprints is not None:
+            columns.append(fingerprints()[rows])
         yield columns[0] if len(columns) == 1 else np.hstack(columns)
+
+
+def _fingerprints(contents: Contents) -> list[_Fingerprints]:
+    of_tiers = cache(lambda: fingerprinting.of_tiers(contents))
+    return [partial(lambda number: of_tiers()[number], number) for number in range(len(contents.words.tiers))]
 
 
 def _present(**fields: Any) -> dict[str, Any]:
@@ -107,11 +117,13 @@ class _Plan:
         return self.names[id(array)]
 
     def describe(self, contents: Contents) -> dict[str, Any]:
+        has_fingerprints = fingerprinting.pays(contents)
         header = _present(
             dim=int(contents.dim),
             raw=contents.raw,
             vocabulary=self.vocabulary("vocabulary", contents.vocabulary),
-            words=self.table("words", contents.words),
+            words=self.table("words", contents.words, _fingerprints(contents) if has_fingerprints else None),
+            fingerprints=has_fingerprints or None,
             projection=self.array("projection", contents.projection),
             tokenizer=contents.text.tokenizer,
             lower=contents.text.lower or None,
@@ -179,17 +191,23 @@ class _Plan:
         del arrays["words"]
         return _present(**{key: self.array(f"{name}.{key}", array) for key, array in arrays.items()})
 
-    def table(self, name: str, table: Table) -> dict[str, Any]:
-        tiers = [self.tier(f"{name}.{number}", tier) for number, tier in enumerate(table.tiers)]
+    def table(
+        self, name: str, table: Table, fingerprints: list[_Fingerprints] | None = None
+    ) -> dict[str, Any]:
+        tiers = [
+            self.tier(f"{name}.{number}", tier, fingerprints[number] if fingerprints else None)
+            for number, tier in enumerate(table.tiers)
+        ]
         basis, places = self.array(f"{name}.basis", table.basis), self.array(f"{name}.places", table.places)
         return _present(tiers=tiers, basis=basis, places=places)
 
-    def tier(self, name: str, tier: Tier) -> dict[str, Any]:
+    def tier(self, name: str, tier: Tier, fingerprints: _Fingerprints | None) -> dict[str, Any]:
+        shape = (tier.rows, tier.row_bytes + (0 if fingerprints is None else layout.FINGERPRINT_BYTES))
         entry = _present(
             parts=[self.part(f"{name}.{number}", part) for number, part in enumerate(tier.parts)],
             scale=None if tier.scales is None else tier.scales.dtype.str[1:],
             scale_levels=self.array(f"{name}.scale_levels", tier.scale_levels),
-            records=self.place(name, np.dtype(np.uint8), (tier.rows, tier.row_bytes), _record_blocks(tier)),
+            records=self.place(name, np.dtype(np.uint8), shape, _record_blocks(tier, fingerprints)),
         )
         if tier.bounds is not None:
             entry["bounds"] = self.array(f"{name}.bounds", tier.bounds.codes)

@@ -42,8 +42,8 @@ class FileGuard(Guard):
         self._path = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
         self.stamp = Stamp.of(self._status)  # as it was opened
         self.buffer = map_descriptor(descriptor, self.stamp.size)
-        if self.is_read_at_random and hasattr(mmap, "MADV_RANDOM"):
-            self.buffer.madvise(mmap.MADV_RANDOM)
+        if self.is_read_at_random:
+            self.buffer.stop_reading_ahead()
         super().__init__(self.buffer.watch, name)
         self.watch.expect(os.fsencode(self._path), self.stamp, False)
 

@@ -4,9 +4,12 @@ import ctypes
 import mmap
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
+from ftstore.system.paging_kernels import Paging
 
 if sys.platform == "win32":
 
@@ -26,6 +29,7 @@ else:
     from ftstore.system.watch_kernels import Watch
 
 _MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
+_BLOCK_BYTES = 4 << 20
 
 
 class Mapping(mmap.mmap):
@@ -36,6 +40,18 @@ class Mapping(mmap.mmap):
     @property
     def address(self) -> int:
         return int(np.frombuffer(self, np.uint8).__array_interface__["data"][0])
+
+    def stop_reading_ahead(self) -> None:
+        """Or the system reads a hundred pages for each that a lookup touches."""
+        if hasattr(mmap, "MADV_RANDOM"):
+            self.madvise(mmap.MADV_RANDOM)
+
+    def blocks(self, start: int, stop: int) -> Iterator[memoryview]:
+        """The bytes from `start` to `stop`. The disk reads each block while the one before it is in use."""
+        address, data = self.address, memoryview(self)
+        for at in range(start, stop, _BLOCK_BYTES):
+            Paging().fetch(address + at, min(2 * _BLOCK_BYTES, stop - at))
+            yield data[at : min(at + _BLOCK_BYTES, stop)]
 
     def __del__(self) -> None:
         if self.watch is not None:

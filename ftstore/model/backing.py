@@ -1,7 +1,6 @@
 """`Inner`: what stands behind a `Model`, and all that the package's other rooms may use of one."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,6 @@ class Inner:
         self.bound: kernels.Core | None = kernels.Core(contents, name, own)
         self._rules: dict[str | None, kernels.Rule] = {}
         self._fitted: Semantic | None = None
-        self._used = False
 
     @classmethod
     def of_files(cls, file: MappedFile, own_words: MappedFile | None) -> "Inner":
@@ -44,10 +42,6 @@ class Inner:
         """The kernels, bound to the model's arrays. Raises ClosedError."""
         if (core := self.bound) is None:
             raise ClosedError(f"{self.name}: the model is closed")
-        if not self._used:
-            self._used = True
-            for file in self.files[:1]:
-                file.prefetch_codebooks()
         return core
 
     @property
@@ -97,33 +91,25 @@ class Inner:
         if self._fitted is None:
             from ftstore.model import semantic
 
-            with self.reading_ahead(), checking(contents.guards):
+            with checking(contents.guards):
                 fitted = semantic.fit(self.core)
             self._fitted = fitted
         return self._fitted
 
-    def reading_ahead(self, lookups: int | None = None) -> AbstractContextManager[None]:
-        """For a scan, or for so many lookups if they are enough."""
-        files = self.files
-        if files and (lookups is None or lookups >= files[0].bulk_lookups):
-            return files[0].reading_ahead()
-        return nullcontext()
-
-    def searching(self, span: range) -> AbstractContextManager[None]:
-        return self.reading_ahead()
+    def check_searchable(self, span: range) -> None:
+        """Comes before a search. Only a source has anything to check."""
 
     def lookup(self, words: Sequence[str | bytes]) -> tuple[np.ndarray, np.ndarray]:
         """The words' vectors, with zeros for those that have none, and their indexes, with -1 if unseen."""
-        with self.reading_ahead(len(words)):
-            return self.core.vectors(words)
+        return self.core.vectors(words)
 
     def words(self, chunk: slice) -> list[str]:
-        with self.reading_ahead():
-            return self.core.words(chunk.start, chunk.stop)
+        return self.core.words(chunk.start, chunk.stop)
 
     def counts(self, vocabulary: Vocabulary, size: int) -> np.ndarray | None:
         """Int64 counts of the model's words or labels. Words that a store's user added get zeros."""
         with checking(self.contents.guards):
+            self.core.fetch(vocabulary.count_ends, vocabulary.count_values)
             stored = vocabulary.counts()
             return None if stored is None else np.pad(stored.astype(np.int64), (0, size - len(stored)))
 

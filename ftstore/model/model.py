@@ -114,9 +114,7 @@ class Model(kernels.Reader):
     def _vectors(self, key: ManyWords) -> Float32Array:
         if not hasattr(key, "__iter__"):
             raise TypeError(f"index a model with a word or a list of words, not {type(key).__name__}")
-        words = as_sequence(key)
-        with self._inner.reading_ahead(len(words)):
-            return self._core.strict_vectors(words)
+        return self._core.strict_vectors(as_sequence(key))
 
     @property
     def composes(self) -> bool:
@@ -178,8 +176,7 @@ class Model(kernels.Reader):
         chunks = parallel.slices(len(texts), max(1, min(_CHUNK_TEXTS, characters // length)))
         # A user's tokenizer holds the GIL, and need not be thread-safe.
         threads = threads if rule.function is None else 1
-        with self._inner.reading_ahead(len(texts) * length // 6):
-            results = parallel.run(function, chunks, threads, lambda: setattr(tally, "stopped", True))
+        results = parallel.run(function, chunks, threads, lambda: setattr(tally, "stopped", True))
         # A user's tokenizer may give phrases on purpose.
         if tally.phrases and rule.function is None:
             self._inner.monitor.check_phrases(tally)
@@ -439,14 +436,11 @@ class Model(kernels.Reader):
         span = search.word_span(core.size, clip_start, clip_end, restrict_vocab)
         query = search.make_query(core, positive, negative)
         if topn is None:
-            with self._inner.searching(span):
-                return search.cosines(core, query.vector[None], span, threads)[0]
+            self._inner.check_searchable(span)
+            return search.cosines(core, query.vector[None], span, threads)[0]
         effort = search.plan(core, approximate, topn, span)
-        # Cells are scattered, so reading ahead would only cost its two system calls.
-        if type(effort) is float:
-            return search.neighbours(core, query, topn, span, effort, threads)
-        with self._inner.searching(span):
-            return search.neighbours(core, query, topn, span, effort, threads)
+        self._inner.check_searchable(span)
+        return search.neighbours(core, query, topn, span, effort, threads)
 
     def most_similar_batch(
         self,
@@ -462,8 +456,8 @@ class Model(kernels.Reader):
             raise TypeError("most_similar_batch takes a list of queries, not one word")
         core, span = self._core, search.word_span(len(self), 0, None, restrict_vocab)
         made = [search.make_query(core, query, None) for query in queries]
-        with self._inner.searching(span):
-            return search.batch_neighbours(core, made, topn, span, approximate, threads)
+        self._inner.check_searchable(span)
+        return search.batch_neighbours(core, made, topn, span, approximate, threads)
 
     @overload
     def embedding_matrix(
@@ -507,8 +501,7 @@ class Model(kernels.Reader):
             raise MissingExtraError.naming("to_gensim", "gensim") from None
 
         core, size, result = self._core, len(self), KeyedVectors(self.dim)
-        with self._inner.reading_ahead():
-            result.vectors, result.index_to_key = core.rows(np.arange(size)), core.words(0, size)
+        result.vectors, result.index_to_key = core.rows(np.arange(size)), core.words(0, size)
         result.key_to_index, result.next_index = (
             dict(zip(result.index_to_key, range(size), strict=True)),
             size,

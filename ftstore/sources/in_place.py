@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -36,19 +36,15 @@ class SourceInner(Inner):
         self.path, self.format, self.size, core = absolute(name), source.format, source.size, self.core
         guards = [guard for guard in source.contents.guards if isinstance(guard, FileGuard)]
         self.files = tuple(SourceFile(guard, None if at else core) for at, guard in enumerate(guards))
+        for guard in guards:
+            guard.buffer.stop_reading_ahead()
         self._finite_words = 0
 
-    def reading_ahead(self, lookups: int | None = None) -> AbstractContextManager[None]:
-        """The system reads a source ahead unasked."""
-        return nullcontext()
-
-    def searching(self, span: range) -> AbstractContextManager[None]:
+    def check_searchable(self, span: range) -> None:
         """A build refuses rows that are not finite. Here a search must, or it would score them as -1."""
-        reading = self.reading_ahead()
         if self._finite_words < span.stop:
             check_words(self.core, range(self._finite_words, span.stop))
             self._finite_words = span.stop
-        return reading
 
     @cached_property
     def digest(self) -> str:
@@ -56,7 +52,7 @@ class SourceInner(Inner):
         import xxhash
 
         with checking(self.contents.guards):
-            hashes = [xxhash.xxh3_128_digest(file.guard.buffer) for file in self.open_files()]
+            hashes = [file.checksum() for file in self.open_files()]
         return xxhash.xxh3_128_hexdigest(b"".join(hashes))
 
     def stamps(self) -> list[Stamp]:

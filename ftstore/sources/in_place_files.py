@@ -18,6 +18,14 @@ class SourceFile:
         """`core` is given to one of the files, which then answers for all the model's values."""
         self.path, self.guard, self._core = absolute(guard.name), guard, core
 
+    def checksum(self) -> bytes:
+        import xxhash
+
+        checksum = xxhash.xxh3_128()
+        for block in self.guard.buffer.blocks(0, len(self.guard.buffer)):
+            checksum.update(block)
+        return checksum.digest()
+
     def verify(self) -> None:
         self.guard.check()
         if (core := self._core) is None:

@@ -1,6 +1,7 @@
 """What the topics need and no public call gives. Apart from the peer's server, only this uses internals."""
 
 import json
+import mmap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ftstore.format import assemble, writer
 from ftstore.format.contents import Contents, Ngrams, Table
 from ftstore.model import inner
 from ftstore.sources.subwords.library import Original
+from tools.benchmarks.processes import evict
 
 
 def write_variant(model: ftstore.Model, number: int, target: Path) -> ftstore.Model:
@@ -48,6 +50,24 @@ def write_without(model: ftstore.Model, words: list[str], target: Path) -> None:
     ngrams = contents.ngrams and Ngrams(3, 3, 1, assemble.dense_table(np.zeros((1, model.dim), np.float32)))
     contents = contents._replace(vocabulary=vocabulary, words=table, ngrams=ngrams, search_index=None)
     writer.write(contents, target)
+
+
+def write_copy(source: Path, mark: str, target: Path) -> None:
+    """The same model under another content hash, since a store keeps equal files once."""
+    with ftstore.open(source) as model:
+        writer.write(inner(model).contents._replace(notes={"copy": mark}), target)
+
+
+def without_scout(model: ftstore.Model) -> ftstore.Model:
+    """The same mapping, read page by page as each is touched."""
+    return ftstore.Model.over(inner(model).contents._replace(guards=()))
+
+
+def evict_model(model: ftstore.Model) -> None:
+    """Drop an open model's pages from the page cache."""
+    for file in inner(model).files:
+        file.buffer.madvise(mmap.MADV_DONTNEED)
+        evict(file.path)
 
 
 def train_without_building(corpus: Path, target: Path, **options: Any) -> None:

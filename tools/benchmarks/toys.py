@@ -7,6 +7,7 @@ spell the same words differently, and their vectors are the English ones turned,
 import csv
 import json
 import random
+import shutil
 import string
 from collections.abc import Sequence
 from functools import cache
@@ -125,6 +126,7 @@ def _write_word_vectors() -> None:
     settings = {"dim": DIM, "maxn": 5, "min_count": 2, "epochs": 2, "codec": "float32", "threads": 1}
     ftstore.train(models.CORPUS, lossless, save_bin=models.CROWDED, minn=5, buckets=400, **settings)
     ftstore.train(models.CORPUS, lossless, save_bin=models.ENGLISH, minn=3, buckets=3000, **settings)
+    shutil.copyfile(models.ENGLISH, models.WEB_GERMAN)
     rng = np.random.default_rng(0)
     subjects = rng.standard_normal((SUBJECTS, DIM))
     english = subjects[np.arange(WORDS) % SUBJECTS] + rng.standard_normal((WORDS, DIM))

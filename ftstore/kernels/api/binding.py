@@ -29,6 +29,7 @@ from ftstore.kernels.base.wide.shapes import Planes
 from ftstore.kernels.search.cell_estimates import CELL_BLOCK
 from ftstore.kernels.search.sketch_scan import SKETCH_BITS, SKETCH_WORDS
 from ftstore.kernels.table.buckets import BLOCK_BUCKETS, NgramsView
+from ftstore.kernels.table.fingerprints import FINGERPRINT_BYTES
 from ftstore.kernels.table.planes import split_into_planes, suits_planes
 from ftstore.kernels.table.rows import PartView, TableView, TierView
 from ftstore.kernels.table.words import VocabularyView
@@ -271,6 +272,17 @@ def bind_table(view: pointer[TableView], table: Any, dim: Py_ssize_t, pinned: li
     require(view.rows <= MAX_ROWS, "a table has too many rows")
     if table.places is not None:
         bind_places(view, table.places, pinned)
+
+
+@cython.cfunc
+def bind_fingerprints(view: pointer[TableView], columns: tuple) -> void:
+    require(len(columns) == view.tier_count, "a tier has no fingerprints")
+    for t in range(view.tier_count):
+        tier, column = view.tiers + t, columns[t]
+        require(column.shape == (tier.rows, FINGERPRINT_BYTES), "the fingerprints have a wrong shape")
+        tier.fingerprints = cast(p_uchar, cnp.PyArray_DATA(column))
+        tier.fingerprint_stride = record_stride(column, tier.rows)
+    view.has_fingerprints = True
 
 
 @cython.cfunc

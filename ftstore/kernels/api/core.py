@@ -7,6 +7,7 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, address, bint, cast, declare, pointer, void
 from cython.cimports import numpy as cnp
+from cython.cimports.ftstore.system.paging import Pager
 from cython.cimports.ftstore.system.watch import Lookout
 from cython.cimports.libc.stdint import int64_t
 
@@ -17,6 +18,7 @@ from ftstore.kernels.api.binding import (
     allocate,
     bind_cells,
     bind_classifier,
+    bind_fingerprints,
     bind_index,
     bind_ngrams,
     bind_table,
@@ -41,6 +43,7 @@ from ftstore.kernels.vectors.compose import (
     entry_word,
     write_vector,
 )
+from ftstore.kernels.vectors.errands import scout_spellings
 from ftstore.kernels.vectors.lookups import (
     BUCKET_ROWS,
     LABEL_ROWS,
@@ -51,6 +54,7 @@ from ftstore.kernels.vectors.lookups import (
 )
 from ftstore.kernels.vectors.sums import LONG_WORD
 from ftstore.system.limits import MAX_DIM
+from ftstore.system.paging_kernels import Paging
 
 FREE_THREADED = declare(bint, "free-threading" in sys.version)
 # A shorter list of words cannot show whether the commonest come first.
@@ -75,6 +79,7 @@ class Core:
     predict_only: bint
     contents = declare(object, visibility="readonly")
     name = declare(object, visibility="readonly")
+    paging = declare(object, visibility="readonly")
     closed = declare(bint, visibility="public")
     shortcuts = declare(cython.uint, visibility="public")  # that calls have taken, for tests
 
@@ -82,6 +87,8 @@ class Core:
         """`own` is the Contents of an overlay of users' own words, which are read first."""
         self.contents, self.name, self.pinned = contents, name, [own]
         self.bind_guards(contents.guards + (() if own is None else own.guards))
+        self.paging = Paging(bool(contents.guards))
+        self.view.pager = cast(pointer[Pager], cast(cython.size_t, self.paging.pager))
         self.bind_model(contents)
         if own is not None:
             self.bind_own_words(own)
@@ -101,6 +108,8 @@ class Core:
         bind_words(address(view.vocabulary), contents.vocabulary.words, contents.vocabulary.slots, pinned)
         bind_table(address(view.words), contents.words, view.dim, pinned)
         require(view.words.rows == view.vocabulary.size, "words and their rows differ in number")
+        if contents.fingerprints:
+            bind_fingerprints(address(view.words), contents.fingerprints)
         if contents.ngrams is not None:
             bind_ngrams(address(view.ngrams), contents.ngrams, view.dim, pinned)
         if contents.classifier is not None:
@@ -169,6 +178,12 @@ class Core:
             if self.lookouts[i].is_suspect(self.lookouts[i]):
                 self.guards[i].check()
         return 0
+
+    def fetch(self, *arrays: Any) -> None:
+        """Comes before Python reads the whole of some of the model's arrays. Any may be None."""
+        for array in arrays:
+            if array is not None:
+                self.paging.fetch(cast(cython.size_t, cnp.PyArray_DATA(array)), array.nbytes)
 
     @cython.ccall
     def require_vectors(self) -> void:
@@ -244,8 +259,9 @@ class Core:
         return word
 
     def words(self, start: Py_ssize_t, stop: Py_ssize_t) -> list:
-        call = self.quick()
+        call = self.start()
         view, work = address(self.view), address(call.work)
+        scout_spellings(view, start, stop, work)
         words = [decode(entry_word(view, i, work)) for i in range(max(start, 0), min(stop, view.size))]
         self.finish(call)
         return words
@@ -343,6 +359,7 @@ class Core:
             is_short = vocabulary.words.size < FEWEST_WORDS_FOR_ORDER
             view.ranked = is_short or vocabulary.words.ordered_by_frequency()
         else:
+            self.fetch(counts, ends)
             view.runs = self.view.vocabulary.size if ends is None else ends.size
             if counts.dtype.kind not in "iu" or counts.itemsize < 4 or counts.shape != (view.runs,):
                 raise FormatError(f"{self.name}: the file is damaged: its counts do not fit its words")

@@ -14,13 +14,11 @@ SHORT_LIST = cython.declare(cython.const[cython.int], 256)  # words
 @cython.cclass
 class Reader:
     core: Core
-    backing: object
-    used: bint
 
     def _attach(self, backing: Any) -> Core:
-        core: Core = backing.bound or backing.core
+        core: Core = backing.core
         with cython.critical_section(self):
-            self.core, self.backing = core, backing
+            self.core = core
         return core
 
     def _detach(self) -> None:
@@ -33,9 +31,6 @@ class Reader:
     @cython.final
     @cython.cfunc
     def open_core(self) -> Core:
-        if not self.used and self.core is not None:
-            self.used = True
-            self.backing.core  # noqa: B018 (its first use fetches the codebooks)
         with cython.critical_section(self):  # with no GIL, `_detach` could free it before it is counted
             core = self.core
         if core is None:
@@ -52,7 +47,7 @@ class Reader:
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, (str, bytes)):
-            # A short list of words needs none of the subclass's conversions or advice.
+            # A short list of words needs none of the subclass's conversions.
             if type(key) is list and len(key) < SHORT_LIST and all(type(word) is str for word in key):
                 return self.open_core().strict_vectors(key)
             return self._vectors(key)

@@ -36,6 +36,9 @@ BY_CODED_COSINES = declare(cython.const[cython.uint], 1 << 23)
 BY_BYTE_FILTER = declare(cython.const[cython.uint], 1 << 24)
 BY_PAIR_DECODER = declare(cython.const[cython.uint], 1 << 25)
 
+# Lookups
+BY_FINGERPRINT = declare(cython.const[cython.uint], 1 << 27)
+
 # Predictions
 BY_GLANCE = declare(cython.const[cython.uint], 1 << 28)
 BY_BLOCK_OF_TEXTS = declare(cython.const[cython.uint], 1 << 29)

@@ -50,6 +50,14 @@ def slot_among(hashed: uint32_t, count: uint64_t) -> Py_ssize_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def end_of_sentence() -> Span:
+    return Span(cast(p_uchar, b"</s>"), 4)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def is_end_of_sentence(word: Span) -> bint:
     return word.size == 4 and memcmp(word.data, b"</s>", 4) == 0
 

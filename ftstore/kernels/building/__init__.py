@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     )
     from ftstore.kernels.building.hashing import (
         count_word_ngrams,
+        fingerprints,
         gather_bytes,
         hash_words,
         ngram_buckets,

@@ -23,7 +23,7 @@ from ftstore.kernels.api.binding import (
     require,
 )
 from ftstore.kernels.learning.bucket_lists import count_runs, list_buckets
-from ftstore.kernels.learning.lexicon import fill_slots
+from ftstore.kernels.learning.lexicon import fill_fingerprints, fill_slots
 from ftstore.kernels.learning.tries import MOST_NODES, NODE_BLOCK, Branch, TriePacker, pack_keys
 from ftstore.kernels.table.buckets import NgramsView
 from ftstore.kernels.table.rows import Work
@@ -60,6 +60,20 @@ def hash_words(words: Any, slot_count: Py_ssize_t) -> tuple:
         fill_slots(address(view), out, address(work))
     require(not work.damaged, "a word is out of range")
     return slots, firsts
+
+
+def fingerprints(words: Any) -> Any:
+    """Each word's, as uint64."""
+    out = np.empty(words.size, np.uint64)
+    pinned: list = []
+    view, work = declare(VocabularyView), declare(Work)
+    work.damaged = False
+    bind_list(address(view), words, pinned)
+    fill_fingerprints(
+        address(view), cast(pointer[uint64_t], data_of(out, np.uint64, view.size)), address(work)
+    )
+    require(not work.damaged, "a word is out of range")
+    return out
 
 
 def ngram_buckets(words: Any, ngrams: Any) -> tuple:

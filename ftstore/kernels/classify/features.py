@@ -1,13 +1,13 @@
 """fastText's supervised sentence rule: the mean of the rows of a text's tokens and of their runs."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
 from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.string import memset
 
 from ftstore.kernels.base.arith import clear, copy_floats
 from ftstore.kernels.base.interrupts import TOKEN_EFFORT, Watch, spend
-from ftstore.kernels.base.spans import Span, hash_word, is_end_of_sentence
+from ftstore.kernels.base.spans import end_of_sentence, hash_word, is_end_of_sentence
 from ftstore.kernels.classify.memo import Memo
 from ftstore.kernels.classify.token_sums import (
     LABEL,
@@ -22,7 +22,7 @@ from ftstore.kernels.table.presence import find_runs
 from ftstore.kernels.table.row_lists import add_rows
 from ftstore.kernels.table.rows import Work, settle
 from ftstore.kernels.table.words import GROUP_WORDS, Group
-from ftstore.kernels.text.reading import Reading, next_group, start_reading
+from ftstore.kernels.text.reading import Reading, look_ahead, next_group, start_reading
 from ftstore.kernels.text.splitting import Blanks, split_and_hash
 from ftstore.kernels.text.tokens import WHITESPACE, Text
 from ftstore.kernels.vectors.compose import ModelView, add_entry
@@ -58,7 +58,9 @@ def next_line_part(
     """
     cursor, before = address(reading.cursor), reading.cursor.at
     if cursor.rule == WHITESPACE and cursor.text.split:
+        look_ahead(model, reading, work)
         split_and_hash(cursor, blanks, group)
+        reading.outlook.served -= group.size
         spend(address(reading.watch), cursor.at - before + TOKEN_EFFORT * group.size)
     else:
         next_group(model, reading, group, work)
@@ -74,14 +76,6 @@ def next_line_part(
         group.hashes[size] = hash_word(end_of_sentence())
         group.size += 1
     return size
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def end_of_sentence() -> Span:
-    return Span(cast(p_uchar, b"</s>"), 4)
 
 
 @cython.cfunc

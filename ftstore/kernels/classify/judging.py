@@ -9,11 +9,12 @@ from ftstore.kernels.base.heap import Heap, Scored, sort_best_first
 from ftstore.kernels.base.interrupts import spend
 from ftstore.kernels.base.scratch import Arena, take
 from ftstore.kernels.base.shortcuts import BY_BLOCK_OF_TEXTS
-from ftstore.kernels.classify.embedding import Batch
+from ftstore.kernels.classify.embedding import Batch, take_text
 from ftstore.kernels.classify.losses import EPSILON, offer_labels, to_probabilities, walk_tree, write_logits
 from ftstore.kernels.classify.memo import Memo
 from ftstore.kernels.classify.pooling import pool_text
 from ftstore.kernels.vectors.compose import HIERARCHICAL
+from ftstore.kernels.vectors.errands import scout_whole_table
 
 # Texts are scored in blocks, which share a pass over the output rows.
 BLOCK_TEXTS = declare(cython.const[cython.int], 8)  # a power of two
@@ -43,6 +44,8 @@ def equip_judge(judge: pointer[Judge], batch: Batch, arena: pointer[Arena]) -> c
     judge.hidden = cast(p_float, take(arena, judge.block * model.dim, cython.sizeof(cython.float)))
     judge.probabilities = cast(p_float, take(arena, judge.block * labels, cython.sizeof(cython.float)))
     judge.stack = cast(pointer[Scored], take(arena, labels + 1, cython.sizeof(Scored)))
+    if not judge.is_tree:
+        scout_whole_table(model, address(model.classifier.output), batch.work)
     return 0
 
 
@@ -54,7 +57,9 @@ def judge_block(judge: pointer[Judge], first: Py_ssize_t) -> cython.int:
     size = min(judge.block, batch.size - first)
     for i in range(size):
         hidden = judge.hidden + i * model.dim
-        judge.found[i] = pool_text(model, batch.texts[first + i], batch.reading, hidden, batch.work)
+        judge.found[i] = pool_text(
+            model, take_text(judge.batch, first + i), batch.reading, hidden, batch.work
+        )
     if not judge.is_tree:
         memo = cast(pointer[Memo], batch.reading.memo)
         memo.backwards = not memo.backwards

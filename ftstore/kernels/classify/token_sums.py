@@ -19,7 +19,14 @@ from ftstore.kernels.table.presence import find_runs
 from ftstore.kernels.table.row_lists import add_rows, fetch_starts
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import ABSENT, UNSURE, Group, find_word, home_slot, word_at
-from ftstore.kernels.vectors.compose import ModelView, add_entry, find_entry, guess_entry, is_finished
+from ftstore.kernels.vectors.compose import (
+    ModelView,
+    add_entry,
+    find_by_fingerprints,
+    find_entry,
+    guess_entry,
+    is_finished,
+)
 from ftstore.kernels.vectors.sums import LONG_WORD
 
 LABEL = declare(cython.const[cython.int], -3)  # in place of an entry or a count
@@ -62,6 +69,13 @@ def find_tokens(
 ) -> void:
     """Give each token its entry, ABSENT or LABEL. Each loop starts the cache misses of the next."""
     vocabulary = address(model.vocabulary)
+    if model.words.has_fingerprints:
+        find_by_fingerprints(model, group, work)
+        for i in range(group.size):
+            if group.entries[i] < 0:
+                found_label = is_label(model, memo, group.words[i], group.hashes[i], work)
+                group.entries[i] = LABEL if found_label else ABSENT
+        return
     for i in range(group.size):
         prefetch(vocabulary.slots + home_slot(vocabulary, group.hashes[i]))
     for i in range(group.size):

@@ -2,10 +2,11 @@
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, pointer, void
-from cython.cimports.libc.stdint import int64_t, uint32_t
+from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.base.spans import Span, hash_word
+from ftstore.kernels.table.fingerprints import fingerprint_of
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import VocabularyView, find_word, slot_tag, word_at
 from ftstore.kernels.text.auto_pieces import AutoTokenizer
@@ -35,6 +36,14 @@ def claim_slot(
 ) -> void:
     """`missed` is what `find_word` returned for the absent word."""
     words.slots[-1 - missed] = slot_tag(words, hashed) | cast(uint32_t, index + 1)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def fill_fingerprints(words: pointer[VocabularyView], out: pointer[uint64_t], work: pointer[Work]) -> void:
+    for index in range(words.size):
+        out[index] = fingerprint_of(word_at(words, index, work))
 
 
 @cython.cfunc

@@ -23,6 +23,7 @@ from ftstore.kernels.base.shortcuts import BY_BATCH_OF_BYTES
 from ftstore.kernels.search.rounding import largest_magnitude, nearest_int
 from ftstore.kernels.search.task import ROUNDING, Search, take_floats
 from ftstore.kernels.vectors.compose import entry_of_index, write_entry
+from ftstore.kernels.vectors.errands import scout_scan
 
 TILE_ROWS = declare(cython.const[cython.int], 64)
 TILE_QUERIES = declare(cython.const[cython.int], 6)
@@ -186,6 +187,7 @@ def find_for_many(
     tile.one_row = cast(pointer[int8_t], take_zeros(arena, 1, width))
     while tile.first < stop:
         tile.size = min(TILE_ROWS, stop - tile.first)
+        scout_scan(search.model, tile.first, stop, True, search.work)
         fill_row_tile(search, address(tile))
         for q in range(heaps.count):
             place = q % TILE_QUERIES

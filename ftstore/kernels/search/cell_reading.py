@@ -17,7 +17,9 @@ from ftstore.kernels.search.cell_estimates import (
     fetch_cell_block,
 )
 from ftstore.kernels.search.exact_scan import Scan, flush_queues, queue_candidate
+from ftstore.kernels.table.pages import note_bytes
 from ftstore.kernels.vectors.compose import CellsView
+from ftstore.kernels.vectors.scouting import finish_scout, start_scout
 
 # What a round does with a hit, which is a row whose ceiling reaches the worst of the round's `rival`.
 KEEP_ESTIMATE = declare(cython.const[cython.int], 0)  # in `rival` itself
@@ -117,6 +119,20 @@ def pass_block(reader: pointer[CellReader], block: CellBlock) -> void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def scout_cell(reader: pointer[CellReader], start: Py_ssize_t, stop: Py_ssize_t) -> void:
+    """The positions [start, stop), of which the first starts a block."""
+    index, scout = reader.index, start_scout(reader.scan.model, reader.scan.work)
+    if scout == cython.NULL:
+        return
+    pages, size = address(scout.pages), (stop - start + CELL_BLOCK - 1) // CELL_BLOCK * CELL_BLOCK
+    note_bytes(pages, index.sketches + start * index.width, size * index.width * sizeof(uint32_t))
+    note_bytes(pages, index.factors + start, size)
+    finish_scout(scout)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def read_cell(reader: pointer[CellReader], cell: Scored) -> Py_ssize_t:
     """Returns how many rows it has."""
     first: Py_ssize_t = reader.index.starts[cell.index]
@@ -125,6 +141,8 @@ def read_cell(reader: pointer[CellReader], cell: Scored) -> Py_ssize_t:
         reader.scan.work.damaged = True
         return 0
     start = first - first % CELL_BLOCK
+    if reader.scan.model.pager.credit > 0:
+        scout_cell(reader, start, stop)
     while start < stop:
         before, after = max(first - start, 0), max(start + CELL_BLOCK - stop, 0)  # other cells' positions
         members: uint32_t = (ALL_MEMBERS << before) & (ALL_MEMBERS >> after)

@@ -32,6 +32,7 @@ from ftstore.kernels.search.exact_scan import Scan, start_scan
 from ftstore.kernels.search.rounding import RoundedQuery, round_query
 from ftstore.kernels.search.task import Search
 from ftstore.kernels.vectors.compose import CellsView
+from ftstore.kernels.vectors.errands import scout_bytes
 
 FIRST_ROWS = declare(cython.const[cython.int], 600)  # whose best estimates give the first cosine to beat
 ESTIMATES_PER_NEIGHBOUR = declare(cython.const[cython.int], 2)
@@ -160,6 +161,8 @@ def find_by_cells(
     scan, reader, rounded = declare(Scan), declare(CellReader), declare(RoundedQuery)
     start_scan(address(scan), search, query, heap, start, stop)
     start_cell_reader(address(reader), address(scan), start, stop)
+    scout_bytes(search.model, index.axes, 32 * index.width * dim, search.work)
+    scout_bytes(search.model, index.centroids, index.count * dim, search.work)
     round_query(query, dim, address(rounded), arena)
     aim_probe(index, rounded, dim, address(reader.probe))
     cells = cast(pointer[Scored], take(arena, index.count, sizeof(Scored)))

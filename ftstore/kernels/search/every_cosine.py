@@ -15,6 +15,7 @@ from ftstore.kernels.search.products import add_decoded, add_products
 from ftstore.kernels.search.task import BLOCK, Search, take_floats
 from ftstore.kernels.table.rows import TierView, add_record, fetch_bytes, settle
 from ftstore.kernels.vectors.compose import entry_of_index, write_entry
+from ftstore.kernels.vectors.errands import scout_scan
 
 # Where the cosines of `count` unit queries go. Those of one query start `stride` after those of the last.
 Cosines = cython.struct(
@@ -81,6 +82,7 @@ def fill_few_from_codes(
             prepare_part(search, tier, tier.parts + p, unit, FOR_COSINES, prepared + p * count + q)
     while start < stop:
         size = min(BLOCK // 2, stop - start)  # whose codes stay in the first cache
+        scout_scan(search.model, start, stop, False, search.work)
         fill_coded_block(search, tier, prepared, cosines, start, size)
         start += size
     search.work.shortcuts |= BY_CODED_COSINES
@@ -181,6 +183,7 @@ def fill_row_cosines(search: pointer[Search], cosines: pointer[Cosines], size: P
             continue
         while start < stop:
             spend(search.watch, FOUR_ROWS_EFFORT)
+            scout_scan(search.model, start, stop, False, search.work)
             some = min(4, stop - start)
             for r in range(some):
                 decode_tier_row(search, tier, start + r, four.rows + r * four.width)
@@ -199,6 +202,7 @@ def fill_word_cosines(search: pointer[Search], cosines: pointer[Cosines], size: 
     start, stop = cosines.first, cosines.first + size
     while start < stop:
         spend(search.watch, FOUR_ROWS_EFFORT)
+        scout_scan(model, start, stop, True, work)
         some = min(4, stop - start)
         for r in range(some):
             write_entry(model, entry_of_index(model, start + r, work), four.rows + r * four.width, work)

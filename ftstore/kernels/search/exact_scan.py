@@ -18,6 +18,8 @@ from ftstore.kernels.search.filtering import TierFilter, add_tier_filter, filter
 from ftstore.kernels.search.task import BLOCK, ROUNDING, Search
 from ftstore.kernels.table.rows import TierView, Work, place_of, tier_of
 from ftstore.kernels.vectors.compose import ModelView, entry_of_index, index_of_entry, write_entry
+from ftstore.kernels.vectors.errands import scout_codebooks, scout_scan, want_stored_vector
+from ftstore.kernels.vectors.scouting import finish_scout, start_scout
 
 # One tier's rows that wait to be filtered together, of which there are up to BLOCK.
 TierQueue = cython.struct(
@@ -33,6 +35,7 @@ Scan = cython.struct(
     heap=pointer[Heap],
     work=pointer[Work],
     queues=pointer[TierQueue],  # one for each tier
+    is_scattered=bint,  # the rows that wait are candidates from all over the table
 )
 FIRST_BATCH = declare(cython.const[cython.int], 8)
 BYTES_BEFORE_CODES = declare(cython.const[cython.int], 8)  # a record's cells and scale, as a rule
@@ -88,7 +91,8 @@ def start_scan(
     """Prepare the query for the stored words [start, stop), and score the own words in that range."""
     table = address(search.model.words)
     queues = cast(pointer[TierQueue], take(search.arena, table.tier_count, sizeof(TierQueue)))
-    scan[0] = Scan(search.model, query, heap, search.work, queues)
+    scan[0] = Scan(search.model, query, heap, search.work, queues, False)
+    scout_codebooks(search.model, search.work)
     filters = cast(pointer[TierFilter], take(search.arena, table.tier_count, sizeof(TierFilter)))
     filter_count: Py_ssize_t = 0
     for t in range(table.tier_count):
@@ -120,10 +124,27 @@ def score_placed_rows(scan: pointer[Scan], queue: pointer[TierQueue], kept: Py_s
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def scout_queue(scan: pointer[Scan], queue: pointer[TierQueue]) -> bint:
+    """Ask for the pages of the waiting words if pages are missing, and return whether they are."""
+    scout = start_scout(scan.model, scan.work)
+    if scout == cython.NULL:
+        return False
+    scout.reads_cells = False
+    for i in range(queue.size):
+        want_stored_vector(scout, queue.indexes[i])
+    finish_scout(scout)
+    return True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def flush_queue(scan: pointer[Scan], queue: pointer[TierQueue]) -> void:
     """Filter the waiting rows, and score those that are kept."""
     kept, needed = queue.size, worst_kept(scan.heap) - ROUNDING
-    if kept and queue.filter != cython.NULL and needed > 0:
+    # To a row that comes from the disk, its bounds would only add more pages.
+    is_cold: bint = kept > 0 and scan.is_scattered and scout_queue(scan, queue)
+    if kept and queue.filter != cython.NULL and needed > 0 and not is_cold:
         kept = filter_rows(queue.filter, needed, queue.rows, queue.size, scan.work)
         if kept < queue.size:
             scan.work.shortcuts |= BY_BOUNDS
@@ -165,7 +186,7 @@ def queue_word(scan: pointer[Scan], index: Py_ssize_t) -> pointer[TierQueue]:
 def queue_candidate(scan: pointer[Scan], index: Py_ssize_t, most: Py_ssize_t) -> void:
     """For words that come in no order: fetch the row while it waits, until `most` do."""
     queue = queue_word(scan, index)
-    tier = queue.tier
+    tier, scan.is_scattered = queue.tier, True
     if tier.bounds != cython.NULL and tier.part_count:
         row: Py_ssize_t = queue.rows[queue.size - 1]
         part = last_part_of(tier)
@@ -191,6 +212,7 @@ def batch_size(seen: Py_ssize_t) -> Py_ssize_t:
 @cython.exceptval(check=False)
 def scan_placed_words(scan: pointer[Scan], start: Py_ssize_t, stop: Py_ssize_t) -> void:
     for index in range(start, min(stop, scan.model.words.rows)):
+        scout_scan(scan.model, index, stop, True, scan.work)
         queue = queue_word(scan, index)
         if queue.size >= batch_size(index - start):
             flush_queue(scan, queue)
@@ -205,6 +227,7 @@ def scan_tier(scan: pointer[Scan], queue: pointer[TierQueue], start: Py_ssize_t,
     tier = queue.tier
     row, end = max(start - tier.first, 0), min(stop - tier.first, tier.rows)
     while row < end:
+        scout_scan(scan.model, tier.first + row, stop, True, scan.work)
         size = min(end - row, batch_size(tier.first + row - start))
         for i in range(size):
             queue.rows[i] = cast(int32_t, row + i)

@@ -12,6 +12,7 @@ from ftstore.kernels.base.shortcuts import BY_SHARED_ROWS
 from ftstore.kernels.search.exact_scan import find_nearest
 from ftstore.kernels.search.task import Search
 from ftstore.kernels.table.rows import TierView, claimed_place
+from ftstore.kernels.vectors.errands import scout_bytes
 
 # A row that was found, and how many more of its words are wanted.
 FoundRow = cython.struct(row=int32_t, wanted=int32_t, score=cython.float)
@@ -75,6 +76,7 @@ def find_words_of_rows(
         maybe_found[found[i].row & ROW_LOW_BITS] = True
 
     places = search.model.words.places
+    scout_bytes(search.model, places.values, search.model.words.rows * (4 if places.wide else 2), search.work)
     size: Py_ssize_t = 0
     highest: Py_ssize_t = 0
     for index in range(search.model.words.rows):

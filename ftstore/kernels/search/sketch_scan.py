@@ -28,7 +28,10 @@ from ftstore.kernels.search.exact_scan import (
 )
 from ftstore.kernels.search.sketch_bits import tally_all, tally_differing
 from ftstore.kernels.search.task import BLOCK, Search
+from ftstore.kernels.table.pages import note_bytes
 from ftstore.kernels.vectors.compose import IndexView, ModelView
+from ftstore.kernels.vectors.errands import want_stored_vector
+from ftstore.kernels.vectors.scouting import finish_scout, start_scout
 
 SKETCH_BITS = declare(cython.const[cython.int], 128)
 SKETCH_WORDS = declare(
@@ -160,6 +163,35 @@ def match_sketches(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def scout_sketches(search: pointer[Search], start: Py_ssize_t, stop: Py_ssize_t) -> void:
+    model, scout = search.model, start_scout(search.model, search.work)
+    if scout == cython.NULL:
+        return
+    pages, words = address(scout.pages), model.vocabulary.size
+    note_bytes(pages, model.index.axes, SKETCH_BITS * model.dim * sizeof(cython.float))
+    for w in range(SKETCH_WORDS):
+        note_bytes(
+            pages, model.index.sketches + w * words + start, (min(stop, words) - start) * sizeof(uint32_t)
+        )
+    finish_scout(scout)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def scout_best(scan: pointer[Scan], shortlist: pointer[Shortlist], cut: int32_t) -> void:
+    scout = start_scout(scan.model, scan.work)
+    if scout == cython.NULL:
+        return
+    for i in range(shortlist.size):
+        if shortlist.entries[i].distance <= cut:
+            want_stored_vector(scout, shortlist.entries[i].index)
+    finish_scout(scout)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def score_shortlist(scan: pointer[Scan], shortlist: pointer[Shortlist]) -> void:
     """The very best go first, so that the others meet a cosine that is hard to beat."""
     best_cut: int32_t = 0
@@ -168,6 +200,7 @@ def score_shortlist(scan: pointer[Scan], shortlist: pointer[Shortlist]) -> void:
         best_cut += 1
         count += shortlist.counts[best_cut]
     entries = shortlist.entries
+    scout_best(scan, shortlist, best_cut)
     for i in range(shortlist.size):
         if entries[i].distance <= best_cut:
             score_stored(scan, entries[i].index)
@@ -191,6 +224,7 @@ def find_by_sketches(
     """As `find_nearest`, among about so many `candidates` whose sketches match best."""
     model, scan, shortlist, sketch = search.model, declare(Scan), declare(Shortlist), declare(QuerySketch)
     start_scan(address(scan), search, query, heap, start, stop)
+    scout_sketches(search, start, stop)
     start_shortlist(address(shortlist), candidates, search.arena)
     sketch_query(address(model.index), query, model.dim, address(sketch))
     match_sketches(model, sketch, address(shortlist), start, min(stop, model.vocabulary.size))

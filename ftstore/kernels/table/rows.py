@@ -52,6 +52,8 @@ TierView = cython.struct(
     scales=p_uchar,
     scale_stride=Py_ssize_t,
     scale_levels=p_float,
+    fingerprints=p_uchar,  # NULL, or see fingerprints.py
+    fingerprint_stride=Py_ssize_t,
     bounds=p_uchar,
     bound_levels=p_float,
     lengths=p_float,
@@ -66,6 +68,7 @@ TableView = cython.struct(
     dim=Py_ssize_t,
     rows=Py_ssize_t,
     places=Places,
+    has_fingerprints=bint,
     tier_count=cython.int,
     tiers=pointer[TierView],
     basis=p_float,
@@ -83,6 +86,8 @@ Work = cython.struct(
     coefficients=p_float,
     damaged=bint,
     shortcuts=cython.uint,  # see base/shortcuts.py
+    next_look=Py_ssize_t,  # the row at which a scan next looks whether pages are missing
+    scouted=Py_ssize_t,  # the row up to which its pages have been asked for
 )
 
 

@@ -110,3 +110,20 @@ def likely_index(vocabulary: pointer[VocabularyView], hashed: uint32_t) -> Py_ss
     slot = vocabulary.slots[home_slot(vocabulary, hashed)]
     index: uint32_t = (slot ^ slot_tag(vocabulary, hashed)) - cast(uint32_t, 1)
     return index if index < vocabulary.size else 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def first_tagged(vocabulary: pointer[VocabularyView], hashed: uint32_t) -> Py_ssize_t:
+    """The first word that `find_word` would compare, or else ABSENT. UNSURE in a damaged table."""
+    tag, at = slot_tag(vocabulary, hashed), home_slot(vocabulary, hashed)
+    for _ in range(vocabulary.slot_count):
+        slot = vocabulary.slots[at]
+        if slot == 0:
+            return ABSENT
+        if slot & ~vocabulary.index_mask == tag:
+            index = cast(Py_ssize_t, slot & vocabulary.index_mask) - 1
+            return index if 0 <= index < vocabulary.size else UNSURE
+        at = at + 1 if at + 1 < vocabulary.slot_count else 0
+    return UNSURE

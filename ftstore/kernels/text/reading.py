@@ -16,6 +16,7 @@ from ftstore.kernels.text.better_forms import prefer_bare, prefer_nfc
 from ftstore.kernels.text.kept_rows import KeptRows
 from ftstore.kernels.text.phrases import breaks_in, is_too_long_for_name
 from ftstore.kernels.text.space import SpaceView
+from ftstore.kernels.text.text_errands import Outlook, scout_found_tokens, scout_texts
 from ftstore.kernels.text.tokens import (
     AUTO,
     SUBWORDS,
@@ -27,6 +28,7 @@ from ftstore.kernels.text.tokens import (
     start_cursor,
 )
 from ftstore.kernels.vectors.compose import ModelView, entry_word, find_group, find_hashed, is_classifier
+from ftstore.kernels.vectors.scouting import are_pages_missing
 
 # One call's way through its texts.
 Reading = cython.struct(
@@ -35,6 +37,7 @@ Reading = cython.struct(
     space=pointer[SpaceView],  # NULL unless the pooling is semantic
     spells=bint,  # a stored piece must be spelt as the model has it, not only found
     cursor=Cursor,
+    outlook=Outlook,
     segmenter=Segmenter,
     ahead=Group,  # tokens by their characters alone, of which `taken` have been handed on
     taken=Py_ssize_t,
@@ -63,6 +66,37 @@ REREAD_BYTES = declare(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def expect_texts(reading: pointer[Reading], later: pointer[Text], count: Py_ssize_t) -> void:
+    """The call is about to read the rows of a text, and then those of these."""
+    reading.outlook.later_texts, reading.outlook.later_count = later, count
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def look_ahead(model: pointer[ModelView], reading: pointer[Reading], work: pointer[Work]) -> void:
+    """Comes before a group is cut. Its size must then be taken from `outlook.served`."""
+    outlook = address(reading.outlook)
+    if outlook.served <= 0 and outlook.later_texts != cython.NULL and are_pages_missing(model):
+        send_scout(model, reading, work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def send_scout(model: pointer[ModelView], reading: pointer[Reading], work: pointer[Work]) -> void:
+    outlook = address(reading.outlook)
+    outlook.rule, outlook.space, outlook.reads_stored = reading.rule, reading.space, not reading.counting
+    has_runs: bint = model.classifier.word_ngrams > 1 and model.ngrams.buckets > 0
+    outlook.reads_runs = has_runs and reading.memo != cython.NULL
+    scout_texts(model, outlook, reading.cursor, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def start_reading(model: pointer[ModelView], reading: pointer[Reading], text: Text) -> void:
     reading.cursor = start_cursor(text, reading.rule, is_classifier(model))
     reading.ahead.size = reading.taken = reading.given = 0
@@ -79,7 +113,7 @@ def next_group(
 ) -> cython.int:
     """Take the next tokens, and return how many: 0 at the text's end. They last until the next call."""
     if reading.cursor.rule == SUBWORDS:
-        fill_with_subwords(reading, group)
+        fill_with_subwords(model, reading, group)
     elif reading.cursor.rule == WHITESPACE:
         fill_with_tokens(model, reading, group, work)
         if not reading.cursor.text.split:
@@ -93,13 +127,17 @@ def next_group(
 @cython.inline
 @cython.nogil
 @cython.exceptval(-1, check=False)
-def fill_with_subwords(reading: pointer[Reading], group: pointer[Group]) -> cython.int:
+def fill_with_subwords(
+    model: pointer[ModelView], reading: pointer[Reading], group: pointer[Group]
+) -> cython.int:
     """A token model splits the whole text at once."""
     segmenter = address(reading.segmenter)
     if segmenter.given == NOT_SEGMENTED:
         unknown = segment_text(segmenter, reading.cursor.text.spans[0])
         reading.tokens += unknown
         reading.lost += unknown
+        if reading.outlook.later_texts != cython.NULL and not reading.counting:
+            scout_found_tokens(model, segmenter)
     return hand_on_tokens(segmenter, group, reading.spells)
 
 
@@ -112,6 +150,7 @@ def fill_with_tokens(
     """Cut tokens by their characters alone, and look them up. One that was cut short ends the group."""
     cursor = address(reading.cursor)
     effort: Py_ssize_t = 0
+    look_ahead(model, reading, work)
     group.size, cursor.cut = 0, False
     while group.size < GROUP_WORDS and not cursor.cut and next_token(cursor):
         group.words[group.size] = cursor.token
@@ -119,6 +158,7 @@ def fill_with_tokens(
         group.hashes[group.size] = cursor.hashed
         group.size += 1
         effort += cursor.token.size + TOKEN_EFFORT
+    reading.outlook.served -= group.size
     are_hashed: bint = cursor.rule != WORDS and cursor.text.split
     if are_hashed:
         find_hashed(model, group, work)

@@ -15,6 +15,7 @@ from ftstore.kernels.text.reading import Reading
 from ftstore.kernels.text.token_mean import write_token_mean
 from ftstore.kernels.text.tokens import whole_text
 from ftstore.kernels.vectors.compose import ModelView, find_group, index_of_entry
+from ftstore.kernels.vectors.errands import scout_words
 from ftstore.kernels.vectors.sums import write_word
 
 COMPOSED_PLACES = declare(cython.const[cython.int], 256)
@@ -50,7 +51,10 @@ def write_words(
     mentions = declare(Py_ssize_t[256])
     memset(mentions, 0, cython.sizeof(mentions))
     first: Py_ssize_t = 0
+    scouted: Py_ssize_t = 0
     while first < size:
+        if first >= scouted:
+            scouted = first + scout_words(model, spans + first, size - first, known, work)
         group.size = min(size - first, GROUP_WORDS)
         memcpy(group.words, spans + first, group.size * cython.sizeof(Span))
         if known:

@@ -3,12 +3,15 @@
 import cython
 from cython import Py_ssize_t, address, bint, declare, p_float, p_uchar, p_void, pointer, void
 from cython.cimports.ftstore.kernels.base.hints import prefetch
+from cython.cimports.ftstore.system.paging import Pager
 from cython.cimports.libc.stdint import int32_t, uint32_t
 
 from ftstore.kernels.base.arith import clear, multiply
+from ftstore.kernels.base.shortcuts import BY_FINGERPRINT
 from ftstore.kernels.base.spans import Span, hash_word
 from ftstore.kernels.subwords.tables import SubwordsView
 from ftstore.kernels.table.buckets import NgramsView, add_ngrams
+from ftstore.kernels.table.fingerprints import fingerprint_at, is_row_of
 from ftstore.kernels.table.rows import TableView, Work, add_row, record_of, settle, tier_of, touch, write_row
 from ftstore.kernels.table.words import (
     ABSENT,
@@ -16,7 +19,9 @@ from ftstore.kernels.table.words import (
     Group,
     VocabularyView,
     find_word,
+    first_tagged,
     guess_word,
+    home_slot,
     likely_index,
     word_at,
 )
@@ -61,6 +66,7 @@ Frequencies = cython.struct(
     ranked=bint,  # the commonest words come first
 )
 ModelView = cython.struct(
+    pager=pointer[Pager],
     dim=Py_ssize_t,
     vocabulary=VocabularyView,
     words=TableView,
@@ -113,6 +119,50 @@ def guess_entry(model: pointer[ModelView], hashed: uint32_t) -> Py_ssize_t:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def tagged_entry(model: pointer[ModelView], hashed: uint32_t) -> Py_ssize_t:
+    """`first_tagged` for a model with fingerprints. It starts to fetch that word's record."""
+    if model.own_vocabulary.size and first_tagged(address(model.own_vocabulary), hashed) != ABSENT:
+        return UNSURE
+    entry = first_tagged(address(model.vocabulary), hashed)
+    if entry >= 0:
+        tier = tier_of(address(model.words), entry)
+        record = record_of(tier, entry)
+        touch(tier, record)
+        prefetch(fingerprint_at(tier, record))
+    return entry
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def confirm_entry(
+    model: pointer[ModelView], tagged: Py_ssize_t, word: Span, hashed: uint32_t, work: pointer[Work]
+) -> Py_ssize_t:
+    """As `find_entry`, for a caller that reads the row anyway: the spelling would cost two more pages."""
+    if tagged == ABSENT:
+        return ABSENT
+    if tagged >= 0 and is_row_of(address(model.words), tagged, word):
+        work.shortcuts |= BY_FINGERPRINT
+        return tagged
+    return find_entry(model, word, hashed, work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def find_by_fingerprints(model: pointer[ModelView], group: pointer[Group], work: pointer[Work]) -> void:
+    vocabulary = address(model.vocabulary)
+    for i in range(group.size):
+        prefetch(vocabulary.slots + home_slot(vocabulary, group.hashes[i]))
+    for i in range(group.size):
+        group.entries[i] = tagged_entry(model, group.hashes[i])
+    for i in range(group.size):
+        group.entries[i] = confirm_entry(model, group.entries[i], group.words[i], group.hashes[i], work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def find_group(model: pointer[ModelView], group: pointer[Group], work: pointer[Work]) -> void:
     for i in range(group.size):
         group.hashes[i] = hash_word(group.words[i])
@@ -125,6 +175,9 @@ def find_group(model: pointer[ModelView], group: pointer[Group], work: pointer[W
 def find_hashed(model: pointer[ModelView], group: pointer[Group], work: pointer[Work]) -> void:
     """Find several words at once. Each loop starts the cache misses that the next would meet one by one."""
     vocabulary, table = address(model.vocabulary), address(model.words)
+    if table.has_fingerprints:
+        find_by_fingerprints(model, group, work)
+        return
     if vocabulary.data_size:
         for i in range(group.size):
             group.entries[i] = likely_index(vocabulary, group.hashes[i])

@@ -9,8 +9,18 @@ from ftstore.kernels.base.interrupts import TOKEN_EFFORT, Watch, spend
 from ftstore.kernels.base.spans import Span, hash_word
 from ftstore.kernels.table.buckets import find_bucket
 from ftstore.kernels.table.rows import TableView, Work, add_row, settle
-from ftstore.kernels.table.words import ABSENT
-from ftstore.kernels.vectors.compose import ModelView, entry_of_index, find_entry, index_of_entry, write_entry
+from ftstore.kernels.table.words import ABSENT, GROUP_WORDS
+from ftstore.kernels.vectors.compose import (
+    ModelView,
+    confirm_entry,
+    entry_of_index,
+    find_entry,
+    index_of_entry,
+    is_finished,
+    tagged_entry,
+    write_entry,
+)
+from ftstore.kernels.vectors.errands import scout_numbered, scout_words
 
 # What a row's number stands for.
 WORD_ROWS = declare(cython.const[cython.int], 0)
@@ -22,7 +32,19 @@ LABEL_ROWS = declare(cython.const[cython.int], 2)
 @cython.nogil
 @cython.exceptval(check=False)
 def entry_of_word(model: pointer[ModelView], word: Span, work: pointer[Work]) -> Py_ssize_t:
-    return find_entry(model, word, hash_word(word), work)
+    """For a call that goes on to make the word's vector."""
+    # A stored word is too quick to look at the clock for, so only credit that the model has already counts.
+    is_scouted: bint = model.pager.credit > 0
+    if is_scouted:
+        scout_words(model, address(word), 1, True, work)
+    hashed = hash_word(word)
+    if model.words.has_fingerprints:
+        entry = confirm_entry(model, tagged_entry(model, hashed), word, hashed, work)
+    else:
+        entry = find_entry(model, word, hashed, work)
+    if not is_scouted and model.composes and not is_finished(model, entry):
+        scout_words(model, address(word), 1, True, work)
+    return entry
 
 
 @cython.cfunc
@@ -59,7 +81,11 @@ def write_numbered_rows(
     work: pointer[Work],
     watch: pointer[Watch],
 ) -> cython.int:
+    next_look: Py_ssize_t = 0  # for missing pages
     for i in range(count):
+        if i == next_look and kind != LABEL_ROWS:
+            served = scout_numbered(model, numbers + i, count - i, kind == BUCKET_ROWS, work)
+            next_look += max(served, GROUP_WORDS)
         spend(watch, TOKEN_EFFORT)
         vector = out + i * model.dim
         if kind == WORD_ROWS:

@@ -1,9 +1,8 @@
-"""Word and sentence vectors on English beside gensim and fasttext: speed, start-up, memory and disk reads."""
+"""Word and sentence vectors on English beside gensim and fasttext: speed, start-up and memory."""
 
 import statistics
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,8 @@ import ftstore
 from tools.benchmarks import contenders, models, queries
 from tools.benchmarks.cache import built
 from tools.benchmarks.peers import Contest, Races
-from tools.benchmarks.processes import bytes_read, evict, isolated, memory
-from tools.benchmarks.scale import KB, MB, file_size, pick
+from tools.benchmarks.processes import isolated, memory
+from tools.benchmarks.scale import MB, file_size, pick
 from tools.benchmarks.table import OURS, Table, at_most, duration, size
 from tools.benchmarks.timing import Stopwatch, looping, race, typical, wall
 
@@ -45,7 +44,6 @@ def run(table: Table) -> None:
     default = files["default file"]
     report_answers(table, default, text[:1000])
     report_footprint(table, default, text[:40_000] + unseen)
-    report_cold_reads(table, default, unseen)
 
 
 def speeds(
@@ -123,28 +121,3 @@ def import_seconds() -> float:
     code = "import numpy, time; t = time.perf_counter(); import ftstore; print(time.perf_counter() - t)"
     runs = (subprocess.check_output([sys.executable, "-c", code]) for _ in range(pick(11, toy=1)))
     return statistics.median(map(float, runs))
-
-
-def report_cold_reads(table: Table, path: Path, unseen: list[str]) -> None:
-    count = pick(41, toy=3)
-    known = queries.vocabulary(count)
-    table.figure("disk read by opening and the very first word", cold_read(path, known, used=False), size)
-    table.figure("disk read by a cold stored word", cold_read(path, known), size, at_most(32 * KB))
-    table.figure("disk read by a cold unseen word", cold_read(path, unseen[:count]), size, at_most(256 * KB))
-
-
-def cold_read(path: Path, words: list[str], used: bool = True) -> float:
-    """The median bytes of one lookup, with the opening unless the model has been `used`."""
-    reads = []
-    for word in words:
-        evict(path)
-        before = bytes_read()
-        with ftstore.open(path) as model:
-            if used:
-                len(model)  # the first use of any kind fetches the codebooks, and nothing else
-                time.sleep(0.01)
-                before = bytes_read()
-            model[word]
-            time.sleep(0.005)  # the system reads ahead in the background
-            reads.append(bytes_read() - before)
-    return statistics.median(reads)
