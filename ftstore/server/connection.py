@@ -47,8 +47,13 @@ class Site:
         for connection in list(self.connections):
             connection.tick(seconds)
 
+    def enter(self, connection: "Connection") -> None:
+        self.connections.add(connection)
+        self.service.metrics.count_connections(len(self.connections))
+
     def leave(self, connection: "Connection") -> None:
         self.connections.discard(connection)
+        self.service.metrics.count_connections(len(self.connections))
         self.has_vacancy.set()
 
 
@@ -98,7 +103,7 @@ class Connection(asyncio.BufferedProtocol):
         self._transport = transport
         self._client = (transport.get_extra_info("peername") or [None])[0]
         transport.set_write_buffer_limits(0)  # so that `pause_writing` tells of every byte that is left over
-        self._site.connections.add(self)
+        self._site.enter(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._is_lost, self._is_blocked = True, False

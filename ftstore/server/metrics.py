@@ -31,6 +31,7 @@ class Metrics:
         row = np.dtype(
             [
                 ("process", "i8"),
+                ("connections", "i8"),
                 ("requests", "i8", (len(self._routes), _STATUSES)),
                 ("buckets", "i8", (len(self._routes), len(_SECONDS) + 1)),
                 ("seconds", "f8", (len(self._routes), 1)),
@@ -53,6 +54,15 @@ class Metrics:
         }
         self._results, self._names = self._rows["results"][worker].data, self._rows["names"][worker]
         self._places: dict[str, int] = {}
+        self._worker, self._connections = worker, self._rows["connections"].data
+        self.count_connections(0)
+
+    def count_connections(self, count: int) -> None:
+        self._connections[self._worker] = count
+
+    def fewest_connections(self) -> int:
+        """That any worker has."""
+        return min(self._connections)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         requests, buckets, total = self._by_route[route]

@@ -18,7 +18,10 @@ from ftstore.server.settings import Settings
 
 GRACE_SECONDS = 25  # orchestrators commonly kill at 30
 TICK_SECONDS = 0.25
+_GIVE_WAY_SECONDS = 0.002
 _BACKLOG = 4096  # connections that wait in the system, at no cost to this process
+# Some freed memory is kept for the next request: this fraction of the room for work, up to so many bytes.
+_KEPT_PART, _MOST_KEPT = 8, 16_000_000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
@@ -26,7 +29,7 @@ def serve(roster: Roster, settings: Settings) -> None:
     """Serve until SIGTERM, SIGINT or Ctrl-Break, then finish the requests under way and return."""
     settings = settings.checked()
     logging.basicConfig(format="%(asctime)s ftstore: %(message)s", level=logging.WARNING)
-    _return_freed_memory()
+    _return_freed_memory(settings.limits.work)
     service, stop = Service(roster, settings), workers.Stop()
     service.metrics.reply()  # its imports happen now, once for all the workers
     for name in "SIGINT", "SIGTERM", "SIGBREAK":
@@ -84,6 +87,9 @@ async def _accept(site: Site, listener: socket.socket) -> None:
             site.has_vacancy.clear()
             await site.has_vacancy.wait()
             continue
+        # Or whichever worker woke first would take all of a proxy's connections, and keep them.
+        if len(site.connections) > site.service.metrics.fewest_connections() + 1:
+            await asyncio.sleep(_GIVE_WAY_SECONDS)
         try:
             client, _ = await loop.sock_accept(listener)
             await loop.connect_accepted_socket(partial(Connection, site), client)
@@ -94,11 +100,12 @@ async def _accept(site: Site, listener: socket.socket) -> None:
             await asyncio.sleep(TICK_SECONDS)
 
 
-def _return_freed_memory() -> None:
+def _return_freed_memory(work: int) -> None:
     """Left alone, glibc keeps freed blocks of up to 32 MB, and keeps them apart for each thread."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 1 << 22)
+        kept = min(work // _KEPT_PART, _MOST_KEPT)
+        mallopt(_M_TRIM_THRESHOLD, kept)
+        mallopt(_M_MMAP_THRESHOLD, kept // 4)  # a larger block goes back to the system as soon as it is freed
         mallopt(_M_ARENA_MAX, 1)
 
 
