@@ -1,7 +1,6 @@
 """Keeps maps fresh through a transaction that replaces their models."""
 
 import os
-from collections.abc import Collection
 
 from ftstore.errors import AlignmentError
 from ftstore.store import aligning, kept_pairs
@@ -9,25 +8,25 @@ from ftstore.store.catalog import Alignment
 from ftstore.store.maps import Maps, check_repeatable, pairs_file_of
 
 
-def realign(before: Maps, state: Maps, replaced: Collection[str], work: str) -> dict[str, Alignment]:
+def realign(before: Maps, state: Maps, replaced: set[str], work: str) -> dict[str, Alignment]:
     """The maps that the `replaced` models need. `state` is `before` as the transaction leaves it.
 
     Raises AlignmentError if one cannot be learnt as it was, or turns out too weak.
     """
     already_stale = {each.name for each in before.listing() if each.stale}
-    due = {
-        each.name: each
-        for each in state.listing()
-        if each.stale and not each.models.keys().isdisjoint(replaced)
-        # An earlier release may have left a map that is past help. It must not bar its model's repair.
-        if each.name not in already_stale or each.is_repeatable
-    }
+    due = {each.name: each for each in state.listing() if each.stale and each.models.keys() & replaced}
     made: dict[str, Alignment] = {}
     while due:
         # A map that leads through another waits for that one.
         old = min(due.values(), key=lambda each: (each.to in due, each.name))
         del due[old.name]
-        made |= {each.name: each for each in _again(old, state.after(made), work) if each.name not in made}
+        try:
+            # The first map to a new pivot brings the pivot's own, and the later ones leave that.
+            made = {each.name: each for each in _again(old, state.after(made), work)} | made
+        except AlignmentError:
+            # A map that was of no use before is no reason to refuse a model.
+            if old.name not in already_stale:
+                raise
     return made
 
 

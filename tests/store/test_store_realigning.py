@@ -12,6 +12,8 @@ from ftstore import AlignmentError, OptionError, Store, StoreError
 from ftstore.cli import main
 from ftstore.store import transaction
 
+GOLDEN_FINGERPRINTS = ("b31de0554719c800", {"en": "2c74156b7a0ba661", "ru": "410b6e996e61e3be"})
+
 
 @pytest.fixture
 def store(tmp_path):
@@ -100,6 +102,22 @@ def test_a_map_through_a_model_that_has_left_the_space_founds_no_second_one(stor
     store.unalign("ru")
     with pytest.raises(AlignmentError, match="'el' was aligned through 'ru', which has left"):
         store.add("el", model_file(tmp_path, "el", seed=1))
+
+
+def test_a_map_that_was_stale_already_bars_no_model(store, tmp_path):
+    store.remove("en")
+    store.add("en", model_file(tmp_path, "en", seed=1))
+    assert methods(store) == {"el": ("ru", "parallel", True)}
+
+
+def test_a_store_with_kept_pairs_still_opens(tmp_path):
+    """Never write this store again: it stands for those that users have."""
+    with Store(shutil.copytree(Path(__file__).with_name("golden-pairs"), tmp_path / "golden")) as store:
+        store.verify()
+        assert (store.space, store.spaces) == GOLDEN_FINGERPRINTS
+        store.add("ru", model_file(tmp_path, "ru", seed=1), own_words="drop")
+        assert methods(store) == {"ru": ("en", "dictionary", False)} and found(store, "ru") > 0.9
+        assert store.space != GOLDEN_FINGERPRINTS[0]
 
 
 def test_a_map_made_during_a_replacement_stops_it(store, tmp_path, monkeypatch):
