@@ -87,6 +87,11 @@ class Vocabulary(NamedTuple):
             return self.count_values
         return np.repeat(self.count_values, np.diff(self.count_ends, prepend=0))
 
+    @property
+    def is_collection(self) -> bool:
+        """Counts that are all zero mark keys, such as those of documents, which no text uses as words."""
+        return self.count_values is not None and not self.count_values.any()
+
     def total_count(self) -> float:
         if self.count_ends is None or self.count_values is None:
             return 0 if self.count_values is None else float(self.count_values.sum(dtype=float))

@@ -21,15 +21,11 @@ class Use(NamedTuple):
 
 
 def stored_use(vocabulary: Vocabulary) -> Use:
-    """From the counts; else from rank by the Zipf-Mandelbrot law, if the order shows frequency.
-
-    Counts that are all zero mark the keys of a collection, which no text uses.
-    """
+    """From the counts; else from rank by the Zipf-Mandelbrot law, if the order shows frequency."""
     counts, size, known = vocabulary.counts(), vocabulary.words.size, True
-    are_words = counts is None or bool(counts.any())
     if counts is not None and size and counts.min() < counts.max():
         weights = np.maximum(counts, 1).astype(np.float64)
-    elif known := are_words and vocabulary.words.ordered_by_frequency():
+    elif known := not vocabulary.is_collection and vocabulary.words.ordered_by_frequency():
         weights = 1 / (np.arange(size) + 2.7)
     else:
         weights = np.ones(size)

@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     own_digest: str | None = None  # the content hash of the file of own words
     own_words: int = 0
     own_effect: str | None = None  # a hash of those own words that change a vector; empty if none does
+    is_collection: bool = False  # its words are the keys of a table
 
     @property
     def digests(self) -> tuple[str, ...]:

@@ -133,8 +133,10 @@ class Maps:
         if listed and all(each.stale for each in listed):
             self.fresh(listed[0].name)
         pivots = {each.pivot for each in listed if not each.stale}
+        models = self.entries.keys() - {CLASSIFIER}
+        languages = {name for name in models if not self.entries[name].is_collection}
         # With no other map left, a former pivot still has its own.
-        names = sorted(pivots or self.alignments.keys() or self.entries.keys() - {CLASSIFIER})
+        names = sorted(pivots or self.alignments.keys() or languages or models)
         if not names:
             raise AlignmentError(self.folder, "the store has no word vectors")
         if len(names) > 1:

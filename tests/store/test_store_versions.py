@@ -1,5 +1,6 @@
 """Fingerprints change when vectors do, and only then."""
 
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -100,6 +101,15 @@ def test_the_first_map_changes_the_pivots_fingerprint(tmp_path):
             _ = store.space
         store.align("de", to="en")
         assert store.space != space and store.spaces["en"] != spaces["en"]
+
+
+def test_a_collection_leaves_a_lone_language_its_space(tmp_path):
+    with make_store(tmp_path, ("en",), ()) as store:
+        space, texts = store.space, sentences("en")
+        rows = [json.dumps({"id": at, "vector": row}) for at, row in enumerate(store.embed(texts).tolist())]
+        (table := tmp_path / "texts.jsonl").write_text("\n".join(rows))
+        store.add("texts", table, codec="float32")
+        assert store.space == space and store["texts"].most_similar(store.embed(texts[7]))[0][0] == "7"
 
 
 def test_copies_agree_and_stores_with_another_later_language_do_not(store, tmp_path):
