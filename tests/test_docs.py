@@ -17,6 +17,7 @@ PAGES = {path.name: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("doc
 RUN_ELSEWHERE = {
     "across-languages.md": "tests/store/test_store_embed.py runs it on models of three languages",
     "batch-jobs.md": "tests/store/test_store_batch_jobs.py runs its recipes on the real engines",
+    "search-service.md": "tests/store/test_search_service.py runs it, with its commands and its server",
     "server.md": "its example needs a running server, which the server's tests give to the same client",
 }
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
