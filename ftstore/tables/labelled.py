@@ -14,15 +14,13 @@ from ftstore.io.disk import StrPath
 from ftstore.io.lines import BOM, NOT_UTF8, name_of, read_lines
 from ftstore.model.texts import as_sequence, as_texts
 from ftstore.system import parallel
-from ftstore.tables.batches import Selection, no_column
-from ftstore.tables.corpora import CorpusFormat, format_by_name, selection_of
-from ftstore.tables.folders import is_description, list_inputs
+from ftstore.tables.batches import Selection
+from ftstore.tables.corpora import CorpusFormat, column_in, files_of, format_by_name, selection_of, text_in
 from ftstore.tables.reading import read_batches
 
 LABEL_PREFIX = "__label__"
 _ROWS_AT_ONCE = 4000
 _TOKEN = re.compile(r"[^\s\0]+", re.ASCII)
-_NOTES = ("readme", "license", "licence")  # how the names start of what lies beside a data set's shards
 
 
 class Frame(Protocol):
@@ -82,7 +80,7 @@ class LabelledTexts:
             self.name, self._columns = "the labelled texts", self._columns_of(source)
             return
         self.name = name_of(source)
-        for path in _shards(os.fspath(source), format, self._column):
+        for path in files_of(os.fspath(source), format, self._column):
             kind = format or _format_of(path, prefix)
             is_lines = kind == "lines"
             named = (column or label or separator) if is_lines else self._column
@@ -124,11 +122,7 @@ class LabelledTexts:
                 raise OptionError("expected a path, a data frame, or the pair (texts, labels)")
             texts, labels = source
         else:
-            names = getattr(source, "column_names", None) or getattr(source, "columns", source)
-            for name in (self._column, self._label):
-                if name not in names:
-                    raise no_column(name, list(map(str, names)), "the data frame")
-            texts, labels = source[self._column], source[self._label]
+            texts, labels = column_in(source, self._column), column_in(source, self._label)
         if isinstance(labels, np.ndarray) and labels.shape[1:] > (1,) and labels.dtype.kind in "biuf":
             raise OptionError("the labels are a matrix; give each text's label, or a list of its labels")
         texts, labels = as_texts(texts), as_texts(labels)
@@ -140,7 +134,7 @@ class LabelledTexts:
         batch = LabelledBatch([], [], where, before)
         for index, (text, cell) in enumerate(zip(as_sequence(texts), as_sequence(labels), strict=True)):
             try:
-                batch.texts.append(_text_in(text))
+                batch.texts.append(text_in(text))
                 batch.labels.append(_labels_in(cell, self._separator))
             except SourceError as error:
                 raise SourceError(f"{batch.place(index)}: {error}") from None
@@ -173,36 +167,6 @@ def _format_of(path: str, prefix: str) -> str:
     return kind
 
 
-def _shards(name: str, format: str | None, column: str) -> list[str]:
-    """A folder or pattern stands for its tables or, if it has none, for its other files."""
-    if name == "-" or (os.path.exists(name) and not os.path.isdir(name)):
-        return [name]
-    paths = [
-        path
-        for relative, path in list_inputs([name]).files.items()
-        if not is_description(relative, path, column)
-        and not os.path.basename(path).lower().startswith(_NOTES)
-    ]
-    if not paths:
-        raise SourceError(f"{name}: it has no files of texts")
-    tables = [path for path in paths if format_by_name(path) != "lines"]
-    return paths if format or not tables else tables
-
-
-def _text_in(cell: Any) -> str:
-    if isinstance(cell, str):
-        return cell
-    if kernels.is_missing(cell):
-        return ""
-    if isinstance(cell, bytes):
-        return cell.decode("utf-8", "surrogateescape")
-    if isinstance(cell, Integral):
-        return str(cell)
-    if isinstance(cell, Iterable) and not isinstance(cell, dict):
-        return " ".join(map(_text_in, cell))
-    raise SourceError(f"the text is {quoted(repr(cell))}, not a string or a list of words")
-
-
 def _labels_in(cell: Any, separator: str | None) -> Labels:
     """An empty list says that no label applies, which is not the same as a missing one."""
     if isinstance(cell, str):
@@ -227,7 +191,7 @@ def _labels_in(cell: Any, separator: str | None) -> Labels:
 def _label_name(value: Any) -> str:
     value = value.item() if hasattr(value, "item") else value  # one of numpy's scalars
     if isinstance(value, str | bytes | Integral):
-        return _text_in(value).strip()
+        return text_in(value).strip()
     if isinstance(value, Real) and float(value).is_integer():  # pandas turns a column with a gap into floats
         return str(int(float(value)))
     raise SourceError(f"the label is {quoted(repr(value))}, not a string, a whole number or a list of those")
