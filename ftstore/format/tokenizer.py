@@ -9,7 +9,7 @@ import numpy as np
 PAIR_TOKEN_BITS, PAIR_RANK_BITS = 21, 22  # a slot of `Subwords.pairs` has two tokens and a rank
 CONTRACTED_SHIFT = 16  # above a character's roles is the ASCII letter that it is in a contraction
 # The fields that change the answers, and that release 0.2.0 did not have.
-SUBWORD_FEATURES = frozenset({"byte_level", "shared_spaces"})
+SUBWORD_FEATURES = frozenset({"byte_level", "shared_spaces", "compact_trie", "score_codes"})
 
 _PRINTING = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _OTHERS = [byte for byte in range(256) if byte not in _PRINTING]
@@ -93,8 +93,10 @@ class Subwords(NamedTuple):
     prefix: str = ""
     word_limit: int = 0  # a word of more characters is unknown
     trie: np.ndarray | None = None  # uint64: of the pieces; Unigram has it too
+    compact_trie: np.ndarray | None = None  # uint32: in place of `trie`
     # Unigram
     scores: np.ndarray | None = None  # float64 (pieces + 1,): the last is an unknown character's
+    score_codes: np.ndarray | None = None  # uint32 (pieces + 1,); `scores` then has only those that fit none
     # BPE
     ranks: np.ndarray | None = None  # uint32 (pieces,): of the merge that makes each; all ones for none
     seams: np.ndarray | None = None  # uint8 (8192,): bit 256 a + b is set if a token may span bytes a and b
@@ -113,7 +115,7 @@ class Subwords(NamedTuple):
 
 
 _ARRAYS = {"blocks", "values", "text", "table", "added", "added_normalized", "byte_tokens", "trie", "scores"}
-_ARRAYS |= {"quick", "ranks", "seams", "pairs", "merged", "weights"}
+_ARRAYS |= {"quick", "ranks", "seams", "pairs", "merged", "weights", "compact_trie", "score_codes"}
 _PARTS: dict[str, Any] = dict.fromkeys(("chart", "settled", "edges", "classes", "roles"), Chart)
 _PARTS |= {"metaspace": Metaspace, "byte_level": ByteLevel}
 

@@ -33,11 +33,19 @@ def test_a_released_file_gives_the_same_answers(name):
         assert dict(pairs) == pytest.approx(dict(expected[kind] or []), abs=1e-5)
 
 
-@pytest.mark.parametrize("feature", ["byte_level", "shared_spaces"])
-def test_a_release_without_a_tokenizers_feature_refuses_its_file(feature, monkeypatch, tmp_path):
-    for name in ("bpe", "byte_bpe"):
+@pytest.mark.parametrize(
+    ("feature", "user"),
+    [
+        ("byte_level", "byte_bpe"),
+        ("shared_spaces", "byte_bpe"),
+        ("compact_trie", "compact"),
+        ("score_codes", "compact"),
+    ],
+)
+def test_a_release_without_a_tokenizers_feature_refuses_its_file(feature, user, monkeypatch, tmp_path):
+    for name in ("bpe", user):
         ftstore.build(GOLDEN / f"{name}.fts", tmp_path / f"{name}.fts", codec="float32")
     monkeypatch.setattr(layout, "FEATURES", layout.FEATURES - {feature})
     assert ftstore.open(tmp_path / "bpe.fts").tokenize("house") == ["▁house"]
     with pytest.raises(ftstore.FormatError, match=f"upgrade it.*{feature}"):
-        ftstore.open(tmp_path / "byte_bpe.fts")
+        ftstore.open(tmp_path / f"{user}.fts")

@@ -3,6 +3,7 @@
 import json
 import random
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from ftstore.evaluation import tasks
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Part, Table, Tier
 from ftstore.model import inner
-from ftstore.sources.subwords import compiling, library, probe
+from ftstore.sources.subwords import compacting, compiling, library, probe
 
 SPECS = samples.specs() | samples.byte_specs()
 # What a uniform draw of characters would hardly ever put side by side.
@@ -53,6 +54,44 @@ def expected(oracle, text):
 def test_any_text_gets_the_librarys_tokens(name, text):
     model, oracle = compiled(name)
     assert model.tokenize(text) == expected(oracle, text)
+
+
+@cache
+def compacted(name):
+    """As a large tokenizer is stored. Most of its scores are float32, as SentencePiece's are."""
+    spec = json.loads(json.dumps(SPECS[name]))
+    if spec["model"]["type"] == "Unigram":
+        for number, piece in enumerate(spec["model"]["vocab"]):
+            piece[1] = float(np.float32(piece[1])) if number % 5 else piece[1]
+    with mock.patch.object(compacting, "LARGE", 0):
+        tokens, tokenizer = compiling.compile_tokenizer(spec, library.Original(spec))
+    assert tokenizer.trie is None and (tokenizer.score_codes is not None) == (tokenizer.kind == "unigram")
+    wide = compiling.compile_tokenizer(spec, library.Original(spec))
+    return model_of(tokens, tokenizer), model_of(*wide), samples.oracle(spec)
+
+
+@pytest.mark.parametrize("name", ["bert", "greedy", "xlm-r", "potion", "unigram, bytes"])
+@settings(max_examples=100)
+@given(text=TEXTS, stray=st.sampled_from([b"\xff", b"\0", b"\x80"]))
+def test_compact_tables_give_the_same_tokens(name, text, stray):
+    model, wide, oracle = compacted(name)
+    assert model.tokenize(text) == expected(oracle, text)
+    broken = stray.join(word.encode() for word in text.split(" "))
+    assert tokens_of(model, broken) == tokens_of(wide, broken)
+
+
+@pytest.mark.parametrize("change", [-2, -1, 0, 1, 2])
+def test_the_last_bits_of_a_compact_score_decide_a_tie(change):
+    """Of "ab" and "a b", the first wins unless its score is lower."""
+    score = (np.float64(-3).view(np.int64) + change).view(np.float64)
+    spec = spec_of(
+        {"type": "Unigram", "vocab": [[piece, -1.5] for piece in ("?", "a", "b", "ab")], "unk_id": 0}
+    )
+    tokens, tokenizer = compiling.compile_tokenizer(spec, library.Original(spec))
+    fields = compacting.compact_scores(np.array([-1.5, -1.5, -1.5, score, -13]))
+    assert "score_codes" in fields
+    found = model_of(tokens, tokenizer._replace(**fields)).tokenize("ab")
+    assert found == (["a", "b"] if score < -3 else ["ab"])
 
 
 @pytest.mark.parametrize("name", SPECS)

@@ -37,6 +37,7 @@ from ftstore.kernels.subwords.tables import (
     TRIE_ROOT,
     ByteLevelView,
     ChartView,
+    ScoresView,
     StepView,
     SubwordsView,
     TrieView,
@@ -64,6 +65,27 @@ def bind_trie(view: pointer[TrieView], nodes: Any, pinned: list) -> void:
     require(nodes.size >= TRIE_ROOT + BYTE_VALUES, "a trie has no root")
     view.nodes = cast(pointer[uint64_t], pin(nodes, np.uint64, nodes.size, pinned))
     view.size = nodes.size
+
+
+@cython.cfunc
+def bind_piece_trie(view: pointer[TrieView], tokenizer: Any, pinned: list) -> void:
+    nodes = tokenizer.compact_trie
+    if nodes is None:
+        bind_trie(view, tokenizer.trie, pinned)
+        return
+    require(nodes.size >= TRIE_ROOT + BYTE_VALUES, "a trie has no root")
+    view.compact = cast(pointer[uint32_t], pin(nodes, UINT32, nodes.size, pinned))
+    view.size, view.is_compact = nodes.size, True
+
+
+@cython.cfunc
+def bind_scores(view: pointer[ScoresView], tokenizer: Any, pinned: list) -> void:
+    view.size, view.is_coded = tokenizer.pieces + 1, tokenizer.score_codes is not None
+    if view.is_coded:
+        view.codes = cast(pointer[uint32_t], pin(tokenizer.score_codes, UINT32, view.size, pinned))
+        view.size = tokenizer.scores.size
+        require(view.size > 0, "the list of scores is empty")
+    view.listed = cast(p_double, pin(tokenizer.scores, FLOAT64, view.size, pinned))
 
 
 @cython.cfunc
@@ -151,9 +173,9 @@ def bind_segmenting(view: pointer[SubwordsView], tokenizer: Any, pinned: list) -
     if tokenizer.byte_tokens is not None:
         view.byte_tokens = cast(pointer[int32_t], pin(tokenizer.byte_tokens, INT32, BYTE_VALUES, pinned))
     if view.kind in (WORDPIECE, UNIGRAM):
-        bind_trie(address(view.trie), tokenizer.trie, pinned)
+        bind_piece_trie(address(view.trie), tokenizer, pinned)
     if view.kind == UNIGRAM:
-        view.scores = cast(p_double, pin(tokenizer.scores, FLOAT64, view.pieces + 1, pinned))
+        bind_scores(address(view.scores), tokenizer, pinned)
     if view.kind == BYTE_BPE:
         bind_byte_level(address(view.byte_level), tokenizer, pinned)
     if view.kind in (BPE, BYTE_BPE):

@@ -9,7 +9,8 @@ from ftstore.kernels.base.spans import Span, is_continuation
 
 # These mirror ftstore.format.tokenizer. subword_binding.py fills them.
 ChartView = cython.struct(blocks=pointer[uint16_t], values=pointer[uint32_t], last=uint32_t)
-TrieView = cython.struct(nodes=pointer[uint64_t], size=Py_ssize_t)
+TrieView = cython.struct(nodes=pointer[uint64_t], compact=pointer[uint32_t], size=Py_ssize_t, is_compact=bint)
+ScoresView = cython.struct(listed=p_double, size=Py_ssize_t, codes=pointer[uint32_t], is_coded=bint)
 StepView = cython.struct(
     kind=cython.int,
     chart=ChartView,
@@ -50,7 +51,7 @@ SubwordsView = cython.struct(
     prefix=Span,
     word_limit=Py_ssize_t,
     trie=TrieView,
-    scores=p_double,
+    scores=ScoresView,
     ranks=pointer[uint32_t],
     seams=p_uchar,
     fuses_unknown=bint,
@@ -66,6 +67,11 @@ SubwordsView = cython.struct(
 BEFORE_STEPS = declare(cython.const[cython.int], 0)
 AFTER_STEPS = declare(cython.const[cython.int], 1)
 TRIE_ROOT = declare(cython.const[cython.int], 256)
+# A compact node is a field, which is its base if it has one and else its value, two flags, and its byte.
+COMPACT_HAS_BASE = declare(cython.const[cython.int], 1 << 8)
+COMPACT_HAS_VALUE = declare(cython.const[cython.int], 1 << 9)
+COMPACT_FIELD_SHIFT = declare(cython.const[cython.int], 10)
+VALUE_CHILD = declare(cython.const[cython.int], 255)  # holds the value of a compact node that has a base
 REPLACEMENT_CHARACTER = declare(cython.const[cython.int], 0xFFFD)
 FIRST_SURROGATE = declare(cython.const[cython.int], 0xD800)
 LAST_SURROGATE = declare(cython.const[cython.int], 0xDFFF)
@@ -171,17 +177,34 @@ def stripped(chart: pointer[ChartView], text: Span, left: bint, right: bint) -> 
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def node_value(node: uint64_t) -> uint32_t:
-    """0 unless a key ends at the node."""
-    return node >> 32
+def ends_key(trie: TrieView, node: uint64_t) -> bint:
+    if trie.is_compact:
+        return node & COMPACT_HAS_VALUE != 0
+    return node >> 32 != 0
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def node_base(node: uint64_t) -> Py_ssize_t:
+def node_value(trie: TrieView, node: uint64_t) -> uint32_t:
+    """Of a node at which a key ends."""
+    if not trie.is_compact:
+        return node >> 32
+    field: Py_ssize_t = node >> COMPACT_FIELD_SHIFT
+    if node & COMPACT_HAS_BASE:
+        return trie.compact[min(field ^ VALUE_CHILD, trie.size - 1)] >> COMPACT_FIELD_SHIFT
+    return field
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def node_base(trie: TrieView, node: uint64_t) -> Py_ssize_t:
     """Where its children are; 0 if it has none."""
+    if trie.is_compact:
+        return node >> COMPACT_FIELD_SHIFT if node & COMPACT_HAS_BASE else 0
     return node >> 8 & 0xFFFFFF
 
 
@@ -190,8 +213,9 @@ def node_base(node: uint64_t) -> Py_ssize_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def trie_child(trie: TrieView, base: Py_ssize_t, byte: uchar) -> uint64_t:
-    """A node is its value << 32 | its children's base << 8 | its byte. 0 if there is none."""
-    node = trie.nodes[min(base ^ byte, trie.size - 1)]
+    """0 if there is none. Unless it is compact, a node is its value << 32 | its base << 8 | its byte."""
+    place = min(base ^ byte, trie.size - 1)
+    node: uint64_t = trie.compact[place] if trie.is_compact else trie.nodes[place]
     return node if node & 255 == byte else 0
 
 
@@ -201,14 +225,14 @@ def trie_child(trie: TrieView, base: Py_ssize_t, byte: uchar) -> uint64_t:
 @cython.exceptval(check=False)
 def trie_longest(trie: TrieView, base: Py_ssize_t, text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
     """The value of the longest key that starts at `at`, which moves past it; or 0."""
-    value: uint32_t = 0
+    last: uint64_t = 0
     stop = at[0]
     for i in range(at[0], text.size):
         node = trie_child(trie, base, text.data[i])
-        stop = i + 1 if node_value(node) else stop
-        value = node_value(node) if node_value(node) else value
-        base = node_base(node)
+        stop = i + 1 if ends_key(trie, node) else stop
+        last = node if ends_key(trie, node) else last
+        base = node_base(trie, node)
         if not base:
             break
     at[0] = stop
-    return value
+    return node_value(trie, last)

@@ -111,7 +111,7 @@ def sweep_tables(segmenter: pointer[Segmenter]) -> void:
     """Other work between calls evicts them. A long call reads most of both, and a sweep beats many misses."""
     trie = segmenter.view.trie
     fetch_bytes(cast(p_uchar, segmenter.known), cython.sizeof(KnownWord) << KNOWN_BITS)
-    if 0 < trie.size <= SWEPT_NODES:
+    if not trie.is_compact and 0 < trie.size <= SWEPT_NODES:
         fetch_bytes(cast(p_uchar, trie.nodes), trie.size * cython.sizeof(uint64_t))
 
 

@@ -22,7 +22,7 @@ def segment_greedily(segmenter: pointer[Segmenter], word: Span) -> cython.int:
     if at < word.size:
         after_prefix: Py_ssize_t = TRIE_ROOT  # where the pieces that continue a word start
         for i in range(view.prefix.size):
-            after_prefix = node_base(trie_child(view.trie, after_prefix, view.prefix.data[i]))
+            after_prefix = node_base(view.trie, trie_child(view.trie, after_prefix, view.prefix.data[i]))
         while value and at < word.size:
             emit_token(segmenter, cast(Py_ssize_t, value) - 1)
             value = trie_longest(view.trie, after_prefix, word, address(at))

@@ -10,7 +10,7 @@ from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
 from ftstore.format.tokenizer import BYTE_OF, PAIR_TOKEN_BITS, Chart, Metaspace, Subwords
 from ftstore.kernels import building
-from ftstore.sources.subwords import byte_level, library
+from ftstore.sources.subwords import byte_level, compacting, library
 from ftstore.sources.subwords.library import Original, Spec, refusal
 from ftstore.sources.subwords.normalizers import compile_steps, members, settled_chart
 from ftstore.system.limits import MAX_TOKEN_BYTES
@@ -144,16 +144,19 @@ def _word_level(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
     return {"unknown": _unknown(model, pieces), "whole_words": True}
 
 
-def _piece_trie(pieces: list[str]) -> np.ndarray:
-    if (trie := _trie({piece.encode(): number + 1 for number, piece in enumerate(pieces)})) is None:
+def _piece_trie(pieces: list[str]) -> dict[str, Any]:
+    values = {piece.encode(): number + 1 for number, piece in enumerate(pieces)}
+    if len(pieces) >= compacting.LARGE and (compact := compacting.compact_trie(values)) is not None:
+        return {"compact_trie": compact}
+    if (trie := _trie(values)) is None:
         raise refusal("vocabulary, which is empty")
-    return trie
+    return {"trie": trie}
 
 
 def _word_piece(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
     return {
         "unknown": _unknown(model, pieces),
-        "trie": _piece_trie(pieces),
+        **_piece_trie(pieces),
         "prefix": model.get("continuing_subword_prefix", "##"),
         "word_limit": min(model.get("max_input_chars_per_word", 100), 2**31),
     }
@@ -162,11 +165,12 @@ def _word_piece(model: Spec, pieces: list[str], _: Original) -> dict[str, Any]:
 def _unigram(model: Spec, pieces: list[str], original: Original) -> dict[str, Any]:
     if model.get("unk_id") is None:
         raise refusal("Unigram model, which has no unknown token")
-    scores = original.scores()
+    of_pieces = original.scores()
+    scores = np.array([*of_pieces, min(of_pieces) - _UNKNOWN_PENALTY])
     return {
         "unknown": model["unk_id"],
-        "trie": _piece_trie(pieces),
-        "scores": np.array([*scores, min(scores) - _UNKNOWN_PENALTY]),
+        **_piece_trie(pieces),
+        **(compacting.compact_scores(scores) if len(pieces) >= compacting.LARGE else {"scores": scores}),
         "byte_tokens": _byte_tokens(model, pieces),
     }
 
