@@ -6,7 +6,7 @@ from typing import Any
 import ftstore
 from tools.benchmarks import cache, made_up, models, peers, pruning
 from tools.benchmarks.processes import isolated, keep_to_cores, private_memory_samples
-from tools.benchmarks.scale import GB, MB, file_size
+from tools.benchmarks.scale import GB, MB, file_size, pick
 from tools.benchmarks.table import OURS, Table, at_most, duration, factor, size
 from tools.benchmarks.timing import Stopwatch, timed, wall
 
@@ -31,6 +31,7 @@ def run(table: Table) -> None:
     table.speed("English at 14 MB, beside loading it and the default pruning", seconds, 2)
     report_build(table, "German", models.GERMAN)
     report_build(table, "Russian", models.RUSSIAN)
+    report_untrained(table)
 
     rows, most = made_up.FULL_SCALE_ROWS, 1500 * MB
     quarter = report_build(
@@ -38,6 +39,7 @@ def run(table: Table) -> None:
     )
     full = report_build(table, "full scale", made_up.model(rows), most, size=file_size(100))
     table.figure("time for four times the model", full / quarter, factor, at_most(4))
+    report_default_growth(table)
 
     for format, target in LOSSLESS_SPEEDUPS.items():
         report_lossless(table, format, target)
@@ -52,6 +54,49 @@ def report_build(table: Table, name: str, source: Path, most_memory: int = GB, *
     table.figure(f"{name}: time", seconds, duration)
     table.figure(f"{name}: peak private memory", peak, size, at_most(most_memory))
     return seconds
+
+
+def report_untrained(table: Table) -> None:
+    """Default builds of models most of whose buckets training never touched."""
+    for name, source, most_bytes in [
+        ("Web German", models.WEB_GERMAN, 240 * MB),
+        ("Lee", lee_model(), 10 * MB),
+    ]:
+        report, seconds = isolated(build_on_one_core, source)
+        table.figure(
+            f"{name}: file", report.size, size, at_most(most_bytes), {"the source": report.source_size}
+        )
+        table.figure(f"{name}: untrained n-grams left out", report.untrained_ngrams)
+        table.figure(f"{name}: processor time", seconds, duration, at_most(60))
+
+
+def report_default_growth(table: Table) -> None:
+    rows = made_up.FULL_SCALE_ROWS
+    _, quarter = isolated(build_on_one_core, made_up.model(rows // 4))
+    _, full = isolated(build_on_one_core, made_up.model(rows))
+    table.figure("full scale, default: processor time", full, duration, beside={"a quarter of it": quarter})
+    table.figure("default: processor time for four times the model", full / quarter, factor, at_most(4))
+
+
+@cache.kept("lee.bin", made_by=())
+def lee_model(path: Path) -> None:
+    """gensim's FastText with its defaults, on the news stories that come with it."""
+    from gensim.models.fasttext import FastText, save_facebook_model
+    from gensim.test.utils import datapath
+
+    model = FastText(
+        corpus_file=datapath("lee_background.cor"),
+        bucket=pick(2_000_000, toy=2000),
+        min_count=pick(5, toy=100),
+    )
+    save_facebook_model(model, str(path))
+
+
+def build_on_one_core(source: Path) -> tuple[Any, float]:
+    build = ftstore.build
+    with models.scratch() as folder, Stopwatch() as watch:
+        report = build(source, folder / "timed.fts", threads=1)
+    return report, watch.seconds
 
 
 def build(source: Path, options: dict[str, Any]) -> tuple[Any, float, int]:
