@@ -6,6 +6,7 @@ from ftstore import kernels
 from ftstore.builder import cell_indexing, indexing
 from ftstore.builder.candidates import Workspace
 from ftstore.builder.codecs import Codec, Float16, Float32
+from ftstore.builder.rowless import before_more_rows
 from ftstore.errors import SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import CellIndex, Contents, Table, Vocabulary, Words
@@ -30,14 +31,14 @@ def with_words(contents: Contents, words: Words, vectors: np.ndarray, work: Work
         words=_table(contents, words, vectors, work),
         notes=(contents.notes or {}) | {_ADDED: _added(contents) + words.size},
         search_index=None,
+        rowless=None,  # an index knows only the words with rows
     )
-    if (index := contents.search_index) is None:
-        return extended
+    index = contents.search_index
     if isinstance(index, CellIndex):
         index = cell_indexing.with_later_words(index, Model.over(extended), work)
-    else:
+    elif index is not None:
         index = indexing.with_later_words(index, kernels.Core(extended), work)
-    return extended._replace(search_index=index)
+    return extended._replace(search_index=index, rowless=before_more_rows(contents, words.size))
 
 
 def _added(contents: Contents) -> int:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ftstore.builder import indexing
 from ftstore.builder.candidates import Candidates, Workspace
 from ftstore.builder.cell_indexing import fit_cell_index
+from ftstore.builder.rowless import Spelt, with_rowless
 from ftstore.format.contents import CellIndex, Contents, SearchIndex
 
 _MEASURED_WORDS = 100_000  # with fewer, every word's score takes a few ms without the rows' lengths
@@ -13,6 +14,7 @@ _MEASURED_WORDS = 100_000  # with fewer, every word's score takes a few ms witho
 class SearchParts(NamedTuple):
     bounded: bool = False
     indexed: bool = False
+    spelt: Spelt | None = None  # if words without a row are to be found too
 
 
 def attach(contents: Contents, candidates: Candidates, search: SearchParts, blank: bool = False) -> Contents:
@@ -28,7 +30,8 @@ def attach(contents: Contents, candidates: Candidates, search: SearchParts, blan
             words=indexing.with_bounds(contents.words, contents.dim, work, with_lengths)
         )
     index = _search_index(contents, candidates, work) if search.indexed else None
-    return contents._replace(search_index=index, subwords=candidates.subwords)
+    contents = contents._replace(search_index=index, subwords=candidates.subwords)
+    return contents if search.spelt is None else with_rowless(contents, candidates, search.spelt, work)
 
 
 def _search_index(

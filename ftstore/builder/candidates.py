@@ -41,7 +41,7 @@ class Policy(NamedTuple):
 
     emphasis: PerKind  # the weights of three mean errors in the one that a plan minimises
     drop_errors: tuple[float, float]  # the least and the most error of a dropped word
-    unlisted_error: float  # the most that is added to it because no search finds the word
+    unlisted_error: float  # the most that is added to it because composing the word is slow
     by_direction: bool  # rows are compared by cosine, and not added up as they are
     searched: bool  # so the file gets bounds and an index, and the words' order is worth bytes
     word_ngrams: bool  # buckets are also read for runs of words

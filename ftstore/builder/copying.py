@@ -9,6 +9,7 @@ from ftstore.builder.encoding import Encoder
 from ftstore.builder.objective import Objective
 from ftstore.builder.packing import Built, blank_tier, mapped
 from ftstore.builder.planner import BOUNDED_WORDS, Planner
+from ftstore.builder.rowless import Spellings, Spelt, words_with_rows
 from ftstore.format import assemble, writer
 from ftstore.format.contents import Contents, Ngrams, Table
 
@@ -23,6 +24,9 @@ def copy_source(candidates: Candidates, objective: Objective) -> Built | None:
     words, buckets = _kept_rows(candidates, objective)
     if candidates.sorts_by_use:
         words = words[np.argsort(-candidates.use.stored[words], kind="stable")]
+    spelt = None if options.codec == "float32" else _still_rowless(candidates, words)
+    if spelt is not None:
+        words = words[spelt.with_row[words]]
 
     def copy(decoded: bool, blank: bool) -> Contents:
         return _Copier(candidates, decoded, blank).copy(words, buckets)
@@ -34,7 +38,8 @@ def copy_source(candidates: Candidates, objective: Objective) -> Built | None:
     if budget is not None and writer.file_size(copy(decoded, blank=True)) > budget:
         return None
     index = candidates.contents.search_index is not None if options.index is None else options.index
-    contents = attach(copy(decoded, blank=False), candidates, SearchParts(len(words) >= BOUNDED_WORDS, index))
+    search = SearchParts(len(words) >= BOUNDED_WORDS, index, spelt)
+    contents = attach(copy(decoded, blank=False), candidates, search)
     if budget is not None and writer.file_size(contents) > budget:
         return None
     if options.prunes or candidates.listed is not None:
@@ -49,10 +54,30 @@ def _may_copy(candidates: Candidates) -> bool:
     plain = all(tier.codec in ("float32", "float16") for tier in candidates.contents.words.tiers)
     if candidates.subwords is not None and plain:  # float16 is how such tables are published
         return options.codec is not None or options.budget is not None
-    all_stored = candidates.listed is None or candidates.listed.min() >= 0
+    all_stored = _source_rows(candidates).min(initial=0) >= 0 or _keeps_rowless(candidates)
     if options.codec is None and all_stored and not candidates.contents.is_float32:
         return True  # coding codes again only adds error
     return not options.prunes and (options.codec is not None or options.budget is not None)
+
+
+def _source_rows(candidates: Candidates) -> np.ndarray:
+    """Each candidate word's row in the source's table, or -1 if it must be composed."""
+    has_row = words_with_rows(candidates.contents)
+    rows = np.where(has_row, has_row.cumsum() - 1, -1)
+    return rows if candidates.listed is None else np.append(rows, -1)[candidates.listed]
+
+
+def _keeps_rowless(candidates: Candidates) -> bool:
+    """Whether the source has words without rows that can stay so. Those that `vocab` lists get rows."""
+    has_some = candidates.contents.rowless is not None
+    return has_some and candidates.listed is None and candidates.stored_ngrams is not None
+
+
+def _still_rowless(candidates: Candidates, words: np.ndarray) -> Spelt | None:
+    if not _keeps_rowless(candidates):
+        return None
+    kept, has_row = np.isin(np.arange(candidates.words.size), words), _source_rows(candidates) >= 0
+    return Spelt(Spellings(candidates), kept & has_row, kept & ~has_row)
 
 
 def _kept_rows(candidates: Candidates, objective: Objective) -> tuple[np.ndarray, np.ndarray | None]:
@@ -76,17 +101,18 @@ class _Copier:
 
     def copy(self, words: np.ndarray, buckets: np.ndarray | None) -> Contents:
         candidates, contents = self.candidates, self._with_words(words)
-        if candidates.listed is not None or candidates.sorts_by_use or len(words) < candidates.words.size:
+        is_rearranged = candidates.listed is not None or candidates.sorts_by_use
+        if is_rearranged or len(words) < candidates.words.size or contents.rowless is not None:
             contents = contents._replace(vocabulary=candidates.vocabulary(words))
         raw = contents.raw and contents.composes
-        return contents._replace(ngrams=self._ngrams(buckets), raw=raw, overlay=None)
+        return contents._replace(ngrams=self._ngrams(buckets), raw=raw, overlay=None, rowless=None)
 
     def _with_words(self, kept: np.ndarray) -> Contents:
         candidates, source = self.candidates, self.source
         owners, places = kept, None  # the words whose rows are stored, and each kept word's place among them
         if candidates.owners is not None:
             owners, places = np.unique(candidates.owners[kept], return_inverse=True)
-        in_source = owners if candidates.listed is None else candidates.listed[owners]
+        in_source = _source_rows(candidates)[owners]
         if self.finishes or self.decodes or in_source.min(initial=0) < 0:
             table = assemble.placed(self._float32(candidates.word_rows, owners), places)
             return source._replace(words=table, raw=False, search_index=None)

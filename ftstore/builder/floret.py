@@ -95,7 +95,7 @@ def is_floret(source: Source) -> bool:
 
 def objective_for(source: Source, options: Options) -> Objective:
     """Words are stored only if the source has some, or the user has named some."""
-    if source.contents.vocabulary.words.size or options.vocab is not None or options.corpus is not None:
+    if source.contents.word_count or options.vocab is not None or options.corpus is not None:
         return FloretWords()
     return FloretRows()
 
@@ -103,7 +103,7 @@ def objective_for(source: Source, options: Options) -> Objective:
 def with_words(source: Source, options: Options, scratch: Scratch) -> Source:
     """The other stages need words: those of `vocab`, or else of `corpus`, or else stand-ins."""
     contents = source.contents
-    if contents.vocabulary.words.size:
+    if contents.word_count:
         return source
     _check_rows(source)
     if options.vocab is not None:

@@ -18,6 +18,7 @@ _SAMPLE_ROWS, _SAMPLE_VALUES, _ITERATIONS = 20_000, 20_000_000, 10  # for fittin
 _ROUNDING = 2e-7  # by which two sums for one cosine may differ
 _BITS, _AXES = 128, 160  # the format's sketch, and the principal axes that it draws on; an estimate
 _OUTWARD = 1e-5  # of a bound, to cover float32's rounding
+_LEVELS = np.linspace(0, 1, 256)  # the quantiles that a byte names
 _GRID_ROWS = 2000  # whose codes weigh the centroids
 _USUAL_MISS = 0.8  # the share of rows within the stated miss; the others get a longer bound in its place
 _MAX_CANDIDATES = 60_000  # keeps a query's private memory at 2 MB
@@ -87,9 +88,8 @@ def _fit_bounds(
         grid = np.append(grid, share)
 
     # A row's length is rounded down to one of 256 levels, and its last part's is rounded up.
-    steps = np.linspace(0, 1, 256)
-    lower = (np.quantile(of_rows, steps) * (1 - _OUTWARD)).astype(np.float32)
-    upper = (np.quantile(of_last_part, steps) * (1 + _OUTWARD)).astype(np.float32)
+    lower = lower_levels(of_rows)
+    upper = (np.quantile(of_last_part, _LEVELS) * (1 + _OUTWARD)).astype(np.float32)
     codes = [np.searchsorted(lower, of_rows, "right") - 1, np.searchsorted(upper, of_last_part)]
     return Bounds(
         codes=np.stack(codes, axis=1).clip(0, 255).astype(np.uint8),
@@ -97,6 +97,11 @@ def _fit_bounds(
         lengths=(of_rows * _has_scale(tier)).astype(np.float32) if keeps_lengths else None,
         grid=grid,
     )
+
+
+def lower_levels(values: np.ndarray) -> np.ndarray:
+    """256 rising levels, of which the first is below all of the lengths in `values`."""
+    return (np.quantile(values, _LEVELS) * (1 - _OUTWARD)).astype(np.float32)
 
 
 def _has_scale(tier: Tier) -> np.ndarray | bool:

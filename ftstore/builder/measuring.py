@@ -8,6 +8,7 @@ import numpy as np
 from ftstore.builder.candidates import Candidates
 from ftstore.format.contents import Contents
 from ftstore.model import Model, inner
+from ftstore.model.frequencies import whole_vocabulary
 from ftstore.quality import fidelity, neighbours, samples, stand_ins
 
 REPORT_WORDS, REPORT_QUERIES = 10_000, 1000  # drawn of each kind, as documented
@@ -45,7 +46,7 @@ class HeldOut:
         return {name: {k: v for k, v in each.items() if k == "unseen"} for name, each in found.items()}
 
     def _neighbours(self, model: Model) -> dict[str, float]:
-        original, words = self.original, inner(model).contents.vocabulary.words
+        original, words = self.original, whole_vocabulary(inner(model).contents).words
         count = query_count(REPORT_QUERIES, original.dim)
         if not words.size:
             listed, scratch = self.candidates.words, self.candidates.work.scratch
@@ -83,8 +84,8 @@ def query_count(wanted: int, dim: int) -> int:
 def lost_words(contents: Contents, candidates: Candidates) -> tuple[int, float | None]:
     """How many of the source's words had a vector and now have none, and their share of running text."""
     source, use = candidates.core, candidates.source_use
-    size = source.contents.vocabulary.words.size
-    if contents.vocabulary.words.size == size and candidates.options.vocab is None:
+    size = source.contents.word_count
+    if contents.word_count == size and candidates.options.vocab is None:
         return 0, 0.0 if use.known else None
     core = inner(Model.over(contents)).core
 

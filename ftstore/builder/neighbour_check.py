@@ -12,6 +12,7 @@ from ftstore.builder.common import Common
 from ftstore.builder.measuring import REPORT_QUERIES, query_count, upper_mean
 from ftstore.format.contents import Contents
 from ftstore.model import Model, inner
+from ftstore.model.frequencies import whole_vocabulary
 from ftstore.model.geometry import unit_rows
 from ftstore.quality import neighbours, samples
 
@@ -112,7 +113,7 @@ class NeighbourCheck:
 def _draw_queries(model: Model) -> list[list[bytes]]:
     """Stored words drawn evenly, stored words drawn by their use, and unseen words."""
     rng, size = np.random.default_rng(samples.CHECK), len(model)
-    vocabulary = inner(model).contents.vocabulary
+    vocabulary = whole_vocabulary(inner(model).contents)
     even = rng.choice(size, min(size, query_count(_EVEN_QUERIES, model.dim)), replace=False)
     # Common words have the vaguest neighbours, and are the ones that people ask about.
     shares = np.sqrt(samples.stored_use(vocabulary).stored)

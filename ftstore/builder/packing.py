@@ -146,7 +146,7 @@ class Packer:
 
 def _template(candidates: Candidates) -> Contents:
     """Everything that no plan changes."""
-    source = candidates.contents._replace(raw=False, search_index=None, overlay=None)
+    source = candidates.contents._replace(raw=False, search_index=None, overlay=None, rowless=None)
     axes = candidates.projection
     if candidates.options.dim is None or axes is None:
         return source

@@ -1,5 +1,6 @@
 """Chooses the rows to keep and each one's codec, at a price that a size or a promise sets."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ftstore.builder.allocation import CHEAPEST, DROPPED, MUST_GO, MUST_STAY, Allocation, RowCosts, allocate
 from ftstore.builder.attaching import SearchParts
 from ftstore.builder.rating import Codecs, fit_codecs
+from ftstore.builder.rowless import Spellings, Spelt
 from ftstore.builder.weighing import Calibration, Importance
 
 BOUNDED_WORDS, _INDEXED_WORDS = 2000, 100_000  # with fewer, a search is quick without; estimates
@@ -33,8 +35,9 @@ class Planner:
         self.importance, self.candidates = importance, importance.candidates
         self.options, self.policy = self.candidates.options, self.candidates.policy
         size, buckets = self.candidates.words.size, len(importance.buckets)
-        self.calibration, self.refined = Calibration(), False
+        self.calibration, self.refined, self.unlisted_error = Calibration(), False, 0.0
         self.search = SearchParts(indexed=bool(self.options.index))
+        self.spelt: np.ndarray | None = None  # the words that are to be spelt if they get no row
         self.word_codecs = fit_codecs(self.candidates, self.candidates.word_rows, np.arange(size), _DRAFT)
         drafted = np.arange(buckets)
         if buckets > _DRAFT_BUCKETS:
@@ -55,6 +58,7 @@ class Planner:
         use, owners = self.candidates.use, self.candidates.owners
         mass = with_ties_broken(importance.word_mass()) + 1e-30
         errors = importance.fallback_error + importance.composed_errors(bucket_errors)
+        self._errors_without_rows = errors
         drop = mass * np.clip(errors, *self.policy.drop_errors)
         drop += unlisted_error * self.policy.emphasis.text * use.stored
         may_drop = options.size is not None and not options.keeps_all_words and use.known
@@ -96,7 +100,39 @@ class Planner:
         return _TIER_BYTES + len(self.candidates.bucket_lengths) // _BUCKETS_PER_BYTE
 
     def plan(self, words: Allocation, ngrams: Allocation) -> Plan:
-        return Plan(words, ngrams, self.mass, self.search)
+        if self.spelt is None:
+            return Plan(words, ngrams, self.mass, self.search)
+        spelt = Spelt(self.spellings, words.kept, self.spelt & ~words.kept)
+        return Plan(words, ngrams, self.mass, self.search._replace(spelt=spelt))
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        return Spellings(self.candidates)
+
+    def worth_spelling(self, plan: Plan) -> np.ndarray:
+        """The words that could do without a row, best first, if the plan drops any of them."""
+        worthy = (self._errors_without_rows < 1) & ~self.words.must_go
+        if not (self.policy.searched and self.importance.composes and (worthy & ~plan.words.kept).any()):
+            return np.zeros(0, np.int64)
+        worth = self.importance.word_mass() / self.spellings.word_bytes
+        words = np.flatnonzero(worthy & self.spellings.possible)
+        return words[np.argsort(-worth[words], kind="stable")]
+
+    def spell(self, words: np.ndarray) -> None:
+        """From now on, a plan keeps the spellings of those of `words` that it drops."""
+        self.spelt = np.zeros(self.candidates.words.size, bool)
+        self.spelt[words] = True
+
+    def expected_errors(self, plan: Plan) -> np.ndarray:
+        """On running text, on the vocabulary and on unseen words, for the plan that it last learnt from."""
+        importance, bucket_errors = self.importance, self._bucket_errors(plan)
+        coded = plan.words.errors(0) * importance.word_energy
+        errors = np.where(plan.words.kept, coded, self._errors_without_rows.clip(max=1))
+        unseen = importance.composed_errors(bucket_errors, slice(len(errors), None)).clip(max=1)
+        return np.array([self.candidates.use.stored @ errors, errors.mean(), unseen.sum()]) + 1e-30
+
+    def _bucket_errors(self, plan: Plan) -> np.ndarray:
+        return plan.ngrams.errors(self.calibration.dropped_error) * self.calibration.coding
 
     def at(self, price: float, words: Codecs, ngrams: Codecs) -> Plan:
         return self.plan(allocate(self.words, words, price), allocate(self.ngrams, ngrams, price))
@@ -112,14 +148,14 @@ class Planner:
 
     def learn_from(self, plan: Plan, unlisted_error: float = 0.0) -> None:
         """Words' costs depend on how well n-grams are kept, and theirs on which words are dropped."""
-        self.mass = self.importance.query_mass(~plan.words.kept)
+        self.mass, self.unlisted_error = self.importance.query_mass(~plan.words.kept), unlisted_error
         if plan.ngrams.kept.any() and self.policy.by_direction:
             usual = plan.ngrams.codecs[int(plan.ngrams.counts.argmax())].codec
             self.calibration = (
                 self.importance.calibrate(self.mass, plan.ngrams.kept, usual) or self.calibration
             )
-        bucket_errors = plan.ngrams.errors(self.calibration.dropped_error) * self.calibration.coding
-        self.words, self.ngrams = self._word_costs(bucket_errors, unlisted_error), self._ngram_costs()
+        self.words = self._word_costs(self._bucket_errors(plan), unlisted_error)
+        self.ngrams = self._ngram_costs()
 
     def refine(self, draft: Plan, needed: float | None = None) -> None:
         """Fit the codecs that learn properly, to the rows that the draft gives them."""

@@ -17,6 +17,7 @@ from ftstore.io.disk import Scratch, StrPath
 from ftstore.io.guards import checking
 from ftstore.kernels import building
 from ftstore.model import Model, inner
+from ftstore.model.frequencies import whole_vocabulary
 from ftstore.model.geometry import lengths, unit_rows
 from ftstore.model.rules import overruled
 from ftstore.quality import samples
@@ -42,7 +43,7 @@ def prepare(source: Source, options: Options, policy: Policy, notes: dict, scrat
         contents = contents._replace(ngrams=None)  # nothing could reach those buckets
     threads = options.threads or min(parallel.thread_count(None), _MOST_THREADS)
     work = Workspace(scratch, threads, parallel.block_rows(contents.dim))
-    original, words = Model.over(contents, source.name), contents.vocabulary.words
+    original, words = Model.over(contents, source.name), whole_vocabulary(contents).words
     core, fingerprints = inner(original).core, _fingerprints(original, work)
     subwords = source.contents.subwords
     use = samples.use_of(original, options.corpus if subwords is None else None)
@@ -89,7 +90,7 @@ def _reshaped(candidates: Candidates) -> Candidates:
 
 
 def _check_options(options: Options, contents: Contents, name: str) -> None:
-    if not contents.vocabulary.words.size:
+    if not contents.word_count:
         raise SourceError(f"{name}: the model has no words")
     if options.dim is not None and options.dim > contents.dim:
         raise OptionError(f"dim is {options.dim}, but {name} has only {contents.dim} dimensions")
@@ -107,7 +108,7 @@ def _without_idle_limits(options: Options, contents: Contents, bucket_lengths: n
     """A limit that the source already meets asks for nothing."""
     buckets = max(int((bucket_lengths > 0).sum()), contents.ngrams is not None)
     idle = {
-        "max_words": (options.max_words or 0) >= contents.vocabulary.words.size,
+        "max_words": (options.max_words or 0) >= contents.word_count,
         "max_ngrams": (options.max_ngrams or 0) >= buckets,
         "buckets": options.buckets == len(bucket_lengths),
         "dim": options.dim == contents.dim and options.basis is None,

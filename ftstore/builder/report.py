@@ -37,6 +37,7 @@ class Report(NamedTuple):
     remarks: tuple[str, ...] = ()  # about keys of the source that were left out or in doubt
     training_seconds: float | None = None  # from `train`: reading and learning, before the build's `seconds`
     untrained_ngrams: int = 0  # left out as noise; the figures are against the source without them
+    rowless_words: int = 0  # those of `words` that are only spelt, and are composed from their n-grams
 
     @property
     def ratio(self) -> float:
@@ -57,6 +58,8 @@ class Report(NamedTuple):
             size,
             f"words: {self.words:,} kept of {self.source_words:,}, {lost}; {_tiers(self.word_tiers)}",
         ]
+        if self.rowless_words:
+            lines[1] += f", {self.rowless_words:,} without a row"
         if not self.words:
             lines[1] = "words: none, so there is nothing to search; vocab or corpus would store some"
         elif not self.source_words:

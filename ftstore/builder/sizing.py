@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from ftstore.builder import allocation
 from ftstore.builder.allocation import CHEAPEST, DEAREST, total_error, without_opened
 from ftstore.builder.candidates import UNKNOWN_USE
@@ -17,6 +19,10 @@ _UNFILLED_PENALTY = 2  # of two plans that are about as good, take the one that 
 _FEWER_TIERS_ALLOWANCE = 1.5  # times the error; a plan of fewer tiers is quicker to read
 _CODEBOOK_SHARES = (1, 0.05, 0.01)  # of the size: the most that one codec's codebook may take
 _UNLISTED_RATIO = 25  # a dropped word's charge is at most this many times the file's error; an estimate
+# The most that spellings may add to each expected error, so that no real one rises by over a quarter.
+_SPELLING_ERROR = 0.18
+_CHARGE_STEP, _LEAST_CHARGE = 0.8, 0.5  # shares of a dropped word's charge, when rows give way to spellings
+_SPELLING_TRIES, _SPELLING_MARGIN = 8, 0.9
 
 
 class TooSmallError(OptionError):
@@ -34,7 +40,39 @@ def plan_for_size(planner: Planner, size_of: Callable[[Plan], int], budget: int)
             break
         if search.is_full(plan) or not search.is_full(best):
             best = plan
-    return best
+    return _with_spellings(planner, search, best)
+
+
+def _with_spellings(planner: Planner, search: "_Search", plan: Plan) -> Plan:
+    """Keep the spellings of the words that get no row, as far as the vectors can spare the bytes."""
+    words = planner.worth_spelling(plan)
+    dropped = np.flatnonzero(~plan.words.kept[words])  # as places in `words`
+    count, charge = len(dropped), planner.unlisted_error
+    if not count:
+        return plan
+    planner.learn_from(plan, charge)
+    errors, least_charge = planner.expected_errors(plan), _LEAST_CHARGE * charge
+    last_rise = np.inf
+    for _ in range(_SPELLING_TRIES):
+        if not count:
+            break
+        planner.spell(words if count == len(dropped) else words[: dropped[count]])
+        if not search.fits(tried := search.fill()):
+            count //= 4
+            continue
+        planner.learn_from(tried, charge)
+        rise = (planner.expected_errors(tried) / errors).max() - 1
+        if rise <= _SPELLING_ERROR:
+            return tried
+        # A word that loses its row is only slower, so while that helps, it comes before forgetting any.
+        if charge > least_charge and rise < last_rise:
+            charge, last_rise = max(charge * _CHARGE_STEP, least_charge), rise
+            planner.learn_from(tried, charge)
+        else:
+            least_charge = charge
+            # Error grows with a power of the bytes taken, so its logarithm is nearly in proportion to them.
+            count = int(count * _SPELLING_MARGIN * np.log1p(_SPELLING_ERROR) / np.log1p(rise))
+    return plan
 
 
 def _better_informed_plans(planner: Planner, search: "_Search", plan: Plan) -> Iterator[Plan]:
@@ -44,7 +82,7 @@ def _better_informed_plans(planner: Planner, search: "_Search", plan: Plan) -> I
     plan = search.fill()
     yield plan
 
-    # The file's error is now known, and with it the charge for a word that no search can find.
+    # The file's error is now known, and with it the charge for a word that is slower to compose than to read.
     unlisted_error = min(planner.policy.unlisted_error, _UNLISTED_RATIO * search.error_of(plan))
     planner.learn_from(plan, unlisted_error)
     plan = search.fill()

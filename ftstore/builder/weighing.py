@@ -113,9 +113,10 @@ class Importance(NamedTuple):
             return self.direct_use
         return STRAY_SHARE * float(use @ self.energy) / max(self.energy.sum(), 1e-300) + 1e-300
 
-    def composed_errors(self, bucket_errors: np.ndarray) -> np.ndarray:
-        """The error that each word gets from its n-grams, given each bucket's relative error."""
-        return (self.matrix.times(self.energy * bucket_errors) * self.scale)[: self.candidates.words.size]
+    def composed_errors(self, bucket_errors: np.ndarray, queries: slice | None = None) -> np.ndarray:
+        """The error that each word, or each of these queries, gets from its buckets' relative errors."""
+        errors = self.matrix.times(self.energy * bucket_errors) * self.scale
+        return errors[queries or slice(self.candidates.words.size)]
 
     def calibrate(self, mass: np.ndarray, kept: np.ndarray, codec: Codec) -> Calibration | None:
         """Compare real cosines with predicted ones, on a sample of the queries; None if they read no row."""

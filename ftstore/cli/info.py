@@ -31,6 +31,8 @@ def _facts(info: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     yield "dimension", f"{info['dim']}{reduced}"
     yield "words", f"{info['words']:,}"
     yield from _tiers(info["word_tiers"])
+    if info["rowless_words"]:
+        yield "", f"  {info['rowless_words']:,} without a row"
     if info["own_words"]:
         yield "own words", f"{info['own_words']:,}"
     if ngrams := info["ngrams"]:

@@ -188,11 +188,7 @@ def _recipes(methods: Any) -> dict[str, Callable[[Contents, int], dict[str, Any]
 
 def _default_sizes(contents: Contents) -> list[int]:
     # A floret table has no words.
-    rows = (
-        4
-        * contents.dim
-        * (contents.vocabulary.words.size or (contents.ngrams.slots if contents.ngrams else 1))
-    )
+    rows = 4 * contents.dim * (contents.word_count or (contents.ngrams.slots if contents.ngrams else 1))
     return sorted({max(1, int(float(f"{rows / divisor:.1e}"))) for divisor in _DEFAULT_DIVISORS})
 
 

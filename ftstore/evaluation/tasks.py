@@ -11,8 +11,11 @@ from ftstore.evaluation.datasets import Analogies, Pairs
 from ftstore.evaluation.statistics import Outcomes
 from ftstore.format import assemble
 from ftstore.format.tokenizer import text_of
+from ftstore.io.disk import Scratch
 from ftstore.model import Model, inner
+from ftstore.model.frequencies import whole_vocabulary
 from ftstore.model.geometry import unit_rows
+from ftstore.quality import stand_ins
 from ftstore.system import parallel
 
 CANDIDATES = 300_000  # an analogy's answer is sought among this many words, as in gensim
@@ -147,6 +150,8 @@ def nearest_kept_words(
 ) -> list[set[str]]:
     """The neighbours by `original`'s vectors, among only the words that `model` stores."""
     contents = inner(original).contents
+    if contents.rowless is not None:
+        contents = stand_ins.with_words(contents, whole_vocabulary(contents).words, None, Scratch())
     indexes = np.fromiter(map(inner(original).core.index, model), np.int64, len(model))
     indexes = np.sort(indexes[(indexes >= 0) & (indexes < contents.vocabulary.words.size)])
     if not len(indexes):

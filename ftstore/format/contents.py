@@ -98,6 +98,24 @@ class Vocabulary(NamedTuple):
         return float((np.diff(self.count_ends, prepend=0.0) * self.count_values).sum())
 
 
+class Rowless(NamedTuple):
+    """Words that have no row, and are composed from their n-grams. They lie among the vocabulary's words."""
+
+    has_row: np.ndarray  # uint64: a bit for each of the model's words
+    rows_before: np.ndarray  # uint32: how many bits are set before each 64
+    symbols: np.ndarray  # uint8 (256, 8): up to 7 bytes of text; then its size, plus 128 if it ends a word
+    codes: np.ndarray  # uint8: the words' symbols, end to end
+    blocks: np.ndarray  # uint32: where each 32 words' codes start
+    list_starts: np.ndarray  # uint32 (lists + 1,): a word's hash picks a list of hints
+    hints: np.ndarray  # uint8: packed bits. Each hint is a block, and a tag from the hash of a word in it
+    lengths: np.ndarray  # uint8 (n,): indexes into `length_levels`
+    length_levels: np.ndarray  # float32 (256,): at most the length of the sum of a word's n-grams
+
+    @property
+    def size(self) -> int:
+        return self.lengths.size
+
+
 class Part(NamedTuple):
     """One additive piece of each row of a tier: plain values, or product-quantizer codes."""
 
@@ -314,7 +332,13 @@ class Contents(NamedTuple):
     # For each tier of `words`, uint8 (rows, 5). They tie each row to its word, so only a model that is open
     # has them: a builder, which moves rows about, never sees them, and the writer makes its own.
     fingerprints: tuple[np.ndarray, ...] = ()
+    rowless: Rowless | None = None  # the vocabulary's counts are then those of all the words
     guards: tuple[Guard, ...] = ()  # of the mappings that the arrays view
+
+    @property
+    def word_count(self) -> int:
+        """With the words that have no row."""
+        return self.vocabulary.words.size + (0 if self.rowless is None else self.rowless.size)
 
     @property
     def composes(self) -> bool:

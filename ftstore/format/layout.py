@@ -20,6 +20,7 @@ from ftstore.format.contents import (
     Ngrams,
     Overlay,
     Part,
+    Rowless,
     Scores,
     SearchIndex,
     Semantic,
@@ -41,6 +42,7 @@ FINGERPRINT_BYTES = 5
 PREAMBLE = struct.Struct("<8sIIQ16s20xI")
 FEATURES = SUBWORD_FEATURES | frozenset(
     {"ngrams", "floret", "classifier", "overlay", "places", "subwords", "pooling", "scores", "predict_only"}
+    | {"rowless"}
 )
 DTYPES = {name: np.dtype("<" + name) for name in ("u1", "u2", "u4", "u8", "i1", "i4", "f2", "f4", "f8")}
 # What a header with a right checksum but wrong values can raise, here or in the kernels' checks.
@@ -182,9 +184,10 @@ class _Describer:
         semantic, pooling = header.get("semantic"), header.get("pooling", "mean")
         if pooling != "mean" and (pooling != "semantic" or semantic is None):
             raise ValueError("the file lacks what its pooling needs")
+        rowless = self.rowless(header["rowless"]) if "rowless" in header else None
         return Contents(
             dim=_of_type(header["dim"], int),
-            vocabulary=self.vocabulary(header["vocabulary"]),
+            vocabulary=self.vocabulary(header["vocabulary"], 0 if rowless is None else rowless.size),
             words=self.table(header["words"]),
             ngrams=None if ngrams is None else self.ngrams(ngrams),
             raw=bool(header["raw"]),
@@ -198,13 +201,17 @@ class _Describer:
             semantic=None if semantic is None else self.semantic(semantic, header["dim"]),
             scores=self.scores(header["scores"]) if "scores" in header else None,
             predict_only=bool(header.get("predict_only")),
+            rowless=rowless,
         )
 
-    def vocabulary(self, entry: dict[str, Any]) -> Vocabulary:
+    def rowless(self, entry: dict[str, Any]) -> Rowless:
+        return Rowless(*(self.array(entry[name]) for name in Rowless._fields))
+
+    def vocabulary(self, entry: dict[str, Any], rowless_words: int = 0) -> Vocabulary:
         words = Words(self.array(entry["data"]), self.array(entry["offsets"]))
         ends, values = self.array(entry.get("count_ends")), self.array(entry.get("count_values"))
         if values is not None:
-            runs_match = values.shape == ((words.size,) if ends is None else (ends.size,))
+            runs_match = values.shape == ((words.size + rowless_words,) if ends is None else (ends.size,))
             if not runs_match or values.dtype.kind != "u" or (ends is not None and ends.ndim != 1):
                 raise ValueError("the counts do not match the words")
         return Vocabulary(words, self.array(entry["slots"]), ends, values)

@@ -133,6 +133,9 @@ class _Plan:
             subwords=to_header(contents.subwords, "subwords", self.array),
             predict_only=contents.predict_only or None,
         )
+        if contents.rowless is not None:
+            arrays = contents.rowless._asdict()
+            header["rowless"] = {key: self.array(f"rowless.{key}", array) for key, array in arrays.items()}
         if contents.ngrams is not None:
             header["ngrams"] = self.ngrams("ngrams", contents.ngrams)
         if (classifier := contents.classifier) is not None:

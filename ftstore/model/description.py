@@ -52,6 +52,7 @@ class Info(TypedDict):
     dim: int
     original_dim: int
     words: int
+    rowless_words: int  # those of `words` that are composed from their n-grams
     own_words: int
     word_tiers: list[TierInfo]
     ngrams: NgramInfo | None
@@ -71,6 +72,7 @@ def describe(core: kernels.Core, own_words: int) -> dict[str, Any]:
         "dim": contents.dim,
         "original_dim": contents.dim if contents.projection is None else contents.projection.shape[1],
         "words": core.size,
+        "rowless_words": contents.word_count - contents.words.rows,
         "own_words": own_words,
         "word_tiers": describe_tiers(contents.words),
         "ngrams": None,

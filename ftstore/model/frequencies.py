@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ftstore.format.assemble import pack
-from ftstore.format.contents import Vocabulary, Words
+from ftstore import kernels
+from ftstore.format import assemble
+from ftstore.format.contents import Contents, Vocabulary, Words
 
 _LONGEST_MADE_UP = 14
 
@@ -29,7 +30,7 @@ def stored_use(vocabulary: Vocabulary) -> Use:
         weights = 1 / (np.arange(size) + 2.7)
     else:
         weights = np.ones(size)
-    return Use(weights / weights.sum(), pack([]), np.zeros(0), known)
+    return Use(weights / weights.sum(), assemble.pack([]), np.zeros(0), known)
 
 
 def random_words(size: int, rng: np.random.Generator) -> list[bytes]:
@@ -37,3 +38,11 @@ def random_words(size: int, rng: np.random.Generator) -> list[bytes]:
     letters = rng.integers(ord("a"), ord("z") + 1, (size, _LONGEST_MADE_UP), np.uint8)
     lengths = rng.integers(3, _LONGEST_MADE_UP + 1, size).tolist()
     return [row[:length].tobytes() for row, length in zip(letters, lengths, strict=True)]
+
+
+def whole_vocabulary(contents: Contents) -> Vocabulary:
+    """With the words that have no row. Those must all be decoded, so no lookup or search asks for this."""
+    if contents.rowless is None:
+        return contents.vocabulary
+    words = assemble.pack(kernels.Core(contents).words(0, contents.word_count))
+    return assemble.vocabulary(words, contents.vocabulary.counts())[0]

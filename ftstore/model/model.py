@@ -143,7 +143,7 @@ class Model(kernels.Reader):
         index, vocabulary = core.index(word), core.contents.vocabulary
         if vocabulary.count_values is None:
             return None
-        if not 0 <= index < vocabulary.words.size:
+        if not 0 <= index < core.contents.word_count:
             return 0
         if vocabulary.count_ends is not None:
             # A Python int would make numpy convert the whole array.

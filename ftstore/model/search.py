@@ -21,6 +21,7 @@ _NUMBERS = (float, int, Real, np.bool_)  # the plain types first, as they are qu
 _WORDS_PER_THREAD = 50_000  # fewer are scanned before a thread has started
 _QUERIES_FOR_PRODUCT = 64  # from here on, decoding each row once for a matrix product can pay
 _UNBOUNDED_QUERIES_FOR_PRODUCT = 3  # without bounds, every single search decodes each row
+_ROWLESS_QUERIES_FOR_PRODUCT = 12  # composing a word takes about as long as bounding it so many times
 _QUERIES_PER_PRODUCT = 1024
 _LEAST_BYTES_DIM = 16  # for a product of bytes
 _BLAS_BLOCK_ROWS = 1024
@@ -147,6 +148,8 @@ def plan(core: kernels.Core, approximate: float, topn: int, span: range) -> floa
     if not (isinstance(approximate, _NUMBERS) and 0 <= approximate <= 1):
         raise OptionError(f"approximate must be True, False or a recall between 0 and 1, not {approximate!r}")
     recall = _USUAL_RECALL if approximate is True or approximate is np.True_ else float(approximate)
+    if core.contents.rowless is not None:
+        return plan(core.with_rows, approximate, topn, _span_with_rows(core, span))
     index, wanted, words = core.contents.search_index, topn + 1, len(span)
     if index is None or recall == 1:
         return None
@@ -190,6 +193,32 @@ def _by_shared_rows(core: kernels.Core, vector: np.ndarray, wanted: int, threads
     return found if len(found) >= wanted else []
 
 
+def _span_with_rows(core: kernels.Core, span: range) -> range:
+    return range(kernels.index_with_rows(core, span.start), kernels.index_with_rows(core, span.stop))
+
+
+def _nearest(
+    core: kernels.Core,
+    vector: np.ndarray,
+    wanted: int,
+    span: range,
+    effort: float | None,
+    threads: int | None,
+) -> Found:
+    if core.contents.rowless is not None:
+        # The words with rows go first, so that few of the others can still be neighbours.
+        rows = _span_with_rows(core, span)
+        found = (
+            _nearest(core.with_rows, vector, min(wanted, len(rows)), rows, effort, threads) if rows else []
+        )
+        return kernels.nearest_rowless(core, vector, wanted, span.start, span.stop, found)
+    if effort is not None:
+        return kernels.nearest(core, vector, wanted, span.start, span.stop, effort)
+    by_rows = core.shares_rows and len(span) == core.size
+    found = _by_shared_rows(core, vector, wanted, threads) if by_rows else []
+    return found or _scan(kernels.nearest, core, vector, wanted, span, threads)
+
+
 def neighbours(
     core: kernels.Core, query: Query, topn: int, span: range, effort: float | None, threads: int | None
 ) -> Neighbours:
@@ -197,12 +226,7 @@ def neighbours(
     wanted = min(topn + len(excluded), len(span))
     if topn < 1 or not wanted or not vector.dot(vector):
         return []
-    if effort is not None:
-        found = kernels.nearest(core, vector, wanted, span.start, span.stop, effort)
-    else:
-        by_rows = core.shares_rows and len(span) == core.size
-        found = _by_shared_rows(core, vector, wanted, threads) if by_rows else []
-        found = found or _scan(kernels.nearest, core, vector, wanted, span, threads)
+    found = _nearest(core, vector, wanted, span, effort, threads)
     return kernels.ranked(core, found, excluded, min(topn, wanted))
 
 
@@ -217,7 +241,11 @@ def batch_neighbours(
     effort = plan(core, approximate, topn, span)
     bounded = all(tier.bounds is not None for tier in core.contents.words.tiers)
     few = len(queries) < (_QUERIES_FOR_PRODUCT if bounded else _UNBOUNDED_QUERIES_FOR_PRODUCT)
-    if effort is not None or topn < 1 or not span or few:
+    if core.contents.rowless is not None:
+        one_by_one = len(queries) < _ROWLESS_QUERIES_FOR_PRODUCT
+    else:
+        one_by_one = few or effort is not None
+    if one_by_one or topn < 1 or not span:
         return parallel.run(lambda query: neighbours(core, query, topn, span, effort, 1), queries, threads)
     groups = parallel.slices(len(queries), _QUERIES_PER_PRODUCT)
     return [result for group in groups for result in _by_product(core, queries[group], topn, span, threads)]
@@ -276,7 +304,7 @@ def _rescored(core: kernels.Core, vector: np.ndarray, kept: np.ndarray, wanted: 
     scores = np.sort(kept["score"])
     tie_may_reach_further = len(kept) < len(span) and scores[_BLAS_EXTRA_ROWS] - scores[0] < _BLAS_ROUNDING
     if tie_may_reach_further:
-        return kernels.nearest(core, vector, wanted, span.start, span.stop)
+        return _nearest(core, vector, wanted, span, None, 1)
     return kernels.score_words(core, vector, kept["index"].tolist())
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ftstore import kernels
 from ftstore.format import assemble
 from ftstore.format.contents import PANEL, Floret, Matrix, Semantic, Words
-from ftstore.model.frequencies import Use, random_words, stored_use
+from ftstore.model.frequencies import Use, random_words, stored_use, whole_vocabulary
 from ftstore.model.geometry import unit_rows
 from ftstore.system import parallel
 
@@ -27,8 +27,9 @@ def fit(
     core: kernels.Core, use: Use | None = None, projected: Callable[[np.ndarray], np.ndarray] = np.asarray
 ) -> Semantic:
     """For the model's vectors after `projected`. `use` is a corpus's; without one, the model's own."""
-    own = stored_use(core.contents.vocabulary)
-    words, shares, known = core.contents.vocabulary.words, own.stored, own.known and len(own.stored) > 0
+    vocabulary = whole_vocabulary(core.contents)
+    own = stored_use(vocabulary)
+    words, shares, known = vocabulary.words, own.stored, own.known and len(own.stored) > 0
     floret = core.contents.ngrams.floret if core.contents.ngrams else None
     if use is not None and use.tokens:
         words, shares, known = *_with_corpus(words, shares, use, floret), True

@@ -10,6 +10,7 @@ from ftstore import kernels
 from ftstore.format import assemble
 from ftstore.format.contents import Contents
 from ftstore.kernels import building
+from ftstore.model.frequencies import whole_vocabulary
 from ftstore.system import parallel
 from ftstore.system.progress import progress
 
@@ -28,7 +29,7 @@ def without_noise(contents: Contents, threads: int | None) -> tuple[Contents, in
         return contents, 0
     core = kernels.Core(contents)
     reached = np.zeros(ngrams.slots, bool)
-    reached[building.ngram_buckets(contents.vocabulary.words, ngrams)[0]] = True
+    reached[building.ngram_buckets(whole_vocabulary(contents).words, ngrams)[0]] = True
     noise = _untrained(core, reached, threads)
     if not len(noise):
         return contents, 0

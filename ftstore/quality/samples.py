@@ -16,7 +16,7 @@ from ftstore.format.contents import Words
 from ftstore.io.disk import StrPath
 from ftstore.io.lines import is_utf8, name_of, read_lines
 from ftstore.model import Model, inner
-from ftstore.model.frequencies import Use, random_words, stored_use
+from ftstore.model.frequencies import Use, random_words, stored_use, whole_vocabulary
 from ftstore.quality.stand_ins import word_pool
 from ftstore.tables.corpora import begins_with_json, format_by_name, without_labels
 
@@ -120,7 +120,7 @@ def classifier_tokens(model: Model, lines: list[str]) -> list[list[str]]:
 def use_of(model: Model, corpus: StrPath | None = None) -> Use:
     core = inner(model).core
     contents = core.contents
-    use = stored_use(contents.vocabulary)
+    use = stored_use(whole_vocabulary(contents))
     if corpus is None:
         return use
     prior = use.stored
@@ -147,7 +147,7 @@ def use_of(model: Model, corpus: StrPath | None = None) -> Use:
 def draw(model: Model, use: Use, size: int, seed: int, words: Words | None = None) -> Samples:
     """`use.stored` is over `words`, by default the model's own."""
     rng = np.random.default_rng(seed)
-    words = inner(model).contents.vocabulary.words if words is None else words
+    words = whole_vocabulary(inner(model).contents).words if words is None else words
     evenly = rng.choice(words.size, min(size, words.size), replace=False)
     unseen = unseen_words(model, size, rng) if model.composes else []
     return Samples(_running_text(words, use, size, rng), list(map(words.at, evenly)), unseen)

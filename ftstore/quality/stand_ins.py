@@ -6,7 +6,7 @@ from ftstore import kernels
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Floret, Words
 from ftstore.io.disk import Scratch
-from ftstore.model.frequencies import random_words
+from ftstore.model.frequencies import random_words, whole_vocabulary
 from ftstore.system import parallel
 
 _STAND_IN_VALUES, _FEWEST, _MOST = 18_000_000, 2000, 60_000  # bounds the scratch space
@@ -18,7 +18,7 @@ def floret_of(contents: Contents) -> Floret | None:
 
 def word_pool(contents: Contents, rng: np.random.Generator) -> Words:
     """The words that unseen ones are made from. Those stored with a floret table may be any few."""
-    stored = contents.vocabulary.words
+    stored = whole_vocabulary(contents).words
     if (floret := floret_of(contents)) is None:
         return stored
     others = assemble.pack(random_words(_MOST // 3, rng)) if floret.examples is None else floret.examples
@@ -31,7 +31,9 @@ def with_words(contents: Contents, words: Words, counts: np.ndarray | None, scra
     for at in parallel.row_blocks(words.size, contents.dim):
         rows[at] = core.vectors(assemble.unpack(words, np.arange(at.start, at.stop)))[0]
     vocabulary = assemble.vocabulary(words, counts)[0]
-    return contents._replace(vocabulary=vocabulary, words=assemble.dense_table(rows), search_index=None)
+    return contents._replace(
+        vocabulary=vocabulary, words=assemble.dense_table(rows), search_index=None, rowless=None
+    )
 
 
 def with_stand_ins(contents: Contents, scratch: Scratch) -> Contents:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ftstore.errors import AlignmentError
 from ftstore.model import Model, inner
-from ftstore.model.frequencies import stored_use
+from ftstore.model.frequencies import stored_use, whole_vocabulary
 from ftstore.model.geometry import unit_rows
 from ftstore.store import fitting
 from ftstore.store.fitting import Moments, Solution
@@ -74,7 +74,7 @@ class _Side:
         self._model, self._core, self.dim = model, inner(model).core, model.dim
         # Any dictionary has words that the model lacks.
         inner(model).monitor.warned_of_lost = True
-        order = np.argsort(-stored_use(self._core.contents.vocabulary).stored, kind="stable")
+        order = np.argsort(-stored_use(whole_vocabulary(self._core.contents)).stored, kind="stable")
         self._ranks = np.argsort(order)
         self.words = [self._core.word(index) for index in order[:_SPELT_WORDS].tolist()]
         self.common = _distinct(self.vectors(self.words[: fitting.COMMON_WORDS]))

@@ -133,7 +133,7 @@ class Transaction:
         report = stage(source, staged, options)
         file = MappedFile(staged)
         contents, digest = file.stored.contents, file.stored.digest
-        entry = Entry(name, digest, file.size, contents.dim, contents.vocabulary.words.size, 0.0, origin)
+        entry = Entry(name, digest, file.size, contents.dim, contents.word_count, 0.0, origin)
         entry = entry._replace(is_collection=contents.vocabulary.is_collection)
         if replaced is not None:
             self._check_dim(replaced, entry)

@@ -31,6 +31,7 @@ from ftstore.kernels.api.binding import (
 )
 from ftstore.kernels.api.call import Call, floats_of, new_vector, new_vectors
 from ftstore.kernels.api.memos import Memos
+from ftstore.kernels.api.rowless_binding import bind_rowless
 from ftstore.kernels.api.subword_binding import bind_subwords
 from ftstore.kernels.base.arith import cosine_with_unit, normalize
 from ftstore.kernels.base.spans import Span
@@ -38,18 +39,17 @@ from ftstore.kernels.table.buckets import find_bucket
 from ftstore.kernels.text.equipping import equip_call
 from ftstore.kernels.text.tokens import Text
 from ftstore.kernels.text.word_lists import write_words
-from ftstore.kernels.vectors.compose import (
-    ModelView,
-    entry_word,
-    write_vector,
-)
+from ftstore.kernels.vectors.compose import ModelView, write_vector
+from ftstore.kernels.vectors.entries import word_of_index
 from ftstore.kernels.vectors.errands import scout_spellings
 from ftstore.kernels.vectors.lookups import (
     BUCKET_ROWS,
     LABEL_ROWS,
     WORD_ROWS,
     entry_of_word,
+    has_word,
     index_of_word,
+    turn_into_indexes,
     write_numbered_rows,
 )
 from ftstore.kernels.vectors.sums import LONG_WORD
@@ -76,6 +76,8 @@ class Core:
     memos: Memos
     known_words: list  # a token model's tables of recent words that no call is using
     scorer: "Core"  # None, or the classifier over its label scores
+    of_rows: "Core"  # see `with_rows`
+    own: object
     predict_only: bint
     contents = declare(object, visibility="readonly")
     name = declare(object, visibility="readonly")
@@ -85,7 +87,7 @@ class Core:
 
     def __init__(self, contents: Any, name: str = "model", own: Any = None, folded: bint = False) -> None:
         """`own` is the Contents of an overlay of users' own words, which are read first."""
-        self.contents, self.name, self.pinned = contents, name, [own]
+        self.contents, self.name, self.own, self.pinned = contents, name, own, []
         self.bind_guards(contents.guards + (() if own is None else own.guards))
         self.paging = Paging(bool(contents.guards))
         self.view.pager = cast(pointer[Pager], cast(cython.size_t, self.paging.pager))
@@ -122,7 +124,11 @@ class Core:
         if contents.subwords is not None:
             require(contents.ngrams is None and contents.classifier is None, "a token model has other parts")
             bind_subwords(address(view.subwords), contents.subwords, view.vocabulary.size, pinned)
-        view.size = view.vocabulary.size
+        if contents.rowless is not None:
+            is_plain = contents.classifier is None and contents.composes and not contents.raw
+            require(is_plain, "this kind of model cannot have words without rows")
+            bind_rowless(address(view.rowless), contents.rowless, view.vocabulary.size, pinned)
+        view.size = view.vocabulary.size + view.rowless.size
         self.embeds_unseen = view.composes or contents.subwords is not None
 
     @cython.cfunc
@@ -162,7 +168,15 @@ class Core:
     @property
     def by_row(self) -> bool:
         """Whether each word's vector is just its row in the table."""
-        return not (self.view.raw or self.view.own_vocabulary.size)
+        return not (self.view.raw or self.view.own_vocabulary.size or self.view.rowless.size)
+
+    @property
+    def with_rows(self) -> "Core":
+        """The model less its words without rows. It serves to search the others, and has no true counts."""
+        with cython.critical_section(self):
+            if self.of_rows is None:
+                self.of_rows = Core(self.contents._replace(rowless=None), self.name, self.own)
+            return self.of_rows
 
     @property
     def shares_rows(self) -> bool:
@@ -240,6 +254,15 @@ class Core:
         self.finish(call)
         return out
 
+    @cython.cfunc
+    def has(self, word: Any) -> bint:
+        span = declare(Span)
+        _owner = view_bytes(word, address(span))
+        call = self.quick()
+        found: bint = has_word(address(self.view), span, address(call.work))
+        self.finish(call)
+        return found
+
     @cython.ccall
     def index(self, word: Any) -> Py_ssize_t:
         """A stored word's index, or -1."""
@@ -254,7 +277,7 @@ class Core:
         if not 0 <= index < self.view.size:
             raise IndexError(f"word index {index} is out of range")
         call = self.quick()
-        word = decode(entry_word(address(self.view), index, address(call.work)))
+        word = decode(word_of_index(address(self.view), index, address(call.work)))
         self.finish(call)
         return word
 
@@ -262,7 +285,7 @@ class Core:
         call = self.start()
         view, work = address(self.view), address(call.work)
         scout_spellings(view, start, stop, work)
-        words = [decode(entry_word(view, i, work)) for i in range(max(start, 0), min(stop, view.size))]
+        words = [decode(word_of_index(view, i, work)) for i in range(max(start, 0), min(stop, view.size))]
         self.finish(call)
         return words
 
@@ -273,10 +296,11 @@ class Core:
         return cosine_with_unit(floats_of(left), floats_of(right), self.view.dim)
 
     @cython.ccall
-    def vectors(self, words: Any, known: bint = True) -> tuple:
+    def vectors(self, words: Any, known: bint = True, numbered: bint = True) -> tuple:
         """The words' vectors (n, dim), and each one's index, which is -1 for an unseen word.
 
         A word that the model can give no vector gets zeros. With `known` off, all count as unseen.
+        With `numbered` off, which is quicker, an index only tells whether the word has a row.
         """
         self.require_vectors()
         call, listed = self.start(), declare(Text)
@@ -284,16 +308,18 @@ class Core:
         size = listed.count
         out, indexes = new_vectors(size, self.view.dim), np.empty(size, INT64)
         rows, entries = floats_of(out), cast(pointer[int64_t], cnp.PyArray_DATA(indexes))
-        view, reading = address(self.view), address(call.reading)
+        view, reading, work = address(self.view), address(call.reading), address(call.work)
         with cython.nogil:
-            write_words(view, listed.spans, size, known, rows, entries, reading, address(call.work))
+            write_words(view, listed.spans, size, known, rows, entries, reading, work)
+            if known and numbered:
+                turn_into_indexes(view, listed.spans, entries, size, work, address(reading.watch))
         self.finish(call)
         return out, indexes
 
     @cython.ccall
     def strict_vectors(self, words: Any) -> Any:
         """As `vectors`, but raises KeyError for the first word that the model can give no vector."""
-        out, indexes = self.vectors(words)
+        out, indexes = self.vectors(words, True, False)
         if not self.embeds_unseen:
             found = cast(pointer[int64_t], cnp.PyArray_DATA(indexes))
             for i in range(len(out)):
@@ -360,7 +386,7 @@ class Core:
             view.ranked = is_short or vocabulary.words.ordered_by_frequency()
         else:
             self.fetch(counts, ends)
-            view.runs = self.view.vocabulary.size if ends is None else ends.size
+            view.runs = self.contents.word_count if ends is None else ends.size
             if counts.dtype.kind not in "iu" or counts.itemsize < 4 or counts.shape != (view.runs,):
                 raise FormatError(f"{self.name}: the file is damaged: its counts do not fit its words")
             if ends is not None:

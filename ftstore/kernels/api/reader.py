@@ -63,7 +63,7 @@ class Reader:
 
     def __contains__(self, word: Any) -> bint:
         core = self.open_core()
-        return isinstance(word, (str, bytes)) and core.index(word) >= 0
+        return isinstance(word, (str, bytes)) and core.has(word)
 
     def __len__(self) -> Py_ssize_t:
         return self.open_core().view.size

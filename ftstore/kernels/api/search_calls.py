@@ -12,16 +12,18 @@ from ftstore.kernels.api.binding import FLOAT32, INT64, data_of, decode, require
 from ftstore.kernels.api.call import Call
 from ftstore.kernels.api.core import Core
 from ftstore.kernels.base.arith import cosine_with_unit
-from ftstore.kernels.base.heap import Heap, Scored, sort_scored
+from ftstore.kernels.base.heap import Heap, Scored, offer_word, sort_scored
 from ftstore.kernels.base.scratch import take
 from ftstore.kernels.search.batch_scan import Heaps, find_for_many, has_byte_products, keep_best_scores
 from ftstore.kernels.search.cell_scan import find_by_cells
 from ftstore.kernels.search.every_cosine import Cosines, fill_row_cosines, fill_word_cosines
 from ftstore.kernels.search.exact_scan import find_nearest
+from ftstore.kernels.search.rowless_scan import find_nearest_rowless
 from ftstore.kernels.search.shared_rows import FoundRow, find_nearest_rows, find_words_of_rows
 from ftstore.kernels.search.sketch_scan import find_by_sketches
 from ftstore.kernels.search.task import Search
-from ftstore.kernels.vectors.compose import entry_word
+from ftstore.kernels.table.rowless import rows_before_index
+from ftstore.kernels.vectors.entries import index_of_entry, word_of_index
 
 SCORED = np.dtype([("score", np.float32), ("index", np.int32)])
 HAS_BYTE_PRODUCTS = has_byte_products()
@@ -60,7 +62,7 @@ def nearest(
     `effort` uses the search index: how many sketches' words to read, or the recall to ask of cells.
     """
     view = address(core.view)
-    require(0 < k <= view.size and start >= 0, OUT_OF_RANGE)
+    require(0 < k <= view.size and start >= 0 and not view.rowless.size, OUT_OF_RANGE)
     unit = cast(p_float, data_of(query, FLOAT32, view.dim))
     call = core.start()
     search, heap = search_of(core, call), empty_heap(call, k)
@@ -76,6 +78,36 @@ def nearest(
     else:
         with cython.nogil:
             find_nearest(address(search), unit, address(heap), start, stop)
+    core.finish(call)
+    return scored_pairs(heap.entries, heap.size)
+
+
+def index_with_rows(core: Core, index: Py_ssize_t) -> int:
+    """Where the words from `index` on start in `core.with_rows`."""
+    rowless = address(core.view.rowless)
+    require(0 <= index <= core.view.size, OUT_OF_RANGE)
+    if index >= rowless.words:
+        return index - rowless.size
+    call = core.quick()
+    rows = rows_before_index(rowless, index, address(call.work))
+    core.finish(call)
+    return rows
+
+
+def nearest_rowless(
+    core: Core, query: Any, k: Py_ssize_t, start: Py_ssize_t, stop: Py_ssize_t, found: list
+) -> list:
+    """As `nearest`, for a model with words that have no row. `found` is the answer of `core.with_rows`."""
+    view = address(core.view)
+    require(0 < k <= view.size and 0 <= start <= stop and view.rowless.size, OUT_OF_RANGE)
+    unit = cast(p_float, data_of(query, FLOAT32, view.dim))
+    call = core.start()
+    search, heap = search_of(core, call), empty_heap(call, k)
+    for score, entry in found:
+        require(0 <= entry < view.size - view.rowless.size, OUT_OF_RANGE)
+        offer_word(address(heap), score, index_of_entry(view, entry, search.work))
+    with cython.nogil:
+        find_nearest_rowless(address(search), unit, address(heap), start, stop)
     core.finish(call)
     return scored_pairs(heap.entries, heap.size)
 
@@ -169,8 +201,8 @@ def ranked(core: Core, found: list, excluded: frozenset, topn: Py_ssize_t) -> li
     sort_scored(entries, count)
     count, work = min(count, topn), address(call.work)
     for i in range(count):
-        prefetch(entry_word(view, entries[i].index, work).data)
-    pairs = [(decode(entry_word(view, entries[i].index, work)), entries[i].score) for i in range(count)]
+        prefetch(word_of_index(view, entries[i].index, work).data)
+    pairs = [(decode(word_of_index(view, entries[i].index, work)), entries[i].score) for i in range(count)]
     core.finish(call)
     return pairs
 

@@ -19,7 +19,7 @@ from ftstore.kernels.text.kept_rows import new_kept_rows
 from ftstore.kernels.text.reading import next_group, start_reading
 from ftstore.kernels.text.space import TEXTS_AT_ONCE
 from ftstore.kernels.text.tokens import AUTO
-from ftstore.kernels.vectors.compose import is_classifier
+from ftstore.kernels.vectors.compose import entry_word, is_classifier
 
 # A call keeps common words' rows if its texts are long enough to repeat them, and the rows fit a cache.
 FEWEST_BYTES_FOR_KEEPING = declare(cython.const[cython.int], 8192)
@@ -84,7 +84,10 @@ def tokenize(core: Core, texts: Any, rule: Rule, numbered: bint = False) -> list
         tokens = []
         while next_group(view, reading, address(group), work):
             for k in range(group.size):
-                tokens.append(group.entries[k] if numbered else decode(group.words[k]))
+                entry, word = group.entries[k], group.words[k]
+                if view.rowless.size and entry >= 0:
+                    word = entry_word(view, entry, work)
+                tokens.append(entry if numbered else decode(word))
         results.append(tokens)
     finish_texts(core, call, None)
     return results

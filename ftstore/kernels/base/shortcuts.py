@@ -35,6 +35,8 @@ BY_BATCH_OF_BYTES = declare(cython.const[cython.uint], 1 << 22)
 BY_CODED_COSINES = declare(cython.const[cython.uint], 1 << 23)
 BY_BYTE_FILTER = declare(cython.const[cython.uint], 1 << 24)
 BY_PAIR_DECODER = declare(cython.const[cython.uint], 1 << 25)
+BY_BUCKET_PRODUCTS = declare(cython.const[cython.uint], 1 << 26)
+BY_NGRAM_LANES = declare(cython.const[cython.uint], 1 << 31)
 
 # Lookups
 BY_FINGERPRINT = declare(cython.const[cython.uint], 1 << 27)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         hash_words,
         ngram_buckets,
         pack_trie,
+        rowless_hints,
     )
     from ftstore.kernels.building.learning import Learner, alias_table
     from ftstore.kernels.building.teaching import Teacher

@@ -23,7 +23,7 @@ from ftstore.kernels.api.binding import (
     require,
 )
 from ftstore.kernels.learning.bucket_lists import count_runs, list_buckets
-from ftstore.kernels.learning.lexicon import fill_fingerprints, fill_slots
+from ftstore.kernels.learning.lexicon import fill_fingerprints, fill_slots, write_hints
 from ftstore.kernels.learning.tries import MOST_NODES, NODE_BLOCK, Branch, TriePacker, pack_keys
 from ftstore.kernels.table.buckets import NgramsView
 from ftstore.kernels.table.rows import Work
@@ -74,6 +74,20 @@ def fingerprints(words: Any) -> Any:
     )
     require(not work.damaged, "a word is out of range")
     return out
+
+
+def rowless_hints(words: Any, list_count: Py_ssize_t) -> tuple:
+    """For words without rows, each one's list and its hint, as uint32."""
+    pinned: list = []
+    view, work = declare(VocabularyView), declare(Work)
+    work.damaged = False
+    bind_list(address(view), words, pinned)
+    lists, hints = np.empty(view.size, UINT32), np.empty(view.size, UINT32)
+    of_words = cast(pointer[uint32_t], data_of(lists, UINT32, view.size))
+    out = cast(pointer[uint32_t], data_of(hints, UINT32, view.size))
+    write_hints(address(view), list_count, of_words, out, address(work))
+    require(not work.damaged, "a word is out of range")
+    return lists, hints
 
 
 def ngram_buckets(words: Any, ngrams: Any) -> tuple:

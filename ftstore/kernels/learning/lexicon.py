@@ -5,8 +5,9 @@ from cython import Py_ssize_t, address, bint, cast, declare, pointer, void
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.base.spans import Span, hash_word
+from ftstore.kernels.base.spans import Span, hash_word, slot_among
 from ftstore.kernels.table.fingerprints import fingerprint_of
+from ftstore.kernels.table.rowless import BLOCK_WORDS, TAG_BITS, rowless_tag
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import VocabularyView, find_word, slot_tag, word_at
 from ftstore.kernels.text.auto_pieces import AutoTokenizer
@@ -105,3 +106,20 @@ def number_tokens(lexicon: pointer[LexiconView], cursor: pointer[Cursor], out: p
 def count_numbers(lexicon: pointer[LexiconView], numbered: Numbered) -> void:
     for i in range(numbered.size):
         lexicon.counts[numbered.numbers[i]] += 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def write_hints(
+    words: pointer[VocabularyView],
+    list_count: Py_ssize_t,
+    lists: pointer[uint32_t],
+    hints: pointer[uint32_t],
+    work: pointer[Work],
+) -> void:
+    """What `find_rowless` will look for, and in which list."""
+    for number in range(words.size):
+        hashed = hash_word(word_at(words, number, work))
+        lists[number] = slot_among(hashed, list_count)
+        hints[number] = (number // BLOCK_WORDS) << TAG_BITS | rowless_tag(hashed)

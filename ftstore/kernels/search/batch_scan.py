@@ -22,7 +22,8 @@ from ftstore.kernels.base.scratch import take, take_zeros
 from ftstore.kernels.base.shortcuts import BY_BATCH_OF_BYTES
 from ftstore.kernels.search.rounding import largest_magnitude, nearest_int
 from ftstore.kernels.search.task import ROUNDING, Search, take_floats
-from ftstore.kernels.vectors.compose import entry_of_index, write_entry
+from ftstore.kernels.vectors.compose import write_entry
+from ftstore.kernels.vectors.entries import entry_of_index
 from ftstore.kernels.vectors.errands import scout_scan
 
 TILE_ROWS = declare(cython.const[cython.int], 64)

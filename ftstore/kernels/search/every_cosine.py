@@ -14,7 +14,8 @@ from ftstore.kernels.search.preparing import FOR_COSINES, USE_DECODING, Prepared
 from ftstore.kernels.search.products import add_decoded, add_products
 from ftstore.kernels.search.task import BLOCK, Search, take_floats
 from ftstore.kernels.table.rows import TierView, add_record, fetch_bytes, settle
-from ftstore.kernels.vectors.compose import entry_of_index, write_entry
+from ftstore.kernels.vectors.compose import write_entry
+from ftstore.kernels.vectors.entries import entry_of_index
 from ftstore.kernels.vectors.errands import scout_scan
 
 # Where the cosines of `count` unit queries go. Those of one query start `stride` after those of the last.

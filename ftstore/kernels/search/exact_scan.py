@@ -17,7 +17,8 @@ from ftstore.kernels.search.bounds import can_filter, last_part_of
 from ftstore.kernels.search.filtering import TierFilter, add_tier_filter, filter_rows
 from ftstore.kernels.search.task import BLOCK, ROUNDING, Search
 from ftstore.kernels.table.rows import TierView, Work, place_of, tier_of
-from ftstore.kernels.vectors.compose import ModelView, entry_of_index, index_of_entry, write_entry
+from ftstore.kernels.vectors.compose import ModelView, write_entry
+from ftstore.kernels.vectors.entries import entry_of_index, index_of_entry
 from ftstore.kernels.vectors.errands import scout_codebooks, scout_scan, want_stored_vector
 from ftstore.kernels.vectors.scouting import finish_scout, start_scout
 

@@ -88,6 +88,7 @@ Work = cython.struct(
     shortcuts=cython.uint,  # see base/shortcuts.py
     next_look=Py_ssize_t,  # the row at which a scan next looks whether pages are missing
     scouted=Py_ssize_t,  # the row up to which its pages have been asked for
+    spelling=cython.uchar[256],  # of the word without a row that was read last
 )
 
 

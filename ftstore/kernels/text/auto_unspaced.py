@@ -9,7 +9,7 @@ from ftstore.kernels.base.spans import HASH_START, Span, hash_step
 from ftstore.kernels.table.words import ABSENT
 from ftstore.kernels.text.auto_pieces import AutoTokenizer, Place, add_piece
 from ftstore.kernels.text.spelling import COST_STEPS, find_spelling, word_cost
-from ftstore.kernels.vectors.compose import find_entry, guess_entry
+from ftstore.kernels.vectors.entries import find_any_entry, guess_any_entry
 
 WORD_WEIGHT = declare(
     cython.const[cython.int], 24
@@ -62,7 +62,7 @@ def list_possible_words(
         for i in range(places[last].at, places[last + 1].at):
             hashed = hash_step(hashed, run.data[i])
         words.hashes[count], words.lasts[count] = hashed, last
-        may_be_stored: bint = guess_entry(tokenizer.model, hashed) != ABSENT
+        may_be_stored: bint = guess_any_entry(tokenizer.model, hashed) != ABSENT
         may_be_respelled: bint = last == first and not places[first].weight
         count += may_be_stored | may_be_respelled  # a branch would wait for the guess
     words.count = count
@@ -87,7 +87,7 @@ def plan_split(tokenizer: pointer[AutoTokenizer], run: Span, size: Py_ssize_t) -
             if last == first and not place.weight:
                 entry = find_spelling(model, word, work)
             else:
-                entry = find_entry(model, word, words.hashes[k], work)
+                entry = find_any_entry(model, word, words.hashes[k], work)
             if entry >= 0:
                 cost: cython.int = places[last + 1].cost + word_cost(model, entry, last + 1 - first, work)
                 if cost <= place.cost:

@@ -8,7 +8,7 @@ from ftstore.kernels.base.spans import hash_word
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import Group
 from ftstore.kernels.text.spelling import find_exact, is_commoner
-from ftstore.kernels.vectors.compose import ModelView, entry_word
+from ftstore.kernels.vectors.compose import ModelView, entry_word, is_rowless
 
 LONGEST_RECOMPOSED = declare(cython.const[cython.int], 256)  # bytes
 FIRST_MARK_BYTE = declare(
@@ -48,6 +48,7 @@ def prefer_nfc(
             entry = find_exact(model, normal_form(word, False, points, spelled, cython.sizeof(spelled)), work)
             if entry >= 0:
                 group.entries[i] = entry
+            if entry >= 0 and not is_rowless(model, entry):
                 group.words[i] = entry_word(model, entry, work)
                 group.hashes[i] = hash_word(group.words[i])
 

@@ -27,7 +27,15 @@ from ftstore.kernels.text.tokens import (
     next_token,
     start_cursor,
 )
-from ftstore.kernels.vectors.compose import ModelView, entry_word, find_group, find_hashed, is_classifier
+from ftstore.kernels.vectors.compose import (
+    ModelView,
+    entry_word,
+    find_group,
+    find_hashed,
+    is_classifier,
+    is_rowless,
+)
+from ftstore.kernels.vectors.entries import find_rowless_in_group
 from ftstore.kernels.vectors.scouting import are_pages_missing
 
 # One call's way through its texts.
@@ -35,7 +43,7 @@ Reading = cython.struct(
     rule=cython.int,
     pooling=cython.int,
     space=pointer[SpaceView],  # NULL unless the pooling is semantic
-    spells=bint,  # a stored piece must be spelt as the model has it, not only found
+    spells=bint,  # a stored piece must be spelt as the model has it, not only found, if it has a row
     cursor=Cursor,
     outlook=Outlook,
     segmenter=Segmenter,
@@ -225,6 +233,7 @@ def read_ahead(model: pointer[ModelView], reading: pointer[Reading], work: point
     reading.taken = 0
     if not ahead.size:
         return False
+    find_rowless_in_group(model, ahead, work)
     prefer_nfc(model, ahead, reading.auto_tokenizer.points, work)
     if reading.space != cython.NULL and reading.rule == AUTO:
         prefer_bare(model, ahead, work)
@@ -264,7 +273,7 @@ def hand_on_piece(
 ) -> void:
     piece = reading.auto_tokenizer.pieces[reading.given]
     reading.given += 1
-    if piece.entry >= 0 and reading.spells:
+    if piece.entry >= 0 and reading.spells and not is_rowless(model, piece.entry):
         piece.word = entry_word(model, piece.entry, work)
     hashed: uint32_t = hash_word(piece.word) if is_classifier(model) else 0
     add_to_group(group, piece.word, piece.entry, hashed)

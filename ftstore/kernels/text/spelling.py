@@ -17,7 +17,8 @@ from ftstore.kernels.base.characters import (
 from ftstore.kernels.base.spans import Span, hash_step, hash_word
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import ABSENT
-from ftstore.kernels.vectors.compose import Frequencies, ModelView, find_entry, guess_entry, index_of_entry
+from ftstore.kernels.vectors.compose import Frequencies, ModelView
+from ftstore.kernels.vectors.entries import find_any_entry, guess_any_entry, index_of_entry
 
 LONGEST_RESPELLED = declare(cython.const[cython.int], 96)  # bytes
 # Costs are whole numbers, so that they add up to the same on every machine.
@@ -77,9 +78,10 @@ def word_cost(
     model: pointer[ModelView], entry: Py_ssize_t, letters: Py_ssize_t, work: pointer[Work]
 ) -> cython.int:
     """Minus the logarithm of a stored word's frequency."""
-    index = entry if entry < model.size else index_of_entry(model, entry, work)
+    is_index: bint = entry < model.size and not model.rowless.size
+    index = entry if is_index else index_of_entry(model, entry, work)
     frequencies = address(model.frequencies)
-    if not 0 <= index < model.vocabulary.size:
+    if not 0 <= index < model.vocabulary.size + model.rowless.size:
         return OWN_WORD_BITS * COST_STEPS
     if frequencies.counts != cython.NULL:
         return bits_of((frequencies.total + 1) / (count_of(frequencies, index) + 0.5))
@@ -100,7 +102,7 @@ def is_commoner(model: pointer[ModelView], entry: Py_ssize_t, other: Py_ssize_t,
 @cython.nogil
 @cython.exceptval(check=False)
 def find_exact(model: pointer[ModelView], word: Span, work: pointer[Work]) -> Py_ssize_t:
-    return find_entry(model, word, hash_word(word), work)
+    return find_any_entry(model, word, hash_word(word), work)
 
 
 @cython.cfunc
@@ -141,14 +143,14 @@ def find_case(model: pointer[ModelView], word: Span, work: pointer[Work]) -> Py_
     write_case_forms(word, address(forms))
     # All are guessed at before any is sought, so that their cache misses overlap.
     for form in range(CASE_FORMS):
-        guesses[form] = guess_entry(model, forms.hashes[form])
+        guesses[form] = guess_any_entry(model, forms.hashes[form])
     best: Py_ssize_t = ABSENT
     for form in range(CASE_FORMS):
         if guesses[form] == ABSENT:
             continue
         if form == WITH_CAPITAL:
             memcpy(forms.words[form].data, forms.capital.data, forms.capital.size)
-        entry = find_entry(model, forms.words[form], forms.hashes[form], work)
+        entry = find_any_entry(model, forms.words[form], forms.hashes[form], work)
         if entry >= 0 and (best < 0 or is_commoner(model, entry, best, work)):
             best = entry
     return best

@@ -14,7 +14,7 @@ from ftstore.kernels.table.words import ABSENT, GROUP_WORDS, Group
 from ftstore.kernels.text.reading import Reading
 from ftstore.kernels.text.token_mean import write_token_mean
 from ftstore.kernels.text.tokens import whole_text
-from ftstore.kernels.vectors.compose import ModelView, find_group, index_of_entry
+from ftstore.kernels.vectors.compose import ModelView, find_group
 from ftstore.kernels.vectors.errands import scout_words
 from ftstore.kernels.vectors.sums import write_word
 
@@ -42,11 +42,11 @@ def write_words(
     size: Py_ssize_t,
     known: bint,
     rows: p_float,
-    indexes: pointer[int64_t],
+    entries: pointer[int64_t],
     reading: pointer[Reading],
     work: pointer[Work],
 ) -> cython.int:
-    """As `Core.vectors` says."""
+    """As `Core.vectors` says, but gives each word's entry in place of its index."""
     group, watch = declare(Group), address(reading.watch)
     mentions = declare(Py_ssize_t[256])
     memset(mentions, 0, cython.sizeof(mentions))
@@ -63,7 +63,7 @@ def write_words(
             entry: Py_ssize_t = group.entries[i] if known else ABSENT
             at = first + i
             word, out = spans + at, rows + at * model.dim
-            indexes[at] = max(index_of_entry(model, entry, work), ABSENT)
+            entries[at] = max(entry, ABSENT)
             # Composing adds up many rows, so a word that was composed before is copied.
             earlier = earlier_mention(spans, at, mentions) if entry < 0 else at
             if earlier < at:

@@ -12,6 +12,7 @@ from ftstore.kernels.base.spans import Span, hash_word
 from ftstore.kernels.subwords.tables import SubwordsView
 from ftstore.kernels.table.buckets import NgramsView, add_ngrams
 from ftstore.kernels.table.fingerprints import fingerprint_at, is_row_of
+from ftstore.kernels.table.rowless import RowlessView, rowless_word
 from ftstore.kernels.table.rows import TableView, Work, add_row, record_of, settle, tier_of, touch, write_row
 from ftstore.kernels.table.words import (
     ABSENT,
@@ -82,6 +83,7 @@ ModelView = cython.struct(
     own_vocabulary=VocabularyView,
     own_words=TableView,
     size=Py_ssize_t,  # the model's words, and the own words that it lacks
+    rowless=RowlessView,
 )
 
 
@@ -91,6 +93,23 @@ ModelView = cython.struct(
 @cython.exceptval(check=False)
 def is_classifier(model: pointer[ModelView]) -> bint:
     return model.classifier.loss != NO_LOSS
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def first_rowless(model: pointer[ModelView]) -> Py_ssize_t:
+    """The entries of words without a row come after all others. Only entries.py finds them."""
+    return model.vocabulary.size + model.own_vocabulary.size
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_rowless(model: pointer[ModelView], entry: Py_ssize_t) -> bint:
+    return entry >= first_rowless(model)
 
 
 @cython.cfunc
@@ -199,30 +218,12 @@ def find_hashed(model: pointer[ModelView], group: pointer[Group], work: pointer[
 @cython.nogil
 @cython.exceptval(check=False)
 def entry_word(model: pointer[ModelView], entry: Py_ssize_t, work: pointer[Work]) -> Span:
+    """The spelling of a word without a row lasts only until the next such word is read or sought."""
     if entry < model.vocabulary.size:
         return word_at(address(model.vocabulary), entry, work)
+    if is_rowless(model, entry):
+        return rowless_word(address(model.rowless), entry - first_rowless(model), work)
     return word_at(address(model.own_vocabulary), entry - model.vocabulary.size, work)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def entry_of_index(model: pointer[ModelView], index: Py_ssize_t, work: pointer[Work]) -> Py_ssize_t:
-    """A word's index is its entry, unless an own word has replaced it."""
-    if model.own_vocabulary.size == 0:
-        return index
-    word = entry_word(model, index, work)
-    return max(index, find_entry(model, word, hash_word(word), work))
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def index_of_entry(model: pointer[ModelView], entry: Py_ssize_t, work: pointer[Work]) -> Py_ssize_t:
-    if entry < model.size:
-        return entry
-    word = entry_word(model, entry, work)
-    return find_word(address(model.vocabulary), word, hash_word(word), work)
 
 
 @cython.cfunc
@@ -260,6 +261,8 @@ def write_vector(
         write_row(address(model.words), entry, out, work)
     else:
         clear(out, model.dim)
+        if is_rowless(model, entry):
+            word, entry = entry_word(model, entry, work), ABSENT
         if entry >= 0:
             add_entry(model, entry, 1, out, work)
             settle(address(model.words), out, work)

@@ -130,6 +130,16 @@ def scout_whole_table(model: pointer[ModelView], table: pointer[TableView], work
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def scout_rowless(model: pointer[ModelView], work: pointer[Work]) -> void:
+    """For a search of many words without rows, which reads every n-gram."""
+    scout_whole_table(model, address(model.ngrams.table), work)
+    scout_bytes(model, model.rowless.codes, model.rowless.code_count, work)
+    scout_bytes(model, model.rowless.lengths, model.rowless.size, work)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def note_tier_rows(
     scout: pointer[Scout], tier: pointer[TierView], start: Py_ssize_t, stop: Py_ssize_t
 ) -> void:

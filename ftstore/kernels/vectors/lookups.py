@@ -13,13 +13,12 @@ from ftstore.kernels.table.words import ABSENT, GROUP_WORDS
 from ftstore.kernels.vectors.compose import (
     ModelView,
     confirm_entry,
-    entry_of_index,
     find_entry,
-    index_of_entry,
     is_finished,
     tagged_entry,
     write_entry,
 )
+from ftstore.kernels.vectors.entries import entry_of_index, find_any_entry, find_rowless_entry, index_of_entry
 from ftstore.kernels.vectors.errands import scout_numbered, scout_words
 
 # What a row's number stands for.
@@ -50,8 +49,15 @@ def entry_of_word(model: pointer[ModelView], word: Span, work: pointer[Work]) ->
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def has_word(model: pointer[ModelView], word: Span, work: pointer[Work]) -> bint:
+    return find_any_entry(model, word, hash_word(word), work) >= 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def index_of_word(model: pointer[ModelView], word: Span, work: pointer[Work]) -> Py_ssize_t:
-    entry = find_entry(model, word, hash_word(word), work)
+    entry = find_any_entry(model, word, hash_word(word), work)
     if entry < 0:
         return ABSENT
     return max(index_of_entry(model, entry, work), ABSENT)
@@ -97,4 +103,25 @@ def write_numbered_rows(
             write_table_row(address(model.classifier.output), numbers[i], vector, work)
         if unit:
             normalize(vector, model.dim)
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def turn_into_indexes(
+    model: pointer[ModelView],
+    words: pointer[Span],
+    entries: pointer[int64_t],
+    count: Py_ssize_t,
+    work: pointer[Work],
+    watch: pointer[Watch],
+) -> cython.int:
+    """Replace what `find_entry` gave for each word by its index, or by ABSENT."""
+    for i in range(count):
+        entry: Py_ssize_t = entries[i]
+        if entry < 0 and model.rowless.size:
+            entry = find_rowless_entry(model, words[i], hash_word(words[i]), work)
+            spend(watch, TOKEN_EFFORT)
+        entries[i] = max(index_of_entry(model, entry, work), ABSENT)
     return 0

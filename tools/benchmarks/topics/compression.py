@@ -1,6 +1,6 @@
 """Error for the size, on written files, beside compress-fasttext and faiss. Also draws the docs' plot."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,13 @@ from tools.benchmarks.cache import built
 from tools.benchmarks.contenders import mean_error, unit
 from tools.benchmarks.pruning import PEER, Setting
 from tools.benchmarks.scale import file_size, pick
-from tools.benchmarks.table import Table, at_least, at_most, number, size
+from tools.benchmarks.table import OURS, Table, at_least, at_most, duration, number, size
+from tools.benchmarks.timing import looping, race
 
 NEEDS = (PEER, "gensim", "fasttext", "faiss", "matplotlib")
 SAMPLE = pick(10_000, toy=100)
 PLOT = pick(Path(__file__).parents[3] / "docs", toy=models.FOLDER) / "size-quality.png"
+OVERLAP = "neighbour overlap"
 
 # compress-fasttext's settings that come to each size in MB.
 GRID = pick(
@@ -35,6 +37,8 @@ CEILINGS = {
     14: {"text": 0.0006, "vocabulary": 0.0022, "unseen": 0.0022},
     28: {"text": 0.0002, "vocabulary": 0.001, "unseen": 0.001, "typos": 0.001},
 }
+NEIGHBOURS = {7: 0.85, 14: 0.92, 28: 0.95}  # the least share of a stored word's ten nearest
+SEARCH_TIMES_GENSIMS = 3
 SCORE_LOSS = {14: 0.03, 28: 0.01}
 DEFAULT_CEILINGS = {"text": 0.001, "vocabulary": 0.01, "unseen": 0.01, "typos": 0.01}
 
@@ -50,6 +54,7 @@ def run(table: Table) -> None:
     for megabytes, path in ours.items():
         targets = FRACTIONS[megabytes], CEILINGS.get(megabytes, {})
         compare(table, f"English at {megabytes} MB", models.ENGLISH, path, theirs[megabytes], *targets)
+        report_search(table, megabytes, path)
     tenth = built(models.CROWDED, size=models.CROWDED.stat().st_size // 10)
     compare(table, "Crowded", models.CROWDED, tenth, peer_files(models.CROWDED, CROWDED_GRID), 0.5, {})
     beside_faiss(table)
@@ -101,6 +106,26 @@ def compare(
         table.figure(f"{name}: 1 − cosine on {kind}", error, number, at_most(most), {PEER: best})
 
 
+def report_search(table: Table, megabytes: int, path: Path) -> None:
+    """Most of a sized file's words have no row. gensim searches the original."""
+    model, name, words = ftstore.open(path), f"English at {megabytes} MB", queries.vocabulary(10)
+    kept = model.info()["build"]["neighbours"]["stored"]
+    table.figure(f"{name}: top-10 on stored words", kept, number, at_least(NEIGHBOURS[megabytes]))
+    theirs = contenders.gensim_mapped(contenders.gensim_file(models.ENGLISH))
+    ours = partial(model.most_similar, threads=1)
+    searches = {
+        OURS: ours,
+        "gensim": theirs.most_similar,
+        "approximate": partial(ours, approximate=True),
+        "restrict_vocab": partial(ours, restrict_vocab=len(model) // 5),
+    }
+    seconds = race({key: looping(search, words) for key, search in searches.items()}, items=len(words))
+    most = at_most(SEARCH_TIMES_GENSIMS * seconds["gensim"])
+    table.figure(f"{name}: exact search", seconds[OURS], duration, most, {"gensim": seconds["gensim"]})
+    for option in ("approximate", "restrict_vocab"):
+        table.figure(f"{name}: search with `{option}`", seconds[option], duration, at_most(seconds[OURS]))
+
+
 def beside_faiss(table: Table) -> None:
     """German with every word kept. faiss gets at least as many bytes a row: the fewest that divide `dim`."""
     import faiss
@@ -141,10 +166,11 @@ def report_scores_and_plot(table: Table, ours: dict[int, Path], theirs: dict[int
     lowest = []
     for paths in theirs.values():
         measures = [evaluator(path).measures() for path in paths]
-        lowest.append({key: min(each[key] for each in measures) for key in measures[0]})
+        best = {key: min(each[key] for each in measures) for key in measures[0]}
+        lowest.append(best | {OVERLAP: max(each[OVERLAP] for each in measures)})
     plot(
         {"ftstore": list(results.values()), f"{PEER}, best setting": lowest},
         PLOT,
-        ["text error", "vocabulary error", "unseen error"],
-        "English fastText, 2.77 GB: mean 1 − cosine to the original",
+        ["text error", "vocabulary error", "unseen error", OVERLAP],
+        "English fastText, 2.77 GB, against the original",
     )
