@@ -13,6 +13,7 @@ from ftstore.format import assemble, writer
 from ftstore.format.contents import Contents, Ngrams, Table
 from ftstore.model import inner
 from ftstore.model.geometry import unit_rows
+from ftstore.sources.base import source_of
 
 DIM, TOPICS, SIZE = 32, 150, 1200  # so a topic has eight words, and chance finds one word in 120
 RNG = random.Random(0)
@@ -154,6 +155,15 @@ def test_a_raw_model_gets_the_vectors_of_its_finished_form(tmp_path):
     for name in ("raw", "finished"):
         ftstore.train(corpus(), tmp_path / name, extend=tmp_path / f"{name}.fts")
     assert_allclose(ftstore.open(tmp_path / "raw")[NEW], ftstore.open(tmp_path / "finished")[NEW], atol=1e-4)
+
+
+def test_a_sources_shared_rows_are_stored_once(tmp_path, monkeypatch):
+    table = assemble.dense_table(vectors(), order=np.arange(SIZE) % 300 + 600)
+    shared = source_of("spacy", DIM, assemble.pack(WORDS), table, size=1)
+    monkeypatch.setattr("ftstore.training.extending.extender.open_source", lambda *_: shared)
+    new = ftstore.open(ftstore.train(corpus(), tmp_path / "a.fts", extend="vocab").target)
+    assert [tier["rows"] for tier in new.info()["word_tiers"]] == [300, len(NEW)]
+    assert_array_equal(new[WORDS], np.tile(vectors()[600:900], (4, 1)))
 
 
 def test_the_report_tells_a_telling_corpus_from_a_useless_one(tmp_path, plain):

@@ -11,7 +11,7 @@ from ftstore.builder.candidates import Workspace
 from ftstore.builder.hints import AnySource
 from ftstore.errors import SourceError
 from ftstore.format import assemble, writer
-from ftstore.format.contents import Contents
+from ftstore.format.contents import Contents, Table
 from ftstore.io.disk import Scratch, StrPath, check_target
 from ftstore.io.faults import as_source_error, naming
 from ftstore.io.guards import explaining
@@ -108,7 +108,19 @@ def _extensible(source: Source) -> Contents:
     # Fitted before the new words come, so that it is the space that the source has when it is opened.
     space = semantic.fit(inner(model).core)
     notes = {"source_format": source.format, "source_size": int(source.size)}
-    return contents._replace(text=source.text_rule, semantic=space, notes=notes)
+    words = _with_shared_rows(contents.words)
+    return contents._replace(words=words, text=source.text_rule, semantic=space, notes=notes)
+
+
+def _with_shared_rows(table: Table) -> Table:
+    """A source may give one row to many words, as spaCy does. The file then stores it once."""
+    tier = table.tiers[0]
+    if len(table.tiers) > 1 or table.places is not None or tier.order is None:
+        return table
+    order, places = np.unique(tier.order, return_inverse=True)
+    if len(order) == tier.rows:
+        return table
+    return assemble.placed(table._replace(tiers=(tier._replace(rows=len(order), order=order),)), places)
 
 
 def _read(
