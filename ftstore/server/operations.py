@@ -84,7 +84,7 @@ def operations(settings: Settings) -> dict[str, Operation]:
             _predict,
             _labels_bytes,
             result_swell=7,
-            text_swell=50,  # a text in capitals is rewritten word by word
+            text_swell=16,  # a text in capitals is rewritten, in several steps
         ),
     }
 

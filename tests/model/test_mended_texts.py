@@ -1,5 +1,7 @@
 """A classifier reads a text in capitals, or with other spaces, as the ordinary text that it is."""
 
+import tracemalloc
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -132,3 +134,13 @@ def test_a_model_that_knows_capitals_sees_them_in_unseen_words_too(tmp_path):
 def test_stray_bytes_pass_through(model):
     assert model.predict(b"THE\xc2\xa0PARCELS\xff\x80\xc2") == model.predict(b"the parcels\xff\x80\xc2")
     assert model.predict(b"\x80" * 70) == model.predict(b"\x80" * 70, lower=False)
+
+
+def test_mending_takes_memory_in_proportion_to_the_text(model):
+    text = "AB\xa0CD EF " * 20_000
+    model.predict(text)
+    tracemalloc.start()
+    model.predict(text)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(text) < peak < 8 * len(text)

@@ -3,6 +3,8 @@
 A word that the model stores is never changed.
 """
 
+import re
+
 import cython
 from cython import Py_ssize_t, address, bint, void
 
@@ -21,6 +23,8 @@ from ftstore.kernels.classify.misreading import PLAIN_SPACE, is_any_space, is_ca
 SEARCHED_WORDS, JUDGED_WORDS, KNOWN_SHARE = 2000, 200, 0.1
 FEWEST_LETTERS = 3  # in capitals, most shorter words are also abbreviations
 
+# Words are taken one at a time, since a list of them would take fifty times the memory of the text.
+PLAIN_WORD = re.compile(rb"\S+")
 DOTTED_CAPITAL_I, DOTLESS_SMALL_I = "İ".encode(), "ı".encode()
 
 
@@ -50,18 +54,26 @@ def with_plain_spaces(word: bytes) -> bytes:
 
 @cython.cfunc
 def respaced(core: Core, text: bytes) -> bytes:
-    return b" ".join([word if core.index(word) >= 0 else with_plain_spaces(word) for word in text.split()])
+    mended = bytearray()
+    for match in PLAIN_WORD.finditer(text):
+        word: bytes = match[0]
+        mended += word if core.index(word) >= 0 else with_plain_spaces(word)
+        mended.append(PLAIN_SPACE)
+    return bytes(mended)
 
 
 @cython.cfunc
 def in_small_letters(core: Core, text: bytes) -> bytes:
     # Where İ is the capital of i, as in Turkish, I is that of ı.
     small_i = DOTLESS_SMALL_I if DOTTED_CAPITAL_I in text else b"i"
-    words = text.split()
-    for i, word in enumerate(words):
+    mended = bytearray()
+    for match in PLAIN_WORD.finditer(text):
+        word: bytes = match[0]
         if core.index(word) < 0:
-            words[i] = lowered(word.replace(b"I", small_i).replace(DOTTED_CAPITAL_I, b"i"))
-    return b" ".join(words)
+            word = lowered(word.replace(b"I", small_i).replace(DOTTED_CAPITAL_I, b"i"))
+        mended += word
+        mended.append(PLAIN_SPACE)
+    return bytes(mended)
 
 
 @cython.cfunc
