@@ -6,9 +6,27 @@ import cython
 from cython import Py_ssize_t, address, cast, p_float, pointer
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 
-from ftstore.kernels.api.binding import FLOAT32, INT32, INT64, UINT32, bind_hashing, bind_list, data_of, pin
+from ftstore.kernels.api.binding import (
+    FLOAT32,
+    INT32,
+    INT64,
+    UINT32,
+    allocate,
+    bind_hashing,
+    bind_list,
+    data_of,
+    pin,
+)
 from ftstore.kernels.base.scratch import Arena, release, take
-from ftstore.kernels.learning.labelling import MOST_FEATURES, Desk, Lessons, Pupil, count_features, learn_text
+from ftstore.kernels.learning.labelling import (
+    MOST_FEATURES,
+    Desk,
+    Lessons,
+    Pupil,
+    count_features,
+    hash_spellings,
+    learn_texts,
+)
 
 
 @cython.final
@@ -24,6 +42,9 @@ class Teacher:
         tokens, labels, ends = examples.tokens, examples.labels, len(examples.token_ends)
         bind_list(address(lessons.spellings), examples.spellings, self.pinned)
         bind_hashing(address(lessons.ngrams), ngrams)
+        hash_bytes = lessons.spellings.size * cython.sizeof(uint32_t)
+        lessons.hashes = cast(pointer[uint32_t], allocate(hash_bytes, self.pinned))
+        hash_spellings(lessons)
         lessons.word_ngrams = word_ngrams
         lessons.tokens = cast(pointer[uint32_t], pin(tokens, UINT32, len(tokens), self.pinned))
         lessons.token_ends = cast(pointer[int64_t], pin(examples.token_ends, INT64, ends, self.pinned))
@@ -57,8 +78,7 @@ class Teacher:
             desk.move = cast(p_float, take(address(arena), pupil.stride, cython.sizeof(cython.float)))
             desk.errors = cast(p_float, take(address(arena), pupil.label_count, cython.sizeof(cython.float)))
             with cython.nogil:
-                for i in range(size):
-                    learn_text(address(self.lessons), address(pupil), address(desk), picks[i], rate)
+                learn_texts(address(self.lessons), address(pupil), address(desk), picks, size, rate)
         finally:
             release(address(arena))
 

@@ -19,6 +19,7 @@ from ftstore.kernels.table.words import VocabularyView, word_at
 # Text t has the tokens from `token_ends[t]` to `token_ends[t + 1]`, and its labels likewise.
 Lessons = cython.struct(
     spellings=VocabularyView,
+    hashes=pointer[uint32_t],  # of the spellings
     ngrams=NgramsView,
     word_ngrams=cython.int,
     tokens=pointer[uint32_t],
@@ -50,8 +51,19 @@ Desk = cython.struct(
 )
 MOST_FEATURES = declare(cython.const[cython.int], 1 << 19)  # the rest of a longer text is not learnt from
 TEXT_ROWS_AHEAD = declare(cython.const[cython.int], 6)
+FETCHED_ROW_BYTES = declare(cython.const[cython.int], 512)  # the processor follows on by itself
+FETCHED_TEXT_BYTES = declare(cython.const[cython.int], 192)
 NEGLIGIBLE_ERROR = declare(cython.const[cython.float], 0.005)
 MOST_COUNT = declare(cython.const[uint32_t], 0xFFFFFFFF)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def hash_spellings(lessons: pointer[Lessons]) -> void:
+    work = declare(Work)
+    for token in range(lessons.spellings.size):
+        lessons.hashes[token] = hash_word(word_at(address(lessons.spellings), token, address(work)))
 
 
 @cython.cfunc
@@ -81,10 +93,10 @@ def list_features(lessons: pointer[Lessons], text: Py_ssize_t, features: pointer
             break
         features[size] = lessons.tokens[at]
         size += 1
-        token = word_at(address(lessons.spellings), lessons.tokens[at], address(work))
-        enqueue_word_ngrams(ngrams, address(chain), hash_word(token), address(queue))
+        enqueue_word_ngrams(ngrams, address(chain), lessons.hashes[lessons.tokens[at]], address(queue))
         size = take_queued(lessons, address(queue), features, size)
         if ngrams.maxn:
+            token = word_at(address(lessons.spellings), lessons.tokens[at], address(work))
             resume: Py_ssize_t = 0
             while resume >= 0 and size < MOST_FEATURES:
                 resume = enqueue_ngrams(ngrams, token, resume, address(queue))
@@ -98,7 +110,10 @@ def list_features(lessons: pointer[Lessons], text: Py_ssize_t, features: pointer
 def count_features(
     lessons: pointer[Lessons], text: Py_ssize_t, features: pointer[int32_t], counts: pointer[uint32_t]
 ) -> void:
-    for i in range(list_features(lessons, text, features)):
+    size = list_features(lessons, text, features)
+    for i in range(size):
+        prefetch(counts + features[i])
+    for i in range(size):
         if counts[features[i]] < MOST_COUNT:
             counts[features[i]] += 1
 
@@ -134,9 +149,10 @@ def sum_text_rows(pupil: pointer[Pupil], rows: pointer[int32_t], size: Py_ssize_
         memcpy(summed, four, cython.sizeof(four))
         return
     clear(summed, stride)
+    row_bytes: Py_ssize_t = stride * cython.sizeof(cython.float)
     for i in range(size):
         ahead = pupil.rows + rows[min(i + TEXT_ROWS_AHEAD, size - 1)] * stride
-        fetch_bytes(cast(p_uchar, ahead), min(4 * stride, 512))
+        fetch_bytes(cast(p_uchar, ahead), min(row_bytes, FETCHED_ROW_BYTES))
         add_floats(summed, pupil.rows + rows[i] * stride, 1, stride)
 
 
@@ -186,10 +202,15 @@ def write_move(pupil: pointer[Pupil], errors: p_float, move: p_float) -> bint:
 @cython.nogil
 @cython.exceptval(check=False)
 def move_text_rows(
-    pupil: pointer[Pupil], rows: pointer[int32_t], size: Py_ssize_t, move: p_float, share: cython.float
+    pupil: pointer[Pupil],
+    rows: pointer[int32_t],
+    size: Py_ssize_t,
+    move: p_float,
+    share: cython.float,
+    stride: Py_ssize_t,
 ) -> void:
     """Change the rows' sum by just `share` of `move`, however long or repetitive the text is."""
-    stride, lanes = pupil.stride, pupil.rows + pupil.width
+    lanes = pupil.rows + pupil.width
     effect: cython.float = 0
     for i in range(size):
         own = lanes + rows[i] * stride
@@ -230,4 +251,36 @@ def learn_text(
         weight: cython.float = 0
         for i in range(count):
             weight = max(weight, pupil.label_weights[labels[i]])
-        move_text_rows(pupil, desk.features, size, desk.move, rate * weight * divisor)
+        share: cython.float = rate * weight * divisor
+        if pupil.stride == NARROW_STRIDE:  # the constant removes the loops over a row
+            move_text_rows(pupil, desk.features, size, desk.move, share, NARROW_STRIDE)
+        else:
+            move_text_rows(pupil, desk.features, size, desk.move, share, pupil.stride)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fetch_texts(lessons: pointer[Lessons], next_text: Py_ssize_t, later_text: Py_ssize_t) -> void:
+    """Texts come in a random order, so each would otherwise start with a wait for memory."""
+    prefetch(lessons.token_ends + later_text)
+    prefetch(lessons.label_ends + later_text)
+    prefetch(lessons.labels + lessons.label_ends[next_text])
+    fetch_bytes(cast(p_uchar, lessons.tokens + lessons.token_ends[next_text]), FETCHED_TEXT_BYTES)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def learn_texts(
+    lessons: pointer[Lessons],
+    pupil: pointer[Pupil],
+    desk: pointer[Desk],
+    texts: pointer[int64_t],
+    size: Py_ssize_t,
+    rate: cython.float,
+) -> void:
+    for i in range(size):
+        fetch_texts(lessons, texts[min(i + 1, size - 1)], texts[min(i + 2, size - 1)])
+        learn_text(lessons, pupil, desk, texts[i], rate)
