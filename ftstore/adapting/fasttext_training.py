@@ -95,7 +95,7 @@ def train(path: StrPath, arguments: dict[str, Any]) -> tuple[Contents, int]:
             epochs=given.get("epoch") if tunes else values["epoch"],
             min_count=values["minCount"],
             most_buckets=max(1, min(values["bucket"], _BUCKET_VALUES // labels)),
-            every_bucket=True,
+            for_fasttext=True,
         )
         school = School(examples, plan)
         school.study()

@@ -232,6 +232,7 @@ class Classifier(NamedTuple):
     loss: str  # "softmax", "hs", "ova" or "ns"
     word_ngrams: int
     tree: np.ndarray | None = None  # int32 (labels - 1, 2): children of each inner node, for "hs"
+    root_divisor: bool = False  # a text's sum is divided by the square root of its number of rows
 
     def factors(self, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From the output rows, the matrix (scores, dim) that scores a row, and those scores' output rows."""

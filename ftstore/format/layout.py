@@ -42,7 +42,7 @@ FINGERPRINT_BYTES = 5
 PREAMBLE = struct.Struct("<8sIIQ16s20xI")
 FEATURES = SUBWORD_FEATURES | frozenset(
     {"ngrams", "floret", "classifier", "overlay", "places", "subwords", "pooling", "scores", "predict_only"}
-    | {"rowless"}
+    | {"rowless", "root_divisor"}
 )
 DTYPES = {name: np.dtype("<" + name) for name in ("u1", "u2", "u4", "u8", "i1", "i4", "f2", "f4", "f8")}
 # What a header with a right checksum but wrong values can raise, here or in the kernels' checks.
@@ -274,7 +274,8 @@ class _Describer:
 
     def classifier(self, entry: dict[str, Any]) -> Classifier:
         labels, output = self.vocabulary(entry["labels"]), self.table(entry["output"])
-        return Classifier(labels, output, entry["loss"], entry["word_ngrams"], self.array(entry.get("tree")))
+        tree, root_divisor = self.array(entry.get("tree")), bool(entry.get("root_divisor"))
+        return Classifier(labels, output, entry["loss"], entry["word_ngrams"], tree, root_divisor)
 
     def semantic(self, entry: dict[str, Any], dim: int) -> Semantic:
         """Checked whole, although the kernels bind it only when a call asks for that pooling."""

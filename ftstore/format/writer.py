@@ -145,6 +145,7 @@ class _Plan:
                 labels=self.vocabulary("labels", classifier.labels),
                 output=self.table("output", classifier.output),
                 tree=self.array("tree", classifier.tree),
+                root_divisor=classifier.root_divisor or None,
             )
         if (scores := contents.scores) is not None:
             header["scores"] = _present(
@@ -173,6 +174,7 @@ class _Plan:
                 panels=None if space.matrix is None else self.array("semantic.panels", space.matrix.panels),
             )
         features = layout.FEATURES & {*header, *header["words"], *header.get("ngrams", ())}
+        features |= layout.FEATURES & {*header.get("classifier", ())}
         features |= SUBWORD_FEATURES & {*header.get("subwords", ())}
         return {"requires": sorted(features), **header}
 

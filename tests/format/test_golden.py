@@ -33,6 +33,12 @@ def test_a_released_file_gives_the_same_answers(name):
         assert dict(pairs) == pytest.approx(dict(expected[kind] or []), abs=1e-5)
 
 
+def test_a_release_without_the_root_divisor_refuses_a_trained_classifier(monkeypatch):
+    monkeypatch.setattr(layout, "FEATURES", layout.FEATURES - {"root_divisor"})
+    with pytest.raises(ftstore.FormatError, match=r"upgrade it.*root_divisor"):
+        ftstore.open(GOLDEN / "root_divisor.fts")
+
+
 @pytest.mark.parametrize(
     ("feature", "user"),
     [

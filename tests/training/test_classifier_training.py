@@ -89,11 +89,8 @@ def test_training_moves_just_the_rows_that_prediction_reads(rule, text, tmp_path
     school = schooling.School(examples, plan)
     pupil = school.student
     pupil.teacher.teach(pupil, np.array([0]), 1.0)
-    counts = np.zeros(len(pupil.places), np.uint32)
-    pupil.teacher.count(np.array([0]), counts)
-    # One step at a rate of 1 brings the sum over the root of the count to its aim.
-    mean = ftstore.Model.over(school.contents()).embed(text)
-    np.testing.assert_allclose(mean * np.sqrt(counts.sum()), [1, -1], rtol=1e-3)
+    # One step at a rate of 1 brings the scores to their aim.
+    np.testing.assert_allclose(ftstore.Model.over(school.contents()).embed(text), [1, -1], rtol=1e-3)
 
 
 def test_probabilities_are_right_as_often_as_they_say(train):
@@ -103,6 +100,14 @@ def test_probabilities_are_right_as_often_as_they_say(train):
     assert sureness == pytest.approx(accuracy(report.target, texts, labels), abs=0.05)
     assert 0.68 < sureness < 0.8
     assert report.log_loss == pytest.approx(0.562, abs=0.06)  # the entropy of the labels
+
+
+@pytest.mark.parametrize("size", [None, "20KB"])
+def test_a_longer_text_is_more_evidence(train, size):
+    model = ftstore.open(train(made_up(2000, labels=2, noise=0.5), size=size).target)
+    texts = made_up(40, labels=2, seed=1)[0][::2]
+    assert model.predict_proba(texts, "k0").mean() < 0.85
+    assert model.predict_proba(" ".join(texts), "k0") > 0.95
 
 
 def test_several_labels_a_text(train):

@@ -345,6 +345,7 @@ def bind_classifier(view: pointer[ClassifierView], classifier: Any, dim: Py_ssiz
     require(classifier.loss in LOSSES, "the loss is unknown")
     require(0 <= classifier.word_ngrams <= MAX_NGRAM, "the word n-gram length is out of range")
     view.loss, view.word_ngrams = LOSSES[classifier.loss], classifier.word_ngrams
+    view.root_divisor = classifier.root_divisor
     bind_words(address(view.labels), classifier.labels.words, classifier.labels.slots, pinned)
     bind_table(address(view.output), classifier.output, dim, pinned)
     require(view.output.rows == view.labels.size > 0, "labels and output rows differ in number")

@@ -2,6 +2,7 @@
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, void
+from cython.cimports.libc.math import sqrt
 from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.string import memset
 
@@ -237,7 +238,8 @@ def finish_hidden(
     while hidden.queue.size or hidden.run_count:
         advance_word_ngrams(model, memo, hidden, work)
     end_round(model, memo, hidden, work)
-    share = 1.0 / max(hidden.count, 1)
+    divisor: cython.double = max(hidden.count, 1)
+    share = 1.0 / (sqrt(divisor) if model.classifier.root_divisor else divisor)
     for i in range(memo.width):
         memo.summed[i] = memo.totals[i] * share
     settle(address(model.words), memo.summed, work)

@@ -34,6 +34,7 @@ ONE_VS_ALL = declare(cython.const[cython.int], 3)
 ClassifierView = cython.struct(
     loss=cython.int,  # NO_LOSS: the model is no classifier
     word_ngrams=cython.int,
+    root_divisor=bint,
     labels=VocabularyView,
     output=TableView,
     tree=pointer[int32_t],

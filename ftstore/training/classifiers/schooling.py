@@ -14,8 +14,8 @@ from ftstore.training.classifiers.student import (
     Features,
     Student,
     as_contents,
+    for_fasttext,
     new_student,
-    with_every_bucket,
 )
 
 _HELD_OUT_SHARE = 0.1
@@ -45,7 +45,7 @@ class Plan(NamedTuple):
     epochs: int | None = None
     min_count: int = 1
     most_buckets: int = MAX_ROWS
-    every_bucket: bool = False  # has a row, as in fastText's files
+    for_fasttext: bool = False  # the model must fit its format
 
 
 class Exam(NamedTuple):
@@ -145,7 +145,7 @@ class School:
         if self.plan.loss == "ova":
             output = np.column_stack([output, np.full(len(output), calibration.bias, np.float32)])
         contents = as_contents(student, self.examples, output, self.plan.loss, rows)
-        return with_every_bucket(contents, student) if self.plan.every_bucket else contents
+        return for_fasttext(contents, student) if self.plan.for_fasttext else contents
 
     def _judge(self, student: Student, exam: Exam, start: Calibration | None = None) -> Calibration:
         """The texts go through the reader's own kernels, so this sees what `predict` will."""

@@ -107,24 +107,28 @@ def as_contents(
     """The model, with no copy of its rows. `output` may have one more column than the width, for a bias."""
     dim, words = output.shape[1], student.vocabulary.words.size
     rows = (student.rows if rows is None else rows)[:, :dim]
-    ngrams = None
+    has_bias, ngrams = dim > student.width, None
     if student.features.maxn or student.features.word_ngrams > 1:
         ngrams = student.hashing._replace(
             table=assemble.dense_table(rows[words:-1]),
             map=assemble.bucket_map([student.buckets], student.hashing.buckets),
             # Unknown features make a softmax less sure, as they should. They would also thin out a bias.
-            count_missing=dim == student.width,
+            count_missing=not has_bias,
         )
     names, outputs = assemble.pack(examples.label_names), assemble.dense_table(output)
     classifier = assemble.classifier(
         names, examples.label_counts, outputs, loss, student.features.word_ngrams
     )
+    # As in training, so that a long text counts as more evidence. But a bias needs the mean to stay the same.
+    classifier = classifier._replace(root_divisor=not has_bias)
     own = assemble.dense_table(rows[:words])
     return Contents(dim, student.vocabulary, own, ngrams, raw=True, classifier=classifier, text=examples.rule)
 
 
-def with_every_bucket(contents: Contents, student: Student) -> Contents:
-    """As fastText's format has it. The buckets that had no row share the blank one."""
+def for_fasttext(contents: Contents, student: Student) -> Contents:
+    """It takes the mean of a text's rows, and every bucket has one. Those that had none share the blank."""
+    assert contents.classifier is not None
+    contents = contents._replace(classifier=contents.classifier._replace(root_divisor=False))
     if contents.ngrams is None:
         return contents
     places = student.places[-student.hashing.buckets :].astype(np.int64)
