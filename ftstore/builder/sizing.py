@@ -21,6 +21,8 @@ _CODEBOOK_SHARES = (1, 0.05, 0.01)  # of the size: the most that one codec's cod
 _UNLISTED_RATIO = 25  # a dropped word's charge is at most this many times the file's error; an estimate
 # The most that spellings may add to each expected error, so that no real one rises by over a quarter.
 _SPELLING_ERROR = 0.18
+# A source that has such words is lossy already, and the expected errors leave out what it has lost.
+_RESPELLING_ERROR = 1.0
 _CHARGE_STEP, _LEAST_CHARGE = 0.8, 0.5  # shares of a dropped word's charge, when rows give way to spellings
 _SPELLING_TRIES, _SPELLING_MARGIN = 8, 0.9
 
@@ -52,6 +54,7 @@ def _with_spellings(planner: Planner, search: "_Search", plan: Plan) -> Plan:
         return plan
     planner.learn_from(plan, charge)
     errors, least_charge = planner.expected_errors(plan), _LEAST_CHARGE * charge
+    most_rise = _SPELLING_ERROR if planner.candidates.contents.rowless is None else _RESPELLING_ERROR
     last_rise = np.inf
     for _ in range(_SPELLING_TRIES):
         if not count:
@@ -62,7 +65,7 @@ def _with_spellings(planner: Planner, search: "_Search", plan: Plan) -> Plan:
             continue
         planner.learn_from(tried, charge)
         rise = (planner.expected_errors(tried) / errors).max() - 1
-        if rise <= _SPELLING_ERROR:
+        if rise <= most_rise:
             return tried
         # A word that loses its row is only slower, so while that helps, it comes before forgetting any.
         if charge > least_charge and rise < last_rise:
@@ -71,7 +74,7 @@ def _with_spellings(planner: Planner, search: "_Search", plan: Plan) -> Plan:
         else:
             least_charge = charge
             # Error grows with a power of the bytes taken, so its logarithm is nearly in proportion to them.
-            count = int(count * _SPELLING_MARGIN * np.log1p(_SPELLING_ERROR) / np.log1p(rise))
+            count = int(count * _SPELLING_MARGIN * np.log1p(most_rise) / np.log1p(rise))
     return plan
 
 
