@@ -150,6 +150,20 @@ def test_every_kind_of_file_is_extended_or_refused(tmp_path, path, monkeypatch):
         assert new.most_similar([new[word]])[0][0] == word
 
 
+@pytest.mark.filterwarnings("ignore::ftstore.CoverageWarning")
+def test_words_without_a_row_are_not_new_and_are_still_found(tmp_path, lee_lossless, lee_sentences):
+    sized = ftstore.build(lee_lossless, tmp_path / "sized.fts", size=250_000, index=True)
+    assert sized.rowless_words > 100
+    old = ftstore.open(sized.target)
+    report = ftstore.train(lee_sentences, tmp_path / "a.fts", extend=old, min_count=1)
+    new = ftstore.open(report.target)
+    assert_unchanged(old, new)
+    assert len(new) == len(set(new)) == len(old) + report.added > len(old) + 64
+    for word in list(new)[:: len(new) // 40]:
+        for approximate in (False, True):
+            assert word in dict(new.most_similar([new[word]], topn=30, approximate=approximate))
+
+
 def test_a_raw_model_gets_the_vectors_of_its_finished_form(tmp_path):
     composing(tmp_path / "finished.fts", codec="float32")
     for name in ("raw", "finished"):
