@@ -330,9 +330,6 @@ class Contents(NamedTuple):
     semantic: Semantic | None = None
     scores: Scores | None = None
     predict_only: bool = False  # a classifier's rows are not to be handed out as vectors
-    # For each tier of `words`, uint8 (rows, 5). They tie each row to its word, so only a model that is open
-    # has them: a builder, which moves rows about, never sees them, and the writer makes its own.
-    fingerprints: tuple[np.ndarray, ...] = ()
     rowless: Rowless | None = None  # the vocabulary's counts are then those of all the words
     guards: tuple[Guard, ...] = ()  # of the mappings that the arrays view
 

@@ -68,7 +68,9 @@ class Stored(NamedTuple):
     digest: str  # the content hash, in hexadecimal
     sections: dict[str, Section]
     version: int
-    fingerprints: tuple[np.ndarray, ...]  # see `Contents`
+    # For each tier of the words, uint8 (rows, 5). They tie a row to its word, so they are kept out of the
+    # `Contents`, whose users move words and rows about. The writer makes its own.
+    fingerprints: tuple[np.ndarray, ...]
 
 
 def aligned(size: int) -> int:

@@ -72,8 +72,7 @@ class MappedFile:
         self.size = len(self.buffer)
         with checking([self.guard]):
             stored = layout.read(self.buffer, self.name)
-        contents = stored.contents._replace(fingerprints=stored.fingerprints, guards=(self.guard,))
-        self.stored = stored._replace(contents=contents)
+        self.stored = stored._replace(contents=stored.contents._replace(guards=(self.guard,)))
 
     def verify(self) -> None:
         with checking([self.guard]):

@@ -33,7 +33,10 @@ class Inner:
             raise FormatError(f"{file.name}: its own words belong to another model")
         try:
             files = (file,) if own_words is None else (file, own_words)
-            return cls(file.stored.contents, file.name, files, own)
+            made = cls(file.stored.contents, file.name, files, own)
+            if file.stored.fingerprints:
+                made.core.use_fingerprints(file.stored.fingerprints)
+            return made
         except layout.MALFORMED as error:
             raise layout.malformed(file.name, error) from None
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from shortcuts import shortcuts_of
 
 import ftstore
+from ftstore.evaluation.tasks import nearest_kept_words
 from ftstore.format import assemble, fingerprinting, writer
 from ftstore.format.contents import Contents, Part, Table, Tier
 from ftstore.model import inner
@@ -52,7 +53,7 @@ def as_the_format_says(word):
 
 
 def test_they_are_as_the_format_says(small_files_too, tmp_path):
-    (column,) = inner(written(contents_of(WORDS), tmp_path / "m.fts")).contents.fingerprints
+    (column,) = inner(written(contents_of(WORDS), tmp_path / "m.fts")).files[0].stored.fingerprints
     assert [row.tobytes() for row in column] == list(map(as_the_format_says, WORDS))
 
 
@@ -97,6 +98,13 @@ def test_a_build_from_such_a_file_makes_its_own(small_files_too, tmp_path):
     (tmp_path / "few.txt").write_text("abcd\nab\n")
     ftstore.build(tmp_path / "m.fts", tmp_path / "few.fts", vocab=tmp_path / "few.txt", codec="float32")
     assert_array_equal(ftstore.open(tmp_path / "few.fts")["ab"], ROWS[WORDS.index("ab")])
+
+
+def test_such_a_file_can_be_the_original_in_an_evaluation(small_files_too, tmp_path):
+    original = written(contents_of(WORDS), tmp_path / "all.fts")
+    fewer = written(contents_of(WORDS[:6]), tmp_path / "few.fts")
+    (nearest,) = nearest_kept_words(fewer, original, ["ab"], 1)
+    assert nearest == set(WORDS[:6]) - {"ab"}
 
 
 def test_only_large_tables_of_long_unshared_rows_get_them():

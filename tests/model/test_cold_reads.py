@@ -145,6 +145,21 @@ def test_a_scan_of_some_words_reads_only_those(files):
     assert seen.asked >= 1000 * DIM * 4 and seen.read < 2000 * DIM * 4
 
 
+def test_tokenizing_asks_for_the_spellings_and_no_rows(files):
+    seen = cold_call(files / "plain", lambda model: model.tokenize(" ".join(SCATTERED + UNSEEN)))
+    assert len("".join(WORDS)) < seen.asked < 500_000 and seen.waits <= 3
+
+
+def test_a_stores_model_with_own_words_has_a_scout(files, tmp_path):
+    with ftstore.Store(tmp_path / "store") as store:
+        store.add("xx", files / "fingerprints")
+        store.set_words("xx", {"own": np.ones(DIM)})
+        evict(store["xx"])
+        with watching(store["xx"]) as seen:
+            store["xx"].embed(" ".join([*SCATTERED, "own"]))
+    assert seen.asked > len(SCATTERED) * 4096 and seen.waits <= FEW_WAITS
+
+
 def test_iteration_asks_for_the_spellings(files):
     seen = cold_call(files / "plain", list)
     assert seen.asked > len("".join(WORDS)) and seen.waits <= 3

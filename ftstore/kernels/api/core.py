@@ -110,8 +110,6 @@ class Core:
         bind_words(address(view.vocabulary), contents.vocabulary.words, contents.vocabulary.slots, pinned)
         bind_table(address(view.words), contents.words, view.dim, pinned)
         require(view.words.rows == view.vocabulary.size, "words and their rows differ in number")
-        if contents.fingerprints:
-            bind_fingerprints(address(view.words), contents.fingerprints)
         if contents.ngrams is not None:
             bind_ngrams(address(view.ngrams), contents.ngrams, view.dim, pinned)
         if contents.classifier is not None:
@@ -155,6 +153,11 @@ class Core:
         self.lookouts = cast(pointer[pointer[Lookout]], allocate(size, self.pinned))
         for i in range(len(self.guards)):
             self.lookouts[i] = cast(pointer[Lookout], cast(cython.size_t, self.guards[i].watch.lookout))
+
+    def use_fingerprints(self, columns: tuple) -> None:
+        """Those of the file that the contents were read from. This comes before any call."""
+        self.pinned.append(columns)
+        bind_fingerprints(address(self.view.words), columns)
 
     @property
     def dim(self) -> int:

@@ -24,6 +24,7 @@ from ftstore.kernels.search.sketch_scan import find_by_sketches
 from ftstore.kernels.search.task import Search
 from ftstore.kernels.table.rowless import rows_before_index
 from ftstore.kernels.vectors.entries import index_of_entry, word_of_index
+from ftstore.kernels.vectors.errands import scout_found_words
 
 SCORED = np.dtype([("score", np.float32), ("index", np.int32)])
 HAS_BYTE_PRODUCTS = has_byte_products()
@@ -200,6 +201,8 @@ def ranked(core: Core, found: list, excluded: frozenset, topn: Py_ssize_t) -> li
             count += 1
     sort_scored(entries, count)
     count, work = min(count, topn), address(call.work)
+    if not view.rowless.size:  # or an index is no entry
+        scout_found_words(view, entries, count, work)
     for i in range(count):
         prefetch(word_of_index(view, entries[i].index, work).data)
     pairs = [(decode(word_of_index(view, entries[i].index, work)), entries[i].score) for i in range(count)]

@@ -16,7 +16,7 @@ from ftstore.kernels.classify.pooling import ALL_ROWS
 from ftstore.kernels.table.words import Group
 from ftstore.kernels.text.familiarity import Familiarity, count_texts
 from ftstore.kernels.text.kept_rows import new_kept_rows
-from ftstore.kernels.text.reading import next_group, start_reading
+from ftstore.kernels.text.reading import expect_texts, next_group, start_reading
 from ftstore.kernels.text.space import TEXTS_AT_ONCE
 from ftstore.kernels.text.tokens import AUTO
 from ftstore.kernels.vectors.compose import entry_word, is_classifier
@@ -76,10 +76,11 @@ def tokenize(core: Core, texts: Any, rule: Rule, numbered: bint = False) -> list
     """Each text's tokens; if `numbered`, their entries."""
     call = start_texts(core, texts, rule, None)
     view, work, reading = address(core.view), address(call.work), address(call.reading)
-    reading.spells = not numbered
+    reading.spells, reading.outlook.only_finds = not numbered, True
     group = declare(Group)
     results = []
     for i in range(call.text_count):
+        expect_texts(reading, call.texts + i + 1, call.text_count - i - 1)
         start_reading(view, reading, call.texts[i])
         tokens = []
         while next_group(view, reading, address(group), work):
@@ -126,6 +127,7 @@ def familiarity(core: Core, texts: Any, rule: Rule, until_unstored: bint) -> Any
     load_characters()
     core.need_frequencies()
     call = start_texts(core, texts, rule, None)
+    call.reading.outlook.only_finds = True
     batch = batch_of(core, call)
     out = np.zeros((batch.size, cython.sizeof(Familiarity) // cython.sizeof(cython.float)), np.float32)
     known = cast(pointer[Familiarity], floats_of(out))

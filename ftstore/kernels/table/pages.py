@@ -53,16 +53,20 @@ def note_bytes(pages: pointer[PageList], data: p_void, size: Py_ssize_t) -> void
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def note_record(pages: pointer[PageList], tier: pointer[TierView], record: Py_ssize_t) -> void:
+def note_records(
+    pages: pointer[PageList], tier: pointer[TierView], first: Py_ssize_t, count: Py_ssize_t
+) -> void:
     """Field by field, since a source may keep them in separate arrays."""
+    more = count - 1
     if tier.scales != cython.NULL:
-        note_bytes(pages, tier.scales + record * tier.scale_stride, min(tier.scale_stride, SCALE_BYTES))
+        stride = tier.scale_stride
+        note_bytes(pages, tier.scales + first * stride, more * stride + min(stride, SCALE_BYTES))
     for p in range(tier.part_count):
         part = tier.parts + p
         codes: Py_ssize_t = part.subspaces or part.width
-        note_bytes(pages, part.codes + record * part.stride, codes * part.code_bytes)
+        note_bytes(pages, part.codes + first * part.stride, more * part.stride + codes * part.code_bytes)
     if tier.fingerprints != cython.NULL:
-        note_bytes(pages, fingerprint_at(tier, record), FINGERPRINT_BYTES)
+        note_bytes(pages, fingerprint_at(tier, first), more * tier.fingerprint_stride + FINGERPRINT_BYTES)
 
 
 @cython.cfunc
@@ -79,7 +83,7 @@ def note_place(pages: pointer[PageList], table: pointer[TableView], row: Py_ssiz
 def note_row(pages: pointer[PageList], table: pointer[TableView], row: Py_ssize_t) -> void:
     """This reads the row's place, if the table has places."""
     tier = tier_of(table, row)
-    note_record(pages, tier, record_of(tier, row))
+    note_records(pages, tier, record_of(tier, row), 1)
 
 
 @cython.cfunc

@@ -7,7 +7,7 @@ from ftstore.kernels.base.characters import LETTER, UNSPACED, character, read_ki
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import Group
-from ftstore.kernels.text.reading import Reading, next_group, start_reading
+from ftstore.kernels.text.reading import Reading, expect_texts, next_group, start_reading
 from ftstore.kernels.text.spelling import COST_STEPS, bits_of, word_cost
 from ftstore.kernels.text.tokens import WHITESPACE, Text, next_token, start_cursor
 from ftstore.kernels.vectors.compose import ModelView
@@ -110,5 +110,6 @@ def count_texts(
         if until_unstored:
             count_until_unstored(model, texts[i], reading, known + i, work)
         else:
+            expect_texts(reading, texts + i + 1, count - i - 1)
             count_text(model, texts[i], reading, known + i, work)
     return 0

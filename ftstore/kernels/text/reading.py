@@ -75,7 +75,7 @@ REREAD_BYTES = declare(
 @cython.nogil
 @cython.exceptval(check=False)
 def expect_texts(reading: pointer[Reading], later: pointer[Text], count: Py_ssize_t) -> void:
-    """The call is about to read the rows of a text, and then those of these."""
+    """The call is about to read a text, and then these."""
     reading.outlook.later_texts, reading.outlook.later_count = later, count
 
 
@@ -95,9 +95,10 @@ def look_ahead(model: pointer[ModelView], reading: pointer[Reading], work: point
 @cython.exceptval(check=False)
 def send_scout(model: pointer[ModelView], reading: pointer[Reading], work: pointer[Work]) -> void:
     outlook = address(reading.outlook)
-    outlook.rule, outlook.space, outlook.reads_stored = reading.rule, reading.space, not reading.counting
+    outlook.rule, outlook.space = reading.rule, reading.space
+    outlook.reads_stored = not (reading.counting or outlook.only_finds)
     has_runs: bint = model.classifier.word_ngrams > 1 and model.ngrams.buckets > 0
-    outlook.reads_runs = has_runs and reading.memo != cython.NULL
+    outlook.reads_runs = has_runs and reading.memo != cython.NULL and not outlook.only_finds
     scout_texts(model, outlook, reading.cursor, work)
 
 
@@ -144,7 +145,8 @@ def fill_with_subwords(
         unknown = segment_text(segmenter, reading.cursor.text.spans[0])
         reading.tokens += unknown
         reading.lost += unknown
-        if reading.outlook.later_texts != cython.NULL and not reading.counting:
+        reads_rows: bint = not (reading.counting or reading.outlook.only_finds)
+        if reads_rows and reading.outlook.later_texts != cython.NULL:
             scout_found_tokens(model, segmenter)
     return hand_on_tokens(segmenter, group, reading.spells)
 

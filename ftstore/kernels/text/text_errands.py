@@ -30,11 +30,12 @@ from ftstore.kernels.vectors.scouting import (
 
 # What a call is going to read.
 Outlook = cython.struct(
-    later_texts=pointer[Text],  # those after the present one. NULL: the call reads no rows, and has no scout
+    later_texts=pointer[Text],  # those after the present one. NULL: the call has no scout
     later_count=Py_ssize_t,
     served=Py_ssize_t,  # the coming tokens whose pages have been asked for
     rule=cython.int,
     space=pointer[SpaceView],
+    only_finds=bint,  # the tokens, and makes no vector
     reads_stored=bint,  # the rows of stored words
     reads_runs=bint,  # a classifier's rows for runs of tokens
 )
@@ -116,6 +117,7 @@ def want_coming_tokens(scout: pointer[Scout], outlook: pointer[Outlook], coming:
     is_semantic: bint = outlook.space != cython.NULL
     if is_semantic:
         note_space(scout, outlook.space)
+    scout.reads_ngrams = scout.reads_cells = not outlook.only_finds
     guess_entries(scout, coming.tokens, coming.size, coming.entries)
     scout.reads_rows = outlook.reads_stored or model.words.has_fingerprints
     scout.reads_spellings = is_semantic or not model.words.has_fingerprints

@@ -4,8 +4,9 @@ import cython
 from cython import Py_ssize_t, address, bint, declare, p_void, pointer, sizeof, void
 from cython.cimports.libc.stdint import int64_t, uint32_t
 
+from ftstore.kernels.base.heap import Scored
 from ftstore.kernels.base.spans import Span
-from ftstore.kernels.table.pages import note_bytes, note_codebooks, note_record
+from ftstore.kernels.table.pages import note_bytes, note_codebooks, note_records
 from ftstore.kernels.table.rows import TableView, TierView, Work
 from ftstore.kernels.table.words import ABSENT, word_at
 from ftstore.kernels.vectors.compose import ModelView, entry_word
@@ -97,6 +98,21 @@ def scout_spellings(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def scout_found_words(
+    model: pointer[ModelView], found: pointer[Scored], count: Py_ssize_t, work: pointer[Work]
+) -> void:
+    """The spellings of a search's results."""
+    scout = start_scout(model, work)
+    if scout != cython.NULL:
+        scout.reads_rows, scout.reads_spellings = False, True
+        for i in range(count):
+            want_entry(scout, found[i].index)
+        finish_scout(scout)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def scout_bytes(model: pointer[ModelView], data: p_void, size: Py_ssize_t, work: pointer[Work]) -> void:
     scout = start_scout(model, work)
     if scout != cython.NULL:
@@ -146,8 +162,13 @@ def note_tier_rows(
     """With what a search reads beside their records. The rows are numbered within the tier."""
     pages = address(scout.pages)
     start, stop = max(start, 0), min(stop, tier.rows)
-    for row in range(start, stop):
-        note_record(pages, tier, row if tier.order == cython.NULL else tier.order[row])
+    if start >= stop:
+        return
+    if tier.order == cython.NULL:
+        note_records(pages, tier, start, stop - start)
+    else:
+        for row in range(start, stop):
+            note_records(pages, tier, tier.order[row], 1)
     if tier.bounds != cython.NULL:
         note_bytes(pages, tier.bounds + 2 * start, 2 * (stop - start))
     if tier.lengths != cython.NULL:
@@ -186,6 +207,8 @@ def keep_ahead_of_scan(
     scout, table = start_scout(model, work), address(model.words)
     if scout == cython.NULL:
         return
+    if not work.scouted:
+        note_codebooks(address(scout.pages), table, True)
     work.scouted, scout.reads_cells = end, False
     if by_words and (model.raw or table.places.values != cython.NULL):
         for index in range(start, end):

@@ -41,6 +41,7 @@ Scout = cython.struct(
     model=pointer[ModelView],
     work=pointer[Work],
     reads_rows=bint,  # of stored words
+    reads_ngrams=bint,
     reads_spellings=bint,
     reads_cells=bint,
     word_count=Py_ssize_t,
@@ -72,12 +73,10 @@ def start_scout(model: pointer[ModelView], work: pointer[Work]) -> pointer[Scout
     if scout == cython.NULL:
         return scout
     scout.arena, scout.model, scout.work = arena, model, work
-    scout.reads_rows, scout.reads_spellings, scout.reads_cells = True, False, True
+    scout.reads_rows = scout.reads_ngrams = scout.reads_cells = True
+    scout.reads_spellings = False
     scout.word_count = scout.bucket_count = scout.pages.size = 0
     scout.pages.pager = model.pager
-    if not model.pager.has_codebooks:
-        model.pager.has_codebooks = True
-        note_shared_parts(model, address(scout.pages))
     return scout
 
 
@@ -174,8 +173,10 @@ def want_vector(scout: pointer[Scout], entry: Py_ssize_t, word: Span) -> void:
     """All that `write_vector` reads."""
     model = scout.model
     want_entry(scout, entry)
-    has_ngrams: bint = model.composes and not is_finished(model, entry)
-    if not has_ngrams or model.pager.credit <= 0 or (entry >= 0 and not scout.reads_rows):
+    is_read: bint = scout.reads_ngrams and (entry < 0 or scout.reads_rows)
+    if not (is_read and model.composes) or is_finished(model, entry):
+        return
+    if model.pager.credit <= 0:  # the words so far have shown that nothing is missing
         return
     word.size = min(word.size, LONG_WORD)  # nothing can interrupt a scout
     queue = declare(Queue)
@@ -192,6 +193,10 @@ def want_vector(scout: pointer[Scout], entry: Py_ssize_t, word: Span) -> void:
 def fetch_wanted(scout: pointer[Scout]) -> void:
     """Take the wanted words and buckets through their stages. The last stage's pages are not waited for."""
     pages, ngrams = address(scout.pages), address(scout.model.ngrams)
+    decodes: bint = scout.reads_rows and scout.reads_cells and scout.word_count + scout.bucket_count > 0
+    if decodes and not pages.pager.has_codebooks:
+        pages.pager.has_codebooks = True
+        note_shared_parts(scout.model, pages)
     note_words_first(scout)
     note_block_starts(scout, ngrams)
     fetch_pages(pages)
