@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tools.benchmarks import cache, models, peers
+from tools.benchmarks.prepare import FASTTEXT_THREADS
 from tools.benchmarks.processes import isolated, memory
 from tools.benchmarks.scale import pick
 from tools.benchmarks.timing import Stopwatch
 
 PREFIX = "__label__"
-AUTOTUNE_SECONDS = pick(300, toy=1)
+AUTOTUNE_SECONDS = 300
 MOST_HELD_OUT = 5000
-TOY_SHAPE = pick({}, toy={"dim": 8, "bucket": 5000})
+# On fewer threads, fastText leaves part of a small matrix as malloc gave it, and may stop at a NaN.
+SETTINGS = {"verbose": 0} | pick({"thread": 1}, toy={"thread": FASTTEXT_THREADS, "dim": 8, "bucket": 5000})
 Figures = dict[str, Any]
 
 
@@ -85,8 +87,10 @@ def _autotune(data: DataSet) -> Figures:
         (folder / "valid").write_bytes(b"".join(lines[:held_out]))
         (folder / "fit").write_bytes(b"".join(lines[held_out:]))
         tuning = {"autotuneValidationFile": str(folder / "valid"), "autotuneDuration": AUTOTUNE_SECONDS}
-        library = peers.load("fasttext")
-        model = library.train_supervised(str(folder / "fit"), thread=1, verbose=0, **tuning, **TOY_SHAPE)
+        # Given only a moment on a busy machine, autotune aborts its process.
+        model = peers.load("fasttext").train_supervised(
+            str(folder / "fit"), **pick(tuning, toy={}), **SETTINGS
+        )
     chosen = {name: getattr(model, name) for name in ("dim", "epoch", "lr", "wordNgrams", "minn", "maxn")}
     return judged_fasttext(model, data.test) | {"args": chosen}
 
@@ -104,7 +108,7 @@ def _kept_fasttext(target: Path, peer: str, train: Path, test: Path, **settings:
 def _train_fasttext(peer: str, train: Path, test: Path, settings: dict[str, float]) -> Figures:
     library = peers.load(peer)
     with models.scratch() as folder, Stopwatch() as watch:
-        model = library.train_supervised(str(train), thread=1, verbose=0, **settings | TOY_SHAPE)
+        model = library.train_supervised(str(train), **settings | SETTINGS)
         model.save_model(str(folder / "model.bin"))
     return {"seconds": watch.seconds, "memory": memory("VmHWM"), "p1": model.test(str(test))[1]}
 
