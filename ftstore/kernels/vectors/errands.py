@@ -10,6 +10,7 @@ from ftstore.kernels.table.pages import note_bytes, note_codebooks, note_records
 from ftstore.kernels.table.rows import TableView, TierView, Work
 from ftstore.kernels.table.words import ABSENT, word_at
 from ftstore.kernels.vectors.compose import ModelView, entry_word
+from ftstore.kernels.vectors.entries import unreplaced_entry
 from ftstore.kernels.vectors.scouting import (
     SCOUTED_WORDS,
     Scout,
@@ -75,7 +76,7 @@ def scout_numbered(
         if are_buckets:
             want_bucket(scout, numbers[i])
         else:
-            want_stored_vector(scout, numbers[i])
+            want_stored_vector(scout, unreplaced_entry(model, numbers[i], work))
     finish_scout(scout)
     return count
 
