@@ -149,7 +149,8 @@ class Planner:
     def learn_from(self, plan: Plan, unlisted_error: float = 0.0) -> None:
         """Words' costs depend on how well n-grams are kept, and theirs on which words are dropped."""
         self.mass, self.unlisted_error = self.importance.query_mass(~plan.words.kept), unlisted_error
-        if plan.ngrams.kept.any() and self.policy.by_direction:
+        # Plans with spellings are compared with one without, which a new calibration's chance would blur.
+        if plan.ngrams.kept.any() and self.policy.by_direction and self.spelt is None:
             usual = plan.ngrams.codecs[int(plan.ngrams.counts.argmax())].codec
             self.calibration = (
                 self.importance.calibrate(self.mass, plan.ngrams.kept, usual) or self.calibration

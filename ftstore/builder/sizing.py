@@ -20,7 +20,7 @@ _FEWER_TIERS_ALLOWANCE = 1.5  # times the error; a plan of fewer tiers is quicke
 _CODEBOOK_SHARES = (1, 0.05, 0.01)  # of the size: the most that one codec's codebook may take
 _UNLISTED_RATIO = 25  # a dropped word's charge is at most this many times the file's error; an estimate
 # The most that spellings may add to each expected error, so that no real one rises by over a quarter.
-_SPELLING_ERROR = 0.18
+_SPELLING_ERROR = 0.16
 # A source that has such words is lossy already, and the expected errors leave out what it has lost.
 _RESPELLING_ERROR = 1.0
 _CHARGE_STEP, _LEAST_CHARGE = 0.8, 0.5  # shares of a dropped word's charge, when rows give way to spellings
