@@ -177,9 +177,12 @@ class Core:
     def with_rows(self) -> "Core":
         """The model less its words without rows. It serves to search the others, and has no true counts."""
         with cython.critical_section(self):
-            if self.of_rows is None:
-                self.of_rows = Core(self.contents._replace(rowless=None), self.name, self.own)
-            return self.of_rows
+            core = self.of_rows
+        if core is None:
+            core = Core(self.contents._replace(rowless=None), self.name, self.own)
+            with cython.critical_section(self):
+                self.of_rows = core
+        return core
 
     @property
     def shares_rows(self) -> bool:
