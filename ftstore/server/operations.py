@@ -4,7 +4,7 @@ A route is given its texts a piece at a time, with the index of the first. A lon
 """
 
 from binascii import b2a_base64
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +15,7 @@ from ftstore.model import inner
 from ftstore.server import messages
 from ftstore.server.parsing import Parser, as_list, check_batch
 from ftstore.server.replies import Refusal, shown
-from ftstore.server.roster import Served, refusing_unaligned
+from ftstore.server.roster import AUTO, Served, refusing_unaligned
 from ftstore.server.settings import Settings
 
 if TYPE_CHECKING:
@@ -118,6 +118,8 @@ def _check_embeddings(served: Served, given: Any, count: int) -> None:
         raise Refusal(400, "dimensions_unsupported", message, "dimensions")
     if served.space is not None:
         _check_auto(given, count)
+        if given.language is not None:
+            _check_spelling(as_list(given.language), served.space.names)
     elif given.language is not None:
         message = f"only the model 'auto' takes a language, and {shown(served.name)} has its own"
         raise Refusal(400, "invalid_value", message, "language")
@@ -141,6 +143,20 @@ def _check_auto(given: Any, count: int) -> None:
     if type(given.language) is list and len(given.language) != count:
         message = f"there are {len(given.language):,} languages for {count:,} texts"
         raise Refusal(400, "invalid_value", message, "language")
+
+
+def _check_spelling(languages: list[str | None], models: Collection[str]) -> None:
+    """Else these would count as languages that the store lacks, and texts that it can embed get zeros."""
+    for name in dict.fromkeys(languages):
+        if name is None or name in models:
+            continue
+        plain = name.strip().lower().replace("_", "-").partition("-")[0]
+        if plain in ("", AUTO):
+            message = f"{shown(name)} is no language: give null, and the language is guessed"
+            raise Refusal(400, "invalid_value", message, "language")
+        if plain in models:
+            message = f"a language is a model's exact name: give {shown(plain)} for {shown(name)}"
+            raise Refusal(400, "invalid_value", message, "language")
 
 
 def _embeddings(served: Served, given: Any, texts: list[Any], first: int) -> Results:

@@ -74,6 +74,11 @@ def test_a_request_may_say_its_languages(serve, tmp_path):
     assert np.array_equal(vectors[0], store.embed(long[0], "de")) and not vectors[1].any()
     for wrong in ["de"], [], 1:
         assert ask(client, language=wrong)[1]["param"] == "language"
+    for misspelt in "DE", "de-DE", "de_AT", ["en", None, "de "]:
+        assert "give 'de' for" in ask(client, language=misspelt)[1]["message"]
+    for unsaid in "", "auto", ["de", "", "en"]:
+        assert "give null" in ask(client, language=unsaid)[1]["message"]
+    assert answers(german, "pt-BR")[1] == [None]
 
 
 def test_replies_carry_the_fingerprints_and_readiness_knows_of_a_stale_map(serve, tmp_path):
