@@ -227,7 +227,10 @@ class Connection(asyncio.BufferedProtocol):
             return
         request, parser = self._arriving, self._parser
         request.method = parser.get_method().decode()
-        request.keeps_alive = parser.should_keep_alive() and parser.get_http_version() == "1.1"
+        if parser.get_http_version() == "1.1":
+            request.keeps_alive = parser.should_keep_alive()
+        else:
+            request.awaits_consent = False  # an older client would take "100 Continue" for its reply
         path = (httptools.parse_url(request.url).path or b"/").decode("ascii")
         request.path = unquote(path) if "%" in path else path
         if len(self._queue) <= MAX_PIPELINED:  # with one more than that, the connection is closed
@@ -237,6 +240,7 @@ class Connection(asyncio.BufferedProtocol):
         request, self._head_bytes = self._arriving, 0
         request.arrived += len(body)
         if not request.is_answered:
+            request.awaits_consent = False  # it has not waited, or has given up waiting
             request.body += body
 
     def on_message_complete(self) -> None:

@@ -110,6 +110,21 @@ def test_a_refusal_reaches_a_client_that_sends_its_whole_body_first(connect):
     assert rest(connect(unsent)).startswith(b"HTTP/1.1 413 ")
 
 
+def test_a_client_may_send_its_body_without_the_consent_that_it_asked_for(connect):
+    asking = b"HTTP/1.1\r\nexpect: 100-continue\r\n"
+    refused = b"POST /v1/embeddings %bcontent-length: 5000000\r\n\r\n%b" % (asking, bytes(5_000_000))
+    answered = post(100).replace(b"HTTP/1.1\r\n", asking)
+    replies = rest(connect(refused + answered + b"GET /health HTTP/1.0\r\n\r\n"))
+    assert replies.startswith(b"HTTP/1.1 413 ") and replies.count(b"HTTP/1.1 200 ") == 2
+
+
+def test_a_client_of_http_1_0_gets_no_interim_reply(connect):
+    client = connect(b"POST /v1/embeddings HTTP/1.0\r\nexpect: 100-continue\r\ncontent-length: 13\r\n\r\n")
+    assert select.select([client], [], [], 0.1)[0] == []
+    client.sendall(b'{"input":"a"}')
+    assert rest(client).startswith(b"HTTP/1.1 200 ")
+
+
 def test_a_chunked_body_and_the_request_after_it(connect):
     chunks = b'5\r\n{"inp\r\n8\r\nut":"a"}\r\n0\r\nhost: site.example\r\n\r\n'
     first = b"POST /v1/embeddings HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n" + chunks
