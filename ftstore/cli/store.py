@@ -110,6 +110,11 @@ def _telling_of_maps(store: Store) -> Iterator[None]:
     for each in store.alignments():
         if each.digest not in maps:
             print(f"aligned {each}")
+    _tell_of_moves(store, spaces)
+
+
+def _tell_of_moves(store: Store, spaces: dict[str, str]) -> None:
+    """Print the languages whose fingerprints are no longer those in `spaces`."""
     moved = [name for name, space in _spaces(store).items() if spaces.get(name, space) != space]
     if moved and store.alignments():
         print(f"the shared space has changed for {', '.join(map(_shown, moved))}: embed those texts again")
@@ -124,8 +129,10 @@ def _spaces(store: Store) -> dict[str, str]:
 
 def _align(args: argparse.Namespace) -> None:
     with Store(args.folder, create=False) as store:
-        first = not space_of(store).has_maps
+        first, spaces = not space_of(store).has_maps, _spaces(store)
         print(f"aligned {store.align(args.name, args.to, args.dictionary, args.parallel)}")
+        if not first:
+            _tell_of_moves(store, spaces)
     if first:
         print(f"this first map also sets the space of {_shown(args.to)}: embed any earlier texts again")
 

@@ -176,3 +176,10 @@ def test_the_command_says_what_it_aligned_and_what_moved(store, tmp_path, capsys
     _, aligned, moved = add("fr", model_file(tmp_path, "fr", seed=1))
     assert aligned.startswith("aligned 'fr' to 'en' by dictionary") and "changed for fr: embed" in moved
     assert found(ftstore.Store(store.folder), "fr") == 1
+
+
+def test_aligning_again_says_whether_the_language_has_moved(store, tmp_path, capsys):
+    (pairs := tmp_path / "de-en.txt").write_text("\n".join(map(" ".join, dictionary("de"))), "utf-8")
+    for moves in True, False:
+        assert main(["store", "align", store.folder, "de", "--to", "en", "--dictionary", str(pairs)]) == 0
+        assert ("changed for de: embed" in capsys.readouterr().out) == moves
