@@ -6,9 +6,12 @@ from ftstore.builder import indexing
 from ftstore.builder.candidates import Candidates, Workspace
 from ftstore.builder.cell_indexing import fit_cell_index
 from ftstore.builder.rowless import Spelt, with_rowless
+from ftstore.format import writer
 from ftstore.format.contents import CellIndex, Contents, SearchIndex
 
 _MEASURED_WORDS = 100_000  # with fewer, every word's score takes a few ms without the rows' lengths
+_CELLED_WORDS = 250_000  # with fewer, a cold search by sketches reads about 12 MB at most
+_CELLED_BYTES_PER_WORD = 400  # of the file, to which the cells then add about a twentieth at most
 
 
 class SearchParts(NamedTuple):
@@ -39,9 +42,16 @@ def _search_index(
 ) -> SearchIndex | CellIndex:
     """A copy of the source may have brought its index along."""
     present, options = contents.search_index, candidates.options
-    # The larger index is built only when asked for. Its bytes cannot tell apart rows with a common part.
     asked = options.index or isinstance(candidates.contents.search_index, CellIndex)
-    wants_cells = asked and options.size is None and contents.words.basis is None
+    pays = present is None and work is not None and _cells_pay(contents)
+    # The cells' bytes cannot tell apart rows with a common part.
+    wants_cells = (asked or pays) and options.size is None and contents.words.basis is None
     if wants_cells and work is not None and not isinstance(present, CellIndex):
         return fit_cell_index(contents._replace(search_index=None), work)
     return present or indexing.fit_index(contents, work)
+
+
+def _cells_pay(contents: Contents) -> bool:
+    """Whether the larger index is worth its bytes without being asked for."""
+    words = contents.vocabulary.words.size
+    return words >= _CELLED_WORDS and writer.file_size(contents) >= _CELLED_BYTES_PER_WORD * words

@@ -13,7 +13,7 @@ from fasttext_files import clustered_rows, cosines, counted, numbered, random_ro
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ftstore
-from ftstore.builder import refit
+from ftstore.builder import attaching, planner, refit
 from ftstore.builder.options import parse_size
 from ftstore.model import inner
 
@@ -307,3 +307,17 @@ def test_a_size_that_float16_nearly_fits_drops_no_word(tmp_path):
     source = [f"w{number}" for number in range(5000)], rows, np.arange(5000, 0, -1)
     for size in range(480_000, 510_000, 10_000):
         assert ftstore.build(source, tmp_path / "m.fts", size=size).words == 5000
+
+
+@pytest.mark.parametrize(
+    ("least_words", "least_bytes", "size", "has_cells"),
+    [(3000, 10, None, True), (3001, 10, None, False), (3000, 400, None, False), (3000, 10, "200KB", False)],
+)
+def test_a_large_file_of_many_words_gets_cells_unasked(
+    monkeypatch, target, least_words, least_bytes, size, has_cells
+):
+    monkeypatch.setattr(planner, "_INDEXED_WORDS", 1000)
+    monkeypatch.setattr(attaching, "_CELLED_WORDS", least_words)
+    monkeypatch.setattr(attaching, "_CELLED_BYTES_PER_WORD", least_bytes)
+    ftstore.build(numbered(clustered_rows(3000, 16)), target, size=size)
+    assert bool(ftstore.open(target).info()["search_index"]["cells"]) == has_cells
