@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 
-from tools.benchmarks import handbook, models, peers, queries
+from tools.benchmarks import fitted_ngrams, handbook, models, peers, queries
 from tools.benchmarks.scale import pick
 
 # fastText fills a tenth of its input matrix for each thread, and leaves the rest as it found it.
@@ -78,8 +78,13 @@ def finnish() -> None:
     models.FINNISH_FREQUENCIES.write_text(json.dumps(frequencies))
 
 
+def web_german() -> None:
+    """A 3.6 GB stand-in for `cc.de.300.bin`: spaCy's German vectors, with n-grams that are fitted to them."""
+    fitted_ngrams.write_model(models.GERMAN, models.WEB_GERMAN, buckets=pick(2_000_000, toy=3000))
+
+
 if __name__ == "__main__":
-    recipes = {recipe.__name__: recipe for recipe in (chapters, quality, wide, tokens, finnish)}
+    recipes = {recipe.__name__: recipe for recipe in (chapters, quality, wide, tokens, finnish, web_german)}
     parser = argparse.ArgumentParser(prog="python -m tools.benchmarks.prepare")
     parser.add_argument("names", nargs="+", choices=recipes)
     for name in parser.parse_args().names:
