@@ -12,7 +12,16 @@ import mmap
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_const_void, p_void, pointer, size_t, void
-from cython.cimports.ftstore.system.page_calls import ask_for_pages, is_in_memory, page_faults, pages_read
+from cython.cimports.ftstore.system.page_calls import (
+    ask_for_pages,
+    drop_view,
+    is_in_memory,
+    map_pages,
+    page_faults,
+    pages_read,
+    read_huge_pages,
+    second_view,
+)
 from cython.cimports.ftstore.system.paging import Pager, Stretch
 from cython.cimports.ftstore.system.watch import ticks
 from cython.cimports.libc.stdint import UINT64_MAX, uint64_t
@@ -21,6 +30,7 @@ from cython.cimports.libc.stdlib import qsort
 PAGE_BYTES = declare(size_t, mmap.PAGESIZE)
 # Linux cuts a request down to what the disk reads ahead, which is this much unless it was tuned.
 REQUEST_BYTES = declare(cython.const[size_t], 128 * 1024)
+HUGE_PAGE_BYTES = declare(size_t, PAGE_BYTES * (PAGE_BYTES // 8))  # what one page of addresses maps
 REQUESTS_PER_SAMPLE = declare(cython.const[cython.int], 16)  # of whether a page is in memory
 
 # Credit is counted in requests for one page that is in memory.
@@ -93,6 +103,30 @@ def join_into_pages(stretches: pointer[Stretch], count: Py_ssize_t) -> Py_ssize_
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def stream(start: size_t, size: size_t) -> void:
+    """Read the huge pages that lie wholly in a stretch, in a tenth of the processor time of small ones.
+
+    The advice that this needs goes to a second view, so other threads' lookups still read single pages.
+    """
+    view = second_view(cast(p_void, start), size)
+    if view == cython.NULL:
+        return
+    # Linux places a view so that its huge pages are the file's.
+    at: size_t = (cast(size_t, view) + HUGE_PAGE_BYTES - 1) & ~(HUGE_PAGE_BYTES - 1)
+    stop: size_t = (cast(size_t, view) + size) & ~(HUGE_PAGE_BYTES - 1)
+    interior: size_t = start + at - cast(size_t, view)
+    streamed: size_t = stop - at
+    while at < stop:
+        step: size_t = min(stop - at, 2 * HUGE_PAGE_BYTES)
+        read_huge_pages(cast(p_void, at), step, step > HUGE_PAGE_BYTES)
+        at += step
+    drop_view(view, size)
+    map_pages(cast(p_void, interior), streamed)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def fetch(pager: pointer[Pager], stretches: pointer[Stretch], count: Py_ssize_t) -> void:
     account, read_before = cast(pointer[Account], pager), pages_read()
     requests: Py_ssize_t = 0
@@ -101,6 +135,8 @@ def fetch(pager: pointer[Pager], stretches: pointer[Stretch], count: Py_ssize_t)
     for i in range(join_into_pages(stretches, count)):
         start, stop = stretches[i].start, stretches[i].stop
         asked += stop - start
+        if stop - start >= 2 * HUGE_PAGE_BYTES:
+            stream(start, stop - start)  # the requests below then find only its ends missing
         while start < stop:
             size: size_t = min(stop - start, REQUEST_BYTES)
             if requests % REQUESTS_PER_SAMPLE == 0 and not is_in_memory(cast(p_void, start)):
