@@ -17,8 +17,11 @@ from fasttext_files import clustered_rows, numbered, random_rows, write_bin
 from numpy.testing import assert_array_equal
 
 import ftstore
+from ftstore.builder.candidates import Workspace
+from ftstore.builder.rowless import Spellings, Spelt, with_rowless
 from ftstore.format import assemble, fingerprinting, writer
 from ftstore.format.contents import Contents, Ngrams
+from ftstore.io.disk import Scratch
 from ftstore.model import inner
 
 WORDS = [f"w{number * 7919 % 100_003:x}" for number in range(20_000)]
@@ -26,6 +29,7 @@ SCATTERED = WORDS[::67]
 UNSEEN = [f"unheard{word}of" for word in WORDS[:20]]
 DIM, BUCKETS = 128, 30_000
 ON_LINUX = sys.platform == "linux"
+HUGE_PAGE = 2 << 20
 FEW_WAITS = 12  # for small arrays that no scout asks for
 
 
@@ -137,12 +141,27 @@ def test_fingerprints_save_the_pages_of_spellings(files):
 def test_a_scan_streams_the_words_and_leaves_the_ngrams(files, kind, topn):
     seen = cold_call(files / kind, lambda model: model.most_similar(np.ones(DIM), topn=topn, threads=1))
     table = len(WORDS) * DIM * 4
-    assert seen.asked >= table and seen.waits <= FEW_WAITS and seen.read < 1.1 * table
+    assert seen.asked >= table and seen.read < 1.1 * table
+    assert seen.waits <= FEW_WAITS + table // HUGE_PAGE
 
 
 def test_a_scan_of_some_words_reads_only_those(files):
     seen = cold_call(files / "plain", lambda m: m.most_similar(np.ones(DIM), restrict_vocab=1000, threads=1))
     assert seen.asked >= 1000 * DIM * 4 and seen.read < 2000 * DIM * 4
+
+
+@pytest.mark.parametrize("rows", [8500, 12_500, 17_000])
+def test_a_long_scan_reads_nothing_past_its_end_and_leaves_lookups_exact(files, rows):
+    """These are long enough for huge pages, of which they hold one to four."""
+    with ftstore.open(files / "plain") as model:
+        evict(model)
+        with watching(model) as scan:
+            model.most_similar(np.ones(DIM), restrict_vocab=rows, threads=1)
+        evict(model)
+        with watching(model) as lookup:
+            model[WORDS[5000]]
+    assert scan.asked >= rows * DIM * 4 and scan.read < rows * DIM * 4 + 400_000
+    assert lookup.read <= 10 * mmap.PAGESIZE
 
 
 def test_tokenizing_asks_for_the_spellings_and_no_rows(files):
@@ -173,6 +192,25 @@ def test_an_approximate_search_asks_for_its_candidates_only(tmp_path):
     assert seen.read < (tmp_path / "indexed").stat().st_size / 2
 
 
+@pytest.mark.parametrize("call", ["indexes", "pieces"])
+def test_words_without_rows_are_sought_together(tmp_path, call):
+    words = [f"{number * 2_654_435_761 % 2**40:x}" for number in range(120_000)]
+    listed, has_row = assemble.pack(words), np.arange(len(words)) < 10
+    ngrams = Ngrams(5, 5, 50, assemble.dense_table(random_rows(50, 8)))
+    vocabulary = assemble.vocabulary(assemble.pack(words[:10]))[0]
+    pruned = Contents(8, vocabulary, assemble.dense_table(random_rows(10, 8)), ngrams)
+    candidates = SimpleNamespace(words=listed, counts=None, sorts_by_use=False)
+    spelt = Spelt(Spellings(candidates), has_row, ~has_row)
+    writer.write(with_rowless(pruned, candidates, spelt, Workspace(Scratch(), 1, 10_000)), tmp_path / "spelt")
+    sought = words[::400]
+    calls = {
+        "indexes": lambda model: inner(model).lookup(sought)[1],
+        "pieces": lambda model: model.embed(" ".join(sought), tokenizer="auto"),
+    }
+    seen = cold_call(tmp_path / "spelt", calls[call])
+    assert seen.asked > 100 * 4096 and seen.waits <= 2 * FEW_WAITS
+
+
 def test_a_classifier_asks_for_its_words_and_their_pairs(classifier_lossless, lee_sentences):
     texts = [" ".join(story[:20]) for story in lee_sentences[:10]]
     seen = cold_call(classifier_lossless, lambda model: model.embed(texts, threads=1))
@@ -193,7 +231,7 @@ def test_a_token_model_asks_for_its_rows(files, tmp_path):
     token_samples.write_folder(tmp_path / "static", saved)
     ftstore.build(tmp_path / "static", tmp_path / "tokens", codec="float32")
     seen = cold_call(tmp_path / "tokens", lambda model: model.embed(" ".join(WORDS[:4000:20])))
-    assert seen.asked > 150 * 4096 and seen.waits <= 50  # its tokenizer's tables are read page by page
+    assert seen.asked > 150 * 4096 and seen.waits <= FEW_WAITS
 
 
 @pytest.mark.parametrize("call", ["words", "one long text", "rows"])

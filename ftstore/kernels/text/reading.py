@@ -16,7 +16,7 @@ from ftstore.kernels.text.better_forms import prefer_bare, prefer_nfc
 from ftstore.kernels.text.kept_rows import KeptRows
 from ftstore.kernels.text.phrases import breaks_in, is_too_long_for_name
 from ftstore.kernels.text.space import SpaceView
-from ftstore.kernels.text.text_errands import Outlook, scout_found_tokens, scout_texts
+from ftstore.kernels.text.text_errands import Outlook, scout_found_tokens, scout_texts, scout_tokenizer
 from ftstore.kernels.text.tokens import (
     AUTO,
     SUBWORDS,
@@ -142,6 +142,8 @@ def fill_with_subwords(
     """A token model splits the whole text at once."""
     segmenter = address(reading.segmenter)
     if segmenter.given == NOT_SEGMENTED:
+        if model.pager.credit > 0:
+            scout_tokenizer(model, reading.cursor.text.spans[0], segmenter.work)
         unknown = segment_text(segmenter, reading.cursor.text.spans[0])
         reading.tokens += unknown
         reading.lost += unknown

@@ -2,13 +2,14 @@
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, pointer, sizeof, void
-from cython.cimports.libc.stdint import uint32_t
+from cython.cimports.libc.stdint import uint32_t, uint64_t
 
 from ftstore.kernels.base.scratch import try_take
 from ftstore.kernels.base.spans import Span, end_of_sentence, hash_word
 from ftstore.kernels.subwords.segmenting import Segmenter, found_tokens
 from ftstore.kernels.table.buckets import Chain, Queue, enqueue_word_ngrams
-from ftstore.kernels.table.pages import note_bytes
+from ftstore.kernels.table.pages import SMALLEST_PAGE, note_bytes
+from ftstore.kernels.table.rowless_pages import fetch_rowless
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import GROUP_WORDS
 from ftstore.kernels.text.auto import split_chunk, without_punctuation
@@ -27,6 +28,8 @@ from ftstore.kernels.vectors.scouting import (
     want_queued,
     want_vector,
 )
+
+PAGES_PER_WAIT = declare(cython.const[cython.int], 2)  # that a long request reads in the time, at the least
 
 # What a call is going to read.
 Outlook = cython.struct(
@@ -119,6 +122,9 @@ def want_coming_tokens(scout: pointer[Scout], outlook: pointer[Outlook], coming:
         note_space(scout, outlook.space)
     scout.reads_ngrams = scout.reads_cells = not outlook.only_finds
     guess_entries(scout, coming.tokens, coming.size, coming.entries)
+    if model.rowless.size and outlook.rule != WHITESPACE:
+        pages, rowless = address(scout.pages), address(model.rowless)
+        fetch_rowless(pages, rowless, coming.tokens, coming.entries, coming.size)
     scout.reads_rows = outlook.reads_stored or model.words.has_fingerprints
     scout.reads_spellings = is_semantic or not model.words.has_fingerprints
     unstored: Py_ssize_t = 0
@@ -175,6 +181,37 @@ def note_space(scout: pointer[Scout], space: pointer[SpaceView]) -> void:
     for panel in range((space.width + PANEL - 1) // PANEL):
         rows += panel_rows(space, panel * PANEL)
     note_bytes(pages, space.panels, rows * PANEL * sizeof(cython.float))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def scout_tokenizer(model: pointer[ModelView], text: Span, work: pointer[Work]) -> void:
+    """Each step through a trie says where the next lies, so its pages cannot be listed beforehand.
+
+    A byte of text touches about one of them. The tables are fetched whole once that has cost as much.
+    """
+    view, pager = address(model.subwords), model.pager
+    trie_bytes: Py_ssize_t = view.trie.size * (sizeof(uint32_t) if view.trie.is_compact else sizeof(uint64_t))
+    pair_bytes: Py_ssize_t = view.byte_level.slots * sizeof(uint64_t)
+    pager.unaided_bytes += text.size
+    if pager.unaided_bytes * PAGES_PER_WAIT < (trie_bytes + pair_bytes) // SMALLEST_PAGE:
+        return
+    pager.unaided_bytes = 0
+    scout = start_scout(model, work)
+    if scout == cython.NULL:
+        return
+    pages = address(scout.pages)
+    if view.trie.is_compact:
+        note_bytes(pages, view.trie.compact, trie_bytes)
+    else:
+        note_bytes(pages, view.trie.nodes, trie_bytes)
+    note_bytes(pages, view.scores.listed, view.scores.size * sizeof(cython.double))
+    note_bytes(pages, view.scores.codes, view.pieces * sizeof(uint32_t))
+    note_bytes(pages, view.ranks, view.pieces * sizeof(uint32_t))
+    note_bytes(pages, view.byte_level.pairs, pair_bytes)
+    note_bytes(pages, view.byte_level.merged, view.byte_level.merges * sizeof(uint32_t))
+    finish_scout(scout)
 
 
 @cython.cfunc

@@ -7,6 +7,7 @@ from cython.cimports.libc.stdint import int64_t, uint32_t
 from ftstore.kernels.base.heap import Scored
 from ftstore.kernels.base.spans import Span
 from ftstore.kernels.table.pages import note_bytes, note_codebooks, note_records
+from ftstore.kernels.table.rowless_pages import fetch_rowless
 from ftstore.kernels.table.rows import TableView, TierView, Work
 from ftstore.kernels.table.words import ABSENT, word_at
 from ftstore.kernels.vectors.compose import ModelView, entry_word
@@ -25,6 +26,7 @@ from ftstore.kernels.vectors.scouting import (
 
 ROWS_BETWEEN_LOOKS = declare(cython.const[cython.int], 256)  # for missing pages, in a scan
 SCANNED_VALUES = declare(cython.const[cython.int], 1 << 21)  # a scan's scout keeps at least so far ahead
+STREAMED_BYTES = declare(cython.const[cython.int], 24 << 20)  # or so far, where that reads huge pages
 
 
 @cython.cfunc
@@ -45,6 +47,24 @@ def scout_words(
         want_vector(scout, entries[i] if known else ABSENT, words[i])
     finish_scout(scout)
     return count
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def scout_unfound_words(
+    model: pointer[ModelView],
+    words: pointer[Span],
+    entries: pointer[int64_t],
+    count: Py_ssize_t,
+    work: pointer[Work],
+) -> void:
+    """For seeking those of the first words that have no entry yet among the words without a row."""
+    scout = start_scout(model, work)
+    if scout != cython.NULL:
+        found = cython.cast(pointer[Py_ssize_t], entries)
+        fetch_rowless(address(scout.pages), address(model.rowless), words, found, min(count, SCOUTED_WORDS))
+        finish_scout(scout)
 
 
 @cython.cfunc
@@ -192,16 +212,34 @@ def scout_scan(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def lead_of_scan(model: pointer[ModelView], is_by_entry: bint) -> Py_ssize_t:
+    """In rows."""
+    if model.raw:  # a raw word's n-grams are many more rows
+        return ROWS_BETWEEN_LOOKS
+    lead: Py_ssize_t = max(SCANNED_VALUES // model.dim, ROWS_BETWEEN_LOOKS)
+    if is_by_entry:
+        return lead
+    table_bytes: Py_ssize_t = 1
+    for t in range(model.words.tier_count):
+        tier = model.words.tiers + t
+        if tier.order != cython.NULL:
+            return lead
+        if tier.part_count:
+            table_bytes += tier.rows * tier.parts[tier.part_count - 1].stride
+    return max(lead, model.words.rows * STREAMED_BYTES // table_bytes)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def keep_ahead_of_scan(
     model: pointer[ModelView], at: Py_ssize_t, stop: Py_ssize_t, by_words: bint, work: pointer[Work]
 ) -> void:
     """The disk reads one stretch while the scan is in the one before. So a table need not fit in memory."""
     if not are_pages_missing(model):
         return
-    # A raw word's n-grams are many more rows.
-    lead: Py_ssize_t = (
-        ROWS_BETWEEN_LOOKS if model.raw else max(SCANNED_VALUES // model.dim, ROWS_BETWEEN_LOOKS)
-    )
+    is_by_entry: bint = by_words and (model.raw or model.words.places.values != cython.NULL)
+    lead = lead_of_scan(model, is_by_entry)
     start, end = max(at, work.scouted), min(at + 2 * lead, stop)
     if start > at + lead or start >= end:
         return
@@ -211,7 +249,7 @@ def keep_ahead_of_scan(
     if not work.scouted:
         note_codebooks(address(scout.pages), table, True)
     work.scouted, scout.reads_cells = end, False
-    if by_words and (model.raw or table.places.values != cython.NULL):
+    if is_by_entry:
         for index in range(start, end):
             want_stored_vector(scout, index)
     else:

@@ -19,7 +19,8 @@ from ftstore.kernels.vectors.compose import (
     write_entry,
 )
 from ftstore.kernels.vectors.entries import entry_of_index, find_any_entry, find_rowless_entry, index_of_entry
-from ftstore.kernels.vectors.errands import scout_numbered, scout_words
+from ftstore.kernels.vectors.errands import scout_numbered, scout_unfound_words, scout_words
+from ftstore.kernels.vectors.scouting import SCOUTED_WORDS
 
 # What a row's number stands for.
 WORD_ROWS = declare(cython.const[cython.int], 0)
@@ -119,6 +120,8 @@ def turn_into_indexes(
 ) -> cython.int:
     """Replace what `find_entry` gave for each word by its index, or by ABSENT."""
     for i in range(count):
+        if model.rowless.size and i % SCOUTED_WORDS == 0:
+            scout_unfound_words(model, words + i, entries + i, count - i, work)
         entry: Py_ssize_t = entries[i]
         if entry < 0 and model.rowless.size:
             entry = find_rowless_entry(model, words[i], hash_word(words[i]), work)
