@@ -2,7 +2,7 @@
 #
 # ask_for_pages   starts to read them, and does not wait
 # second_view     maps the same part of a file again, so that it can be advised apart. NULL except on Linux
-# read_huge_pages starts to read one or two of a second view's, and waits for the first
+# read_huge_pages waits for the first of a second view's, and with `ahead` starts to read up to three more
 # map_pages       waits for them, and spares the faults of touching them. Only Linux has it
 # is_in_memory    Linux says yes for any file that the user neither owns nor may write to
 # pages_read      from the disk, by this thread. Only Linux counts them, and not on every file system
@@ -44,18 +44,18 @@ cdef extern from *:
     static void *ftstore_view(void *start, size_t size) { void *view = mremap(start, 0, size, MREMAP_MAYMOVE); return view == MAP_FAILED ? NULL : view; }
     #define ftstore_drop(view, size) munmap(view, size)
     #define ftstore_map(start, size) madvise(start, size, FTSTORE_POPULATE_READ)
-    #define ftstore_huge(start, size, two) (void) (madvise(start, size, MADV_HUGEPAGE) || madvise(start, size, two ? MADV_SEQUENTIAL : MADV_RANDOM) || ftstore_map(start, 1))
+    #define ftstore_huge(start, size, ahead) (void) (madvise(start, size, MADV_HUGEPAGE) || madvise(start, size, ahead ? MADV_SEQUENTIAL : MADV_RANDOM) || ftstore_map(start, 1))
     #else
     #define ftstore_view(start, size) NULL
     #define ftstore_drop(view, size)
     #define ftstore_map(start, size)
-    #define ftstore_huge(start, size, two)
+    #define ftstore_huge(start, size, ahead)
     #endif
     """
     void ask_for_pages "ftstore_ask" (void *start, size_t size) noexcept nogil
     void *second_view "ftstore_view" (void *start, size_t size) noexcept nogil
     void drop_view "ftstore_drop" (void *view, size_t size) noexcept nogil
-    void read_huge_pages "ftstore_huge" (void *start, size_t size, bint two) noexcept nogil
+    void read_huge_pages "ftstore_huge" (void *start, size_t size, bint ahead) noexcept nogil
     void map_pages "ftstore_map" (void *start, size_t size) noexcept nogil
     bint is_in_memory "ftstore_in_memory" (void *page) noexcept nogil
     size_t pages_read "ftstore_read" () noexcept nogil

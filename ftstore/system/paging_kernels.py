@@ -31,6 +31,7 @@ PAGE_BYTES = declare(size_t, mmap.PAGESIZE)
 # Linux cuts a request down to what the disk reads ahead, which is this much unless it was tuned.
 REQUEST_BYTES = declare(cython.const[size_t], 128 * 1024)
 HUGE_PAGE_BYTES = declare(size_t, PAGE_BYTES * (PAGE_BYTES // 8))  # what one page of addresses maps
+HUGE_PAGES_AHEAD = declare(cython.const[size_t], 3)  # that Linux reads beyond the one that it is asked for
 REQUESTS_PER_SAMPLE = declare(cython.const[cython.int], 16)  # of whether a page is in memory
 
 # Credit is counted in requests for one page that is in memory.
@@ -117,9 +118,9 @@ def stream(start: size_t, size: size_t) -> void:
     interior: size_t = start + at - cast(size_t, view)
     streamed: size_t = stop - at
     while at < stop:
-        step: size_t = min(stop - at, 2 * HUGE_PAGE_BYTES)
-        read_huge_pages(cast(p_void, at), step, step > HUGE_PAGE_BYTES)
-        at += step
+        has_room_ahead: bint = stop - at > HUGE_PAGES_AHEAD * HUGE_PAGE_BYTES
+        read_huge_pages(cast(p_void, at), stop - at, has_room_ahead)
+        at += HUGE_PAGE_BYTES
     drop_view(view, size)
     map_pages(cast(p_void, interior), streamed)
 

@@ -250,4 +250,4 @@ def test_a_sources_hash_is_read_in_blocks(files):
         evict(model)
         with watching(model) as seen:
             assert len(model.digest) == 32
-    assert seen.waits <= FEW_WAITS
+    assert seen.waits <= FEW_WAITS + (files / "source").stat().st_size // HUGE_PAGE
