@@ -3,7 +3,11 @@
 import json
 import os
 import random
+import threading
+import time
 from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +16,12 @@ import numpy as np
 from tools.benchmarks import cache, models, peers
 from tools.benchmarks.prepare import FASTTEXT_THREADS
 from tools.benchmarks.processes import isolated, memory
-from tools.benchmarks.scale import pick
+from tools.benchmarks.scale import TOY, pick
 from tools.benchmarks.timing import Stopwatch
 
 PREFIX = "__label__"
 AUTOTUNE_SECONDS = 300
+AUTOTUNE_STARTS, TIMER_CHECK_SECONDS = 20, 1
 MOST_HELD_OUT = 5000
 # On fewer threads, fastText leaves part of a small matrix as malloc gave it, and may stop at a NaN.
 SETTINGS = {"verbose": 0} | pick({"thread": 1}, toy={"thread": FASTTEXT_THREADS, "dim": 8, "bucket": 5000})
@@ -75,24 +80,47 @@ def autotuned(data: DataSet) -> Figures:
     path = models.FOLDER / "autotune" / f"{data.name}.json"
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps(_in_fresh_process(_autotune, data)))
+        path.write_text(json.dumps(autotune(data, AUTOTUNE_SECONDS)))
     return json.loads(path.read_text())
 
 
-def _autotune(data: DataSet) -> Figures:
+def autotune(data: DataSet, seconds: int) -> Figures:
     lines = data.train.read_bytes().splitlines(keepends=True)
     random.Random(0).shuffle(lines)
     held_out = min(len(lines) // 10, MOST_HELD_OUT)
     with models.scratch() as folder:
         (folder / "valid").write_bytes(b"".join(lines[:held_out]))
         (folder / "fit").write_bytes(b"".join(lines[held_out:]))
-        tuning = {"autotuneValidationFile": str(folder / "valid"), "autotuneDuration": AUTOTUNE_SECONDS}
-        # Given only a moment on a busy machine, autotune aborts its process.
-        model = peers.load("fasttext").train_supervised(
-            str(folder / "fit"), **pick(tuning, toy={}), **SETTINGS
-        )
+        for _ in range(AUTOTUNE_STARTS - 1):
+            with suppress(BrokenProcessPool):
+                return _in_fresh_process(_autotune, folder, data.test, seconds)
+        return _in_fresh_process(_autotune, folder, data.test, seconds)
+
+
+def _autotune(folder: Path, test: Path, seconds: int) -> Figures:
+    library = peers.load("fasttext")
+    tuning = {"autotuneValidationFile": str(folder / "valid"), "autotuneDuration": seconds}
+    if TOY:  # with only a moment on a busy machine, no trial would finish
+        tuning = {}
+    else:
+        threading.Thread(target=_exit_if_timer_stopped, args=(_threads(),), daemon=True).start()
+    model = library.train_supervised(str(folder / "fit"), **tuning, **SETTINGS)
     chosen = {name: getattr(model, name) for name in ("dim", "epoch", "lr", "wordNgrams", "minn", "maxn")}
-    return judged_fasttext(model, data.test) | {"args": chosen}
+    return judged_fasttext(model, test) | {"args": chosen}
+
+
+def _threads() -> int:
+    return len(os.listdir("/proc/self/task"))
+
+
+def _exit_if_timer_stopped(threads_before: int) -> None:
+    """fastText starts its timer's thread before it sets the flag that keeps that thread going.
+
+    If the thread runs at once, as it often does on a busy machine, it ends, and the search never does.
+    """
+    time.sleep(TIMER_CHECK_SECONDS)
+    if _threads() < threads_before + 2:  # this one and the timer
+        os._exit(1)
 
 
 def by_fasttext(peer: str, data: DataSet, **settings: float) -> Figures:
