@@ -16,6 +16,7 @@ from ftstore.io.guards import Guard
 PANEL = 32  # columns of a Matrix that lie together
 _SHORTER = 0.85  # the commonest words' length against the others' is 0.4 to 0.7 in published models
 _FALLING = 0.05  # of the words in a list by frequency, far more than this share are shorter than the last
+_FEWEST_WORDS_FOR_ORDER = 1000
 _WORDS_SAMPLED = 64
 _LENGTHS_SAMPLED = 4096
 
@@ -50,6 +51,10 @@ class Words(NamedTuple):
         # Other orders start with short words too.
         numbered = self._numbered(edges[2]) or self._numbered(self.size)
         return not (numbered or self._sorted_by_length() or self._alphabetical())
+
+    def rank_settles_splits(self) -> bool:
+        """In a model with no counts. Little hangs on it, so a short list gets the benefit of the doubt."""
+        return self.size < _FEWEST_WORDS_FOR_ORDER or self.ordered_by_frequency()
 
     def _sample(self, stop: int) -> list[str]:
         """Evenly spaced words from among the first `stop`."""

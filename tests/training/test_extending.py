@@ -234,6 +234,18 @@ def test_options_for_a_new_model_are_refused(tmp_path, plain, option):
         ftstore.train(corpus(), tmp_path / "a.fts", extend=plain, **option)
 
 
+def test_new_words_never_change_how_other_texts_are_split(tmp_path):
+    # A list of under 1,000 words is taken to be by frequency, and a longer one only if it looks so.
+    words, target = WORDS[:990], tmp_path / "new.fts"
+    ftstore.build((words, vectors()[:990]), tmp_path / "old.fts", codec="float32")
+    texts = [[word for word in line if word in NEW or word in words] for line in corpus()]
+    with pytest.raises(ftstore.SourceError, match="no word counts, and with 40 more words"):
+        ftstore.train(texts, target, extend=tmp_path / "old.fts")
+    assert not target.exists()
+    ftstore.build((words, vectors()[:990], range(990, 0, -1)), tmp_path / "old.fts", codec="float32")
+    assert ftstore.train(texts, target, extend=tmp_path / "old.fts").added == 40
+
+
 def test_what_cannot_be_extended_is_refused(tmp_path, plain):
     contents, target = inner(ftstore.open(plain)).contents, tmp_path / "a.fts"
     output = assemble.dense_table(vectors()[:2])

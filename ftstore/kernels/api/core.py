@@ -58,7 +58,6 @@ from ftstore.system.paging_kernels import Paging
 
 FREE_THREADED = declare(bint, "free-threading" in sys.version)
 # A shorter list of words cannot show whether the commonest come first.
-FEWEST_WORDS_FOR_ORDER = 1000
 
 
 @cython.final
@@ -387,9 +386,7 @@ class Core:
         vocabulary, view = self.contents.vocabulary, address(self.view.frequencies)
         counts, ends = vocabulary.count_values, vocabulary.count_ends
         if counts is None or not counts.size:
-            # Rank only settles which split to take, so a short list gets the benefit of the doubt.
-            is_short = vocabulary.words.size < FEWEST_WORDS_FOR_ORDER
-            view.ranked = is_short or vocabulary.words.ordered_by_frequency()
+            view.ranked = vocabulary.words.rank_settles_splits()
         else:
             self.fetch(counts, ends)
             view.runs = self.contents.word_count if ends is None else ends.size

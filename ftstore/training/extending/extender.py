@@ -11,7 +11,7 @@ from ftstore.builder.candidates import Workspace
 from ftstore.builder.hints import AnySource
 from ftstore.errors import SourceError
 from ftstore.format import assemble, writer
-from ftstore.format.contents import Contents, Table
+from ftstore.format.contents import Contents, Table, Vocabulary
 from ftstore.io.disk import Scratch, StrPath, check_target
 from ftstore.io.faults import as_source_error, naming
 from ftstore.io.guards import explaining
@@ -71,6 +71,7 @@ def extend_model(
             held_out, found = len(estimator.held_out.numbers), estimator.share_found()
         words = assemble.take_words(corpus.kinds, added)
         extended = with_words(contents, words, vectors, work)._replace(guards=tuple(scratch.guards))
+        _check_same_splits(contents.vocabulary, extended.vocabulary, opened.name)
         digest = writer.write(extended, target)
     return ExtensionReport(
         target=os.fspath(target),
@@ -110,6 +111,16 @@ def _extensible(source: Source) -> Contents:
     notes = {"source_format": source.format, "source_size": int(source.size)}
     words = _with_shared_rows(contents.words)
     return contents._replace(words=words, text=source.text_rule, semantic=space, notes=notes)
+
+
+def _check_same_splits(old: Vocabulary, new: Vocabulary, name: str) -> None:
+    """Without counts, the reader guesses from all the words whether the commonest come first."""
+    if old.count_values is None and old.words.rank_settles_splits() != new.words.rank_settles_splits():
+        raise SourceError(
+            f"{name}: it has no word counts, and with {new.words.size - old.words.size:,} more words it "
+            "would split some other texts differently; raise min_count to add fewer, or build it again "
+            "from (words, vectors, counts)"
+        )
 
 
 def _with_shared_rows(table: Table) -> Table:
