@@ -20,6 +20,10 @@ from ftstore.tables.reading import read_batches
 
 LABEL_PREFIX = "__label__"
 _ROWS_AT_ONCE = 4000
+_NO_SOURCE = (
+    "expected a path, a data frame, or the pair (texts, labels); "
+    "for rows of (text, label), give tuple(zip(*rows))"
+)
 _TOKEN = re.compile(r"[^\s\0]+", re.ASCII)
 
 
@@ -117,9 +121,11 @@ class LabelledTexts:
             before += len(batch.texts)
 
     def _columns_of(self, source: Any) -> tuple[Any, Any]:
+        if not hasattr(source, "__getitem__"):
+            raise OptionError(_NO_SOURCE)
         if isinstance(source, tuple | list):
             if len(source) != 2 or any(isinstance(part, str | bytes | os.PathLike) for part in source):
-                raise OptionError("expected a path, a data frame, or the pair (texts, labels)")
+                raise OptionError(_NO_SOURCE)
             texts, labels = source
         else:
             texts, labels = column_in(source, self._column), column_in(source, self._label)

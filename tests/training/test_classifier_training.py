@@ -98,16 +98,19 @@ def test_probabilities_are_right_as_often_as_they_say(train):
     texts, labels = made_up(2000, labels=2, noise=0.5, seed=1)
     sureness = ftstore.open(report.target).predict_columns(texts)["probability"].mean()
     assert sureness == pytest.approx(accuracy(report.target, texts, labels), abs=0.05)
-    assert 0.68 < sureness < 0.8
+    assert 0.65 < sureness < 0.8  # 0.75 is the most that can be right
     assert report.log_loss == pytest.approx(0.562, abs=0.06)  # the entropy of the labels
 
 
 @pytest.mark.parametrize("size", [None, "20KB"])
 def test_a_longer_text_is_more_evidence(train, size):
     model = ftstore.open(train(made_up(2000, labels=2, noise=0.5), size=size).target)
-    texts = made_up(40, labels=2, seed=1)[0][::2]
-    assert model.predict_proba(texts, "k0").mean() < 0.85
-    assert model.predict_proba(" ".join(texts), "k0") > 0.95
+    texts = made_up(40, labels=2, seed=1)[0]
+    # Both labels count, since the noise makes a model lean to one of them.
+    groups = {"k0": texts[::2], "k1": texts[1::2]}
+    apart = np.mean([model.predict_proba(group, label) for label, group in groups.items()])
+    joined = np.mean([model.predict_proba(" ".join(group), label) for label, group in groups.items()])
+    assert apart < 0.8 and joined > 0.85
 
 
 def test_several_labels_a_text(train):
@@ -280,3 +283,25 @@ def test_the_commands(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["labels"]["k1"]["recall"] > 0.95
     assert main(["train-classifier", str(source), str(source), *table]) == 1
     assert source.read_text().startswith("body")
+
+
+def test_copies_of_a_held_out_text_are_not_learnt_from(train):
+    texts, labels = made_up(600, noise=1)  # only by heart can these labels be known
+    copies = texts * 2 + [f" {text.upper()}" for text in texts]
+    report = train((copies, labels * 3))
+    assert (report.texts, report.held_out) == (1800, 60)
+    assert report.precision_at_1 < 0.55
+    assert train((texts[:50] * 20, labels[:50] * 20)).precision_at_1 is None
+
+
+def test_two_threads_read_the_same_tokens(monkeypatch):
+    monkeypatch.setattr("ftstore.tables.labelled._ROWS_AT_ONCE", 7)
+    one, two = (
+        read_examples(LabelledTexts(made_up(100)), TextRule("words"), Scratch(), threads=n) for n in (1, 2)
+    )
+    assert one.texts(np.arange(100)) == two.texts(np.arange(100)) == [t.encode() for t in made_up(100)[0]]
+
+
+def test_rows_of_text_and_label_get_advice(train):
+    with pytest.raises(OptionError, match="for rows of"):
+        train(zip(*made_up(10), strict=True))

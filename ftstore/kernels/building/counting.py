@@ -60,29 +60,34 @@ class Lexicon:
         numbers = np.empty(len(text) + 1, UINT32)
         out = Numbered(cast(pointer[uint32_t], data_of(numbers, UINT32, len(text) + 1)), 0)
         rest = Span(text, len(text))
-        while rest.size > 0:
-            end = cast(p_uchar, memchr(rest.data, ord("\n"), rest.size))
-            line = Span(rest.data, rest.size if end == cython.NULL else end - rest.data)
-            self.read_line(line, address(out))
-            if end != cython.NULL and (self.inside_line or ends_blank_lines):
-                out.numbers[out.size], self.inside_line = LINE_END, False
-                out.size += 1
-            rest = Span(rest.data + line.size + 1, rest.size - line.size - 1)
-        count_numbers(address(self.view), out)
+        with cython.nogil:
+            while rest.size > 0:
+                end = cast(p_uchar, memchr(rest.data, ord("\n"), rest.size))
+                line = Span(rest.data, rest.size if end == cython.NULL else end - rest.data)
+                self.read_line(line, address(out))
+                if end != cython.NULL and (self.inside_line or ends_blank_lines):
+                    out.numbers[out.size], self.inside_line = LINE_END, False
+                    out.size += 1
+                rest = Span(rest.data + line.size + 1, rest.size - line.size - 1)
+            count_numbers(address(self.view), out)
         return numbers[: out.size]
 
     @cython.cfunc
-    def read_line(self, line: Span, out: pointer[Numbered]) -> void:
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def read_line(self, line: Span, out: pointer[Numbered]) -> cython.int:
         words, before = address(self.view.words), out.size
         text = Text(spans=address(line), count=1, split=True, missing=False)
         cursor = cursor_without_model(text, self.view.splitting)
         while not number_tokens(address(self.view), address(cursor), out):
-            if words.size == self.view.room:
-                self.grow_table()
-            else:
-                self.grow_data(words.offsets[words.size] + cursor.token.size)
+            with cython.gil:
+                if words.size == self.view.room:
+                    self.grow_table()
+                else:
+                    self.grow_data(words.offsets[words.size] + cursor.token.size)
         if out.size > before:
             self.inside_line = True
+        return 0
 
     @cython.cfunc
     def grow_data(self, needed: Py_ssize_t) -> void:

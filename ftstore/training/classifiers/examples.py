@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -60,14 +61,14 @@ class Examples(NamedTuple):
 
 
 def read_examples(
-    source: LabelledTexts, rule: TextRule, scratch: Scratch, *, strict: bool = True
+    source: LabelledTexts, rule: TextRule, scratch: Scratch, *, strict: bool = True, threads: int = 1
 ) -> Examples:
     """Unless it is `strict`, a text without a label is left out, as in fastText."""
     reader = _Reader(rule, strict)
     spooled = []
 
     def fill(label_file: IO[bytes]) -> None:
-        spooled.append(scratch.spool(reader.tokens(source, label_file, scratch)))
+        spooled.append(scratch.spool(reader.tokens(reader.lines(source, label_file, scratch), threads)))
 
     try:
         marked_labels = scratch.filled(fill).view(np.int32)
@@ -102,8 +103,21 @@ class _Reader:
         self.has_one_label_each = True
         self.text_bytes = self.left_out = 0
 
-    def tokens(self, source: LabelledTexts, label_file: IO[bytes], scratch: Scratch) -> Iterator[np.ndarray]:
-        """Writes the labels meanwhile."""
+    def tokens(self, blocks: Iterator[bytes], threads: int) -> Iterator[np.ndarray]:
+        """A second thread numbers one block's tokens while the next block is read."""
+        if threads == 1:
+            yield from (self._lexicon.read(block, True) for block in blocks)
+            return
+        with ThreadPoolExecutor(1) as helper:
+            earlier = helper.submit(self._lexicon.read, b"")
+            for block in blocks:
+                later = helper.submit(self._lexicon.read, block, True)
+                yield earlier.result()
+                earlier = later
+            yield earlier.result()
+
+    def lines(self, source: LabelledTexts, label_file: IO[bytes], scratch: Scratch) -> Iterator[bytes]:
+        """Blocks with a text on each line. Writes the labels meanwhile."""
         with progress("reading", None, " texts") as advance:
             for batch in source.batches():
                 texts, labels = self._usable(batch)
@@ -111,7 +125,7 @@ class _Reader:
                     numbers = self._numbered_labels(labels, source.name)
                     with writing(scratch.folder):
                         label_file.write(numbers.data)
-                    yield self._numbered_tokens(texts)
+                    yield self._as_lines(texts)
                 advance(len(batch.texts))
 
     def spellings(self) -> Words:
@@ -144,7 +158,7 @@ class _Reader:
         self.has_one_label_each &= bool((counts == 1).all())
         return np.insert(np.array(found, np.int32), np.cumsum(counts), _END_OF_LABELS)
 
-    def _numbered_tokens(self, texts: list[str]) -> np.ndarray:
+    def _as_lines(self, texts: list[str]) -> bytes:
         """Leaves out what a classifier would not read: labels in the text, and whatever follows "</s>"."""
         tokenizer, lower, _ = self._rule
         if not self._is_compiled:
@@ -156,7 +170,7 @@ class _Reader:
             if b"__label__" in data or b"</s>" in data:
                 data = _UNREAD.sub(b"", data)
         self.text_bytes += len(data)
-        return self._lexicon.read(data, True)
+        return data
 
 
 def _ends(values: np.ndarray, mark: int) -> Iterator[np.ndarray]:

@@ -46,7 +46,7 @@ class ClassifierReport(NamedTuple):
         if self.left_out:
             lines.append(f"rows with no text, left out: {self.left_out:,}")
         if self.precision_at_1 is None:
-            lines.append("there are too few texts to hold any out, so its accuracy is not known")
+            lines.append("there are too few different texts to hold any out, so its accuracy is not known")
         else:
             loss = "" if self.log_loss is None else f", log loss {self.log_loss:.3f}"
             lines.append(

@@ -9,6 +9,7 @@ from ftstore.model import Model
 from ftstore.system.limits import MAX_ROWS
 from ftstore.training.classifiers.calibration import Calibration, calibrate
 from ftstore.training.classifiers.examples import Examples
+from ftstore.training.classifiers.holding_out import hold_out
 from ftstore.training.classifiers.order import Order
 from ftstore.training.classifiers.student import (
     Features,
@@ -17,10 +18,6 @@ from ftstore.training.classifiers.student import (
     for_fasttext,
     new_student,
 )
-
-_HELD_OUT_SHARE = 0.1
-_FEWEST_HELD_OUT, _MOST_HELD_OUT = 10, 10_000
-_HELD_OUT_SCORES, _HELD_OUT_BYTES, _ENOUGH_HELD_OUT = 2_000_000, 5_000_000, 500
 
 # The first is taken unless another is clearly better. The second suits scripts without spaces.
 _CHOICES = (Features(2, 2, 5), Features(2, 1, 3), Features(2, 0, 0))
@@ -73,12 +70,10 @@ class School:
     def __init__(self, examples: Examples, plan: Plan) -> None:
         self.examples, self.plan = examples, plan
         rng, text_bytes = np.random.default_rng(plan.seed), examples.text_bytes / examples.size
-        self.held_out = np.sort(rng.choice(examples.size, _held_out_count(examples), replace=False))
+        self.held_out, judges = hold_out(examples, rng, plan.threads)
         self._all = Order(range(examples.size), self.held_out[:0], text_bytes, plan.threads, rng)
         self._rest = self._all._replace(without=self.held_out)
-        # With too few texts to hold any out, the training texts must do.
-        judges = self.held_out if len(self.held_out) else np.arange(examples.size)
-        self.exam = Exam.of(examples, rng.permutation(judges), plan.weights)
+        self.exam = Exam.of(examples, judges, plan.weights)
         self.student = self._enrol(self._all, plan.features or self._choose_features())
         self.epochs, self._calibration = 0, Calibration(1, 0, np.inf)
 
@@ -158,14 +153,6 @@ class School:
 def for_split_texts(contents: Contents) -> Model:
     """A model for the texts of an `Exam`."""
     return Model.over(contents._replace(text=TextRule("whitespace")))
-
-
-def _held_out_count(examples: Examples) -> int:
-    affordable = min(
-        _HELD_OUT_SCORES // len(examples.label_names), _HELD_OUT_BYTES * examples.size // examples.text_bytes
-    )
-    count = min(int(_HELD_OUT_SHARE * examples.size), _MOST_HELD_OUT, max(affordable, _ENOUGH_HELD_OUT))
-    return count if count >= _FEWEST_HELD_OUT else 0
 
 
 def _teach(student: Student, order: Order, epoch: int) -> None:

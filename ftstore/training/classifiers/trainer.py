@@ -75,11 +75,10 @@ def train_classifier(
 
     scratch = Scratch(os.path.dirname(os.path.realpath(target)))
     with explaining(scratch.guards), parallel.single_threaded_blas():
-        examples = read_examples(labelled, TextRule(tokenizer, bool(lower)), scratch)
+        threads = parallel.thread_count(threads)
+        examples = read_examples(labelled, TextRule(tokenizer, bool(lower)), scratch, threads=threads)
         loss = "softmax" if examples.has_one_label_each else "ova"
-        school = School(
-            examples, Plan(loss, _weights(examples, weights), parallel.thread_count(threads), seed)
-        )
+        school = School(examples, Plan(loss, _weights(examples, weights), threads, seed))
         school.study()
         halves = scratch.zeros(school.student.rows.shape, np.float16)
         contents = school.contents(halves)._replace(predict_only=True, guards=tuple(scratch.guards))
@@ -99,7 +98,7 @@ def train_classifier(
         size=os.path.getsize(target),
         texts=examples.size,
         left_out=examples.left_out,
-        held_out=len(school.held_out),
+        held_out=len(school.exam.texts) if len(school.held_out) else 0,
         features=str(school.student.features),
         epochs=school.epochs,
         multi_label=not examples.has_one_label_each,
@@ -155,7 +154,7 @@ def _compress(school: School, target: StrPath, budget: int, scratch: Scratch) ->
     """The builder weighs the rows by a sample of the texts. Returns the file's digest."""
     examples, contents = school.examples, school.contents()._replace(guards=tuple(scratch.guards))
     texts = examples.texts(school.sample(_BYTES_TO_COMPRESS_BY * examples.size // examples.text_bytes + 1))
-    source = Source(contents, examples.name, "trained", writer.file_size(contents))
+    source = Source(contents, "the trained classifier", "trained", writer.file_size(contents))
     with writing(scratch.folder):
         folder = tempfile.TemporaryDirectory(prefix=".ftstore-", dir=scratch.folder)
     with folder:
