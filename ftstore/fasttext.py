@@ -267,6 +267,7 @@ class FastText:
         return inner(self.model).core.label_rows()
 
 
+@lacking({"quantize": "call save_model(path), and then ftstore.build(path, target, size=...) to compress it"})
 class TrainedFastText(FastText):
     """What `train_supervised` returns. It is held in memory, and can be saved."""
 
@@ -304,17 +305,20 @@ def load_model(path: StrPath, *, threads: int | None = None) -> FastText:
     return FastText(path, threads)
 
 
-def train_supervised(input: StrPath, **arguments: "Unpack[SupervisedArguments]") -> TrainedFastText:
+def train_supervised(
+    input: StrPath, *positional: Any, **arguments: "Unpack[SupervisedArguments]"
+) -> TrainedFastText:
     """Train on a file of __label__ lines, which are split at white space and keep their case.
 
     The method is that of `ftstore.train_classifier`, which needs no arguments and is more accurate on raw
     text. So lr, dim, ws, neg, t, lrUpdateRate, minCountLabel, pretrainedVectors and autotune's settings
     have no effect. docs/migrating.md explains the others.
     """
-    from ftstore.adapting.fasttext_training import train
+    from ftstore.adapting.fasttext_training import by_name, train
 
-    contents, epochs = train(input, dict(arguments))
-    return TrainedFastText(Model.over(contents, "the trained model"), arguments.get("thread"), epochs)
+    given = by_name(positional, arguments)
+    contents, epochs = train(input, given)
+    return TrainedFastText(Model.over(contents, "the trained model"), given.get("thread"), epochs)
 
 
 if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of this module

@@ -1,6 +1,7 @@
 """fastText's arguments for a classifier, as a plan for ftstore's own training."""
 
 import warnings
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, Literal, TypedDict
 
@@ -33,6 +34,11 @@ _OTHER_SPELLINGS = {
     "label_prefix": "label",
     "pretrained_vectors": "pretrainedVectors",
 }
+_POSITIONAL = (  # after the input
+    "lr dim ws epoch minCount minCountLabel minn maxn neg wordNgrams loss bucket thread lrUpdateRate t label "
+    "verbose pretrainedVectors seed autotuneValidationFile autotuneMetric autotunePredictions "
+    "autotuneDuration autotuneModelSize"
+)
 _LOSSES = {"softmax": "softmax", "hs": "softmax", "ova": "ova", "one-vs-all": "ova", "ns": "ova"}
 _BUCKET_VALUES = 200_000_000  # a .bin has a row for every bucket, and fastText's default one has so many
 
@@ -71,6 +77,19 @@ class SupervisedArguments(_IdleArguments, total=False):
     autotuneValidationFile: StrPath
 
 
+def by_name(positional: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments under fastText's main spellings."""
+    names = _POSITIONAL.split()
+    if len(positional) > len(names):
+        raise TypeError(f"train_supervised() takes at most {len(names) + 1} positional arguments")
+    given = dict(zip(names, positional, strict=False))
+    for spelling, value in keywords.items():
+        if (name := _OTHER_SPELLINGS.get(spelling, spelling)) in given:
+            raise TypeError(f"train_supervised() got multiple values for argument {name!r}")
+        given[name] = value
+    return given
+
+
 def train(path: StrPath, arguments: dict[str, Any]) -> tuple[Contents, int]:
     """The model, with a row for every bucket, and its number of epochs."""
     given = _checked(arguments)
@@ -84,7 +103,7 @@ def train(path: StrPath, arguments: dict[str, Any]) -> tuple[Contents, int]:
     chooses_features = tunes and given.keys().isdisjoint({"wordNgrams", "minn", "maxn", "bucket"})
     scratch = Scratch()
     with explaining(scratch.guards), parallel.single_threaded_blas():
-        examples = read_examples(labelled, TextRule("whitespace"), scratch, strict=False)
+        examples = read_examples(labelled, TextRule("whitespace"), scratch, strict=False, threads=threads)
         labels = len(examples.label_names)
         plan = Plan(
             _LOSSES[given.get("loss", "softmax")],
@@ -103,8 +122,7 @@ def train(path: StrPath, arguments: dict[str, Any]) -> tuple[Contents, int]:
         return school.contents(), school.epochs
 
 
-def _checked(arguments: dict[str, Any]) -> dict[str, Any]:
-    given = {_OTHER_SPELLINGS.get(name, name): value for name, value in arguments.items()}
+def _checked(given: dict[str, Any]) -> dict[str, Any]:
     if unknown := given.keys() - SupervisedArguments.__annotations__.keys():
         raise TypeError(f"train_supervised() got an unexpected keyword argument {min(unknown)!r}")
     for name, (least, most) in _RANGES.items():
@@ -116,7 +134,7 @@ def _checked(arguments: dict[str, Any]) -> dict[str, Any]:
     if given.get("label") == "":
         raise OptionError("label must not be empty: it is what each label starts with")
     if given.get("maxn", 0) < given.get("minn", 0):  # no length is in the range
-        given |= {"minn": 0, "maxn": 0}
+        given = given | {"minn": 0, "maxn": 0}
     if idle := [name for name in given if name in _IdleArguments.__annotations__]:
         message = f"these arguments have no effect on ftstore's training: {', '.join(idle)}"
         warnings.warn(message, stacklevel=4)

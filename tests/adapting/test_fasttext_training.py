@@ -49,3 +49,14 @@ def test_arguments(tmp_path):
         train_supervised(path, wordNgrams=0)
     with pytest.raises(ftstore.SourceError, match="no text with a label"):
         train_supervised(path)
+
+
+def test_positional_arguments_are_in_fasttexts_order(tmp_path):
+    (path := tmp_path / "train.txt").write_text("__label__a fine film\n__label__b poor film\n" * 20)
+    with pytest.warns(UserWarning, match="training: lr, dim, ws$"):
+        model = train_supervised(path, 0.1, 100, 5, 3, 30)
+    assert (model.epoch, sorted(model.words)) == (3, ["</s>", "film"])
+    with pytest.raises(TypeError, match="multiple values for argument 'minCount'"):
+        train_supervised(path, 0.1, 100, 5, 3, 30, min_count=1)
+    with pytest.raises(AttributeError, match="call save_model"):
+        model.quantize(input=path)
