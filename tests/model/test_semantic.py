@@ -20,7 +20,7 @@ TEXTS = [
     "bushfirez near Sydney",
     None,
     "rain " * 5000,
-    "a",
+    "an",
 ]
 
 

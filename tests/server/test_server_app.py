@@ -164,7 +164,7 @@ def test_a_failure_is_logged_but_not_shown_to_the_client(lee_lossless, caplog):
 
 @pytest.mark.parametrize(
     ("body", "code"),
-    [({"input": ["a"] * 40_000, "k": -1}, "batch_too_large"), ({"input": "A " * 100_000}, "text_too_long")],
+    [({"input": ["a"] * 40_000, "k": -1}, "batch_too_large"), ({"input": "A " * 320_000}, "text_too_long")],
     ids=["reply", "text"],
 )
 def test_work_that_could_never_fit_is_refused_until_there_is_more_memory(classifier_lossless, body, code):
