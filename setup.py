@@ -50,6 +50,7 @@ X86_LEVELS = {
     "gcc": {"avx2": ["-mavx2"], "avx512": [f"-mavx512{part}" for part in AVX512_PARTS]},
     "msvc": {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
 }
+NEON_FLAGS = {"gcc": ["-march=armv8.2-a+dotprod"], "msvc": []}
 
 
 def levels(target: str, archflags: str = "") -> dict[str, list[str]]:
@@ -65,6 +66,8 @@ def levels(target: str, archflags: str = "") -> dict[str, list[str]]:
                 flags = [word for flag in flags for word in ("-Xarch_x86_64", flag)]
             if len(machines) == 1 or level != "avx512":  # nor could it include that level's intrinsics
                 found[level] = FLAGS[compiler] + flags
+    elif machines & {"aarch64", "arm64"}:
+        found["neon"] = FLAGS[compiler] + NEON_FLAGS[compiler]
     return found
 
 

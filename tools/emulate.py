@@ -27,6 +27,7 @@ class Target(NamedTuple):
     packages: Path
     compiler: list[str | Path]
     suffix: str  # of a compiled module
+    levels: list[str]
 
 
 def run(*command: str | Path, cwd: Path = CHECKOUT) -> None:
@@ -63,6 +64,7 @@ def windows(folder: Path) -> Target:
         packages,
         ["x86_64-w64-mingw32-gcc", "-DMS_WIN64=", f"-I{home / 'include'}", home / "python312.dll"],
         ".pyd",
+        ["baseline"],  # MinGW does not align the stack for AVX
     )
 
 
@@ -87,20 +89,22 @@ def arm(folder: Path) -> Target:
         python.chmod(0o755)
     install(packages, "aarch64-manylinux_2_36", "3.11")
     headers = [f"-I{root / 'usr/include/python3.11'}", "-idirafter", root / "usr/include"]
-    return Target([python], packages, ["aarch64-linux-gnu-gcc", "-fPIC", *headers], ".so")
+    compiler = ["aarch64-linux-gnu-gcc", "-fPIC", *headers]
+    return Target([python], packages, compiler, ".so", ["baseline", "neon"])
 
 
 TARGETS: dict[str, Callable[[Path], Target]] = {"windows": windows, "arm": arm}
 
 
 def install_ftstore(target: Target) -> None:
-    """With the baseline kernels only: MinGW does not align the stack for AVX."""
     ignored = shutil.ignore_patterns("*.so", "__pycache__")
     shutil.copytree(CHECKOUT / "ftstore", target.packages / "ftstore", ignore=ignored, dirs_exist_ok=True)
     os.chdir(CHECKOUT)
-    os.environ["FTSTORE_BUILD_LEVELS"] = "baseline"
+    os.environ["FTSTORE_BUILD_LEVELS"] = ",".join(target.levels)
     setup = runpy.run_path("setup.py")
     for module in setup["extensions"](setup["levels"]("linux-aarch64")):
+        if module.name.endswith("watch_kernels") and target.suffix == ".pyd":
+            continue  # Windows has no use for it
         source = setup["translate"](module)
         built = target.packages / (module.name.replace(".", "/") + target.suffix)
         if not built.exists() or built.stat().st_mtime < source.stat().st_mtime:
@@ -132,6 +136,20 @@ def emulated(target: Target, *arguments: str) -> subprocess.CompletedProcess[str
     )
 
 
+def _has_same_bits(target: Target, script: str, level: str, here: list[str]) -> bool:
+    """This leaves the level chosen, so the tests run on the last."""
+    os.environ["FTSTORE_KERNELS"] = level
+    there = emulated(target, script)
+    if there.returncode:
+        sys.exit(there.stdout + there.stderr)
+    different = sorted(set(here) - set(there.stdout.splitlines()))
+    same = len(here) - len(different)
+    print(
+        f"{level}: {same} of {len(here)} golden answers have the same bits", *different, sep="\n", flush=True
+    )
+    return not different
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", choices=TARGETS)
@@ -147,19 +165,10 @@ def main() -> int:
     # Python must find the emulated package, and not this checkout's.
     os.environ.pop("PYTHONPATH", None)
     os.environ["PYTHONSAFEPATH"] = "1"
-    there = emulated(target, script)
-    if there.returncode:
-        sys.exit(there.stdout + there.stderr)
-    different = sorted(set(here) - set(there.stdout.splitlines()))
-    print(
-        f"{len(here) - len(different)} of {len(here)} golden answers have the same bits",
-        *different,
-        sep="\n",
-        flush=True,
-    )
+    has_same_bits = [_has_same_bits(target, script, level, here) for level in target.levels]
     done = emulated(target, "-m", "pytest", "-q", "-p", "no:cacheprovider", *(tests or ["@tests/core.txt"]))
     print(done.stdout, done.stderr, sep="", end="")
-    return done.returncode or bool(different)
+    return done.returncode or not all(has_same_bits)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,9 @@ def answers(model: ftstore.Model) -> Iterator[tuple[str, object]]:
     for approximate in (False, True):
         found = [model.most_similar(word, approximate=approximate) for word in words[4:20:4]]
         yield "approximate" if approximate else "exact", found
+    if words:
+        yield "scores", model.most_similar(words[0], topn=None).tobytes()
+        yield "batch", model.most_similar_batch((words * 70)[:70])  # enough for a product of bytes
 
 
 if __name__ == "__main__":

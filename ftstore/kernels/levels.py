@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 # What numpy calls each level, before version 2.4 and from it.
-_NUMPY_NAMES = {"avx512": {"AVX512_ICL"}, "avx2": {"AVX2", "X86_V3"}}
+_NUMPY_NAMES = {"avx512": {"AVX512_ICL"}, "avx2": {"AVX2", "X86_V3"}, "neon": {"ASIMDDP"}}
 
 
 def runnable() -> list[str]:

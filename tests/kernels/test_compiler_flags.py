@@ -33,8 +33,11 @@ def script():
 )
 def test_levels(script, target, archflags, avx2):
     found = script["levels"](target, archflags)
-    assert list(found) == ALL[: 1 if not avx2 else 2 if "-Xarch_x86_64" in avx2 else 3]
-    assert not avx2 or found["avx2"] == found["baseline"] + avx2
+    if avx2 is None:
+        assert list(found) == ["baseline", "neon"]
+    else:
+        assert list(found) == (ALL[:2] if "-Xarch_x86_64" in avx2 else ALL)
+        assert found["avx2"] == found["baseline"] + avx2
     assert all({"-ffp-contract=off", "/fp:precise"} & set(flags) for flags in found.values())
 
 
