@@ -25,6 +25,8 @@ LONE_MODULES = [
 ]
 if sys.platform != "win32":
     LONE_MODULES.append("ftstore.system.watch_kernels")
+# The `cython` command. Nearly all that it makes lives to its end, so collecting cycles would only take time.
+CYTHON = "import gc; gc.disable(); from Cython.Compiler import Main; Main.setuptools_main(); gc.freeze()"
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -115,7 +117,7 @@ def translate(module: Extension) -> Path:
         TRANSLATED.mkdir(parents=True, exist_ok=True)
         directives = ",".join(f"{name}={value}" for name, value in DIRECTIVES.items())
         options = ["-I.", "-X", directives, "--module-name", module.name, "-o", translated]
-        if subprocess.run([sys.executable, "-m", "cython", *options, *module.sources]).returncode:
+        if subprocess.run([sys.executable, "-c", CYTHON, *options, *module.sources]).returncode:
             raise CompileError(f"Cython could not translate {module.name}")
     return joining.write(TRANSLATED / f"{module.name}.c", mend_tracebacks(translated.read_text("utf-8")))
 
@@ -145,6 +147,10 @@ def extensions(flags: dict[str, list[str]]) -> list[Extension]:
 class TranslateAndCompile(build_ext):
     """setuptools gives each core one module at a time, so one is translated while another is compiled."""
 
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
     def build_extension(self, module: Extension) -> None:
         module.sources, module.depends = [translate(module).as_posix()], []
         super().build_extension(module)
@@ -154,5 +160,4 @@ if __name__ == "__main__":
     setup(
         ext_modules=extensions(levels(sysconfig.get_platform(), os.environ.get("ARCHFLAGS", ""))),
         cmdclass={"build_ext": TranslateAndCompile},
-        options={"build_ext": {"parallel": os.cpu_count()}},
     )

@@ -1,5 +1,6 @@
 """Which instruction levels setup.py compiles for each platform, and what it changes in Cython's C."""
 
+import os
 import re
 import runpy
 import subprocess
@@ -48,6 +49,15 @@ def test_cython_remembers_a_tracebacks_frames_by_their_file_too(script, tmp_path
     uses = re.findall(r"^ +.*__pyx_(find|insert)_code_object\((.*)\);", text, re.MULTILINE)
     assert {verb for verb, _ in uses} == {"find", "insert"}
     assert all("filename" in key for _, key in uses)
+
+
+def test_modules_compile_side_by_side_under_any_front_end(script):
+    """pip and uv make the command anew, which loses the options that `setup` gave it."""
+    from setuptools import Distribution
+
+    command = script["TranslateAndCompile"](Distribution())
+    command.ensure_finalized()
+    assert command.parallel == os.cpu_count()
 
 
 def test_only_clang_is_made_to_inline(script):
