@@ -1,6 +1,6 @@
 """Runs the suite's core as Windows under Wine, or as ARM Linux under QEMU, on Debian 12 for x86-64.
 
-It also checks that the golden files give the same bits there as here. docs/install.md lists what it needs.
+It also checks that the golden files give the same bits there as here. CONTRIBUTING.md lists what it needs.
 Any further arguments go to pytest, in place of the core.
 """
 

@@ -198,7 +198,11 @@ class Table(NamedTuple):
 
 
 class BucketMap(NamedTuple):
-    """Which buckets have a row, by blocks of 256. Within a tier, rows are in bucket order."""
+    """Which buckets have a row, by blocks of 256. Within a tier, rows are in bucket order.
+
+    With two million buckets this takes 31 KB for each tier, and a byte for each row. A bitmap with rank
+    counts would take 375 KB however few rows are kept, and more for tiers.
+    """
 
     starts: np.ndarray  # uint32 (blocks + 1, tiers): rows of each tier before each block
     lows: np.ndarray  # uint8: each block's low bucket bytes, tier after tier

@@ -1,4 +1,9 @@
-"""Which files get a fingerprint of each word at the end of its record. docs/format.md defines them."""
+"""Which files get a fingerprint of each word at the end of its record. docs/format.md defines them.
+
+A word's slot, offset, spelling and row lie in four pages, and a fingerprint leaves two of them to read.
+Together with the slot's tag, it takes fewer than one absent word in 10**14 for a stored one, in a model of
+four million words. `in` still compares spellings, which fill far fewer pages than the rows do.
+"""
 
 import numpy as np
 

@@ -8,7 +8,7 @@ import numpy as np
 
 PAIR_TOKEN_BITS, PAIR_RANK_BITS = 21, 22  # a slot of `Subwords.pairs` has two tokens and a rank
 CONTRACTED_SHIFT = 16  # above a character's roles is the ASCII letter that it is in a contraction
-# The fields that change the answers, and that release 0.2.0 did not have.
+# The fields that a file lists under `requires`, since a reader that ignored them would give wrong tokens.
 SUBWORD_FEATURES = frozenset({"byte_level", "shared_spaces", "compact_trie", "score_codes"})
 
 _PRINTING = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]

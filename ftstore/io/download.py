@@ -1,4 +1,7 @@
-"""Downloads one large file over a line that may drop, resuming where it can prove that is right."""
+"""Downloads one large file over a line that may drop, resuming where it can prove that is right.
+
+It uses requests, which handles proxies, redirects, credentials and certificates together.
+"""
 
 import json
 import logging

@@ -1,7 +1,8 @@
 """Guards, which turn any change to a mapped file, and any failed read of it, into an error.
 
 Whatever reads a mapping calls its guard afterwards, and before it hands out what it read. A writer changes
-a file's times before its bytes, so a check that passes vouches for every read before it.
+a file's times before its bytes, so a check that passes vouches for every read before it. Guards travel in
+a `Contents`, so they cover every view of a file and every build from one.
 """
 
 import mmap

@@ -1,4 +1,8 @@
-"""JSON for commands and the server: float32 arrays at speed, and any word without an error."""
+"""JSON for commands and the server: float32 arrays at speed, and any word without an error.
+
+msgspec knows only doubles, so a kernel writes float32 values as their shortest digits. orjson could do both
+jobs, but has no build for free-threaded Python.
+"""
 
 import datetime
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""Reading a file straight from its disk, so that the page cache stays as it is."""
+"""Reading a file straight from its disk, so that the page cache stays as it is.
+
+To read it as usual and drop its pages afterwards, one would have to know which were there before. `mincore`
+does not tell that of another user's files.
+"""
 
 import mmap
 import os

@@ -2,7 +2,12 @@
 
 `api/` and `building/` face Python, and are compiled once. The rooms below them hold the loops, and are
 compiled for each level of vector instructions; tools/joining.py says how the two sides meet. They never run
-uncompiled. Every level gives the same bits.
+uncompiled. A reader loads nothing that only the builder needs, and Numba is not used because its memory and
+start-up would outweigh the reader's own.
+
+Every level gives the same bits, so that workers on mixed hardware agree. That rules out fast-math and fused
+multiply-add. Most loops are plain, and the compiler vectorises them. It does that badly where bytes meet
+floats or bits are counted, so those loops are written on the steps of `base/lanes/`.
 """
 
 from typing import TYPE_CHECKING

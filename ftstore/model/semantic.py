@@ -1,4 +1,10 @@
-"""The space of semantic sentence vectors: how it is fitted, and how it is joined to a further map."""
+"""The space of semantic sentence vectors: how it is fitted, and how it is joined to a further map.
+
+A word's weight follows word2vec's rule for subsampling. That scores as well as a / (a + frequency), and is
+exactly 1 for all but about 800 words. The weights therefore fit in a small table by spelling, which holds
+however the vocabulary is pruned or ordered. All axes are whitened, since whitening only the top 32 cost
+German 0.03 on STS.
+"""
 
 from collections.abc import Callable
 

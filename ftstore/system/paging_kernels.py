@@ -4,6 +4,8 @@ A page that is read when it is touched takes five times as long as one of many t
 But asking for a page that is in memory already takes as long as a few lookups. So a model has *credit*:
 each request spends some, each page that was really missing earns some, and with none left the kernels stop
 asking. They then look now and again at the process's count of faults, and any rise gives new credit.
+`mincore` alone would not do: Linux calls every page resident if the user neither owns the file nor may
+write to it.
 
 Threads share these numbers without a lock, since a lost update changes no answer.
 """

@@ -7,6 +7,8 @@ its end, where it looks at the mark and raises.
 A write that leaves the file's length alone raises no signal, and only `stat` shows it. That takes as long
 as four lookups, so the calls of a process share an allowance of time for it. Calls that come slowly are
 each checked, and a tight loop is checked every hundred lookups or so.
+
+Only a lease on the file could close that gap, and a lease makes other programs' `open` fail or wait.
 """
 
 from typing import Any

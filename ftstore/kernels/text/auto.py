@@ -2,6 +2,9 @@
 
 Each step tries the whole before its parts: the chunk, the chunk without its outer punctuation, its
 words, their parts between hyphens and apostrophes, and last the words of a script without spaces.
+
+It needs no dictionary but the model's own hash table, whose slots rule out most guesses before any word's
+bytes are read.
 """
 
 import cython
