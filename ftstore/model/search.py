@@ -30,11 +30,23 @@ _BLAS_ROUNDING = 2e-6  # of a cosine
 _ROWS_PER_CALL = 500_000  # of every word's score: a few ms between looks for Ctrl-C
 # What `approximate=True` asks for, and what a sketch index's candidates were measured at.
 _USUAL_RECALL = 0.983
+_USUAL_WITNESSES = 8  # for that recall among words without rows: see kernels/search/rowless_scan.py
+_MOST_WITNESSES = 10_000  # more than any sample has, so the search is exact
 
 
 class Query(NamedTuple):
     vector: np.ndarray  # float32; unit length, or zeros
     excluded: frozenset[int]  # the query's own words
+
+
+class RowlessEffort(NamedTuple):
+    """The plan for a model in which some words have no row."""
+
+    with_rows: "Effort"
+    witnesses: int  # 0: exact
+
+
+Effort = float | int | RowlessEffort | None
 
 
 def word_span(size: int, clip_start: int, clip_end: int | None, restrict_vocab: int | None) -> range:
@@ -141,7 +153,7 @@ def _weighted(term: Any, sign: float) -> tuple[Any, float]:
     return term, sign
 
 
-def plan(core: kernels.Core, approximate: float, topn: int, span: range) -> float | int | None:
+def plan(core: kernels.Core, approximate: float, topn: int, span: range) -> Effort:
     """How to use the index: a recall for its cells, or a count of its sketches. None for an exact search."""
     if not approximate:
         return None
@@ -149,7 +161,8 @@ def plan(core: kernels.Core, approximate: float, topn: int, span: range) -> floa
         raise OptionError(f"approximate must be True, False or a recall between 0 and 1, not {approximate!r}")
     recall = _USUAL_RECALL if approximate is True or approximate is np.True_ else float(approximate)
     if core.contents.rowless is not None:
-        return plan(core.with_rows, approximate, topn, _span_with_rows(core, span))
+        with_rows = plan(core.with_rows, approximate, topn, _span_with_rows(core, span))
+        return RowlessEffort(with_rows, _witnesses(recall))
     index, wanted, words = core.contents.search_index, topn + 1, len(span)
     if index is None or recall == 1:
         return None
@@ -161,6 +174,12 @@ def plan(core: kernels.Core, approximate: float, topn: int, span: range) -> floa
     candidates = int(index.candidates * more**0.7) + 10 * wanted
     # Past that share of the words, the exact scan is as quick.
     return candidates if 8 * candidates < words else None
+
+
+def _witnesses(recall: float) -> int:
+    if recall == 1:
+        return 0
+    return min(math.ceil(_USUAL_WITNESSES * ((1 - _USUAL_RECALL) / (1 - recall)) ** 0.7), _MOST_WITNESSES)
 
 
 def _shares(span: range, threads: int | None, least: int) -> list[range]:
@@ -202,16 +221,17 @@ def _nearest(
     vector: np.ndarray,
     wanted: int,
     span: range,
-    effort: float | None,
+    effort: Effort,
     threads: int | None,
 ) -> Found:
     if core.contents.rowless is not None:
         # The words with rows go first, so that few of the others can still be neighbours.
         rows = _span_with_rows(core, span)
+        effort, witnesses = effort if isinstance(effort, RowlessEffort) else (None, 0)
         found = (
             _nearest(core.with_rows, vector, min(wanted, len(rows)), rows, effort, threads) if rows else []
         )
-        return kernels.nearest_rowless(core, vector, wanted, span.start, span.stop, found)
+        return kernels.nearest_rowless(core, vector, wanted, span.start, span.stop, found, witnesses)
     if effort is not None:
         return kernels.nearest(core, vector, wanted, span.start, span.stop, effort)
     by_rows = core.shares_rows and len(span) == core.size
@@ -220,7 +240,7 @@ def _nearest(
 
 
 def neighbours(
-    core: kernels.Core, query: Query, topn: int, span: range, effort: float | None, threads: int | None
+    core: kernels.Core, query: Query, topn: int, span: range, effort: Effort, threads: int | None
 ) -> Neighbours:
     vector, excluded = query
     wanted = min(topn + len(excluded), len(span))

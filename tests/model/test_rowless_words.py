@@ -10,7 +10,7 @@ from shortcuts import shortcuts_of
 import ftstore
 from ftstore.builder import appending
 from ftstore.builder.candidates import Workspace
-from ftstore.builder.rowless import Spellings, Spelt, with_rowless
+from ftstore.builder.rowless import Spellings, Spelt, with_rowless, words_with_rows
 from ftstore.format import assemble, writer
 from ftstore.format.contents import Contents, Floret, Ngrams
 from ftstore.io.disk import Scratch
@@ -84,7 +84,7 @@ def assert_same_searches(model, twin):
         for query in queries:
             assert model.most_similar(query, **options) == twin.most_similar(query, **options)
     assert model.most_similar("the", topn=10_000) == twin.most_similar("the", topn=10_000)
-    assert model.most_similar("the", approximate=True) == twin.most_similar("the")
+    assert model.most_similar("the", approximate=1.0) == twin.most_similar("the")
     for batch in (queries[:2], queries):
         assert model.most_similar_batch(batch) == twin.most_similar_batch(batch)
     assert_allclose(model.most_similar("the", topn=None), twin.most_similar("the", topn=None), atol=1e-6)
@@ -125,6 +125,35 @@ def test_a_search_composes_only_likely_neighbours_unless_there_are_few_words(mod
     model, quick = models[0], {"BY_BUCKET_PRODUCTS", "BY_NGRAM_LANES"}
     assert quick <= shortcuts_of(model, lambda: model.most_similar("the"))
     assert not quick & shortcuts_of(model, lambda: model.most_similar("the", restrict_vocab=50))
+
+
+@pytest.mark.parametrize("hashing", [PLAIN, {"minn": 1, "maxn": 4}, {"minn": 4, "maxn": 6}], ids=str)
+def test_an_approximate_search_sifts_them_and_keeps_its_recall(hashing):
+    model, twin = map(Model.over, pair(**hashing))
+    queries = list(twin)[::10]
+    exact = [dict(twin.most_similar(query, topn=len(twin))) for query in queries]
+
+    def recall(approximate):
+        hits = []
+        for query, cosines in zip(queries, exact, strict=True):
+            found = dict(model.most_similar(query, approximate=approximate))
+            assert len(found) == 10 and found.items() <= cosines.items()
+            hits += [word in found for word in list(cosines)[:10]]
+        return np.mean(hits)
+
+    assert "BY_SHORT_NGRAMS" in shortcuts_of(model, lambda: model.most_similar("the", approximate=True))
+    assert recall(True) >= 0.98
+    assert 0.9 <= recall(0.9) < recall(True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"approximate": False}, {"approximate": 0.9999}, {"topn": 500}, {"restrict_vocab": 900}],
+    ids=str,
+)
+def test_they_are_not_sifted_where_a_sample_is_too_small(models, options):
+    model, options = models[0], {"approximate": True, **options}
+    assert "BY_SHORT_NGRAMS" not in shortcuts_of(model, lambda: model.most_similar("the", **options))
 
 
 @pytest.mark.parametrize("tokenizer", ["whitespace", "words", "auto"])
@@ -172,9 +201,37 @@ def test_own_words_replace_them_and_follow_them(paths, models, tmp_path):
         opened.append(store["xx"])
     model, twin = opened
     assert list(model) == [*words, "added", "too"]
-    assert {word for word, _ in model.most_similar("the", topn=5)} == set(own)
+    for approximate in (False, 0.5):
+        assert {word for word, _ in model.most_similar("the", topn=5, approximate=approximate)} == set(own)
     assert inner(model).lookup(list(model))[1].tolist() == list(range(len(model)))
     assert_same_searches(model, twin)
+
+
+@pytest.mark.parametrize("method", ["spelling", "dictionary"])
+def test_a_store_aligns_by_them(models, tmp_path, method):
+    twin = inner(models[1]).contents
+    words = list(models[1])
+    turn = np.linalg.qr(np.random.default_rng(5).standard_normal((DIM, DIM)))[0].astype(np.float32)
+    turned = twin._replace(words=assemble.dense_table(models[1][words] @ turn), ngrams=None)
+    for name, contents in {"a": inner(models[0]).contents, "b": twin, "turned": turned}.items():
+        semantic = inner(Model.over(contents)).semantic()
+        writer.write(contents._replace(semantic=semantic), tmp_path / f"{name}.fts")
+    rowless = [
+        word
+        for word, has_row in zip(words, words_with_rows(inner(models[0]).contents), strict=True)
+        if not has_row
+    ]
+    given = {"dictionary": [(word, word) for word in rowless[:400]]} if method == "dictionary" else {}
+    reports = []
+    for name in "ab":
+        path = tmp_path / f"{name}.fts"
+        with ftstore.Store(tmp_path / name, create=True) as store:
+            store.add("xx", path)
+            store.add("yy", tmp_path / "turned.fts")
+            store.add("zz", path)
+            reports.append([store.align("yy", to="xx", **given), store.align("zz", to="yy", **given)])
+    for ours, theirs in zip(*reports, strict=True):
+        assert ours[:5] == theirs[:5] and ours.accuracy >= 0.9
 
 
 @pytest.mark.parametrize(
@@ -187,7 +244,8 @@ def test_damage_is_refused_or_stays_within_the_file(models, name):
     for values in (noise, noise | 255, noise & 0):
         rowless = contents.rowless._replace(**{name: values.view(array.dtype).reshape(array.shape)})
         model = Model.over(contents._replace(rowless=rowless))
-        for call in (list, lambda m: inner(m).lookup(words), lambda m: m.most_similar("the")):
+        searches = (lambda m: m.most_similar("the"), lambda m: m.most_similar("the", approximate=True))
+        for call in (list, lambda m: inner(m).lookup(words), *searches):
             try:
                 call(model)
             except ftstore.FormatError:

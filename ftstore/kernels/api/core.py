@@ -82,7 +82,7 @@ class Core:
     name = declare(object, visibility="readonly")
     paging = declare(object, visibility="readonly")
     closed = declare(bint, visibility="public")
-    shortcuts = declare(cython.uint, visibility="public")  # that calls have taken, for tests
+    shortcuts = declare(cython.ulonglong, visibility="public")  # that calls have taken, for tests
 
     def __init__(self, contents: Any, name: str = "model", own: Any = None, folded: bint = False) -> None:
         """`own` is the Contents of an overlay of users' own words, which are read first."""

@@ -96,11 +96,17 @@ def index_with_rows(core: Core, index: Py_ssize_t) -> int:
 
 
 def nearest_rowless(
-    core: Core, query: Any, k: Py_ssize_t, start: Py_ssize_t, stop: Py_ssize_t, found: list
+    core: Core,
+    query: Any,
+    k: Py_ssize_t,
+    start: Py_ssize_t,
+    stop: Py_ssize_t,
+    found: list,
+    witnesses: cython.int,
 ) -> list:
     """As `nearest`, for a model with words that have no row. `found` is the answer of `core.with_rows`."""
     view = address(core.view)
-    require(0 < k <= view.size and 0 <= start <= stop and view.rowless.size, OUT_OF_RANGE)
+    require(0 < k <= view.size and 0 <= start <= stop and view.rowless.size and witnesses >= 0, OUT_OF_RANGE)
     unit = cast(p_float, data_of(query, FLOAT32, view.dim))
     call = core.start()
     search, heap = search_of(core, call), empty_heap(call, k)
@@ -108,7 +114,7 @@ def nearest_rowless(
         require(0 <= entry < view.size - view.rowless.size, OUT_OF_RANGE)
         offer_word(address(heap), score, index_of_entry(view, entry, search.work))
     with cython.nogil:
-        find_nearest_rowless(address(search), unit, address(heap), start, stop)
+        find_nearest_rowless(address(search), unit, address(heap), start, stop, witnesses)
     core.finish(call)
     return scored_pairs(heap.entries, heap.size)
 

@@ -37,6 +37,7 @@ BY_BYTE_FILTER = declare(cython.const[cython.uint], 1 << 24)
 BY_PAIR_DECODER = declare(cython.const[cython.uint], 1 << 25)
 BY_BUCKET_PRODUCTS = declare(cython.const[cython.uint], 1 << 26)
 BY_NGRAM_LANES = declare(cython.const[cython.uint], 1 << 31)
+BY_SHORT_NGRAMS = declare(cython.const[cython.ulonglong], 1 << 40)
 
 # Lookups
 BY_FINGERPRINT = declare(cython.const[cython.uint], 1 << 27)

@@ -5,7 +5,7 @@ character grow side by side, in loops that are vectorised.
 """
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, uchar, void
+from cython import Py_ssize_t, address, cast, declare, pointer, uchar, void
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy
 
@@ -13,16 +13,12 @@ from ftstore.kernels.base.arith import clear
 from ftstore.kernels.base.shortcuts import BY_NGRAM_LANES
 from ftstore.kernels.base.spans import HASH_START, Span, hash_step, is_continuation
 from ftstore.kernels.search.bucket_products import BucketProducts, product_at
+from ftstore.kernels.search.word_lines import Line, word_in_line
 from ftstore.kernels.table.buckets import NgramsView, Queue, enqueue_ngrams, to_buckets
 from ftstore.kernels.table.rows import Work
 
-LINE_WORDS = declare(cython.const[cython.int], 128)
-LINE_FULL = declare(cython.const[cython.int], 768)  # bytes, after which one more word still fits
-SHORT_WORD = declare(cython.const[cython.int], 32)  # bytes that are copied without a look at the size
 WIDEST_CHARACTER = declare(cython.const[cython.int], 4)  # bytes, unless a word is not UTF-8
 LONGEST_IN_LANES = declare(cython.const[cython.int], 16)  # characters of an n-gram
-# Words in their brackets, end to end.
-Line = cython.struct(count=Py_ssize_t, starts=int32_t[129], text=uchar[1088], sums=cython.float[128])
 # A line's characters, and the n-gram that starts at each.
 Lanes = cython.struct(
     count=Py_ssize_t,
@@ -36,38 +32,6 @@ Lanes = cython.struct(
     buckets=uint32_t[1088],
     sums=cython.float[1088],
 )
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def has_room(line: pointer[Line]) -> bint:
-    return line.count < LINE_WORDS and line.starts[line.count] < LINE_FULL
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def append_to_line(line: pointer[Line], word: Span) -> void:
-    """`word` is `Work.spelling`, so SHORT_WORD bytes of it can be read."""
-    out: p_uchar = address(line.text[line.starts[line.count]])
-    out[0] = ord("<")
-    memcpy(out + 1, word.data, SHORT_WORD)
-    if word.size > SHORT_WORD:
-        memcpy(out + 1, word.data, word.size)
-    out[word.size + 1] = ord(">")
-    line.starts[line.count + 1] = line.starts[line.count] + word.size + 2
-    line.count += 1
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def word_in_line(line: pointer[Line], at: Py_ssize_t) -> Span:
-    return Span(address(line.text[line.starts[at] + 1]), line.starts[at + 1] - line.starts[at] - 2)
 
 
 @cython.cfunc
@@ -155,6 +119,28 @@ def add_ngram_products(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def fill_word_sums(lanes: pointer[Lanes], line: pointer[Line]) -> void:
+    """A running sum has no branch on a word's size. As doubles, its differences keep their digits."""
+    count, pairs, before = lanes.count, declare(cython.double[544]), declare(cython.double[544])
+    lanes.sums[count], lanes.sums[count + 1] = 0, 0
+    # Each addition waits for the one before it, so the sum runs over pairs of characters.
+    for i in range(count // 2 + 1):
+        pairs[i] = cast(cython.double, lanes.sums[2 * i]) + lanes.sums[2 * i + 1]
+    total: cython.double = 0
+    for i in range(count // 2 + 1):
+        before[i] = total
+        total += pairs[i]
+    last: cython.double = 0
+    for at in range(line.count):
+        end: Py_ssize_t = lanes.firsts[at + 1]
+        # If a word ends in the middle of a pair, that is its closing bracket, at which no n-gram starts.
+        total = before[end >> 1]
+        line.sums[at], last = total - last, total
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def sum_one_word(ngrams: pointer[NgramsView], products: pointer[BucketProducts], word: Span) -> cython.float:
     queue = declare(Queue)
     total: cython.float = 0
@@ -175,8 +161,10 @@ def fill_line_sums(
     products: pointer[BucketProducts],
     line: pointer[Line],
     lanes: pointer[Lanes],
+    longest: Py_ssize_t,
     work: pointer[Work],
 ) -> void:
+    """N-grams of more than `longest` characters may be left out."""
     list_characters(line, lanes)
     if ngrams.floret.hashes or ngrams.maxn > LONGEST_IN_LANES or lanes.widest > WIDEST_CHARACTER:
         for at in range(line.count):
@@ -184,17 +172,9 @@ def fill_line_sums(
         return
     start_ngrams(lanes, line.count)
     length: Py_ssize_t
-    for length in range(1, ngrams.maxn + 1):
+    for length in range(1, longest + 1):
         grow_ngrams(lanes, length)
         if length >= ngrams.minn:
             add_ngram_products(ngrams, products, lanes, length)
-    # A running sum has no branch on a word's size. As doubles, its differences keep their digits.
-    before = declare(cython.double[1088])
-    total: cython.double = 0
-    for i in range(lanes.count):
-        before[i] = total
-        total += lanes.sums[i]
-    before[lanes.count] = total
-    for at in range(line.count):
-        line.sums[at] = before[lanes.firsts[at + 1]] - before[lanes.firsts[at]]
+    fill_word_sums(lanes, line)
     work.shortcuts |= BY_NGRAM_LANES
