@@ -1,6 +1,6 @@
 """Nearest neighbours beside the strongest peer of each job. Recall is always against the float32 original.
 
-With FTSTORE_KERNELS=avx2 it measures what most laptops get.
+With FTSTORE_KERNELS=avx2 it measures what most laptops get, and holds the peers to AVX2 where they allow it.
 """
 
 import math
@@ -34,25 +34,49 @@ QUERIES = pick(1000, toy=60)
 RECALLS = (0.95, 0.98)
 TARGETS = {"exact": 6, "every word's score": 1, "`most_similar_cosmul`": 1, "all exact in one call": 2}
 TWO_THREADS_TARGET, APPROXIMATE_TARGET = 4, 2
+WITHOUT_A_SWITCH = ("rabitqlib", "usearch")  # these always take the widest instructions that they find
 
 
 def run(table: Table) -> None:
-    tell_openblas_the_processor()
+    set_the_peers_level()
     for name, source in SOURCES.items():
         report_exact(table, name, source)
         report_approximate(table, name, source)
     for name, (source, options) in OTHERS.items():
-        for job, seconds in beside_its_own_vectors(built(source, **options)).items():
+        for job, seconds in isolated(beside_its_own_vectors, built(source, **options)).items():
             table.speed(f"{name}: {job}", seconds)
 
 
-def tell_openblas_the_processor() -> None:
-    """The one inside faiss may not know it, and then runs at a quarter of its speed."""
-    flags = Path("/proc/cpuinfo").read_text().split()
-    if "avx512vl" in flags:
-        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
-    elif "avx2" in flags:
+def processor_flags() -> list[str]:
+    listing = Path("/proc/cpuinfo")
+    return listing.read_text().split() if listing.exists() else []
+
+
+def is_held_to_avx2() -> bool:
+    return os.environ.get("FTSTORE_KERNELS") == "avx2" and "avx512vl" in processor_flags()
+
+
+def set_the_peers_level() -> None:
+    """Libraries read these as they load, so every race needs a fresh process.
+
+    OpenBLAS is always told, since the one inside faiss may not know the processor, and then runs at a quarter
+    of its speed.
+    """
+    if is_held_to_avx2():
+        found = np.show_config("dicts")["SIMD Extensions"].get("found", ())
+        wider = [name for name in found if name.startswith(("AVX512", "X86_V4"))]
+        os.environ["NPY_DISABLE_CPU_FEATURES"] = " ".join(wider)
+        os.environ["FAISS_SIMD_LEVEL"] = "AVX2"
+        os.environ["FAISS_OPT_LEVEL"] = "avx2"  # for the releases that have a module for each level
         os.environ["OPENBLAS_CORETYPE"] = "Haswell"
+    elif "avx512vl" in processor_flags():
+        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
+    elif "avx2" in processor_flags():
+        os.environ["OPENBLAS_CORETYPE"] = "Haswell"
+
+
+def with_its_level(library: str) -> str:
+    return f"{library} (not held to AVX2)" if is_held_to_avx2() and library in WITHOUT_A_SWITCH else library
 
 
 @cache.kept("units.npy", made_by=("ftstore",))
@@ -84,7 +108,7 @@ def true_neighbours(target: Path, source: Path) -> None:
 
 def report_exact(table: Table, name: str, source: Path) -> None:
     path, words = built(source), asked_words(source)
-    for job, seconds in exact_speeds(source, words).items():
+    for job, seconds in isolated(exact_speeds, source, words).items():
         table.speed(f"{name}: {job}", seconds, TARGETS[job])
     seconds = isolated(two_thread_speeds, source, words[:30], threads=2)
     table.speed(f"{name}: exact, on two threads each", seconds, TWO_THREADS_TARGET)
@@ -165,6 +189,7 @@ def report_approximate(table: Table, name: str, source: Path) -> None:
         sizes[library], times[library] = isolated(at_recalls, library, source)
     for recall in RECALLS:
         seconds = dict.fromkeys(SEARCHERS) | {library: times[library][recall] for library in present}
+        seconds = {with_its_level(library): time for library, time in seconds.items()}
         table.speed(f"{name}: approximate, at a recall of {recall}", seconds, APPROXIMATE_TARGET)
     table.figure(f"{name}: its rows and index", sizes.pop(OURS), size, beside=sizes)
 
