@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from ftstore.training import train
     from ftstore.training.classifiers import train_classifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AlignmentError",
     "ClosedError",
