@@ -1,4 +1,7 @@
-"""Adds words after a finished model's own. Its rows are neither read nor coded again."""
+"""Adds words after a finished model's own. Its rows are neither read nor coded again.
+
+The new rows form a tier of plain values, and the new words join the search index as it stands.
+"""
 
 import numpy as np
 

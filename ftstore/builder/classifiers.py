@@ -1,4 +1,11 @@
-"""The objective for classifiers: keep the top label. A row matters by its own effect on the output."""
+"""The objective for classifiers: keep the top label. A row matters by its own effect on the output.
+
+A default build keeps every bucket, under one codec where int8 is exact enough. Tiers would make the file a
+third smaller, but their map makes `predict` half again as slow.
+
+The labels are checked on made-up texts, which mix stored words with typos and compounds, and on the lines of
+`corpus`. A fifth of those lines are never fitted to, so that the report can be measured on them.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""k-means. The same points give the same centroids on any number of cores, while BLAS is held to one."""
+"""k-means. The same points give the same centroids on any number of cores, while BLAS is held to one.
+
+faiss would be a dependency of 70 MB for this one call.
+"""
 
 import numpy as np
 

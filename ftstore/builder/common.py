@@ -1,4 +1,9 @@
-"""What all of a model's vectors have in common, which tells no word from another."""
+"""What all of a model's vectors have in common, which tells no word from another.
+
+In a lightly trained model, nearly all of each vector is one shared direction. The small remainder differs in
+size from row to row, and needs a scale of its own. So if a few axes hold half of the energy, each row keeps
+its exact coordinates on them, and only the rest is coded (`Centred` in codecs.py).
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,8 @@
-"""The short way through a build: keep the source's values, since no size can buy better ones."""
+"""The short way through a build: keep the source's values, since no size can buy better ones.
+
+A quantized source keeps its codes even when some rows are dropped, unless `vocab` lists a word that has no
+row. The file may still be larger than the source, since its words are stored with a hash table.
+"""
 
 import numpy as np
 

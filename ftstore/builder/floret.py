@@ -1,4 +1,8 @@
-"""Building from a floret table: the words that it is given, and the objective when it is given none."""
+"""Building from a floret table: the words that it is given, and the objective when it is given none.
+
+Without words of its own, the table gets stand-ins: words from the pipeline's strings.json, or else random
+strings. They pass through every stage as words that are always dropped, so one planner serves.
+"""
 
 from collections import Counter
 from itertools import chain

@@ -1,4 +1,9 @@
-"""Which builds of a classifier get label scores: beside the vectors, or in their place."""
+"""Which builds of a classifier get label scores: beside the vectors, or in their place.
+
+Scores need fewer labels than dimensions. Beside the vectors, they also need a build that keeps the whole
+source. A default build of a .bin and a float32 build then always get them. Another codec or a .ftz gets them
+if they add at most a quarter to the file, and a `size` if they leave room for the words.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress

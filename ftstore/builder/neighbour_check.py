@@ -1,6 +1,10 @@
 """Measures the neighbours that a plan misses, as ratios: how many times too large its errors are.
 
 Misses go with the size of an error, which is the root of its energy. So each ratio is a square.
+
+A lightly trained model can keep a mean cosine of 0.999 and only a fifth of its neighbours, which is why both
+are promised. The source is searched once, for a shortlist of each query's nearest words. Any plan can then be
+judged by decoding only those rows. The first plan's goals come from adding plain noise to them.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,12 @@
-"""Chooses the rows to keep and each one's codec, at a price that a size or a promise sets."""
+"""Chooses the rows to keep and each one's codec, at a price that a size or a promise sets.
+
+Words are dropped by their use times the error of leaving them to their n-grams. A lost word counts as the
+largest error. N-grams compose most words so well that error alone would keep few rows, but composing is ten
+times slower than reading, so dropping a word's row also carries a charge.
+
+N-grams are dropped by their share in the vectors of dropped words, of the vocabulary, and of made-up typos
+and compounds. A dropped n-gram counts as zeros, and stays in the divisor.
+"""
 
 from functools import cached_property
 from typing import NamedTuple

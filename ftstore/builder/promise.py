@@ -1,6 +1,9 @@
 """What a default build promises, and the check of a plan against that.
 
 Each kind of model states its `Promise` as a few measures. steering.py searches for a plan that keeps it.
+
+A trial encodes only the rows that its measures read. The finished file keeps those codes, so it is packed
+once and has the trial's figures. A classifier's texts may read any row, so its trials encode them all.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,13 @@
-"""Product quantization: coarse cells over whole rows, then a byte for each subspace of what is left."""
+"""Product quantization: coarse cells over whole rows, then a byte for each subspace of what is left.
+
+Cells come first because one byte for 256 of them takes out two fifths to a half of a row's energy, and a
+second stage a tenth to a fifth of the rest. A rank-16 PCA does about as well but costs 16 bytes a row, and a
+full rotation would cost a matrix product on each lookup.
+
+All subspaces share a codebook. It trains in a moment and takes a few KB, so the planner can afford to measure
+eight code lengths, and a file can afford five tiers. A second quantizer halves the speed of decoding, so only
+default builds use one, and not for common words.
+"""
 
 from collections.abc import Sequence
 

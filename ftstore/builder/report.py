@@ -11,7 +11,18 @@ _NAMES = {"text": "running text", "vocabulary": "the vocabulary", "unseen": "uns
 
 
 class Report(NamedTuple):
-    """What `build` and `train` return. docs/compression.md explains each field."""
+    """What `build` and `train` return. docs/compression.md explains the main fields.
+
+    `target`, `digest` and `seconds` are the file, its content hash and the time taken. `word_tiers` and
+    `ngram_tiers` list the rows by codec. Of the `source_words`, the `duplicates` were left out.
+    `unlisted_words` counts the words of a `vocab` file that have no vector. `remarks` are lines about the
+    source's keys, and `space` says what the vectors can be compared with after `dim` or `basis`.
+
+    `neighbours` is estimated from about 1,000 words of each kind, or from those that a default build checked
+    its promise on. A neighbour that the file does not store is a miss, and a tie with the tenth is a hit.
+    `cosines` come from up to 10,000 draws of each kind that the build was not fitted to. `agreement_texts`
+    names the texts behind a classifier's `agreement`.
+    """
 
     target: str
     digest: str

@@ -1,4 +1,13 @@
-"""Keeps the spellings of words that get no row, so that they still count as the model's words."""
+"""Keeps the spellings of words that get no row, so that they still count as the model's words.
+
+They keep the source's order, since `restrict_vocab` and the counts rely on it. Front coding needs the
+alphabet's order, and the way back from that would cost about what it saves. So each word is coded by itself
+(symbols.py), in about 5 bytes. Its hash leads to a block of words, for under 3 bytes where a slot and an
+offset take 9. A vector needs none of this, so only calls that ask whether a word is stored pay for it.
+
+A word that is lost or too long is not spelt, and nor are the rarest and longest when sizing.py cannot spare
+their bytes. Such a word keeps any composed vector, but no search returns it.
+"""
 
 from typing import NamedTuple
 

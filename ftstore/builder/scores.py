@@ -1,4 +1,8 @@
-"""A classifier is linear, so each row can be multiplied by the output matrix once, at build time."""
+"""A classifier is linear, so each row can be multiplied by the output matrix once, at build time.
+
+The results are label scores: a second, narrower classifier over the same vocabulary, so neither the kernels
+nor the builder need a second path. With few labels a score takes three bytes, a quarter less than float32.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,8 @@
-"""The stage that fits the semantic space, before any row is coded, so that its bytes count against `size`."""
+"""The stage that fits the semantic space, before any row is coded, so that its bytes count against `size`.
+
+The space belongs to the source, so builds of any size or codec share it. A rebuild of an .fts file keeps its
+space unless it is given a corpus. After `dim` or `basis`, it keeps only the words' weights.
+"""
 
 from dataclasses import replace
 

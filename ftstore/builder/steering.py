@@ -2,6 +2,9 @@
 
 A *goal* is the mean error that a plan is made for, as the planner predicts it. A *ratio* is what trying
 the plan shows: how many times too large the real error is. There is one of each for each kind of word.
+
+The loop makes the smallest plan that is predicted to meet the goals, and tries it. It then tightens the goals
+that missed, and loosens the wasteful ones.
 """
 
 import math

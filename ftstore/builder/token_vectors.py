@@ -1,4 +1,8 @@
-"""The objective for token models. A text is a plain sum of rows, so a row matters by its length too."""
+"""The objective for token models. A text is a plain sum of rows, so a row matters by its length too.
+
+A default build takes the smallest single codec that keeps the promise, which is usually int8. It is checked
+on sentences of evenly drawn tokens, so that the promise does not depend on the user's language.
+"""
 
 from collections import Counter
 from dataclasses import replace

@@ -1,4 +1,11 @@
-"""Pair and analogy files, as they are published and as spreadsheets save them."""
+"""Pair and analogy files, as they are published and as spreadsheets save them.
+
+Cells may be quoted. Blank lines, lines that start with #, a title and headings are skipped, and so are an
+analogy file's ": section" lines. Any other line that lacks a word or a score is an error.
+
+Headings such as word1, word2 and score pick a pair file's columns; otherwise they are the first three. A
+score is a number with a decimal point or comma, or true, false, yes or no.
+"""
 
 import math
 import os

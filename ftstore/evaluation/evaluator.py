@@ -1,4 +1,9 @@
-"""`evaluate`: which measurements a model gets, and on what samples."""
+"""`evaluate`: which measurements a model gets, and on what samples.
+
+Cosines are measured on up to 10,000 words of each kind, and agreement on up to 20,000 texts, drawn with a
+seed that no build uses. A model built with `dim` is compared through the basis that it keeps. Analogies are
+answered among the source's words, so that dropping rare words cannot raise a model's score.
+"""
 
 import os
 import warnings

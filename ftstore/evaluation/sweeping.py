@@ -120,6 +120,8 @@ def sweep(
     `methods` are names from METHODS, or your own names mapped to build options. `options` are those of
     `build` and of `evaluate`; `corpus` goes to both. The files are deleted unless `keep` names a folder.
     A size that a method cannot reach is listed in `refused`.
+
+    Each of the result's `points` has its `method`, `budget`, `seconds` and `evaluation`.
     """
     measuring, building = _among(options, EvaluationOptions), _among(options, MethodOptions)
     if unknown := options.keys() - measuring.keys() - building.keys():

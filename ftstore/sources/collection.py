@@ -1,4 +1,8 @@
-"""A table of keys and vectors, as `ftstore embed` writes it: one file, or a folder of shards."""
+"""A table of keys and vectors, as `ftstore embed` writes it: one file, or a folder of shards.
+
+Shards are read in the order of their names. That order says nothing of which keys matter, so every key gets
+the count 0, which stops this build and any later one from dropping keys to meet a size.
+"""
 
 import codecs
 from bisect import bisect_right

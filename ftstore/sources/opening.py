@@ -1,4 +1,8 @@
-"""Tells the formats apart by content, and hands each to its parser."""
+"""Tells the formats apart by content, and hands each to its parser.
+
+A plain binary file is mapped and read in place. Others need scratch space: a download or a pipe as it
+arrives, a compressed binary model unpacked, and text or tables at 4 bytes for each value.
+"""
 
 import os
 import posixpath

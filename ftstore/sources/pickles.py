@@ -1,4 +1,9 @@
-"""Reads a pickle as plain data. Nothing that it names is imported or called."""
+"""Reads a pickle as plain data. Nothing that it names is imported or called.
+
+So a model may hold functions and classes that are not installed, and its vectors are the stored ones,
+whatever a subclass would compute. The pickle is read into memory, with any arrays inside it. Protocols 2 to 5
+are read, which covers gensim's defaults since its version 0.12.
+"""
 
 import pickle
 import pickletools

@@ -1,4 +1,10 @@
-"""Tables of subword tokens: model2vec, sentence-transformers' StaticEmbedding, and WordLlama."""
+"""Tables of subword tokens: model2vec, sentence-transformers' StaticEmbedding, and WordLlama.
+
+model2vec's files hold `embeddings`, perhaps with `weights` and `mapping`, beside tokenizer.json and
+config.json. It cuts a text to `max_length` times the median token length, and then to `max_length` tokens.
+The other two hold `embedding.weight`. WordLlama's NAME_256.safetensors has NAME_tokenizer_config.json beside
+it or in ../tokenizers. None of the three adds special tokens.
+"""
 
 import os
 import posixpath

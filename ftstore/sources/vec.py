@@ -1,4 +1,12 @@
-"""Vectors as text, one word and its numbers on each line: fastText's .vec, word2vec text and GloVe."""
+"""Vectors as text, one word and its numbers on each line: fastText's .vec, word2vec text and GloVe.
+
+A word may end in a number if a tab follows it and spaces part the values. Otherwise a header or a tab must
+show where the word ends, and its number must have far fewer decimals than the values. If every word would end
+in a number, the file has a column too many, unless they are a series such as Node 1, Node 2.
+
+Any line ends, a BOM, blank lines, extra spaces and pandas' line of column numbers change nothing. Values are
+rounded to float32 exactly as gensim rounds them.
+"""
 
 import codecs
 import re

@@ -1,4 +1,8 @@
-"""word2vec's binary format: a header line, then each word, a space and its float32 values."""
+"""word2vec's binary format: a header line, then each word, a space and its float32 values.
+
+Either every row ends in a newline or none does, though the last row is free. A word with a space is refused;
+such vectors must be saved as text, or by gensim's `save`.
+"""
 
 import codecs
 import re

@@ -8,7 +8,7 @@ import numpy as np
 from ftstore.format import assemble
 from ftstore.kernels import building
 
-LARGE = 50_000  # pieces; the tables of fewer are small, and older releases can read them
+LARGE = 50_000  # pieces; the tables of fewer are small, and need no further feature of a reader
 
 _VALUE_BYTE = 0xFF  # which no UTF-8 has
 _HAS_BASE, _HAS_VALUE, _FIELD_SHIFT = 1 << 8, 1 << 9, 10

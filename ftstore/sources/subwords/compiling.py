@@ -1,4 +1,8 @@
-"""From a `tokenizer.json` to a `Subwords`: its added tokens, its pre-tokenizer and its model."""
+"""From a `tokenizer.json` to a `Subwords`: its added tokens, its pre-tokenizer and its model.
+
+Plain BPE stores one rank for each token and no table of pairs, because two symbols that spell a token are
+always the two that it is made of.
+"""
 
 import json
 from itertools import pairwise
@@ -86,7 +90,7 @@ def _added(spec: Spec, ids: dict[str, int]) -> dict[str, Any]:
     if any(token["single_word"] for token in tokens):
         edges = edges | library.word_characters() << 1
     fields = {"added": _trie(raw), "added_normalized": _trie(normalized), "edges": library.chart(edges)}
-    # Older releases refuse a file with this field, so it is there only if it can change an answer.
+    # A reader that lacks this feature refuses the file, so it is there only if it can change an answer.
     if strips and starts_with_space and library.shares_spaces():
         return fields | {"shared_spaces": True}
     return fields

@@ -2,6 +2,13 @@
 
 A row holds a score for each label. Where that would take too much memory it holds fewer numbers, and each
 label has a fixed code that reads its score off them.
+
+There is no hidden layer, and rows learn by the squared hinge. A step takes away a fixed share of one text's
+error, mostly through its rarer features, so one rate suits every corpus and nothing diverges. On held-out
+texts that beats AdaGrad, and with several labels a text it beats a softmax.
+
+A text's sum is divided by the root of its number of rows, which gives a lower log loss than fastText's mean.
+A bias needs the mean, so models with several labels a text keep it, as a .bin must.
 """
 
 from typing import NamedTuple

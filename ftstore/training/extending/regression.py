@@ -1,4 +1,7 @@
-"""From a word's evidence to its vector: a linear map, fitted on known words (Khodak et al., 2018)."""
+"""From a word's evidence to its vector: a linear map, fitted on known words (Khodak et al., 2018).
+
+In a model with n-grams, the word's composed vector is then mixed in, with a fixed share.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -8,7 +8,7 @@ from ftstore.io.display import as_html
 
 
 class ExtensionReport(NamedTuple):
-    """docs/training.md explains each field."""
+    """What was added, and how far to trust it. Fields that `build` also reports mean the same here."""
 
     target: str
     digest: str
