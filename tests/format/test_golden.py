@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import ftstore
 from ftstore.format import layout
@@ -55,3 +55,30 @@ def test_a_release_without_a_tokenizers_feature_refuses_its_file(feature, user, 
     assert ftstore.open(tmp_path / "bpe.fts").tokenize("house") == ["▁house"]
     with pytest.raises(ftstore.FormatError, match=f"upgrade it.*{feature}"):
         ftstore.open(tmp_path / f"{user}.fts")
+
+
+def test_a_released_tokenizer_finds_a_token_in_the_space_that_the_last_one_took():
+    assert ftstore.open(GOLDEN / "byte_bpe.fts").tokenize("the king    x") == ["the king", "  x"]
+
+
+def test_a_released_classifier_splits_texts_as_it_was_trained_to():
+    model, text = ftstore.open(GOLDEN / "trained.fts"), "The HOUSE,garden;boat!"
+    assert model.predict(text, -1) == model.predict("the house , garden ; boat !", -1, tokenizer="whitespace")
+    assert [label for label, _ in model.predict(text, -1, threshold=0.5)] == ["home", "sea"]
+
+
+def test_a_released_collection_is_known_as_one(tmp_path):
+    with ftstore.Store(tmp_path / "store") as store:
+        for name in ("collection", "extended"):  # some of the second's counts are 0 too
+            store.add(name, GOLDEN / f"{name}.fts")
+        assert [entry.is_collection for entry in store.entries()] == [True, False]
+
+
+def test_a_released_extension_is_searched_and_takes_more_words_in_its_last_tier(tmp_path):
+    old = ftstore.open(GOLDEN / "extended.fts")
+    assert list(old)[-3:] == ["veranda", "dinghy", "strudel"]
+    assert old.most_similar([old["dinghy"]], approximate=True)[0][0] == "dinghy"
+    corpus = [[word, "pantry", "kitchen"] for word in old] * 20
+    new = ftstore.open(ftstore.train(corpus, tmp_path / "more.fts", extend=old).target)
+    assert [tier["rows"] for tier in new.info()["word_tiers"]] == [43, 4]
+    assert_array_equal(new[list(old)], old[list(old)])

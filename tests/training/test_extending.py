@@ -140,7 +140,7 @@ def test_every_kind_of_file_is_extended_or_refused(tmp_path, path, monkeypatch):
         with pytest.raises(ftstore.SourceError, match="a classifier cannot" if old.labels else "token model"):
             ftstore.train(corpus(), tmp_path / "a.fts", extend=path)
         return
-    words = [word for word in old if word.isalnum()]
+    words = [word for word in old if word.removeprefix("ticket-").isalnum()]  # a collection has such keys
     lines = [[*rng.sample(words, 4), rng.choice(NEW[:3])] for _ in range(200)]
     new = ftstore.open(ftstore.train(lines, tmp_path / "a.fts", extend=path, lower=False).target)
     assert_unchanged(old, new)
