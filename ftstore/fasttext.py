@@ -54,9 +54,15 @@ _ABSENT_FUNCTIONS = {
     }
 )
 class FastText:
-    """Answers as a model from `fasttext.load_model` does. docs/migrating.md lists the differences.
+    """Answers as a model from `fasttext.load_model` does. docs/migrating.md lists the main differences.
 
-    `on_unicode_error` is accepted and has no use: bytes that are not UTF-8 come back as surrogates.
+    These are the smaller ones:
+
+    - `on_unicode_error` has no effect: bytes that are not UTF-8 come back as surrogate escapes.
+    - `get_line` splits as fastText does, whatever tokenizer the file records.
+    - `test` counts a label once, even if it is twice on a line.
+    - `is_quantized` is true for any file with rows that are not float32, and its matrices are decoded.
+    - `get_output_matrix` raises OptionError for a model that is no classifier.
     """
 
     def __init__(self, model: Model | StrPath, threads: int | None = None) -> None:
@@ -312,7 +318,15 @@ def train_supervised(
 
     The method is that of `ftstore.train_classifier`, which needs no arguments and is more accurate on raw
     text. So lr, dim, ws, neg, t, lrUpdateRate, minCountLabel, pretrainedVectors and autotune's settings
-    have no effect. docs/migrating.md explains the others.
+    have no effect, and nor has verbose. The others are as in fastText, except for these:
+
+    - thread defaults to every core.
+    - loss: "softmax" and "hs" give probabilities that add up to 1. "ova" and "ns" give each label its own.
+    - bucket is an upper limit. A small corpus gets fewer, and so does one with over 100 labels.
+    - autotuneValidationFile is not read. The features and epochs that you leave out are chosen on a share of
+      `input`.
+
+    A vector of the model holds the labels' scores, so its dimension follows from their number.
     """
     from ftstore.adapting.fasttext_training import by_name, train
 

@@ -53,7 +53,19 @@ class Indexer(Protocol):
 class KeyedVectors(KeyedVectorsBase):
     """Answers as gensim's KeyedVectors does, or its FastTextKeyedVectors if the model has n-grams.
 
-    As in gensim, a key is a word or a word's index. docs/migrating.md lists the differences.
+    As in gensim, a key is a word or a word's index. docs/migrating.md lists the main differences.
+
+    These are the smaller ones:
+
+    - A returned vector is the caller's own copy, and a score is a Python float.
+    - Among neighbours with equal scores, the earlier word comes first.
+    - `distances` composes an unseen word among `other_words`, where gensim raises KeyError.
+    - In a model with buckets but maxn=0, `in` is true only for stored words.
+    - `next_index` is the number of words, and `norms` is measured on first use.
+    - `vectors_for_all(copy_vecattrs=True)` gives an unseen word a count of 0.
+    - `init_sims(replace=True)` raises OptionError. So does `load_word2vec_format` with `limit`, `fvocab`,
+      `encoding` or `datatype`.
+    - gensim itself runs the two evaluate methods, on a copy of the first `restrict_vocab` rows.
     """
 
     # On a compiled base class, slots are quicker to read than other attributes.

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import ftstore
@@ -17,6 +17,12 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
     return int(text)
+
+
+def add_notes(parser: argparse.ArgumentParser, notes: Mapping[str, str]) -> None:
+    """Paragraphs for --help, by their titles."""
+    for title, text in notes.items():
+        parser.add_argument_group(title, text)
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:

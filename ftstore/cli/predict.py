@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ftstore.cli.arguments import open_model, positive
+from ftstore.cli.arguments import add_notes, open_model, positive
 from ftstore.cli.rows import add_row_arguments, process
 from ftstore.errors import OptionError
 from ftstore.model import Model
@@ -16,6 +16,13 @@ from ftstore.tables.scores import HIGHEST_SCORE
 from ftstore.tables.writing import LABEL_COLUMNS, SCORE_COLUMNS, write_labels, write_scores
 
 _BATCH_LABELS = 16_384
+_NOTES = {
+    "scores": (
+        "An empty text scores 0. The thresholds that --score prints keep rows that tie together. With "
+        "--score, --threshold applies to the probability as it is written. As in fastText, that is 0.00001 "
+        "above the one that --threshold otherwise sees."
+    ),
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="LABEL",
         help="write only the rows where LABEL reaches --threshold, or without one, is the best; repeatable",
     )
+    add_notes(parser, _NOTES)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -11,7 +11,8 @@ from itertools import permutations
 
 from ftstore import __version__
 from ftstore.cli import summary
-from ftstore.cli.arguments import add_model, add_threads, add_tokenizer
+from ftstore.cli.arguments import add_model, add_notes, add_threads, add_tokenizer
+from ftstore.cli.row_notes import NOTES
 from ftstore.errors import CoverageWarning, OptionError
 from ftstore.io.compression import split_suffixes
 from ftstore.model import Model, inner
@@ -57,6 +58,7 @@ def add_row_arguments(
         metavar=",".join(columns).upper(),
         help=f"other names for the new columns (default: {','.join(columns)}); a.b for a nested one",
     )
+    add_notes(parser, NOTES)
     parser.set_defaults(output_formats=outputs, new_columns=columns)
 
 

@@ -4,11 +4,22 @@ import argparse
 import os
 from importlib.util import find_spec
 
-from ftstore.cli.arguments import add_threads, positive
+from ftstore.cli.arguments import add_notes, add_threads, positive
 from ftstore.errors import MissingExtraError
 from ftstore.server.settings import KEY_VARIABLE, MAX_KEY_BYTES, Settings
 
 _EXTRA = ("msgspec", "httptools", "prometheus_client")
+_NOTES = {
+    "memory": (
+        "The server itself counts as 38 MB, and each worker as 10 MB more. The workers share the rest "
+        "equally, and their limits are in proportion. Without --memory, a larger --max-body raises the "
+        "budget."
+    ),
+    "threads": (
+        "A worker has --threads for searches, and as many again for large batches. By default the workers "
+        "divide the cores between them."
+    ),
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--max-batch", type=positive, metavar="N", help="texts or words in a request (default: %(default)s)")
     add("--max-topn", type=positive, metavar="N", help="neighbours in a reply (default: %(default)s)")
     add_threads(parser)
+    add_notes(parser, _NOTES)
     parser.set_defaults(**Settings()._asdict())
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from ftstore.cli.arguments import add_model, add_threads, open_model, positive
+from ftstore.cli.arguments import add_model, add_notes, add_threads, open_model, positive
 from ftstore.errors import OptionError
 from ftstore.io import jsontext
 from ftstore.model import Model, inner
@@ -21,6 +21,16 @@ _TOKEN = re.compile(r"\S+", re.ASCII)
 _BATCH_NEIGHBOURS = 10_000
 _FIRST_TOPN, _WIDENING = 10, 8
 _ROUNDING = 2e-6  # equal vectors may have a cosine just under 1
+_NOTES = {
+    "queries": (
+        "Put -- before a word that starts with a hyphen. From standard input, each answer ends with a blank "
+        "line, and a query with no vector gets an empty answer."
+    ),
+    "duplicates": (
+        "Every word is compared with every other, and each pair is listed once, so 100 equal vectors make "
+        "4,950 lines. -n does not limit them. With --json, a line has first, second and cosine."
+    ),
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,10 +50,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="take no query, and list every pair of stored words or keys that are at least so similar",
     )
     add("--restrict-vocab", type=positive, metavar="N", help="search the N most frequent words only")
-    add("--approximate", action="store_true", help="use the model's search index, if it has one")
+    add("--approximate", action="store_true", help="search more quickly, and miss a few neighbours")
     add("--recall", type=float, metavar="SHARE", help="the same, aiming at this share of the exact answers")
     add("--json", action="store_true", help="print a line of JSON for each query")
     add_threads(parser)
+    add_notes(parser, _NOTES)
 
 
 def _cosine(text: str) -> float:

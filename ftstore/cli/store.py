@@ -9,22 +9,30 @@ from contextlib import contextmanager
 
 from ftstore.builder.options import Options, format_size
 from ftstore.cli import store_words
-from ftstore.cli.arguments import add_build_options, build_options
+from ftstore.cli.arguments import add_build_options, add_notes, build_options
 from ftstore.errors import AlignmentError
 from ftstore.store import Store
 from ftstore.store.catalog import check_name
 from ftstore.store.store import space_of
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_PULL_NOTES = {
+    "downloads": (
+        "Files come from dl.fbaipublicfiles.com, unless you give --base-url. After a dropped connection, 60 "
+        "seconds of silence or a temporary HTTP error, it waits and tries again. It obeys a Retry-After of "
+        "up to an hour, and gives up after six tries in a row that get no further. It resumes only if the "
+        "server proves that its file is unchanged. If a build fails, the download is kept unless it is "
+        "damaged."
+    ),
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
 
     def action(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
-        sub = actions.add_parser(
-            name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False
-        )
+        description = f"{summary[0].upper()}{summary[1:]}."
+        sub = actions.add_parser(name, help=summary, description=description, allow_abbrev=False)
         sub.add_argument("folder", metavar="FOLDER", help="the store")
         sub.set_defaults(action=run)
         return sub
@@ -59,6 +67,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     pull.add_argument("languages", metavar="LANG", nargs="+", help="such as de or fr")
     pull.add_argument("--base-url", metavar="URL", help="a mirror's folder of cc.LANG.300.bin.gz files")
     pull.add_argument("--force", action="store_true", help="pull even what was pulled with the same options")
+    add_notes(pull, _PULL_NOTES)
     for builds in (add, pull):
         builds.add_argument(
             "--own-words", choices=("keep", "drop"), help="what to do with those of a model that is replaced"

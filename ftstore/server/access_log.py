@@ -1,4 +1,7 @@
-"""One line of JSON for each request, on standard output. It never holds a body, a query or a key."""
+"""One line of JSON for each request, on standard output. It never holds a body, a query or a key.
+
+Its keys are time, client, method, path, model, status, bytes and seconds.
+"""
 
 import json
 import os

@@ -1,4 +1,8 @@
-"""One HTTP/1.1 connection. httptools parses; this decides when to read, so that what waits stays unread."""
+"""One HTTP/1.1 connection. httptools parses; this decides when to read, so that what waits stays unread.
+
+A budget of memory needs control of when a socket is accepted and read, and ASGI gives an application none.
+That is why the server has a connection of its own.
+"""
 
 import asyncio
 from collections import deque

@@ -1,4 +1,8 @@
-"""Requests and replies as types, from which come both the checks and the OpenAPI document."""
+"""Requests and replies as types, from which come both the checks and the OpenAPI document.
+
+A stored word that is not UTF-8 has its stray bytes as the lone surrogates U+DC80 to U+DCFF, escaped in JSON,
+and can be asked for in that form.
+"""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,11 @@
-"""The models that a server offers. Every request looks for a new version, which is verified before use."""
+"""The models that a server offers. Every request looks for a new version, which is verified before use.
+
+A store's file was verified when it was added, and is trusted while it has the size and times that it had
+then. Any other file is read whole, past the page cache, while only the requests for that model wait.
+
+If the new version is damaged, the previous one stays in service until the file changes again. If it merely
+cannot be opened, each request tries again. With no previous version, the answer is 500.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""The keys and records of a store's catalog. docs/store.md is the specification."""
+"""The keys and records of a store's catalog. docs/format.md is the specification."""
 
 import os
 import re

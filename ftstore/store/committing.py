@@ -1,6 +1,9 @@
 """Writing the catalog, which is LMDB's one job here. It is opened for one commit, by the sole writer.
 
 That makes LMDB's own locks needless, so it runs without its lock file.
+
+The catalog grows by itself, to about twice the size of the own words. It reuses freed space, but never
+shrinks.
 """
 
 import os

@@ -1,4 +1,8 @@
-"""The one catalog file that was at a path when it was opened: reading its commits, and making them."""
+"""The one catalog file that was at a path when it was opened: reading its commits, and making them.
+
+Readers take no lock and never open LMDB; pages.py says why. They leave own words unread, so a reading does
+not grow with them.
+"""
 
 import errno
 import os

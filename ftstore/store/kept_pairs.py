@@ -1,4 +1,7 @@
-"""The files in which a store keeps what each map was learnt from, so that it can be learnt again."""
+"""The files in which a store keeps what each map was learnt from, so that it can be learnt again.
+
+They hold the pairs themselves, since sums over their vectors would be of no use to another model.
+"""
 
 import hashlib
 

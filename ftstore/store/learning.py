@@ -1,4 +1,9 @@
-"""Learns the map from one model's semantic vectors to another's, and judges it on pairs that it never saw."""
+"""Learns the map from one model's semantic vectors to another's, and judges it on pairs that it never saw.
+
+Two kinds of useless map would pass that test, so they are refused beforehand. One is fitted on a model's
+foreign words, as with equal spellings across scripts. The other is fitted on fewer sentences than there are
+dimensions. A model that stores few words or none, as floret's do, is fitted on the given pairs alone.
+"""
 
 import unicodedata
 from collections import Counter

@@ -1,4 +1,9 @@
-"""Maps into a shared space: their files, when they are stale, and how a commit changes them."""
+"""Maps into a shared space: their files, when they are stale, and how a commit changes them.
+
+The pivot is the model that the others are aligned to. The first map to it also weighs the pivot's own axes,
+which finds more translations. Those weights then stay, so that later maps change no vector that a user has
+stored.
+"""
 
 import os
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,7 @@
-"""Users' own words: checked on the way in, and published as a file that the kernels read first."""
+"""Users' own words: checked on the way in, and published as a file that the kernels read first.
+
+So a lookup never goes to LMDB, and a model with no own words pays nothing for them.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,4 +1,9 @@
-"""Which of a store's languages each text is in, by its classifier and by the words that its models know."""
+"""Which of a store's languages each text is in, by its classifier and by the words that its models know.
+
+The classifier is asked first, and the models only where it is in doubt. Each model then says how many bits it
+would take to name the text's words. That a model stores a word says little, since large vocabularies hold
+many foreign ones, but the word's rank says much.
+"""
 
 import re
 from collections.abc import Callable, Collection, Sequence

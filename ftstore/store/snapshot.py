@@ -42,7 +42,10 @@ class Snapshot:
         return later
 
     def model(self, name: str) -> Model:
-        """It is opened anew if a caller has closed it, or if one of its files has failed."""
+        """It is opened anew if a caller has closed it, or if one of its files has failed.
+
+        A file that has failed is then verified whole, since its header may still carry the old hash.
+        """
         opened = self._opened.get(name)
         if opened is not None:
             has_failed = self._note_failures(opened.files)

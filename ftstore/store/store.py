@@ -38,6 +38,13 @@ class Store(Mapping[str, Model]):
     whatever happens to the store later. If another store takes the folder's path, calls go to that one.
     `read_only` defaults to whether the files allow writing. A missing store is made, unless `create` is
     false or `read_only` is true. Raises StoreError.
+
+    A name is any text of 1 to 500 bytes, and never becomes part of a path. Names are iterated in sorted
+    order. An open store holds one file descriptor, and its models hold none.
+
+    Between the two renames of a swap, open models go on being served, and a call that needs the folder waits
+    up to half a second. If the new store cannot be opened, the "ftstore" logger gets one warning, writes
+    raise, and every call tries again. A transaction or `gc` that a swap overtakes raises and commits nothing.
     """
 
     def __init__(
@@ -161,7 +168,11 @@ class Store(Mapping[str, Model]):
         return published(self[name])
 
     def transaction(self) -> "Transaction":
-        """A context manager with the calls from `add` to `unalign`, which commit together."""
+        """A context manager with the calls from `add` to `unalign`, which commit together.
+
+        Copies and builds happen at each call and lock nothing. The store shows the old state until the
+        commit. A transaction that sets words fails if another writer replaces that model first.
+        """
         from ftstore.store.transaction import Transaction
 
         return Transaction(self._for_writing())
@@ -182,7 +193,8 @@ class Store(Mapping[str, Model]):
         An .fts file is copied and verified. Any other source, or any source with `options`, goes through
         `ftstore.build`. If the model that it replaces has own words, `own_words` must be "keep" or "drop".
         The maps from and to that model are learnt again, as they were, in the same commit. `align_to`, with
-        any `dictionary` or `parallel`, makes a new map as `align` does. AlignmentError leaves all as it was.
+        any `dictionary` or `parallel`, makes a new map as `align` does. With neither, a map that the model
+        already has to that target keeps its method. AlignmentError leaves all as it was.
         """
         from ftstore.store.pairs import read_evidence
 
@@ -211,6 +223,9 @@ class Store(Mapping[str, Model]):
         """Give words vectors of your own, from a mapping or from (word, vector) pairs.
 
         Each commit rewrites the file of all the model's own words, so set many in one call or transaction.
+
+        Vectors are kept as float32, and must be finite and have the model's `dim`. New words come after the
+        model's, in the order of their bytes.
         """
         with self.transaction() as changes:
             changes.set_words(name, vectors)
@@ -227,6 +242,14 @@ class Store(Mapping[str, Model]):
 
         `dictionary` holds pairs of words, and `parallel` pairs of sentences, each as a file or a list.
         With neither, equally spelled words serve. Raises AlignmentError if the map is too weak to use.
+
+        You may give both kinds. A file may be compressed, and a dictionary's two words may be separated by a
+        tab, space, comma, semicolon or bar. Lines that are no pair are skipped, but more than one in twenty
+        are an error.
+
+        A tenth of the words or sentences, from 10 to 500, are held out. `accuracy` is the share whose
+        translation is nearer than the target's 16,000 commonest words, or than up to 4,096 other sentences.
+        It understates a map, since a right translation that is not listed counts as wrong.
         """
         with self.transaction() as changes:
             return changes.align(name, to, dictionary, parallel)
@@ -245,6 +268,9 @@ class Store(Mapping[str, Model]):
         """A fingerprint that stays the same for as long as all that `embed` has given can be compared.
 
         Raises AlignmentError if the store's models have no one space.
+
+        Copies of a store share the fingerprint, but a store that is built anew has another. It never returns
+        to an earlier value. The fingerprints in `spaces` are hashes of files, and are the same in any store.
         """
         return self._snapshot().space().fingerprint
 
@@ -306,6 +332,10 @@ class Store(Mapping[str, Model]):
         `languages` is one model's name, or one for each text; for None, the classifier named "lid" decides.
         A text that is clearly in another language gets zeros, the language None and a CoverageWarning.
         With `return_languages` the result is (vectors, languages). Raises AlignmentError.
+
+        AlignmentError means that a text is in the language of a model that is not aligned or whose map is
+        stale, or that the maps lead to two pivots. A store with one model, besides "lid" and any built from
+        tables, needs no map.
         """
         one = is_one_text(texts)
         items = (texts,) if one else as_texts(texts)
@@ -317,7 +347,10 @@ class Store(Mapping[str, Model]):
         return result if return_languages else result[0]
 
     def translate(self, word: Word, source: str, target: str, topn: int = 5) -> list[tuple[str, float]]:
-        """The target model's nearest (word, cosine) pairs. Raises KeyError if `word` has no vector."""
+        """The target model's nearest (word, cosine) pairs. Raises KeyError if `word` has no vector.
+
+        It rescores a few hundred candidates, so it can miss a word.
+        """
         return self._in_space(lambda space: space.translate(word, source, target, topn))
 
     def _in_space(self, function: Callable[[Space], R]) -> R:
@@ -330,7 +363,10 @@ class Store(Mapping[str, Model]):
         verify_and_gc.verify(self._in_place())
 
     def gc(self, older_than: float = 0) -> "Collected":
-        """Delete the files that no name has used for `older_than` seconds, and what killed writers left."""
+        """Delete the files that no name has used for `older_than` seconds, and what killed writers left.
+
+        It leaves alone what a live writer is preparing, and any file that is not the store's.
+        """
         from ftstore.store import verify_and_gc
 
         return verify_and_gc.collect(self._for_writing(), older_than)

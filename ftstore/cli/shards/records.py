@@ -2,6 +2,10 @@
 
 A record is a small file of its own, which is replaced whole. So any number of machines can keep records in
 one folder without a lock, and a rerun adds nothing.
+
+A record is begun before any work, so that a run with other options stops, and is finished once the output is
+in place. It holds hashes of the model, the input and the output. Names and sizes would not do, since shards
+of different crawls often share both.
 """
 
 import json

@@ -118,6 +118,9 @@ def _give_one_schema(plan: Plan, added: Sequence[str]) -> None:
     """A shard's own rows give its columns, so the whole folder's are known only now.
 
     Other machines may be adding outputs, so this goes on until it finds them all alike.
+
+    This costs nothing when the shards agree. A first pass would parse every input twice, and still miss the
+    shards that come later.
     """
     from ftstore.tables.widening import common_type, widen
 
