@@ -13,7 +13,7 @@ from tools.benchmarks.scale import pick
 from tools.benchmarks.table import Table, at_least, at_most, duration, number, share
 
 Lines = list[list[str]]
-TOKENS, HIDDEN, USES = 5_000_000, 300, pick(range(20, 201), toy=range(5, 201))
+TOKENS, HIDDEN, USES = 5_000_000, pick(300, toy=30), pick(range(20, 201), toy=range(5, 201))
 TOP, ROUNDING, SECONDS, COMMON_WORDS = 10, 1e-5, 10, 15_000
 
 
