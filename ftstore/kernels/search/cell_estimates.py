@@ -1,30 +1,25 @@
 """Estimates a query's product with the rows in an index of cells, from their sketches."""
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, p_float, pointer, sizeof, void
+from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.math import fabsf, sqrtf
-from cython.cimports.libc.stdint import int32_t, uint32_t
-from cython.cimports.libc.string import memset
+from cython.cimports.libc.stdint import int8_t, int32_t, uint32_t
 
-from ftstore.kernels.base.arith import set_bits
 from ftstore.kernels.base.heap import Scored
 from ftstore.kernels.base.lanes import (
     LANES,
-    Ints,
-    finish_tally,
     load_bytes,
     load_ints,
     plus,
-    plus_ints,
     same_floats,
     store_floats,
-    store_ints,
     times,
     to_floats,
 )
+from ftstore.kernels.base.scratch import Arena
 from ftstore.kernels.search.rounding import RoundedQuery, dot_int8
-from ftstore.kernels.search.sketch_bits import tally_all, tally_differing
+from ftstore.kernels.search.sketch_bits import sketch_tables, weigh_differences
 from ftstore.kernels.vectors.compose import CellsView
 
 # The rows of the index's arrays of floats. See `cell_index` in format.md.
@@ -33,12 +28,10 @@ CellSteps = cython.struct(of_axes=cython.float, of_factors=cython.float)
 Allowance = cython.struct(recall=cython.float, for_cells=cython.float, for_rows=cython.float)
 # CELL_BLOCK positions, with a bit for each that is in the cell, and the cell's product with the query.
 CellBlock = cython.struct(start=uint32_t, members=uint32_t, score=cython.float)
-# A query against the sketches' axes: each side's sign, and the two bits of its size as 1, 3, 5 or 7 units.
+# A query against the sketches' axes. Each side weighs 1, 3, 5 or 7 units.
 Probe = cython.struct(
-    signs=uint32_t[16],
-    twos=uint32_t[16],
-    fours=uint32_t[16],
-    total=cython.int,  # of the sizes
+    tables=p_uchar,  # see sketch_bits.py
+    total=cython.int,  # of the weights
     unit=cython.float,  # times the step of the rows' factors
 )
 CELL_BLOCK = declare(cython.const[cython.int], 16)  # the positions whose sketches are interleaved
@@ -85,9 +78,15 @@ def score_cells(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
-def aim_probe(index: pointer[CellsView], query: RoundedQuery, dim: Py_ssize_t, probe: pointer[Probe]) -> void:
-    bits, sides = 32 * index.width, declare(int32_t[512])
+@cython.exceptval(-1, check=False)
+def aim_probe(
+    index: pointer[CellsView],
+    query: RoundedQuery,
+    dim: Py_ssize_t,
+    probe: pointer[Probe],
+    arena: pointer[Arena],
+) -> cython.int:
+    bits, sides, weights = 32 * index.width, declare(int32_t[512]), declare(int8_t[512])
     energy: cython.double = 1
     for bit in range(bits):
         sides[bit] = dot_int8(query.values, index.axes + bit * dim, dim)
@@ -96,31 +95,12 @@ def aim_probe(index: pointer[CellsView], query: RoundedQuery, dim: Py_ssize_t, p
     level: cython.float = 0.586 * sqrtf(energy / bits)
     steps = cell_steps_of(index)
     probe.total, probe.unit = 0, level / 2 * query.step * steps.of_axes * steps.of_factors
-    for w in range(index.width):
-        signs: uint32_t = 0
-        twos: uint32_t = 0
-        fours: uint32_t = 0
-        for bit in range(32):
-            size: uint32_t = min(3, cast(cython.int, fabsf(cast(cython.float, sides[32 * w + bit])) / level))
-            signs |= cast(uint32_t, sides[32 * w + bit] > 0) << bit
-            twos |= (size & 1) << bit
-            fours |= (size >> 1) << bit
-        probe.signs[w], probe.twos[w], probe.fours[w] = signs, twos, fours
-        probe.total += 32 + 2 * set_bits(twos) + 4 * set_bits(fours)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def sum_differing(probe: pointer[Probe], at: Py_ssize_t, sketches: pointer[uint32_t]) -> Ints:
-    """For each lane's row, the sizes of those of 128 sides of the query that its sketch contradicts."""
-    signs = address(probe.signs[at])
-    ones = tally_all(sketches, CELL_BLOCK, signs)
-    twos = tally_differing(sketches, CELL_BLOCK, signs, address(probe.twos[at]))
-    fours = tally_differing(sketches, CELL_BLOCK, signs, address(probe.fours[at]))
-    twos = plus_ints(twos, plus_ints(fours, fours))
-    return finish_tally(plus_ints(ones, plus_ints(twos, twos)))
+    for bit in range(bits):
+        weight: cython.int = 1 + 2 * min(3, cast(cython.int, fabsf(cast(cython.float, sides[bit])) / level))
+        weights[bit] = weight if sides[bit] > 0 else -weight
+        probe.total += weight
+    probe.tables = sketch_tables(weights, bits, arena)
+    return 0
 
 
 @cython.cfunc
@@ -149,12 +129,8 @@ def estimate_block(
 ) -> void:
     """A row's ceiling is its estimate, plus its factor times `allowance`."""
     differing = declare(int32_t[16])  # CELL_BLOCK
-    memset(differing, 0, sizeof(differing))
-    for four in range(index.width >> 2):
-        sketches = index.sketches + block.start * index.width + 4 * CELL_BLOCK * four
-        for k in range(CELL_BLOCK // LANES):
-            sums = address(differing[LANES * k])
-            store_ints(sums, plus_ints(load_ints(sums), sum_differing(probe, 4 * four, sketches + LANES * k)))
+    sketches = index.sketches + block.start * index.width
+    weigh_differences(probe.tables, sketches, CELL_BLOCK, 32 * index.width, differing)
     for k in range(CELL_BLOCK // LANES):
         factors = to_floats(load_bytes(index.factors + block.start + LANES * k))
         against = times(to_floats(load_ints(address(differing[LANES * k]))), same_floats(-2))

@@ -164,7 +164,7 @@ def find_by_cells(
     scout_bytes(search.model, index.axes, 32 * index.width * dim, search.work)
     scout_bytes(search.model, index.centroids, index.count * dim, search.work)
     round_query(query, dim, address(rounded), arena)
-    aim_probe(index, rounded, dim, address(reader.probe))
+    aim_probe(index, rounded, dim, address(reader.probe), arena)
     cells = cast(pointer[Scored], take(arena, index.count, sizeof(Scored)))
     score_cells(index, rounded, dim, cells)
 

@@ -1,17 +1,16 @@
 """Approximate search: compare 128-bit sketches, then give the best few to the exact scan."""
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, p_float, pointer, sizeof, void
+from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer, sizeof, void
 from cython.cimports.libc.math import fabsf, sqrtf
-from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import int8_t, int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
 from ftstore.kernels.base.arith import dot, lowest_bit, mark_sixty_four
 from ftstore.kernels.base.heap import Heap
 from ftstore.kernels.base.lanes import (
     LANES,
-    finish_tally,
-    plus_ints,
+    load_ints,
     same_floats,
     store_floats,
     times,
@@ -26,7 +25,7 @@ from ftstore.kernels.search.exact_scan import (
     score_stored,
     start_scan,
 )
-from ftstore.kernels.search.sketch_bits import tally_all, tally_differing
+from ftstore.kernels.search.sketch_bits import SKETCH_BLOCK, sketch_tables, weigh_differences
 from ftstore.kernels.search.task import BLOCK, Search
 from ftstore.kernels.table.pages import note_bytes
 from ftstore.kernels.vectors.compose import IndexView, ModelView
@@ -34,16 +33,13 @@ from ftstore.kernels.vectors.errands import want_stored_vector
 from ftstore.kernels.vectors.scouting import finish_scout, start_scout
 
 SKETCH_BITS = declare(cython.const[cython.int], 128)
-SKETCH_WORDS = declare(
-    cython.const[cython.int], 4
-)  # of 32 bits. The file has the first of every sketch first
+# Of 32 bits each. The file has the first word of every sketch, then the second, and so on.
+SKETCH_WORDS = declare(cython.const[cython.int], 4)
 SKETCH_RUN = declare(cython.const[cython.int], 64)  # sketches that are compared at once
 FARTHEST_SKETCH = declare(cython.const[cython.int], 384)  # every bit differs, and counts three times
 SHORTLIST_ROOM = declare(cython.const[cython.int], 4)  # entries for each wanted candidate
 SCORED_FIRST = declare(cython.const[cython.int], 3)  # candidates for each wanted neighbour
 
-# A query's own sketch, and the bits that it is sure of, since it lies far from their planes.
-QuerySketch = cython.struct(signs=uint32_t[4], sure=uint32_t[4])
 Candidate = cython.struct(index=int32_t, distance=int32_t)
 # The candidates so far, in index order. Only those at a distance of at most `cut` still count.
 Shortlist = cython.struct(
@@ -100,34 +96,33 @@ def add_candidate(shortlist: pointer[Shortlist], index: Py_ssize_t, distance: in
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
+@cython.exceptval(check=True)
 def sketch_query(
-    index: pointer[IndexView], query: p_float, dim: Py_ssize_t, sketch: pointer[QuerySketch]
-) -> void:
-    sides = declare(cython.float[128])  # SKETCH_BITS
+    index: pointer[IndexView], query: p_float, dim: Py_ssize_t, arena: pointer[Arena]
+) -> p_uchar:
+    """Returns its tables. A bit counts once, or three times if the query lies far from that bit's plane."""
+    sides, weights = declare(cython.float[128]), declare(int8_t[128])  # SKETCH_BITS
     for bit in range(SKETCH_BITS):
         sides[bit] = dot(query, index.axes + bit * dim, dim) - index.centres[bit]
     spread = sqrtf(dot(sides, sides, SKETCH_BITS) / SKETCH_BITS)
-    for w in range(SKETCH_WORDS):
-        sketch.signs[w] = sketch.sure[w] = 0
-        for bit in range(32):
-            sketch.signs[w] |= cast(uint32_t, sides[32 * w + bit] > 0) << bit
-            sketch.sure[w] |= cast(uint32_t, fabsf(sides[32 * w + bit]) > spread) << bit
+    for bit in range(SKETCH_BITS):
+        weight: cython.int = 3 if fabsf(sides[bit]) > spread else 1
+        weights[bit] = weight if sides[bit] > 0 else -weight
+    return sketch_tables(weights, SKETCH_BITS, arena)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def write_nearness(
-    query: pointer[QuerySketch], sketches: pointer[uint32_t], step: Py_ssize_t, out: p_float
-) -> void:
-    """Minus the distances of a run of sketches. A differing bit counts once, or three times if it is sure."""
-    for k in range(SKETCH_RUN // LANES):
-        ones = tally_all(sketches + LANES * k, step, query.signs)
-        twos = tally_differing(sketches + LANES * k, step, query.signs, query.sure)
-        distances = to_floats(finish_tally(plus_ints(ones, plus_ints(twos, twos))))
-        store_floats(out + LANES * k, times(distances, same_floats(-1)))
+def write_nearness(tables: p_uchar, sketches: pointer[uint32_t], step: Py_ssize_t, out: p_float) -> void:
+    """Minus the distances of a run of sketches."""
+    distances = declare(int32_t[16])  # SKETCH_BLOCK
+    for block in range(SKETCH_RUN // SKETCH_BLOCK):
+        weigh_differences(tables, sketches + SKETCH_BLOCK * block, step, SKETCH_BITS, distances)
+        for k in range(SKETCH_BLOCK // LANES):
+            some = to_floats(load_ints(address(distances[LANES * k])))
+            store_floats(out + SKETCH_BLOCK * block + LANES * k, times(some, same_floats(-1)))
 
 
 @cython.cfunc
@@ -135,7 +130,7 @@ def write_nearness(
 @cython.exceptval(check=False)
 def match_sketches(
     model: pointer[ModelView],
-    query: QuerySketch,
+    tables: p_uchar,
     shortlist: pointer[Shortlist],
     start: Py_ssize_t,
     stop: Py_ssize_t,
@@ -149,7 +144,7 @@ def match_sketches(
             for w in range(SKETCH_WORDS):
                 memcpy(address(last_run[SKETCH_RUN * w]), sketches + w * step, size * sizeof(uint32_t))
             sketches, step = last_run, SKETCH_RUN
-        write_nearness(address(query), sketches, step, nearness)
+        write_nearness(tables, sketches, step, nearness)
         marks: uint64_t = mark_sixty_four(nearness, 1 - shortlist.cut)
         while marks:
             i = lowest_bit(marks)
@@ -222,12 +217,12 @@ def find_by_sketches(
     candidates: Py_ssize_t,
 ) -> cython.int:
     """As `find_nearest`, among about so many `candidates` whose sketches match best."""
-    model, scan, shortlist, sketch = search.model, declare(Scan), declare(Shortlist), declare(QuerySketch)
+    model, scan, shortlist = search.model, declare(Scan), declare(Shortlist)
     start_scan(address(scan), search, query, heap, start, stop)
     scout_sketches(search, start, stop)
     start_shortlist(address(shortlist), candidates, search.arena)
-    sketch_query(address(model.index), query, model.dim, address(sketch))
-    match_sketches(model, sketch, address(shortlist), start, min(stop, model.vocabulary.size))
+    tables = sketch_query(address(model.index), query, model.dim, search.arena)
+    match_sketches(model, tables, address(shortlist), start, min(stop, model.vocabulary.size))
     score_shortlist(address(scan), address(shortlist))
     if shortlist.size < stop - start:
         search.work.shortcuts |= BY_SKETCHES

@@ -7,7 +7,6 @@ from cython.cimports.ftstore.kernels.base.lanes.avx2_steps import (  # noqa: F40
     Floats,
     Ints,
     common_bits,
-    differing_bits,
     plus,
     plus_ints,
     same_floats,
@@ -16,12 +15,13 @@ from cython.cimports.ftstore.kernels.base.lanes.avx2_steps import (  # noqa: F40
     times,
     to_floats,
 )
-from cython.cimports.libc.stdint import int8_t, uint32_t
+from cython.cimports.libc.stdint import int8_t, int32_t, uint32_t
 
 SixtyFour = cython.struct(at=Floats[8])
 LANES = declare(cython.const[cython.int], 8)
 BYTE_LIMIT = declare(cython.const[cython.int], 127)  # two products must fit 16 bits
 NIBBLE_BYTES = declare(cython.const[cython.int], 32)
+TABLE_BITS = declare(cython.const[cython.int], 4)
 
 
 @cython.cfunc
@@ -78,20 +78,60 @@ def load_bytes(source: p_void) -> Ints:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def tally_bits(values: Ints) -> Ints:
-    """A count in each byte, from a table of the bits in 0 to 15."""
-    table = steps.repeat_longs(0x0403030203020201, 0x0302020102010100, 0x0403030203020201, 0x0302020102010100)
+def look_up_nibbles(tables: p_uchar, codes: Ints) -> Ints:
     half = same_ints(0x0F0F0F0F)
-    low, high = common_bits(values, half), common_bits(steps.shift_down(values, 4), half)
-    return plus_ints(steps.look_up(table, low), steps.look_up(table, high))
+    low = steps.look_up(load_ints(tables), common_bits(codes, half))
+    high = steps.look_up(load_ints(tables + 64), common_bits(steps.shift_down(codes, 4), half))
+    return plus_ints(low, high)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def finish_tally(tallies: Ints) -> Ints:
-    return steps.short_products(steps.byte_products(tallies, same_ints(0x01010101)), same_ints(0x00010001))
+def sort_bytes(eight_words: pointer[uint32_t]) -> Ints:
+    """The words' first bytes, then their third, second and fourth."""
+    low: cython.longlong = 0x0D090501_0C080400
+    high: cython.longlong = 0x0F0B0703_0E0A0602
+    fours = steps.look_up(load_ints(eight_words), steps.repeat_longs(high, low, high, low))
+    return steps.pick_ints(fours, steps.eight_ints(0, 4, 2, 6, 1, 5, 3, 7))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def look_up_word(words: pointer[uint32_t], tables: p_uchar) -> Ints:
+    """Each half of a register has one table, so it takes the same byte of all 16 rows."""
+    first, last = sort_bytes(words), sort_bytes(words + 8)
+    low = look_up_nibbles(tables, steps.mix_low_longs(first, last))
+    return plus_ints(low, look_up_nibbles(tables + 32, steps.mix_high_longs(first, last)))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_halves(sums: pointer[int32_t], shorts: Ints) -> void:
+    eight = steps.add_quarters(steps.quarter_of(shorts, 0), steps.quarter_of(shorts, 1))
+    store_ints(sums, plus_ints(load_ints(sums), steps.widen_shorts(eight)))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_table_sums(
+    sums: pointer[int32_t], words: pointer[uint32_t], step: Py_ssize_t, tables: p_uchar
+) -> void:
+    # Two words' entries still fit a byte.
+    first = plus_ints(look_up_word(words, tables), look_up_word(words + step, tables + 128))
+    last = plus_ints(
+        look_up_word(words + 2 * step, tables + 256), look_up_word(words + 3 * step, tables + 384)
+    )
+    ones = same_ints(0x01010101)
+    add_halves(sums, steps.byte_products(steps.mix_low_bytes(first, last), ones))
+    add_halves(sums + 8, steps.byte_products(steps.mix_high_bytes(first, last), ones))
 
 
 @cython.cfunc

@@ -8,7 +8,6 @@ from cython.cimports.ftstore.kernels.base.lanes.avx512_steps import (  # noqa: F
     Ints,
     add_byte_products,
     common_bits,
-    differing_bits,
     load_floats,
     load_ints,
     plus,
@@ -17,16 +16,16 @@ from cython.cimports.ftstore.kernels.base.lanes.avx512_steps import (  # noqa: F
     same_ints,
     store_floats,
     store_ints,
-    tally_bits,
     times,
     to_floats,
 )
-from cython.cimports.libc.stdint import int8_t, uint32_t
+from cython.cimports.libc.stdint import int8_t, int32_t, uint32_t
 
 SixtyFour = cython.struct(at=Floats[4])
 LANES = declare(cython.const[cython.int], 16)
 BYTE_LIMIT = declare(cython.const[cython.int], 255)
 NIBBLE_BYTES = declare(cython.const[cython.int], 64)
+TABLE_BITS = declare(cython.const[cython.int], 4)
 
 
 @cython.cfunc
@@ -57,8 +56,25 @@ def load_bytes(source: p_void) -> Ints:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def finish_tally(tallies: Ints) -> Ints:
-    return tallies
+def look_up_nibbles(tables: p_uchar, codes: Ints) -> Ints:
+    """One instruction spans the tables of a word's four bytes."""
+    places = steps.either_bits(common_bits(codes, same_ints(0x0F0F0F0F)), same_ints(0x30201000))
+    return steps.pick_bytes(places, load_ints(tables))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_table_sums(
+    sums: pointer[int32_t], words: pointer[uint32_t], step: Py_ssize_t, tables: p_uchar
+) -> void:
+    entries = same_ints(0)  # four words' entries still fit a byte
+    for w in range(4):
+        codes = load_ints(words + w * step)
+        entries = plus_ints(entries, look_up_nibbles(tables + 128 * w, codes))
+        entries = plus_ints(entries, look_up_nibbles(tables + 128 * w + 64, steps.shift_down(codes, 4)))
+    store_ints(sums, add_byte_products(load_ints(sums), entries, same_ints(0x01010101)))
 
 
 @cython.cfunc

@@ -21,7 +21,6 @@ cdef extern from "immintrin.h" nogil:
     Ints same_ints "_mm512_set1_epi32" (int value)
     Ints plus_ints "_mm512_add_epi32" (Ints left, Ints right)
     Ints common_bits "_mm512_and_si512" (Ints left, Ints right)
-    Ints differing_bits "_mm512_xor_si512" (Ints left, Ints right)
 
     Ints shift_down "_mm512_srli_epi32" (Ints values, int bits)
     Ints widen_signed "_mm512_cvtepi8_epi32" (Quarter values)
@@ -33,7 +32,8 @@ cdef extern from "immintrin.h" nogil:
     Quarter add_quarters "_mm_add_epi32" (Quarter left, Quarter right)
     void store_quarter "_mm_storeu_si128" (void *target, Quarter values)
     Quarter load_quarter "_mm_loadu_si128" (const void *source)
-    Ints tally_bits "_mm512_popcnt_epi32" (Ints values)
+    Ints either_bits "_mm512_or_si512" (Ints left, Ints right)
+    Ints pick_bytes "_mm512_permutexvar_epi8" (Ints indexes, Ints values)
     Ints add_byte_products "_mm512_dpbusd_epi32" (Ints sums, Ints unsigned_bytes, Ints signed_bytes)
     Ints mix_low_ints "_mm512_unpacklo_epi32" (Ints left, Ints right)
     Ints mix_high_ints "_mm512_unpackhi_epi32" (Ints left, Ints right)

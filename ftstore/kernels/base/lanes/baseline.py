@@ -11,6 +11,7 @@ SixtyFour = cython.struct(at=cython.float[64])  # the registers that hold so man
 LANES = declare(cython.const[cython.int], 1)
 BYTE_LIMIT = declare(cython.const[cython.int], 255)
 NIBBLE_BYTES = declare(cython.const[cython.int], 1)
+TABLE_BITS = declare(cython.const[cython.int], 8)  # see `add_table_sums`
 
 
 @cython.cfunc
@@ -140,29 +141,21 @@ def common_bits(left: int32_t, right: int32_t) -> int32_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def differing_bits(left: int32_t, right: int32_t) -> int32_t:
-    return left ^ right
+def add_table_sums(
+    sums: pointer[int32_t], words: pointer[uint32_t], step: Py_ssize_t, tables: p_uchar
+) -> void:
+    """Add to each of 16 sums the entries that its row's 128 bits name, with a table for every TABLE_BITS.
 
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def tally_bits(values: int32_t) -> int32_t:
-    """Each lane's set bits, in a form that `finish_tally` reads. Up to 31 tallies may be added first."""
-    bits: uint32_t = values
-    bits -= bits >> 1 & 0x55555555
-    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
-    return (bits + (bits >> 4)) & 0x0F0F0F0F
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def finish_tally(tallies: int32_t) -> int32_t:
-    halves: int32_t = (tallies & 0x00FF00FF) + (tallies >> 8 & 0x00FF00FF)
-    return (halves & 0xFFFF) + (halves >> 16)
+    A row has four words, which lie `step` apart, and the 16 rows lie side by side. Each word has a table for
+    the lowest bits of each of its four bytes, and then any for their higher bits. No bit may add over 7.
+    """
+    for row in range(16):
+        total: int32_t = 0
+        for w in range(4):
+            word = words[w * step + row]
+            for byte in range(4):
+                total += tables[256 * (4 * w + byte) + (word >> 8 * byte & 255)]
+        sums[row] += total
 
 
 @cython.cfunc

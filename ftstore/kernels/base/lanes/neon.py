@@ -6,7 +6,13 @@ It needs the products of bytes from ARMv8.2, which every Mac and every recent se
 import cython
 from cython import Py_ssize_t, cast, declare, p_float, p_uchar, p_void, pointer, uchar, void
 from cython.cimports.ftstore.kernels.base.lanes import neon_steps as steps
-from cython.cimports.ftstore.kernels.base.lanes.neon_steps import FourFloats, FourInts, Shorts
+from cython.cimports.ftstore.kernels.base.lanes.neon_steps import (
+    Bytes,
+    FourFloats,
+    FourInts,
+    Shorts,
+    UnsignedShorts,
+)
 from cython.cimports.libc.stdint import int8_t, int32_t, uint32_t, uint64_t
 
 Floats = cython.struct(low=FourFloats, high=FourFloats)
@@ -15,6 +21,7 @@ SixtyFour = cython.struct(at=Floats[8])
 LANES = declare(cython.const[cython.int], 8)
 BYTE_LIMIT = declare(cython.const[cython.int], 127)  # the instruction takes both bytes as signed
 NIBBLE_BYTES = declare(cython.const[cython.int], 32)
+TABLE_BITS = declare(cython.const[cython.int], 4)
 REGISTER_BYTES = declare(cython.const[cython.int], 16)
 
 
@@ -162,29 +169,47 @@ def common_bits(left: Ints, right: Ints) -> Ints:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def differing_bits(left: Ints, right: Ints) -> Ints:
-    return Ints(steps.xor_ints(left.low, right.low), steps.xor_ints(left.high, right.high))
+def look_up_nibbles(tables: p_uchar, codes: Bytes) -> Bytes:
+    low = steps.look_up(steps.read(tables), steps.and_bytes(codes, steps.repeat_byte(15)))
+    return steps.add_bytes(low, steps.look_up(steps.read(tables + 64), steps.shift_down(codes, 4)))
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def tally_bits(values: Ints) -> Ints:
-    """A count in each byte."""
-    low = steps.count_ones(steps.ints_as_bytes(values.low))
-    high = steps.count_ones(steps.ints_as_bytes(values.high))
-    return Ints(steps.bytes_as_ints(low), steps.bytes_as_ints(high))
+def look_up_word(words: pointer[uint32_t], tables: p_uchar) -> Bytes:
+    """One instruction deals the same byte of all 16 rows to each of four registers."""
+    codes = steps.read_and_deal(words)
+    low = steps.add_bytes(look_up_nibbles(tables, codes.val[0]), look_up_nibbles(tables + 16, codes.val[1]))
+    high = steps.add_bytes(
+        look_up_nibbles(tables + 32, codes.val[2]), look_up_nibbles(tables + 48, codes.val[3])
+    )
+    return steps.add_bytes(low, high)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def finish_tally(tallies: Ints) -> Ints:
-    low = steps.add_short_pairs(steps.add_byte_pairs(steps.ints_as_bytes(tallies.low)))
-    high = steps.add_short_pairs(steps.add_byte_pairs(steps.ints_as_bytes(tallies.high)))
-    return Ints(steps.unsigned_as_ints(low), steps.unsigned_as_ints(high))
+def add_shorts_to(sums: pointer[int32_t], values: UnsignedShorts) -> void:
+    store_ints(sums, plus_ints(load_ints(sums), shorts_to_ints(steps.unsigned_as_shorts(values))))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def add_table_sums(
+    sums: pointer[int32_t], words: pointer[uint32_t], step: Py_ssize_t, tables: p_uchar
+) -> void:
+    first = last = steps.repeat_short(0)  # eight rows each
+    for w in range(4):
+        entries = look_up_word(words + w * step, tables + 128 * w)
+        first = steps.add_eight_bytes(first, steps.low_bytes(entries))
+        last = steps.add_high_bytes(last, entries)
+    add_shorts_to(sums, first)
+    add_shorts_to(sums + 8, last)
 
 
 @cython.cfunc

@@ -21,9 +21,12 @@ cdef extern from "arm_neon.h" nogil:
         pass
     ctypedef struct EightSignedBytes "int8x8_t":
         pass
+    ctypedef struct FourRegisters "uint8x16x4_t":
+        Bytes val[4]
 
     # Memory is read and written as bytes, which may be unaligned and of any type.
     Bytes read "vld1q_u8" (const void *source)
+    FourRegisters read_and_deal "vld4q_u8" (const void *source)
     EightBytes read_eight "vld1_u8" (const void *source)
     EightSignedBytes read_eight_signed "vld1_s8" (const void *source)
     void write "vst1q_u8" (void *target, Bytes values)
@@ -36,6 +39,7 @@ cdef extern from "arm_neon.h" nogil:
     SignedBytes ints_as_signed_bytes "vreinterpretq_s8_s32" (FourInts values)
     FourInts unsigned_as_ints "vreinterpretq_s32_u32" (FourUnsigned values)
     Shorts unsigned_as_shorts "vreinterpretq_s16_u16" (UnsignedShorts values)
+    EightBytes low_bytes "vget_low_u8" (Bytes values)
     FourShorts low_shorts "vget_low_s16" (Shorts values)
 
     FourFloats repeat_float "vdupq_n_f32" (float value)
@@ -48,7 +52,6 @@ cdef extern from "arm_neon.h" nogil:
     FourInts add_ints "vaddq_s32" (FourInts left, FourInts right)
     FourInts add_neighbours "vpaddq_s32" (FourInts left, FourInts right)
     FourInts and_ints "vandq_s32" (FourInts left, FourInts right)
-    FourInts xor_ints "veorq_s32" (FourInts left, FourInts right)
     FourInts add_products "vdotq_s32" (FourInts sums, SignedBytes left, SignedBytes right)
     int total "vaddvq_s32" (FourInts values)
     TwoUnsigned two_of "vcreate_u32" (unsigned long long both)
@@ -59,14 +62,16 @@ cdef extern from "arm_neon.h" nogil:
     UnsignedShorts widen_bytes "vmovl_u8" (EightBytes values)
     FourInts widen_shorts "vmovl_s16" (FourShorts values)
     FourInts widen_high_shorts "vmovl_high_s16" (Shorts values)
-    UnsignedShorts add_byte_pairs "vpaddlq_u8" (Bytes values)
-    FourUnsigned add_short_pairs "vpaddlq_u16" (UnsignedShorts values)
+    UnsignedShorts repeat_short "vdupq_n_u16" (unsigned short value)
+    UnsignedShorts add_eight_bytes "vaddw_u8" (UnsignedShorts sums, EightBytes values)
+    UnsignedShorts add_high_bytes "vaddw_high_u8" (UnsignedShorts sums, Bytes values)
 
     Bytes repeat_byte "vdupq_n_u8" (unsigned char value)
     Bytes add_bytes "vaddq_u8" (Bytes left, Bytes right)
+    Bytes and_bytes "vandq_u8" (Bytes left, Bytes right)
+    Bytes look_up "vqtbl1q_u8" (Bytes table, Bytes indexes)
     Bytes or_not "vornq_u8" (Bytes left, Bytes right)
     Bytes shift_down "vshrq_n_u8" (Bytes values, int bits)
-    Bytes count_ones "vcntq_u8" (Bytes values)
     Bytes equal_bytes "vceqq_u8" (Bytes left, Bytes right)
     Bytes lesser_bytes "vminq_u8" (Bytes left, Bytes right)
     unsigned char least_byte "vminvq_u8" (Bytes values)
