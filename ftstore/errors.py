@@ -53,7 +53,10 @@ class MissingExtraError(FtstoreError, ImportError):
 
     @classmethod
     def naming(cls, feature: str, extra: str) -> "MissingExtraError":
-        return cls(f"{feature} needs the '{extra}' extra: run pip install '.[{extra}]' in ftstore's checkout")
+        return cls(
+            f"{feature} needs the '{extra}' extra: run pip install '.[{extra}]' in ftstore's checkout, "
+            f"or pip install 'ftstore[{extra}] @ URL' with its git URL or wheel"
+        )
 
     @classmethod
     def left_out(cls, feature: str, package: str) -> "MissingExtraError":

@@ -41,7 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         flag, default = "--" + name.replace("_", "-"), defaults[name]
         add(flag, type=type(default), metavar="N", help=f"{meaning} ({default})")
     add("--save-bin", metavar="FILE", help="also keep the full model, in fastText's format")
-    add_build_options(parser, without=("--dim", "--buckets", "--basis", "--corpus", "--member", "--key"))
+    own, unfit = ("--dim", "--buckets"), ("--basis", "--corpus", "--member", "--key", "--predict-only")
+    add_build_options(parser, without=own + unfit)
 
 
 def run(args: argparse.Namespace) -> None:
