@@ -18,8 +18,7 @@ from typing import NamedTuple
 
 KERNELS, JOINED = Path("ftstore/kernels"), Path("build/joined")
 FACING_ROOMS = ("api", "building")
-# Packages in which each level has a module of its own.
-LANES, WIDE = "ftstore.kernels.base.lanes", "ftstore.kernels.base.wide"
+LANES = "ftstore.kernels.base.lanes"  # a package in which each level has a module of its own
 SIBLING_IMPORT = re.compile(r"^from (ftstore\.kernels[.\w]+) import (?:\([^)]*\)|.*)$", re.MULTILINE)
 DEFINITION = re.compile(r"^(?:def|class) (\w+)|^(\w+) = ", re.MULTILINE)
 
@@ -62,14 +61,18 @@ def faces_python(module: Path) -> bool:
     return module.relative_to(KERNELS).parts[0] in FACING_ROOMS
 
 
-def in_order(modules: list[Path], stand_ins: dict[str, str]) -> list[Path]:
-    """`modules` and all that they import, each after its imports. `stand_ins` serve for other modules."""
+def module_for(name: str, lanes: str) -> Path:
+    return path_of(f"{LANES}.{lanes}" if name == LANES else name)
+
+
+def in_order(modules: list[Path], lanes: str) -> list[Path]:
+    """`modules` and all that they import, each after its imports, with one level's `lanes`."""
     ordered: list[Path] = []
 
     def visit(module: Path) -> None:
         if module not in ordered and "import cython" in (text := module.read_text("utf-8")):
             for name in SIBLING_IMPORT.findall(text):
-                visit(path_of(stand_ins.get(name, name)))
+                visit(module_for(name, lanes))
             ordered.append(module)
 
     for module in modules:
@@ -77,12 +80,8 @@ def in_order(modules: list[Path], stand_ins: dict[str, str]) -> list[Path]:
     return ordered
 
 
-def stand_ins_for(lanes: str) -> dict[str, str]:
-    return {LANES: f"{LANES}.{lanes}", WIDE: f"{WIDE}.{'avx512' if lanes == 'avx512' else 'absent'}"}
-
-
 def modules_of(room: str, lanes: str = "baseline") -> list[Path]:
-    return in_order(sorted((KERNELS / room).glob("*.py")), stand_ins_for(lanes))
+    return in_order(sorted((KERNELS / room).glob("*.py")), lanes)
 
 
 def is_sibling_import(statement: ast.stmt) -> bool:
@@ -123,14 +122,14 @@ def needed_statements(wanted: set[str], statements: list[ast.stmt]) -> list[ast.
 
 def imports_of(room: str) -> Imports:
     # What differs between levels is left out, so Cython refuses a facing room that comes to depend on it.
-    varying = [path_of(name) for name in stand_ins_for("baseline").values()]
+    varying = module_for(LANES, "baseline")
     wanted: set[str] = set()
     below: list[ast.stmt] = []
     for module in modules_of(room):
         statements = ast.parse(module.read_text("utf-8")).body
         if faces_python(module):
             wanted |= {alias.name for each in statements if is_sibling_import(each) for alias in each.names}
-        elif module not in varying:
+        elif module != varying:
             below += [each for each in statements if not is_sibling_import(each)]
 
     libraries = {ast.unparse(each) for each in below if isinstance(each, ast.Import | ast.ImportFrom)}

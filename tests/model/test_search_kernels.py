@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from fasttext_files import clustered_rows, numbered, random_rows
 from numpy.testing import assert_allclose, assert_array_equal
+from shortcuts import shortcuts_of
 
 import ftstore
 from ftstore.format import writer
-from ftstore.model import inner
+from ftstore.model import inner, search
 
 SIZE = 9000
-# One, two and three runs of 64 subspaces; odd widths; two runs of widths; a second quantizer.
+# Whole and broken bands of subspaces; odd widths; two runs of widths; a second quantizer.
 BUILDS = {
     "default": (140, {}),
     "widths 2 and 3": (301, {"code_bytes": 140}),
@@ -56,6 +57,35 @@ def test_every_score_and_the_best_ones_are_right(model):
 def test_a_batch_gives_the_bits_of_single_searches(model, threads):
     asked = [*queries(model, 70), "w17"]
     assert model.most_similar_batch(asked, threads=threads) == [model.most_similar(query) for query in asked]
+
+
+@pytest.mark.parametrize("dim", [63, 160, 301, 700])
+def test_a_batch_holds_the_largest_products_of_bytes(tmp_path, dim):
+    """Values of one size make every byte the largest. Some rows have them in only half of a run."""
+    rng = np.random.default_rng(dim)
+    places = np.arange(dim)
+    used = [places >= 0, places % 4 < 2, (places % 4 > 1) & (places < 160), places >= dim - 60]
+    signs = np.repeat(rng.choice([-1, 1], (40, dim)) * np.tile(used, (10, 1)), 20, axis=0)
+    rows = (signs + 0.02 * rng.standard_normal(signs.shape)).astype(np.float32)
+    ftstore.build(numbered(rows), tmp_path / "m.fts", codec="float16")
+    model, asked = ftstore.open(tmp_path / "m.fts"), [f"w{i}" for i in range(0, 800, 10)]
+    assert model.most_similar_batch(asked) == [model.most_similar(word) for word in asked]
+
+
+@pytest.mark.parametrize(("dim", "size"), [(16, "250KB"), (37, "330KB"), (100, "600KB")])
+def test_every_score_needs_no_stored_lengths(tmp_path, dim, size):
+    rows = clustered_rows(SIZE, dim)
+    rows[8017] = 0
+    ftstore.build(numbered(rows), tmp_path / "m.fts", size=size, min_words="all", codec="pq")
+    model = ftstore.open(tmp_path / "m.fts")
+    scores = model.most_similar("w5", topn=None)
+    assert "BY_CODED_COSINES" in shortcuts_of(model, lambda: model.most_similar("w5", topn=None))
+    assert_allclose(scores, plain_cosines(model, "w5"), atol=1e-6)
+    assert_array_equal(model.most_similar("w5", topn=None, clip_start=8003, clip_end=8020), scores[8003:8020])
+
+    units = model[["w1", "w2", "w3"]] / np.linalg.norm(model[["w1", "w2", "w3"]], axis=1, keepdims=True)
+    alone = [search.cosines(inner(model).core, unit[None], range(SIZE))[0] for unit in units]
+    assert_array_equal(search.cosines(inner(model).core, units, range(SIZE)), alone)
 
 
 def test_one_argument_trades_recall(model):

@@ -10,7 +10,6 @@ from ftstore import kernels
 from ftstore.kernels import levels
 
 SIZE = 6000
-IS_WIDE = levels.chosen() == "avx512"
 WORDS = [f"w{number}" for number in range(70)]
 
 
@@ -53,21 +52,22 @@ def test_the_grid_rules_rows_of_pairs_out(pairs):
 
 
 def test_a_row_of_wide_subspaces_is_dropped_before_its_end(tmp_path_factory):
-    model = built(tmp_path_factory, clustered_rows(SIZE, 128), code_bytes=16)
+    model = built(tmp_path_factory, clustered_rows(SIZE, 120), code_bytes=15)
     assert "BY_CAUCHY_SCHWARZ" in taken(model)
 
 
-def test_narrow_subspaces_are_looked_up_as_bytes_where_the_cpu_can(tmp_path_factory):
+def test_many_subspaces_are_looked_up_in_columns_where_the_cpu_can(tmp_path_factory):
     model = built(tmp_path_factory, clustered_rows(SIZE, 64), code_bytes=16)
-    assert ("BY_BYTE_FILTER" if IS_WIDE else "BY_CAUCHY_SCHWARZ") in taken(model)
+    assert ("BY_CAUCHY_SCHWARZ" if levels.chosen() == "baseline" else "BY_COLUMNS") in taken(model)
 
 
-def test_pairs_are_decoded_at_once_where_the_cpu_can(pairs):
-    assert ("BY_PAIR_DECODER" in shortcuts_of(pairs, lambda: pairs["w5000"])) == IS_WIDE
+def test_pairs_are_decoded_in_registers(pairs):
+    assert "BY_PAIR_DECODER" in shortcuts_of(pairs, lambda: pairs["w5000"])
 
 
-def test_every_score_comes_from_the_codes(pairs):
-    assert "BY_CODED_COSINES" in taken(pairs, topn=None)
+@pytest.mark.parametrize("codes", ["pairs", "sketches"])
+def test_every_score_comes_from_the_codes(request, codes):
+    assert "BY_CODED_COSINES" in taken(request.getfixturevalue(codes), topn=None)
 
 
 @pytest.mark.parametrize(("index", "shortcut"), [("cells", "BY_CELLS"), ("sketches", "BY_SKETCHES")])

@@ -23,15 +23,14 @@ from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 
 from ftstore.kernels.api.names import LOSSES
 from ftstore.kernels.base.arith import FULL_FLOAT, INT8, line_aligned
+from ftstore.kernels.base.lanes.pair_book import PairBook, fill_pair_book
 from ftstore.kernels.base.scratch import CACHE_LINE
 from ftstore.kernels.base.spans import Span
-from ftstore.kernels.base.wide.shapes import Planes
 from ftstore.kernels.search.cell_estimates import CELL_BLOCK
 from ftstore.kernels.search.sketch_scan import SKETCH_BITS, SKETCH_WORDS
 from ftstore.kernels.table.buckets import BLOCK_BUCKETS, NgramsView
 from ftstore.kernels.table.fingerprints import FINGERPRINT_BYTES
-from ftstore.kernels.table.planes import split_into_planes, suits_planes
-from ftstore.kernels.table.rows import PartView, TableView, TierView
+from ftstore.kernels.table.rows import PartView, TableView, TierView, can_load_pairs
 from ftstore.kernels.table.words import VocabularyView
 from ftstore.kernels.text.space import PANEL, SpaceView, panel_rows
 from ftstore.kernels.vectors.compose import HIERARCHICAL, CellsView, ClassifierView, IndexView
@@ -173,9 +172,9 @@ def bind_part(view: pointer[PartView], part: Any, records: Py_ssize_t, pinned: l
     view.element, view.width = values.itemsize, part.width
     if part.gain is not None:
         view.gain = cast(p_float, pin(part.gain, FLOAT32, view.width, pinned))
-    if suits_planes(view):
-        view.planes = cast(pointer[Planes], allocate(cython.sizeof(Planes), pinned))
-        split_into_planes(view.codebook, view.planes)
+    if can_load_pairs(view):
+        view.pair_book = cast(pointer[PairBook], allocate(cython.sizeof(PairBook), pinned))
+        fill_pair_book(view.codebook, view.pair_book)
 
 
 @cython.cfunc

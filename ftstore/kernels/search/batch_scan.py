@@ -1,20 +1,27 @@
-"""Many exact searches at once: each row is decoded once, and a product of bytes rules most pairs out."""
+"""Many exact searches at once: each row is decoded once, and a product of bytes rules most pairs out.
+
+With SHORT_SUMS the products are twice as quick, but their sums have 16 bits. So the dimensions are cut into
+*runs*, and both vectors are scaled until Cauchy-Schwarz shows that no run's sum can pass that.
+"""
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, sizeof, void
 from cython.cimports.libc.math import sqrtf
-from cython.cimports.libc.stdint import int8_t, int32_t, int64_t
+from cython.cimports.libc.stdint import int8_t, int32_t, int64_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.base.arith import clipped, cosine_with_unit, inverse_length
+from ftstore.kernels.base.arith import clipped, dot, inverse_length, lowest_bit, mark_sixty_four
 from ftstore.kernels.base.heap import Heap, Scored, offer_word, worst_kept
 from ftstore.kernels.base.interrupts import spend
 from ftstore.kernels.base.lanes import (
     BYTE_LIMIT,
     LANES,
+    SHORT_SUMS,
     Ints,
-    add_byte_products,
+    add_short_products,
+    finish_short_products,
     load_ints,
+    plus_ints,
     same_ints,
     store_ints,
 )
@@ -28,17 +35,23 @@ from ftstore.kernels.vectors.errands import scout_scan
 
 TILE_ROWS = declare(cython.const[cython.int], 64)
 TILE_QUERIES = declare(cython.const[cython.int], 6)
+LONGEST_RUN = declare(cython.const[cython.int], 160)  # with more values, a row would need coarser bytes
+# The root of the largest int16, less the most that rounding adds to the length of half a run.
+LONGEST_HALF_RUN = declare(cython.const[cython.float], 176)
 # A heap for each of `count` queries. Each has `room` entries, which is one more than it keeps.
 Heaps = cython.struct(entries=pointer[Scored], sizes=pointer[int64_t], count=Py_ssize_t, room=Py_ssize_t)
-# A unit vector as bytes: their step, their sum, and the length of what they miss.
-Rounding = cython.struct(step=cython.float, total=int32_t, error=cython.float)
+# A unit vector as bytes: their step, and the length of what they miss.
+Rounding = cython.struct(step=cython.float, error=cython.float)
+# Vectors are padded to `width`, a multiple of four. So is `length`, which all runs but the last have.
+ShortRuns = cython.struct(width=Py_ssize_t, count=Py_ssize_t, length=Py_ssize_t)
 # The TILE_ROWS words from `first` on, of which `size` are wanted.
 RowTile = cython.struct(
     first=Py_ssize_t,
     size=Py_ssize_t,
-    width=Py_ssize_t,  # the dimension, padded to a multiple of four
+    runs=ShortRuns,
     vectors=p_float,  # (TILE_ROWS, width)
     raised=p_uchar,  # (width / 4, TILE_ROWS, 4): the unit vectors as bytes, plus `raised_zero`
+    scales=cython.float[64],  # that make the vectors unit length
     steps=cython.float[64],  # of each row's Rounding
     errors=cython.float[64],
     one_row=pointer[int8_t],  # (width,): a row on its way into `raised`
@@ -73,23 +86,59 @@ def raised_zero() -> int32_t:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def runs_of(dim: Py_ssize_t) -> ShortRuns:
+    fours = (dim + 3) >> 2
+    count: Py_ssize_t = (dim + LONGEST_RUN - 1) // LONGEST_RUN if SHORT_SUMS else 1
+    each = (fours + count - 1) // count
+    return ShortRuns(4 * fours, (fours + each - 1) // each, 4 * each)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def longest_half_run(vector: p_float, size: Py_ssize_t, runs: ShortRuns) -> cython.float:
+    """Of every four values, the first two are in one half of their run, and the last two in the other."""
+    squares = declare(cython.float[4])
+    most: cython.float = 0
+    for run in range(runs.count):
+        values, count = vector + run * runs.length, min(runs.length, size - run * runs.length)
+        for k in range(4):
+            squares[k] = 0
+        for four in range(count >> 2):
+            for k in range(4):
+                squares[k] += values[4 * four + k] * values[4 * four + k]
+        rest: cython.float = 0
+        for d in range(count & ~3, count):
+            rest += values[d] * values[d]
+        most = max(most, max(squares[0] + squares[1], squares[2] + squares[3]) + rest)
+    return sqrtf(most)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def round_to_bytes(
-    vector: p_float, scale: cython.float, size: Py_ssize_t, most: cython.int, out: pointer[int8_t]
+    vector: p_float,
+    scale: cython.float,
+    size: Py_ssize_t,
+    runs: ShortRuns,
+    most: cython.int,
+    out: pointer[int8_t],
 ) -> Rounding:
     """`vector` times `scale` is of unit length, or zeros. No byte is larger than `most`."""
     step: cython.float = largest_magnitude(vector, size) / most
+    if SHORT_SUMS:
+        step = max(step, longest_half_run(vector, size, runs) / LONGEST_HALF_RUN)
     inverse: cython.float = 1 / step
-    total: int32_t = 0
     missed: int32_t = 0
     for d in range(size):
-        # In sixteenths of a step, so that both sums are of integers, and vectorise.
+        # In sixteenths of a step, so that the sum is of integers, and vectorises.
         fine = nearest_int(vector[d] * inverse * 16)
         value: int32_t = (fine + 8) >> 4
         gap: int32_t = 2 * abs(fine - 16 * value) + 1  # at most, in halves of a sixteenth
         out[d] = value
-        total += value
         missed += gap * gap
-    return Rounding(step * scale, total, sqrtf(missed) / 32 * step * scale)
+    return Rounding(step * scale, sqrtf(missed) / 32 * step * scale)
 
 
 @cython.cfunc
@@ -97,12 +146,13 @@ def round_to_bytes(
 @cython.exceptval(check=False)
 def fill_row_tile(search: pointer[Search], tile: pointer[RowTile]) -> void:
     """A short tile repeats its last word."""
-    model, dim, width = search.model, search.model.dim, tile.width
+    model, dim, width = search.model, search.model.dim, tile.runs.width
     signed_row, raised_row = tile.one_row, cast(p_uchar, tile.one_row)
     for r in range(TILE_ROWS):
         vector, index = tile.vectors + r * width, tile.first + min(r, tile.size - 1)
         write_entry(model, entry_of_index(model, index, search.work), vector, search.work)
-        rounding = round_to_bytes(vector, inverse_length(vector, dim), dim, raised_zero() - 1, signed_row)
+        tile.scales[r] = inverse_length(vector, dim)
+        rounding = round_to_bytes(vector, tile.scales[r], dim, tile.runs, raised_zero() - 1, signed_row)
         tile.steps[r], tile.errors[r] = rounding.step, rounding.error
         for d in range(dim):
             raised_row[d] += raised_zero()
@@ -114,25 +164,60 @@ def fill_row_tile(search: pointer[Search], tile: pointer[RowTile]) -> void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def multiply_bytes(rows: p_uchar, queries: pointer[int8_t], width: Py_ssize_t, out: pointer[int32_t]) -> void:
-    """`out` (TILE_QUERIES, TILE_ROWS) gets the products of that many queries with a tile's raised rows."""
+def write_run_starts(query: pointer[int8_t], runs: ShortRuns, starts: pointer[int32_t]) -> void:
+    """What each run's sum starts from, so that raising the rows adds nothing to it."""
+    lanes, negated = declare(int32_t[16]), declare(int8_t[4])
+    four: int32_t = 0
+    for run in range(runs.count):
+        sums = same_ints(0)
+        for k in range(run * runs.length >> 2, min((run + 1) * runs.length, runs.width) >> 2):
+            for byte in range(4):
+                negated[byte] = -query[4 * k + byte]
+            memcpy(address(four), negated, 4)
+            sums = add_short_products(
+                sums, same_ints(raised_zero() * 0x0101 * cast(cython.uint, 0x10001)), same_ints(four)
+            )
+        store_ints(lanes, sums)
+        starts[run] = lanes[0]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def multiply_run(
+    rows: p_uchar,
+    queries: pointer[int8_t],
+    starts: pointer[int32_t],
+    runs: ShortRuns,
+    run: Py_ssize_t,
+    out: pointer[int32_t],
+) -> void:
+    """`out` (TILE_QUERIES, TILE_ROWS) gets the products of that many queries with a tile's raised rows.
+
+    The first run writes it, and the others add to it.
+    """
     sums, columns = declare(Ints[24]), declare(Ints[4])  # up to four registers of rows for each query
     across: Py_ssize_t = (LANES + 3) >> 2  # the registers of rows whose sums fit in the others
+    width = runs.width
     for piece in range(TILE_ROWS // (across * LANES)):
         first = piece * across * LANES
         for q in range(TILE_QUERIES):
             for r in range(across):
-                sums[4 * q + r] = same_ints(0)
-        for k in range(width >> 2):
+                sums[4 * q + r] = same_ints(starts[q * runs.count + run])
+        for k in range(run * runs.length >> 2, min((run + 1) * runs.length, width) >> 2):
             for r in range(across):
                 columns[r] = load_ints(rows + 4 * (TILE_ROWS * k + first + LANES * r))
             for q in range(TILE_QUERIES):
                 four = same_ints(cast(pointer[int32_t], queries + q * width)[k])
                 for r in range(across):
-                    sums[4 * q + r] = add_byte_products(sums[4 * q + r], columns[r], four)
+                    sums[4 * q + r] = add_short_products(sums[4 * q + r], columns[r], four)
         for q in range(TILE_QUERIES):
             for r in range(across):
-                store_ints(out + TILE_ROWS * q + first + LANES * r, sums[4 * q + r])
+                target, total = (
+                    out + TILE_ROWS * q + first + LANES * r,
+                    finish_short_products(sums[4 * q + r]),
+                )
+                store_ints(target, plus_ints(total, load_ints(target)) if SHORT_SUMS and run else total)
 
 
 @cython.cfunc
@@ -149,20 +234,21 @@ def offer_row_tile(
 ) -> void:
     """Score the rows that may be one query's neighbours, to judge by the `products` of their bytes."""
     ceilings = declare(cython.float[64])
-    offset = raised_zero() * rounding.total
     needed: cython.float = worst_kept(heap) - rounding.error - ROUNDING
     rounded_length: cython.float = 1 + rounding.error  # at most
     passing: cython.int = 0
     for r in range(TILE_ROWS):
-        ceilings[r] = (products[r] - offset) * rounding.step * tile.steps[r] + rounded_length * tile.errors[r]
+        ceilings[r] = products[r] * rounding.step * tile.steps[r] + rounded_length * tile.errors[r]
         passing += ceilings[r] >= needed  # a count vectorises, and a branch would not
     if passing == 0:
         search.work.shortcuts |= BY_BATCH_OF_BYTES
         return
-    for r in range(tile.size):
-        if ceilings[r] >= needed:
-            score = cosine_with_unit(unit, tile.vectors + r * tile.width, search.model.dim)
-            offer_word(heap, score, tile.first + r)
+    marks: uint64_t = mark_sixty_four(ceilings, needed) & ~cast(uint64_t, 0) >> (TILE_ROWS - tile.size)
+    while marks:
+        row = lowest_bit(marks)
+        marks &= marks - 1
+        product: cython.float = dot(unit, tile.vectors + row * tile.runs.width, search.model.dim)
+        offer_word(heap, clipped(tile.scales[row] * product), tile.first + row)
 
 
 @cython.cfunc
@@ -173,16 +259,21 @@ def find_for_many(
 ) -> cython.int:
     """Fold the words [start, stop) into each unit query's heap."""
     arena, dim = search.arena, search.model.dim
-    width = (dim + 3) & ~3
+    runs = runs_of(dim)
+    width = runs.width
 
     # Zeros pad each query, and stand for those that the last product lacks.
     queries = cast(pointer[int8_t], take_zeros(arena, heaps.count + TILE_QUERIES, width))
+    starts = cast(
+        pointer[int32_t], take_zeros(arena, heaps.count + TILE_QUERIES, runs.count * sizeof(int32_t))
+    )
     roundings = cast(pointer[Rounding], take(arena, heaps.count, sizeof(Rounding)))
     for q in range(heaps.count):
-        roundings[q] = round_to_bytes(units + q * dim, 1, dim, 127, queries + q * width)
+        roundings[q] = round_to_bytes(units + q * dim, 1, dim, runs, 127, queries + q * width)
+        write_run_starts(queries + q * width, runs, starts + q * runs.count)
 
     tile, products = declare(RowTile), declare(int32_t[384])  # (TILE_QUERIES, TILE_ROWS)
-    tile.first, tile.width = start, width
+    tile.first, tile.runs = start, runs
     tile.vectors = take_floats(arena, TILE_ROWS * width)
     tile.raised = cast(p_uchar, take(arena, TILE_ROWS, width))
     tile.one_row = cast(pointer[int8_t], take_zeros(arena, 1, width))
@@ -193,7 +284,10 @@ def find_for_many(
         for q in range(heaps.count):
             place = q % TILE_QUERIES
             if place == 0:
-                multiply_bytes(tile.raised, queries + q * width, width, products)
+                for run in range(runs.count):
+                    multiply_run(
+                        tile.raised, queries + q * width, starts + q * runs.count, runs, run, products
+                    )
             heap, own_products = heap_of_query(heaps, q), address(products[TILE_ROWS * place])
             offer_row_tile(search, address(tile), units + q * dim, roundings[q], own_products, address(heap))
             heaps.sizes[q] = heap.size

@@ -12,6 +12,15 @@ from ftstore.kernels.search.bounds import can_filter
 from ftstore.kernels.search.grid import BYTES_AHEAD
 from ftstore.kernels.search.preparing import FOR_COSINES, USE_DECODING, Prepared, prepare_part
 from ftstore.kernels.search.products import add_decoded, add_products
+from ftstore.kernels.search.summed_cosines import (
+    SUMMED_ROWS,
+    SummedRows,
+    can_sum_cosines,
+    is_usual_row,
+    start_summed_rows,
+    sum_rows,
+    write_summed_cosines,
+)
 from ftstore.kernels.search.task import BLOCK, Search, take_floats
 from ftstore.kernels.table.rows import TierView, add_record, fetch_bytes, settle
 from ftstore.kernels.vectors.compose import write_entry
@@ -172,6 +181,34 @@ def decode_tier_row(search: pointer[Search], tier: pointer[TierView], row: Py_ss
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
+def fill_from_sums(
+    search: pointer[Search],
+    tier: pointer[TierView],
+    cosines: pointer[Cosines],
+    four: pointer[FourRows],
+    start: Py_ssize_t,
+    stop: Py_ssize_t,
+) -> cython.int:
+    own = declare(SummedRows)
+    start_summed_rows(search, tier, cosines.units, cosines.count, address(own))
+    while start < stop:
+        spend(search.watch, FOUR_ROWS_EFFORT)
+        scout_scan(search.model, start, stop, False, search.work)
+        size, out = min(SUMMED_ROWS, stop - start), cosines.out + (start - cosines.first)
+        sum_rows(tier, address(own), start - tier.first, size, search.work)
+        write_summed_cosines(address(own), cosines.count, size, out, cosines.stride)
+        for r in range(size):
+            if not is_usual_row(tier, address(own), start - tier.first, r):
+                decode_tier_row(search, tier, start + r, four.rows)
+                write_four_cosines(four, cosines, start + r, 1)
+        start += size
+    search.work.shortcuts |= BY_CODED_COSINES
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
 def fill_row_cosines(search: pointer[Search], cosines: pointer[Cosines], size: Py_ssize_t) -> cython.int:
     """For `size` of the table's stored rows."""
     table, four = address(search.model.words), declare(FourRows)
@@ -181,6 +218,9 @@ def fill_row_cosines(search: pointer[Search], cosines: pointer[Cosines], size: P
         start, stop = max(cosines.first, tier.first), min(cosines.first + size, tier.first + tier.rows)
         if tier.lengths != cython.NULL and can_filter(tier, table.dim) and stop - start > FEWEST_CODED_ROWS:
             fill_from_codes(search, tier, cosines, start, stop)
+            continue
+        if tier.rows > FEWEST_CODED_ROWS and can_sum_cosines(tier):
+            fill_from_sums(search, tier, cosines, address(four), start, stop)
             continue
         while start < stop:
             spend(search.watch, FOUR_ROWS_EFFORT)

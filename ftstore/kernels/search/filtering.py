@@ -5,7 +5,7 @@ from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, s
 from cython.cimports.libc.stdint import int32_t
 
 from ftstore.kernels.base.scratch import take
-from ftstore.kernels.base.shortcuts import BY_CAUCHY_SCHWARZ, BY_GRID
+from ftstore.kernels.base.shortcuts import BY_CAUCHY_SCHWARZ, BY_COLUMNS, BY_GRID
 from ftstore.kernels.search.bounds import (
     drop_ruled_out,
     has_grid,
@@ -14,16 +14,18 @@ from ftstore.kernels.search.bounds import (
     most_last_part_length,
     row_lengths_of,
 )
+from ftstore.kernels.search.column_filter import write_ceilings_by_columns
 from ftstore.kernels.search.grid import Grid, filter_by_grid, prepare_grid
 from ftstore.kernels.search.lookup_tables import GROUP, LookupTables, add_group
 from ftstore.kernels.search.preparing import (
     FOR_BOUNDS,
+    USE_COLUMNS,
     USE_DECODING,
     USE_RANKED_TABLES,
     Prepared,
     prepare_part,
 )
-from ftstore.kernels.search.products import add_products
+from ftstore.kernels.search.products import add_decoded, add_products
 from ftstore.kernels.search.task import Search
 from ftstore.kernels.table.rows import PartView, TierView, Work
 
@@ -130,6 +132,30 @@ def filter_by_cauchy_schwarz(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def filter_by_columns(
+    tier: pointer[TierView],
+    prepared: pointer[Prepared],
+    rows: pointer[int32_t],
+    margins: p_float,
+    size: Py_ssize_t,
+    work: pointer[Work],
+) -> Py_ssize_t:
+    """The columns stand for the last part, which is decoded only for the rows that pass them."""
+    part, lengths = last_part_of(tier), row_lengths_of(tier)
+    part_lengths, ceilings = declare(cython.float[256]), declare(cython.float[256])  # BLOCK
+    for i in range(size):
+        part_lengths[i] = most_last_part_length(lengths, rows[i])
+    write_ceilings_by_columns(part, address(prepared.columns), rows, margins, part_lengths, ceilings, size)
+    kept = drop_ruled_out(rows, margins, ceilings, size)
+    if kept < size:
+        work.shortcuts |= BY_COLUMNS
+    add_decoded(part, prepared, 1, rows, margins, kept, work)
+    return drop_ruled_out(rows, margins, margins, kept)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def filter_with_grid(
     own: pointer[TierFilter],
     needed: cython.float,
@@ -174,7 +200,10 @@ def filter_rows(
         margins[i] = slack - needed * least_row_length(lengths, rows[i])
     for p in range(tier.part_count):
         prepared = own.parts + p
-        if prepared.method == USE_RANKED_TABLES:  # which only a last part has
+        # Only a last part has either of these methods.
+        if prepared.method == USE_COLUMNS:
+            return filter_by_columns(tier, prepared, rows, margins, size, work)
+        if prepared.method == USE_RANKED_TABLES:
             return filter_by_cauchy_schwarz(tier, address(prepared.tables), rows, margins, size, work)
         add_products(tier.parts + p, prepared, rows, margins, size, work)
     return drop_ruled_out(rows, margins, margins, size)

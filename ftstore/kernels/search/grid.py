@@ -15,7 +15,7 @@ from ftstore.kernels.base.lanes import (
     same_ints,
     store_four_totals,
 )
-from ftstore.kernels.base.scratch import Arena, take
+from ftstore.kernels.base.scratch import CACHE_LINE, Arena, take
 from ftstore.kernels.search.bounds import (
     ROWS_READ_PAST,
     GridAxis,
@@ -123,12 +123,16 @@ def multiply_nibbles(
     sums, starts = declare(Ints[4]), declare(p_uchar[4])
     for r in range(4):
         starts[r], sums[r] = base + rows[r] * stride, same_ints(0)
-    ahead = BYTES_AHEAD if rows[3] == rows[0] + 3 else 0  # only a scan in order knows its next rows
+    ahead = starts[0] + (
+        BYTES_AHEAD if rows[3] == rows[0] + 3 else 0
+    )  # only a scan in order knows its next rows
     for chunk in range(grid.width // NIBBLE_BYTES):
         at = NIBBLE_BYTES * chunk
+        for line in range(
+            4 * NIBBLE_BYTES // CACHE_LINE
+        ):  # none with one lane, or the loop would not vectorise
+            prefetch(ahead + 4 * at + CACHE_LINE * line)
         for r in range(4):
-            if NIBBLE_BYTES > 1:  # else the compiler vectorises this loop, which a prefetch would prevent
-                prefetch(starts[r] + at + ahead)
             sums[r] = add_nibble_products(
                 sums[r], starts[r] + at, grid.high_weights + at, grid.low_weights + at
             )
@@ -160,11 +164,12 @@ def filter_by_grid(
     for i in range(size):
         read[i] = min(rows[i], last_readable)
     for i in range(size, (size + 3) & ~3):
-        read[i] = read[0]
+        read[i], margins[i] = read[0], 0
 
     for four in range((size + 3) >> 2):
         multiply_nibbles(grid, part.codes, stride, address(read[4 * four]), address(products[4 * four]))
-        for i in range(4 * four, min(4 * four + 4, size)):
+        for r in range(4):
+            i = 4 * four + r
             row: Py_ssize_t = read[i]
             at = row * stride
             cells = cell_product(first, at) + cell_product(second, at) + cell_product(third, at)

@@ -7,8 +7,9 @@ from cython.cimports.libc.math import sqrtf
 from cython.cimports.libc.stdint import int32_t, uint32_t
 from cython.cimports.libc.string import memcpy
 
-from ftstore.kernels.base.arith import add_floats, clear, dot, load_value
+from ftstore.kernels.base.arith import clear, dot, load_value
 from ftstore.kernels.base.heap import Scored, sort_scored
+from ftstore.kernels.base.lanes import LANES, SixtyFour, load_floats, plus, same_floats, store_floats, times
 from ftstore.kernels.base.scratch import CACHE_LINE, Arena, take
 from ftstore.kernels.search.task import take_floats
 from ftstore.kernels.table.rows import BYTE_CENTROIDS, PartView
@@ -19,6 +20,8 @@ LookupTables = cython.struct(
     products=p_float,  # (places, 256)
     rest_lengths=p_float,  # of ranked tables: the query's length in each place and all that follow
 )
+# One codebook, as (width, 256). It is kept, since subspaces often share it.
+Transposed = cython.struct(codebook=p_uchar, values=p_float)
 GROUP = declare(cython.const[cython.int], 8)  # subspaces added between two checks of a bound
 
 
@@ -72,31 +75,63 @@ def transpose_centroids(codebook: p_uchar, element: cython.int, width: Py_ssize_
 
 @cython.cfunc
 @cython.nogil
+@cython.exceptval(check=False)
+def widest_subspace(part: pointer[PartView]) -> Py_ssize_t:
+    widest: Py_ssize_t = 0
+    for run in range(part.runs):
+        widest = max(widest, part.run_width[run])
+    return widest
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def write_subspace_table(
+    part: pointer[PartView], query: p_float, subspace: Py_ssize_t, kept: pointer[Transposed], table: p_float
+) -> void:
+    """The query's product with each of one subspace's centroids."""
+    codebook = part.codebook
+    run: Py_ssize_t = 0
+    while subspace >= part.run_count[run]:
+        count = part.run_count[run]
+        codebook += BYTE_CENTROIDS * part.run_width[run] * part.element * (1 if part.shared else count)
+        query += count * part.run_width[run]
+        subspace -= count
+        run += 1
+    width, sums = part.run_width[run], declare(SixtyFour)
+    if not part.shared:
+        codebook += BYTE_CENTROIDS * width * part.element * subspace
+    if kept.codebook != codebook:
+        transpose_centroids(codebook, part.element, width, kept.values)
+        kept.codebook = codebook
+    for quarter in range(BYTE_CENTROIDS // 64):
+        for k in range(64 // LANES):
+            sums.at[k] = same_floats(0)
+        for d in range(width):
+            weight, values = (
+                same_floats(query[subspace * width + d]),
+                kept.values + BYTE_CENTROIDS * d + 64 * quarter,
+            )
+            for k in range(64 // LANES):
+                sums.at[k] = plus(sums.at[k], times(weight, load_floats(values + LANES * k)))
+        for k in range(64 // LANES):
+            store_floats(table + 64 * quarter + LANES * k, sums.at[k])
+
+
+@cython.cfunc
+@cython.nogil
 @cython.exceptval(-1, check=False)
 def fill_lookup_tables(
     part: pointer[PartView], query: p_float, tables: pointer[LookupTables], arena: pointer[Arena]
 ) -> cython.int:
     """Their order must be set."""
     tables.products = take_floats(arena, BYTE_CENTROIDS * (part.subspaces + GROUP))
-    clear(tables.products, BYTE_CENTROIDS * (part.subspaces + GROUP))
-    places = cast(pointer[int32_t], take(arena, part.subspaces, sizeof(int32_t)))
+    clear(tables.products + BYTE_CENTROIDS * part.subspaces, BYTE_CENTROIDS * GROUP)
+    kept = Transposed(cython.NULL, take_floats(arena, BYTE_CENTROIDS * widest_subspace(part)))
     for place in range(part.subspaces):
-        places[tables.order[place]] = cast(int32_t, place)
-
-    codebook = part.codebook
-    subspace: Py_ssize_t = 0
-    for run in range(part.runs):
-        width = part.run_width[run]
-        columns = take_floats(arena, BYTE_CENTROIDS * width)
-        for j in range(part.run_count[run]):
-            if j == 0 or not part.shared:
-                transpose_centroids(codebook, part.element, width, columns)
-                codebook += BYTE_CENTROIDS * width * part.element
-            table = tables.products + BYTE_CENTROIDS * places[subspace]
-            for d in range(width):
-                add_floats(table, columns + BYTE_CENTROIDS * d, query[d], BYTE_CENTROIDS)
-            query += width
-            subspace += 1
+        write_subspace_table(
+            part, query, tables.order[place], address(kept), tables.products + BYTE_CENTROIDS * place
+        )
     return 0
 
 

@@ -3,10 +3,10 @@
 import cython
 from cython import Py_ssize_t, address, bint, declare, p_float, pointer
 
-from ftstore.kernels.base.arith import INT8, add_values, clear, copy_floats, dot
+from ftstore.kernels.base.arith import FULL_FLOAT, INT8, add_values, clear, copy_floats, dot
 from ftstore.kernels.base.scratch import Arena
 from ftstore.kernels.search.bounds import has_grid, last_part_of
-from ftstore.kernels.search.byte_filter import ByteFilter, byte_filter_pays, prepare_byte_filter
+from ftstore.kernels.search.column_filter import ColumnFilter, columns_pay, prepare_columns
 from ftstore.kernels.search.lookup_tables import (
     LookupTables,
     fill_lookup_tables,
@@ -27,7 +27,7 @@ USE_ROUNDED_QUERY = declare(cython.const[cython.int], 1)  # `rounded` is multipl
 USE_CELL_TABLE = declare(cython.const[cython.int], 2)  # `table` has the product with each cell
 # For a quantizer:
 USE_DECODING = declare(cython.const[cython.int], 3)  # rows go to `decoded`, and are multiplied by `query`
-USE_BYTE_FILTER = declare(cython.const[cython.int], 4)
+USE_COLUMNS = declare(cython.const[cython.int], 4)  # for a bound, and then decoding for the rows that pass it
 USE_TABLES = declare(cython.const[cython.int], 5)
 USE_RANKED_TABLES = declare(cython.const[cython.int], 6)  # which a bound may cut short
 
@@ -39,7 +39,7 @@ Prepared = cython.struct(
     table=p_float,
     rounded=RoundedQuery,
     decoded=p_float,  # (4, padded_width)
-    byte_filter=ByteFilter,
+    columns=ColumnFilter,
     tables=LookupTables,
 )
 
@@ -81,9 +81,9 @@ def choose_method(tier: pointer[TierView], part: pointer[PartView], purpose: cyt
         return USE_DECODING if is_last and has_grid(tier) else USE_TABLES
     if has_grid(tier):
         return USE_DECODING  # too few rows pass the grid to repay a table
-    if byte_filter_pays(part):
-        return USE_BYTE_FILTER
-    return USE_RANKED_TABLES if is_last else USE_TABLES
+    if not is_last:
+        return USE_TABLES
+    return USE_COLUMNS if columns_pay(part) and part.element == FULL_FLOAT else USE_RANKED_TABLES
 
 
 @cython.cfunc
@@ -155,6 +155,17 @@ def prepare_cell_table(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
+def prepare_decoding(
+    part: pointer[PartView], prepared: pointer[Prepared], arena: pointer[Arena]
+) -> cython.int:
+    prepared.decoded = take_floats(arena, 4 * padded_width(part))
+    clear(prepared.decoded, 4 * padded_width(part))
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
 def prepare_part(
     search: pointer[Search],
     tier: pointer[TierView],
@@ -174,11 +185,11 @@ def prepare_part(
     elif method == USE_CELL_TABLE:
         prepare_cell_table(part, purpose, prepared, arena)
     elif method == USE_DECODING:
-        prepared.decoded = take_floats(arena, 4 * padded_width(part))
-        clear(prepared.decoded, 4 * padded_width(part))
-    elif method == USE_BYTE_FILTER:
-        prepare_byte_filter(part, prepared.query, address(prepared.byte_filter), arena)
-        prepared.slack = prepared.byte_filter.slack
+        prepare_decoding(part, prepared, arena)
+    elif method == USE_COLUMNS:
+        prepare_decoding(part, prepared, arena)
+        rank_subspaces(part, unit, address(prepared.tables), arena)
+        prepare_columns(part, prepared.query, address(prepared.tables), address(prepared.columns), arena)
     elif method == USE_TABLES:
         keep_subspace_order(part, address(prepared.tables), arena)
         fill_lookup_tables(part, prepared.query, address(prepared.tables), arena)

@@ -20,9 +20,9 @@ from ftstore.kernels.base.arith import (
     write_byte_row,
     write_terms,
 )
+from ftstore.kernels.base.lanes import LANES, PAIR_CODES, PairValues, load_pairs, store_floats
+from ftstore.kernels.base.lanes.pair_book import FEWEST_PAIRS, PairBook, suits_pair_book
 from ftstore.kernels.base.shortcuts import BY_ONE_PASS, BY_PAIR_DECODER, BY_SUMMED_CELLS
-from ftstore.kernels.base.wide import WIDE, decode_pairs
-from ftstore.kernels.base.wide.shapes import Planes
 
 # These mirror ftstore.format.contents. binding.py fills them, and checks every size that they hold.
 PartView = cython.struct(
@@ -41,7 +41,7 @@ PartView = cython.struct(
     runs=cython.int,
     run_count=Py_ssize_t[4],
     run_width=Py_ssize_t[4],
-    planes=pointer[Planes],  # NULL unless `decode_pairs` serves
+    pair_book=pointer[PairBook],  # NULL unless it `can_load_pairs`
 )
 Places = cython.struct(values=p_void, wide=bint, limit=Py_ssize_t)  # NULL: row i is at i
 TierView = cython.struct(
@@ -102,6 +102,13 @@ def is_pairs(part: pointer[PartView]) -> bint:
     return (
         in_bytes and part.shared and part.runs == 1 and part.run_width[0] == 2 and part.element == FULL_FLOAT
     )
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def can_load_pairs(part: pointer[PartView]) -> bint:
+    return is_pairs(part) and part.subspaces >= FEWEST_PAIRS and suits_pair_book(part.codebook)
 
 
 @cython.cfunc
@@ -185,12 +192,35 @@ def copy_centroids(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def store_pairs(book: pointer[PairBook], codes: p_uchar, count: Py_ssize_t, out: p_float) -> void:
+    values = declare(PairValues)
+    load_pairs(address(values), book, codes, count)
+    for k in range(2 * PAIR_CODES // LANES):
+        if PAIR_CODES == 8 or LANES * k < 2 * count:
+            store_floats(out + LANES * k, values.at[k])
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def decode_pairs(book: pointer[PairBook], codes: p_uchar, count: Py_ssize_t, out: p_float) -> void:
+    """Write each code's two floats. `out` is filled up to a whole line of 64 bytes."""
+    while count > PAIR_CODES:
+        store_pairs(book, codes, PAIR_CODES, out)
+        codes, count, out = codes + PAIR_CODES, count - PAIR_CODES, out + 2 * PAIR_CODES
+    store_pairs(book, codes, count, out)
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def gather(part: pointer[PartView], codes: p_uchar, out: p_uchar, work: pointer[Work]) -> void:
     """Write the centroids that `codes` name, end to end, in the codebook's element type."""
-    if WIDE and part.planes != cython.NULL:
-        decode_pairs(part.planes, codes, part.subspaces, out)
+    if part.pair_book != cython.NULL:
+        decode_pairs(part.pair_book, codes, part.subspaces, cast(p_float, out))
         work.shortcuts |= BY_PAIR_DECODER
         return
     codebook = part.codebook

@@ -9,6 +9,7 @@ cdef extern from "immintrin.h" nogil:
         pass
     ctypedef struct Quarter "__m128i":
         pass
+    ctypedef unsigned long long Mask "__mmask64"
 
     Floats load_floats "_mm512_loadu_ps" (const void *source)
     void store_floats "_mm512_storeu_ps" (float *target, Floats values)
@@ -21,6 +22,8 @@ cdef extern from "immintrin.h" nogil:
     Ints same_ints "_mm512_set1_epi32" (int value)
     Ints plus_ints "_mm512_add_epi32" (Ints left, Ints right)
     Ints common_bits "_mm512_and_si512" (Ints left, Ints right)
+    Ints mix_low_bytes "_mm512_unpacklo_epi8" (Ints left, Ints right)
+    Ints mix_high_bytes "_mm512_unpackhi_epi8" (Ints left, Ints right)
 
     Ints shift_down "_mm512_srli_epi32" (Ints values, int bits)
     Ints widen_signed "_mm512_cvtepi8_epi32" (Quarter values)
@@ -39,6 +42,16 @@ cdef extern from "immintrin.h" nogil:
     Ints mix_high_ints "_mm512_unpackhi_epi32" (Ints left, Ints right)
     Ints mix_low_longs "_mm512_unpacklo_epi64" (Ints left, Ints right)
     Ints mix_high_longs "_mm512_unpackhi_epi64" (Ints left, Ints right)
+    Ints mix_low_shorts "_mm512_unpacklo_epi16" (Ints left, Ints right)
+    Ints mix_high_shorts "_mm512_unpackhi_epi16" (Ints left, Ints right)
+    Floats as_floats "_mm512_castsi512_ps" (Ints values)
+    Ints as_first_quarter "_mm512_castsi128_si512" (Quarter values)
+    Ints with_quarter "_mm512_inserti32x4" (Ints values, Quarter quarter, int which)
+    Ints load_some_bytes "_mm512_maskz_loadu_epi8" (Mask which, const void *source)
+    Mask top_bits "_mm512_movepi8_mask" (Ints values)
+    Mask other_bits "_knot_mask64" (Mask bits)
+    Ints choose "_mm512_mask_blend_epi8" (Mask from_right, Ints left, Ints right)
+    Ints look_up_some "_mm512_mask2_permutex2var_epi8" (Ints low, Ints indexes, Mask which, Ints high)
     unsigned int compare "_mm512_cmp_ps_mask" (Floats left, Floats right, int how)
     Bytes load_bytes "_mm256_loadu_si256" (const void *source)
     Bytes same_bytes "_mm256_set1_epi8" (char value)

@@ -5,13 +5,19 @@ from cython import Py_ssize_t, cast, declare, p_float, p_uchar, p_void, pointer,
 from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint32_t
 from cython.cimports.libc.string import memcpy
 
+from ftstore.kernels.base.lanes.pair_book import PairBook, eight_codes
+
 Floats = cython.typedef(cython.float)
 Ints = cython.typedef(int32_t)
 SixtyFour = cython.struct(at=cython.float[64])  # the registers that hold so many floats
+PairValues = cython.struct(at=cython.float[16])  # and those that hold PAIR_CODES pairs
 LANES = declare(cython.const[cython.int], 1)
 BYTE_LIMIT = declare(cython.const[cython.int], 255)
 NIBBLE_BYTES = declare(cython.const[cython.int], 1)
 TABLE_BITS = declare(cython.const[cython.int], 8)  # see `add_table_sums`
+SHORT_SUMS = declare(cython.const[cython.int], 0)  # whether `add_short_products` has only 16 bits
+PAIR_CODES = declare(cython.const[cython.int], 8)  # that `load_pairs` takes at once
+SQUARE_BYTES = declare(cython.const[cython.int], 4)  # a register is cut into pieces of so many
 
 
 @cython.cfunc
@@ -173,6 +179,27 @@ def add_byte_products(sums: int32_t, unsigned_bytes: int32_t, signed_bytes: int3
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def add_short_products(sums: int32_t, unsigned_bytes: int32_t, signed_bytes: int32_t) -> int32_t:
+    """As `add_byte_products`, but quicker, and in a form that `finish_short_products` reads.
+
+    With SHORT_SUMS, a lane's first two pairs have a sum of 16 bits, and its last two another. They may wrap
+    around on the way, but must end within an int16.
+    """
+    return add_byte_products(sums, unsigned_bytes, signed_bytes)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def finish_short_products(sums: int32_t) -> int32_t:
+    return sums
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def add_nibble_products(
     sums: int32_t, codes: p_uchar, highs: pointer[int8_t], lows: pointer[int8_t]
 ) -> int32_t:
@@ -212,3 +239,64 @@ def find_byte(thirty_two: p_void, value: uchar) -> Py_ssize_t:
         place: uchar = cast(uchar, k) | differs
         first = min(first, place)
     return first
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_pairs(
+    values: pointer[PairValues], book: pointer[PairBook], codes: p_uchar, count: Py_ssize_t
+) -> void:
+    """The pairs that 1 to PAIR_CODES codes name, and then the book's first. A row must have FEWEST_PAIRS."""
+    eight = eight_codes(codes, count)
+    for k in range(8):
+        memcpy(cython.address(values.at[2 * k]), book.pairs + 8 * (eight >> 8 * k & 255), 8)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_squares(rows: pointer[p_uchar], at: Py_ssize_t) -> int32_t:
+    """SQUARE_BYTES from `at` on, of every SQUARE_BYTES-th row, until the register is full."""
+    four: int32_t = 0
+    memcpy(cython.address(four), rows[0] + at, 4)
+    return four
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def mix_low_bytes(left: int32_t, right: int32_t) -> int32_t:
+    """In each SQUARE_BYTES, the first half of both, taking a byte from each in turn."""
+    mixed: uint32_t = 0
+    for k in range(2):
+        mixed |= cast(uint32_t, (left >> 8 * k & 255) | (right >> 8 * k & 255) << 8) << 16 * k
+    return mixed
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def mix_high_bytes(left: int32_t, right: int32_t) -> int32_t:
+    return mix_low_bytes(left >> 16, right >> 16)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def look_up_column(table: p_uchar, codes: int32_t) -> int32_t:
+    """Each byte's entry among 256 of four bits. Of the 128 bytes, the first 64 serve the codes below 128.
+
+    Bit 6 of a code chooses the high half of its byte.
+    """
+    found: int32_t = 0
+    for k in range(4):
+        code: cython.int = codes >> 8 * k & 255
+        both: cython.int = table[(code >> 7) * 64 + (code & 63)]
+        found |= (both >> 4 if code & 64 else both & 15) << 8 * k
+    return found

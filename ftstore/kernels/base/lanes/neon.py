@@ -15,13 +15,19 @@ from cython.cimports.ftstore.kernels.base.lanes.neon_steps import (
 )
 from cython.cimports.libc.stdint import int8_t, int32_t, uint32_t, uint64_t
 
+from ftstore.kernels.base.lanes.pair_book import PairBook, eight_codes
+
 Floats = cython.struct(low=FourFloats, high=FourFloats)
 Ints = cython.struct(low=FourInts, high=FourInts)
 SixtyFour = cython.struct(at=Floats[8])
+PairValues = cython.struct(at=Floats[2])
 LANES = declare(cython.const[cython.int], 8)
 BYTE_LIMIT = declare(cython.const[cython.int], 127)  # the instruction takes both bytes as signed
 NIBBLE_BYTES = declare(cython.const[cython.int], 32)
 TABLE_BITS = declare(cython.const[cython.int], 4)
+SHORT_SUMS = declare(cython.const[cython.int], 0)
+PAIR_CODES = declare(cython.const[cython.int], 8)
+SQUARE_BYTES = declare(cython.const[cython.int], 16)
 REGISTER_BYTES = declare(cython.const[cython.int], 16)
 
 
@@ -241,6 +247,22 @@ def high_nibbles(codes: FourInts) -> FourInts:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def add_short_products(sums: Ints, unsigned_bytes: Ints, signed_bytes: Ints) -> Ints:
+    return add_byte_products(sums, unsigned_bytes, signed_bytes)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def finish_short_products(sums: Ints) -> Ints:
+    return sums
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def add_nibble_products(sums: Ints, codes: p_uchar, highs: pointer[int8_t], lows: pointer[int8_t]) -> Ints:
     both = load_ints(codes)
     sums = add_byte_products(sums, common_bits(both, same_ints(0x0F0F0F0F)), load_ints(lows))
@@ -286,3 +308,80 @@ def find_byte(thirty_two: p_void, value: uchar) -> Py_ssize_t:
     first = steps.or_not(first_places, steps.equal_bytes(steps.ints_as_bytes(both.low), wanted))
     last = steps.or_not(last_places, steps.equal_bytes(steps.ints_as_bytes(both.high), wanted))
     return steps.least_byte(steps.lesser_bytes(first, last))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_two_pairs(pairs: p_uchar, two_codes: uint64_t) -> FourFloats:
+    low = steps.read_eight(pairs + 8 * (two_codes & 255))
+    high = steps.read_eight(pairs + 8 * (two_codes >> 8 & 255))
+    return steps.bytes_as_floats(steps.join_bytes(low, high))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_pairs(
+    values: pointer[PairValues], book: pointer[PairBook], codes: p_uchar, count: Py_ssize_t
+) -> void:
+    eight = eight_codes(codes, count)
+    for k in range(2):
+        four = eight >> 32 * k
+        values.at[k] = Floats(load_two_pairs(book.pairs, four), load_two_pairs(book.pairs, four >> 16))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def load_squares(rows: pointer[p_uchar], at: Py_ssize_t) -> Ints:
+    low, high = steps.read(rows[0] + at), steps.read(rows[REGISTER_BYTES] + at)
+    return Ints(steps.bytes_as_ints(low), steps.bytes_as_ints(high))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def mix_low_bytes(left: Ints, right: Ints) -> Ints:
+    low = steps.mix_low(steps.ints_as_bytes(left.low), steps.ints_as_bytes(right.low))
+    high = steps.mix_low(steps.ints_as_bytes(left.high), steps.ints_as_bytes(right.high))
+    return Ints(steps.bytes_as_ints(low), steps.bytes_as_ints(high))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def mix_high_bytes(left: Ints, right: Ints) -> Ints:
+    low = steps.mix_high(steps.ints_as_bytes(left.low), steps.ints_as_bytes(right.low))
+    high = steps.mix_high(steps.ints_as_bytes(left.high), steps.ints_as_bytes(right.high))
+    return Ints(steps.bytes_as_ints(low), steps.bytes_as_ints(high))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def look_up_register(table: p_uchar, sixteen: FourInts) -> FourInts:
+    """One instruction spans 64 bytes."""
+    codes = steps.ints_as_bytes(sixteen)
+    places = steps.and_bytes(codes, steps.repeat_byte(63))
+    below, above = (
+        steps.look_up_in_four(steps.read_table(table), places),
+        steps.look_up_in_four(steps.read_table(table + 64), places),
+    )
+    both = steps.choose(steps.share_bits(codes, steps.repeat_byte(128)), above, below)
+    low, high = steps.and_bytes(both, steps.repeat_byte(15)), steps.shift_down(both, 4)
+    return steps.bytes_as_ints(steps.choose(steps.share_bits(codes, steps.repeat_byte(64)), high, low))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def look_up_column(table: p_uchar, codes: Ints) -> Ints:
+    return Ints(look_up_register(table, codes.low), look_up_register(table, codes.high))

@@ -29,6 +29,7 @@ cdef extern from "arm_neon.h" nogil:
     FourRegisters read_and_deal "vld4q_u8" (const void *source)
     EightBytes read_eight "vld1_u8" (const void *source)
     EightSignedBytes read_eight_signed "vld1_s8" (const void *source)
+    FourRegisters read_table "vld1q_u8_x4" (const void *source)
     void write "vst1q_u8" (void *target, Bytes values)
     void write_floats "vst1q_f32" (float *target, FourFloats values)
 
@@ -67,9 +68,15 @@ cdef extern from "arm_neon.h" nogil:
     UnsignedShorts add_high_bytes "vaddw_high_u8" (UnsignedShorts sums, Bytes values)
 
     Bytes repeat_byte "vdupq_n_u8" (unsigned char value)
+    Bytes join_bytes "vcombine_u8" (EightBytes low, EightBytes high)
     Bytes add_bytes "vaddq_u8" (Bytes left, Bytes right)
     Bytes and_bytes "vandq_u8" (Bytes left, Bytes right)
     Bytes look_up "vqtbl1q_u8" (Bytes table, Bytes indexes)
+    Bytes share_bits "vtstq_u8" (Bytes left, Bytes right)
+    Bytes choose "vbslq_u8" (Bytes from_left, Bytes left, Bytes right)
+    Bytes mix_low "vzip1q_u8" (Bytes left, Bytes right)
+    Bytes mix_high "vzip2q_u8" (Bytes left, Bytes right)
+    Bytes look_up_in_four "vqtbl4q_u8" (FourRegisters table, Bytes places)
     Bytes or_not "vornq_u8" (Bytes left, Bytes right)
     Bytes shift_down "vshrq_n_u8" (Bytes values, int bits)
     Bytes equal_bytes "vceqq_u8" (Bytes left, Bytes right)
