@@ -186,7 +186,7 @@ def look_up_nibbles(tables: p_uchar, codes: Bytes) -> Bytes:
 @cython.exceptval(check=False)
 def look_up_word(words: pointer[uint32_t], tables: p_uchar) -> Bytes:
     """One instruction deals the same byte of all 16 rows to each of four registers."""
-    codes = steps.read_and_deal(words)
+    codes = steps.read_and_deal(cast(p_void, words))
     low = steps.add_bytes(look_up_nibbles(tables, codes.val[0]), look_up_nibbles(tables + 16, codes.val[1]))
     high = steps.add_bytes(
         look_up_nibbles(tables + 32, codes.val[2]), look_up_nibbles(tables + 48, codes.val[3])
