@@ -104,8 +104,6 @@ def has_grid(tier: pointer[TierView]) -> bint:
         part = tier.parts + p
         if part.subspaces > 1 and part.element != sizeof(cython.float):
             return False
-        if p < tier.summed and part.stride != last.stride:
-            return False
     return grid_shape_of(tier).miss < LARGEST_GRID_MISS
 
 

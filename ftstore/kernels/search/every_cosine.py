@@ -1,4 +1,8 @@
-"""The cosines of some queries with every word: from the codes where lengths are stored, else row by row."""
+"""The cosines of some queries with every word.
+
+Each needs its row's exact length. Large default files store that, so their cosines come straight from the
+codes. A sized file saves those bytes, and its rows must be decoded.
+"""
 
 import cython
 from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer, sizeof, void

@@ -1,7 +1,8 @@
 """Nearest-neighbour search over the codes in the mapping.
 
 Cheap upper bounds on the cosine reject almost every row. A row that survives is decoded and scored
-like any other vector, so the bounds decide only the speed, never the answer.
+like any other vector, so the bounds decide only the speed, never the answer. That is why a bound may
+differ from level to level.
 """
 
 import cython

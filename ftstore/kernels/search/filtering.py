@@ -1,7 +1,7 @@
 """Rules out the rows of one tier that cannot reach a cosine. bounds.py says what margins and ceilings are."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, sizeof
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, sizeof, void
 from cython.cimports.libc.stdint import int32_t
 
 from ftstore.kernels.base.scratch import take
@@ -26,6 +26,7 @@ from ftstore.kernels.search.preparing import (
     prepare_part,
 )
 from ftstore.kernels.search.products import add_decoded, add_products
+from ftstore.kernels.search.stages import MOST_STAGES, Stages, prepare_stages, staged_margin
 from ftstore.kernels.search.task import Search
 from ftstore.kernels.table.rows import PartView, TierView, Work
 
@@ -36,6 +37,7 @@ TierFilter = cython.struct(
     slack=cython.float,  # of all the parts
     has_grid=bint,
     grid=Grid,
+    stages=Stages,  # for the grid or for columns
 )
 
 
@@ -80,6 +82,7 @@ def add_tier_filter(
         if not borrow_cell_table(filters, count, p):
             prepare_part(search, tier, tier.parts + p, unit, FOR_BOUNDS, own.parts + p)
         own.slack += own.parts[p].slack
+    prepare_stages(tier, own.parts, address(own.stages))
     if own.has_grid:
         prepare_grid(tier, own.parts, address(own.grid), search.arena)
     return 0
@@ -130,21 +133,46 @@ def filter_by_cauchy_schwarz(
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def filter_by_columns(
-    tier: pointer[TierView],
-    prepared: pointer[Prepared],
+def start_column_rows(
+    own: pointer[TierFilter],
+    has_third: bint,
+    needed: cython.float,
     rows: pointer[int32_t],
     margins: p_float,
+    part_lengths: p_float,
+    size: Py_ssize_t,
+) -> void:
+    stages, slack = own.stages, own.slack
+    lengths, stride = row_lengths_of(own.tier), last_part_of(own.tier).stride
+    for i in range(size):
+        row: Py_ssize_t = rows[i]
+        margin: cython.float = staged_margin(address(stages), has_third, lengths, needed, row, stride)
+        margins[i], part_lengths[i] = slack + margin, most_last_part_length(lengths, row)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def filter_with_columns(
+    own: pointer[TierFilter],
+    needed: cython.float,
+    rows: pointer[int32_t],
     size: Py_ssize_t,
     work: pointer[Work],
 ) -> Py_ssize_t:
     """The columns stand for the last part, which is decoded only for the rows that pass them."""
-    part, lengths = last_part_of(tier), row_lengths_of(tier)
-    part_lengths, ceilings = declare(cython.float[256]), declare(cython.float[256])  # BLOCK
-    for i in range(size):
-        part_lengths[i] = most_last_part_length(lengths, rows[i])
+    tier, margins = own.tier, declare(cython.float[256])  # BLOCK
+    part_lengths, ceilings = declare(cython.float[256]), declare(cython.float[256])
+    part, prepared = last_part_of(tier), own.parts + tier.part_count - 1
+    if own.stages.count == MOST_STAGES:
+        start_column_rows(own, True, needed, rows, margins, part_lengths, size)
+    else:
+        start_column_rows(own, False, needed, rows, margins, part_lengths, size)
+    for p in range(own.stages.count, tier.part_count - 1):
+        add_products(tier.parts + p, own.parts + p, rows, margins, size, work)
     write_ceilings_by_columns(part, address(prepared.columns), rows, margins, part_lengths, ceilings, size)
     kept = drop_ruled_out(rows, margins, ceilings, size)
     if kept < size:
@@ -167,10 +195,13 @@ def filter_with_grid(
     tier, slack, margins = own.tier, own.slack, declare(cython.float[256])  # BLOCK
     for i in range(size):
         margins[i] = slack
-    for p in range(tier.summed, tier.part_count):  # the parts before these are the grid's stages
+    for p in range(own.stages.count, tier.part_count):
         if own.parts[p].method != USE_DECODING:
             add_products(tier.parts + p, own.parts + p, rows, margins, size, work)
-    kept = filter_by_grid(tier, address(own.grid), needed, rows, margins, size)
+    if own.stages.count == MOST_STAGES:
+        kept = filter_by_grid(tier, address(own.grid), own.stages, True, needed, rows, margins, size)
+    else:
+        kept = filter_by_grid(tier, address(own.grid), own.stages, False, needed, rows, margins, size)
     if kept < size:
         work.shortcuts |= BY_GRID
     if kept == 0:
@@ -194,16 +225,15 @@ def filter_rows(
     """Keep, in their order, the rows that may reach the positive cosine `needed`. Returns their number."""
     if own.has_grid:
         return filter_with_grid(own, needed, rows, size, work)
+    if own.parts[own.tier.part_count - 1].method == USE_COLUMNS:
+        return filter_with_columns(own, needed, rows, size, work)
     tier, slack, margins = own.tier, own.slack, declare(cython.float[256])  # BLOCK
     lengths = row_lengths_of(tier)
     for i in range(size):
         margins[i] = slack - needed * least_row_length(lengths, rows[i])
     for p in range(tier.part_count):
         prepared = own.parts + p
-        # Only a last part has either of these methods.
-        if prepared.method == USE_COLUMNS:
-            return filter_by_columns(tier, prepared, rows, margins, size, work)
-        if prepared.method == USE_RANKED_TABLES:
+        if prepared.method == USE_RANKED_TABLES:  # which only a last part has
             return filter_by_cauchy_schwarz(tier, address(prepared.tables), rows, margins, size, work)
         add_products(tier.parts + p, prepared, rows, margins, size, work)
     return drop_ruled_out(rows, margins, margins, size)

@@ -1,13 +1,18 @@
-"""The quickest bound on a row's product: a code's two halves say roughly where its centroid lies."""
+"""The quickest bound on a row's product: a code's two halves say roughly where its centroid lies.
+
+Most rows of a default file have a byte for each two dimensions. Looking a byte up in a table takes about a
+cycle, which is as slow as reading the two floats from memory. So builder/grids.py numbers the centroids as a
+grid, which costs no quality, and the scan multiplies the halves themselves. The grid's error of about a fifth
+lets only a few rows in a hundred through.
+"""
 
 import cython
-from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer, sizeof, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, sizeof, void
 from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.math import fabsf
-from cython.cimports.libc.stdint import int8_t, int32_t, uint32_t
+from cython.cimports.libc.stdint import int8_t, int32_t
 from cython.cimports.libc.string import memset
 
-from ftstore.kernels.base.arith import load_uint16
 from ftstore.kernels.base.lanes import (
     NIBBLE_BYTES,
     Ints,
@@ -22,16 +27,14 @@ from ftstore.kernels.search.bounds import (
     drop_ruled_out,
     grid_shape_of,
     last_part_of,
-    least_row_length,
     most_last_part_length,
     row_lengths_of,
 )
-from ftstore.kernels.search.preparing import Prepared, whole_power
+from ftstore.kernels.search.preparing import Prepared
 from ftstore.kernels.search.rounding import largest_magnitude, nearest_int
+from ftstore.kernels.search.stages import Stages, staged_margin
 from ftstore.kernels.table.rows import TierView
 
-# One stage of a tier's cells, with the query's product with each.
-Stage = cython.struct(codes=p_uchar, mask=uint32_t, table=p_float)
 # A query made ready for a tier's grid. Its product with a row's grid points is at most `offset`, plus `step`
 # times the product of the weights with the halves of the row's codes.
 Grid = cython.struct(
@@ -40,10 +43,7 @@ Grid = cython.struct(
     width=Py_ssize_t,  # of each, with its padding of zeros
     step=cython.float,
     offset=cython.float,
-    stages=Stage[3],
-    zero=cython.float,  # the table of a stage that the tier lacks
 )
-GRID_STAGES = declare(cython.const[cython.int], 3)
 LARGEST_NIBBLE = declare(cython.const[cython.int], 15)
 NEVER_RULED_OUT = declare(cython.const[cython.float], 1e30)  # as a margin
 # Measured: from 12 to 32 KB are alike, and at 6 KB a scan waits for memory.
@@ -68,21 +68,6 @@ def round_grid_weights(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
-def stage_cells(tier: pointer[TierView], parts: pointer[Prepared], grid: pointer[Grid]) -> void:
-    """There are always three stages, so that the filter's loop has no branch."""
-    grid.zero = 0
-    for p in range(GRID_STAGES):
-        if p < tier.summed:
-            part = tier.parts + p
-            code_mask = 0xFF if part.code_bytes == 1 else 0xFFFF
-            grid.stages[p] = Stage(part.codes, (whole_power(part.centroids) - 1) & code_mask, parts[p].table)
-        else:
-            grid.stages[p] = Stage(last_part_of(tier).codes, 0, address(grid.zero))
-
-
-@cython.cfunc
-@cython.nogil
 @cython.exceptval(-1, check=False)
 def prepare_grid(
     tier: pointer[TierView], parts: pointer[Prepared], grid: pointer[Grid], arena: pointer[Arena]
@@ -100,16 +85,7 @@ def prepare_grid(
     high_offset = round_grid_weights(query, count, shape.high, grid.step, grid.high_weights)
     low_offset = round_grid_weights(query + 1, count, shape.low, grid.step, grid.low_weights)
     grid.offset = high_offset + low_offset
-    stage_cells(tier, parts, grid)
     return 0
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def cell_product(stage: Stage, offset: Py_ssize_t) -> cython.float:
-    return stage.table[load_uint16(stage.codes + offset) & stage.mask]
 
 
 @cython.cfunc
@@ -140,11 +116,14 @@ def multiply_nibbles(
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def filter_by_grid(
     tier: pointer[TierView],
     grid: pointer[Grid],
+    stages: Stages,
+    has_third: bint,
     needed: cython.float,
     rows: pointer[int32_t],
     margins: p_float,
@@ -155,7 +134,6 @@ def filter_by_grid(
     Four rows go through every step before the next four, so that memory is never left idle.
     """
     part, lengths, stride = last_part_of(tier), row_lengths_of(tier), last_part_of(tier).stride
-    first, second, third = grid.stages[0], grid.stages[1], grid.stages[2]
     read, products = declare(int32_t[256]), declare(int32_t[256])  # BLOCK
     part_lengths, ceilings = declare(cython.float[256]), declare(cython.float[256])
 
@@ -171,9 +149,7 @@ def filter_by_grid(
         for r in range(4):
             i = 4 * four + r
             row: Py_ssize_t = read[i]
-            at = row * stride
-            cells = cell_product(first, at) + cell_product(second, at) + cell_product(third, at)
-            margins[i] += cells - needed * least_row_length(lengths, row)
+            margins[i] += staged_margin(address(stages), has_third, lengths, needed, row, stride)
             part_lengths[i] = most_last_part_length(lengths, row)
 
     step, offset, miss = grid.step, grid.offset, grid_shape_of(tier).miss

@@ -1,0 +1,63 @@
+"""A row's margin from its cells and its length, with no loop or branch. bounds.py says what a margin is."""
+
+import cython
+from cython import Py_ssize_t, address, bint, declare, p_float, p_uchar, pointer, void
+from cython.cimports.libc.stdint import uint32_t
+
+from ftstore.kernels.base.arith import load_uint16
+from ftstore.kernels.search.bounds import RowLengths, last_part_of, least_row_length
+from ftstore.kernels.search.preparing import Prepared, whole_power
+from ftstore.kernels.table.rows import TierView
+
+# One stage of a tier's cells, with the query's product with each.
+Stage = cython.struct(codes=p_uchar, mask=uint32_t, table=p_float)
+Stages = cython.struct(
+    at=Stage[3],
+    count=cython.int,  # of the tier's first parts, for which they stand
+    zero=cython.float,  # the table of a stage that the tier lacks
+)
+MOST_STAGES = declare(cython.const[cython.int], 3)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def prepare_stages(tier: pointer[TierView], parts: pointer[Prepared], stages: pointer[Stages]) -> void:
+    """Only cells that lie in the last part's records are taken."""
+    last = last_part_of(tier)
+    stages.count, stages.zero = 0, 0
+    while stages.count < tier.summed and tier.parts[stages.count].stride == last.stride:
+        stages.count += 1
+    for p in range(MOST_STAGES):
+        if p < stages.count:
+            part = tier.parts + p
+            code_mask = 0xFF if part.code_bytes == 1 else 0xFFFF
+            stages.at[p] = Stage(part.codes, (whole_power(part.centroids) - 1) & code_mask, parts[p].table)
+        else:
+            stages.at[p] = Stage(last.codes, 0, address(stages.zero))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def cell_product(stage: Stage, offset: Py_ssize_t) -> cython.float:
+    return stage.table[load_uint16(stage.codes + offset) & stage.mask]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def staged_margin(
+    stages: pointer[Stages],
+    has_third: bint,
+    lengths: RowLengths,
+    needed: cython.float,
+    row: Py_ssize_t,
+    stride: Py_ssize_t,
+) -> cython.float:
+    cells: cython.float = cell_product(stages.at[0], row * stride) + cell_product(stages.at[1], row * stride)
+    if has_third:
+        cells += cell_product(stages.at[2], row * stride)
+    return cells - needed * least_row_length(lengths, row)
