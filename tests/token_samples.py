@@ -187,6 +187,13 @@ def specs():
     return {
         "bert": spec_of(word_piece(), [bert()], [part("BertPreTokenizer")], special + phrases),
         "bert, cased": spec_of(word_piece(), [bert(False), part("NFC")], [part("BertPreTokenizer")], single),
+        "minilm": spec_of(word_piece(), [bert()], [part("BertPreTokenizer")], special),
+        "minilm, distilled": spec_of(
+            word_piece(), [bert(False)], [part("BertPreTokenizer")], [("<S>", "normalized", "lstrip")]
+        ),
+        "minilm, accents": spec_of(
+            word_piece(), [part("NFD"), part("Lowercase")], [part("BertPreTokenizer")]
+        ),
         "greedy": spec_of(
             word_piece(""),
             [

@@ -101,6 +101,13 @@ def test_ascii_skips_the_steps_that_cannot_change_it():
     assert "BY_SKIPPED_STEP" in shortcuts_of_embedding(token_model("bert, cased"), "the king")
 
 
+@pytest.mark.parametrize("name", ["minilm", "minilm, distilled"])
+def test_short_texts_are_segmented_together(name):
+    assert "BY_BLOCK_OF_TEXTS" in shortcuts_of_embedding(token_model(name), ["the king", "déjà vu"])
+    assert "BY_BLOCK_OF_TEXTS" not in shortcuts_of_embedding(token_model(name), ["the king"])
+    assert "BY_BLOCK_OF_TEXTS" in shortcuts_of_embedding(token_model(name), "the king " * 30)
+
+
 def test_a_classifier_remembers_tokens_from_call_to_call(classifier):
     model = ftstore.open(classifier)
     assert "BY_TOKEN_MEMO" not in shortcuts_of_predicting(model)

@@ -56,6 +56,37 @@ def test_any_text_gets_the_librarys_tokens(name, text):
     assert model.tokenize(text) == expected(oracle, text)
 
 
+@pytest.mark.parametrize("name", ["minilm", "minilm, distilled", "minilm, accents"])
+@settings(max_examples=150)
+@given(
+    texts=st.lists(TEXTS | st.sampled_from(["<S>", "Naïve İ 각 " * 90]), max_size=40),
+    most=st.integers(1, 300),
+)
+def test_texts_in_a_batch_get_the_tokens_that_each_has_alone(name, texts, most):
+    model, oracle = compiled(name)
+    wanted = [expected(oracle, text) for text in texts]
+    assert model.tokenize(texts) == wanted
+    limited = model_of(list(model), inner(model).core.contents.subwords._replace(max_tokens=most))
+    assert limited.tokenize(texts) == [tokens[:most] for tokens in wanted]
+
+
+@settings(max_examples=150)
+@given(
+    texts=st.lists(st.binary(max_size=6).map(lambda data: b"the " + data) | TEXTS.map(str.encode), max_size=8)
+)
+def test_stray_bytes_in_a_batch_count_as_they_do_alone(texts):
+    model, _ = compiled("minilm")
+    assert model.tokenize(texts) == [model.tokenize(text) for text in texts]
+
+
+@pytest.mark.parametrize("name", ["minilm", "minilm, distilled"])
+def test_characters_that_share_a_place_in_the_memo(name):
+    model, oracle = compiled(name)
+    points = [*range(0x2FFF), *range(0x4E00, 0x6000), *range(0xAC00, 0xB000), *range(0x1D100, 0x1D800)]
+    texts = [f"a{chr(point)}e" for point in points]
+    assert model.tokenize(texts * 2) == [expected(oracle, text) for text in texts] * 2
+
+
 @cache
 def compacted(name):
     """As a large tokenizer is stored. Most of its scores are float32, as SentencePiece's are."""
@@ -70,12 +101,13 @@ def compacted(name):
     return model_of(tokens, tokenizer), model_of(*wide), samples.oracle(spec)
 
 
-@pytest.mark.parametrize("name", ["bert", "greedy", "xlm-r", "potion", "unigram, bytes"])
+@pytest.mark.parametrize("name", ["bert", "minilm", "greedy", "xlm-r", "potion", "unigram, bytes"])
 @settings(max_examples=100)
 @given(text=TEXTS, stray=st.sampled_from([b"\xff", b"\0", b"\x80"]))
 def test_compact_tables_give_the_same_tokens(name, text, stray):
     model, wide, oracle = compacted(name)
     assert model.tokenize(text) == expected(oracle, text)
+    assert model.tokenize([text, text]) == [expected(oracle, text)] * 2
     broken = stray.join(word.encode() for word in text.split(" "))
     assert tokens_of(model, broken) == tokens_of(wide, broken)
 

@@ -10,6 +10,7 @@ from cython.cimports import numpy as cnp
 from ftstore.kernels.base.arith import line_aligned
 from ftstore.kernels.base.scratch import CACHE_LINE, Arena, release
 from ftstore.kernels.classify.memo import Memo, has_odd_labels, new_memo
+from ftstore.kernels.subwords.character_memo import CharacterMemo
 from ftstore.kernels.subwords.segmenting import Segmenter
 from ftstore.kernels.subwords.word_memo import KNOWN_BITS, KnownWord
 from ftstore.kernels.table.presence import Presence, mark_buckets
@@ -24,12 +25,14 @@ MOST_KNOWN = 3  # tables of recent words that a token model keeps between calls
 
 @cython.cfunc
 def borrow_known_words(idle: list, segmenter: pointer[Segmenter]) -> Any:
-    """Give the segmenter a table of recent words to itself, and return the array that holds it."""
+    """Give the segmenter tables of recent words and characters to itself, and return their array."""
+    word_bytes: Py_ssize_t = cython.sizeof(KnownWord) << KNOWN_BITS
     try:
         table = idle.pop()
     except IndexError:
-        table = np.zeros((cython.sizeof(KnownWord) << KNOWN_BITS) + CACHE_LINE, np.uint8)
+        table = np.zeros(word_bytes + cython.sizeof(CharacterMemo) + CACHE_LINE, np.uint8)
     segmenter.known = line_aligned(cnp.PyArray_DATA(table))
+    segmenter.characters = line_aligned(cnp.PyArray_DATA(table)) + word_bytes
     return table
 
 

@@ -19,7 +19,8 @@ from ftstore.kernels.base.spans import Span
 from ftstore.kernels.classify.embedding import Batch
 from ftstore.kernels.classify.misreading import PLAIN_SPACE, is_any_space, is_capital, next_oddity
 
-# A model knows capitals if it stores a share of its commonest words in them.
+# A model knows capitals if it stores a share of its commonest words in them, so the file need not say.
+# The share of all its words that are in capitals would not do, since most of those are abbreviations.
 SEARCHED_WORDS, JUDGED_WORDS, KNOWN_SHARE = 2000, 200, 0.1
 FEWEST_LETTERS = 3  # in capitals, most shorter words are also abbreviations
 

@@ -145,12 +145,19 @@ def bind_normalizer(view: pointer[SubwordsView], tokenizer: Any, pinned: list) -
 
 
 @cython.cfunc
+def bind_added_trie(view: pointer[SubwordsView], stage: cython.int, nodes: Any, pinned: list) -> void:
+    bind_trie(address(view.added[stage]), nodes, pinned)
+    openers = np.flatnonzero(nodes[TRIE_ROOT : TRIE_ROOT + BYTE_VALUES])
+    view.added_openers[stage] = openers[0] if len(openers) == 1 else -1
+
+
+@cython.cfunc
 def bind_added_tokens(view: pointer[SubwordsView], tokenizer: Any, pinned: list) -> void:
     view.shared_spaces = bool(tokenizer.shared_spaces)
     if tokenizer.added is not None:
-        bind_trie(address(view.added[BEFORE_STEPS]), tokenizer.added, pinned)
+        bind_added_trie(view, BEFORE_STEPS, tokenizer.added, pinned)
     if tokenizer.added_normalized is not None:
-        bind_trie(address(view.added[AFTER_STEPS]), tokenizer.added_normalized, pinned)
+        bind_added_trie(view, AFTER_STEPS, tokenizer.added_normalized, pinned)
     if tokenizer.added is not None or tokenizer.added_normalized is not None:
         bind_chart(address(view.edges), tokenizer.edges, pinned)
 

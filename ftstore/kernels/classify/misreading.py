@@ -1,4 +1,7 @@
-"""Finds the texts that a classifier would misread: those in capitals, and those with odd spaces."""
+"""Finds the texts that a classifier would misread: those in capitals, and those with odd spaces.
+
+Counting every text's capitals would slow each prediction, so a glance at its first words lets most through.
+"""
 
 import cython
 from cython import Py_ssize_t, address, bint, declare, pointer, uchar

@@ -20,6 +20,20 @@ BPE = declare(cython.const[cython.int], 3)
 BYTE_BPE = declare(cython.const[cython.int], 4)
 NOT_SEGMENTED = declare(cython.const[cython.int], -1)
 FETCHED_ROWS = declare(cython.const[cython.int], 1024)  # more would leave the cache before their turn
+WordTokens = cython.struct(tokens=pointer[int32_t], count=Py_ssize_t)
+# Texts that are segmented together: see text_blocks.py.
+TextBlock = cython.struct(
+    size=Py_ssize_t,
+    taken=Py_ssize_t,
+    texts=Span[16],
+    normalized=Growing,  # all of them, each followed by a gap
+    tags=Growing,  # see tags.py
+    stops=Py_ssize_t[16],  # each text's end in `normalized`
+    fresh=Growing,  # int32: the tokens of some words that were not remembered
+    tokens=Growing,  # int32, with a `size` that counts them
+    passed=Py_ssize_t,  # the texts whose last word has its tokens
+    ends=Py_ssize_t[17],  # 0, and then each text's end in `tokens`
+)
 
 # One call's way through a token model's texts. The buffers grow with the longest text.
 Segmenter = cython.struct(
@@ -27,6 +41,7 @@ Segmenter = cython.struct(
     vocabulary=pointer[VocabularyView],
     table=pointer[TableView],  # NULL, or the rows to start fetching as their tokens are found
     known=p_void,  # NULL, or the table of word_memo.py
+    characters=p_void,  # NULL, or the table of character_memo.py
     work=pointer[Work],
     watch=pointer[Watch],
     limit=Py_ssize_t,  # the most tokens that count
@@ -34,7 +49,9 @@ Segmenter = cython.struct(
     words=Py_ssize_t,  # in the call so far
     count=Py_ssize_t,  # the text's tokens so far
     given=Py_ssize_t,  # those that have been handed on; NOT_SEGMENTED before the text is split
+    fetched=Py_ssize_t,  # the first ones, all of whose rows are on their way
     found=Growing,  # int32
+    block=TextBlock,
     normalized=Growing[2],
     marked=Growing,
     lattice=Growing,  # an item for each byte of a word, of the type that its kind of tokenizer needs

@@ -3,6 +3,7 @@
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_double, p_float, p_uchar, pointer, uchar
 from cython.cimports.libc.stdint import int32_t, uint16_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memchr
 
 from ftstore.kernels.base.characters import LONGEST_CHARACTER, NO_SEQUENCE, read_sequence
 from ftstore.kernels.base.spans import Span, is_continuation
@@ -40,6 +41,7 @@ SubwordsView = cython.struct(
     step_count=Py_ssize_t,
     settled=ChartView,
     added=TrieView[2],  # BEFORE_STEPS and AFTER_STEPS
+    added_openers=cython.int[2],  # for each, the byte that all its keys start with, or -1
     edges=ChartView,
     shared_spaces=bint,
     classes=ChartView,
@@ -223,6 +225,24 @@ def trie_child(trie: TrieView, base: Py_ssize_t, byte: uchar) -> uint64_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def wide_node_at(trie: TrieView, place: Py_ssize_t) -> uint64_t:
+    """In the form that is not compact, whichever the trie has. Its byte is yet to be checked."""
+    place = min(place, trie.size - 1)
+    if not trie.is_compact:
+        return trie.nodes[place]
+    node: uint64_t = trie.compact[place]
+    field = node >> COMPACT_FIELD_SHIFT
+    # As `node_base` and `node_value`, but by masks, since both flags are hard to predict.
+    has_base, has_value = -(node // COMPACT_HAS_BASE & 1), -(node // COMPACT_HAS_VALUE & 1)
+    beside: uint64_t = trie.compact[min(field & has_base ^ VALUE_CHILD, cast(uint64_t, trie.size - 1))]
+    value = (beside >> COMPACT_FIELD_SHIFT & has_base | field & ~has_base) & has_value
+    return value << 32 | (field & has_base) << 8 | node & 255
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def trie_longest(trie: TrieView, base: Py_ssize_t, text: Span, at: cython.p_Py_ssize_t) -> uint32_t:
     """The value of the longest key that starts at `at`, which moves past it; or 0."""
     last: uint64_t = 0
@@ -236,3 +256,33 @@ def trie_longest(trie: TrieView, base: Py_ssize_t, text: Span, at: cython.p_Py_s
             break
     at[0] = stop
     return node_value(trie, last)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def skip_to_added(view: pointer[SubwordsView], stage: cython.int, text: Span, at: Py_ssize_t) -> Py_ssize_t:
+    """The next place from `at` on where an added token may start."""
+    trie, opener = view.added[stage], view.added_openers[stage]
+    if opener >= 0 and at < text.size:
+        hit = cast(p_uchar, memchr(text.data + at, opener, text.size - at))
+        return text.size if hit == cython.NULL else hit - text.data
+    while at + 8 <= text.size:
+        nodes: uint64_t = 0
+        for k in range(8):
+            nodes |= trie.nodes[TRIE_ROOT + text.data[at + k]]
+        if nodes:
+            break
+        at += 8
+    while at < text.size and not trie.nodes[TRIE_ROOT + text.data[at]]:
+        at += 1
+    return at
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def may_have_added(view: pointer[SubwordsView], stage: cython.int, text: Span) -> bint:
+    return view.added[stage].size != 0 and skip_to_added(view, stage, text, 0) < text.size

@@ -2,7 +2,7 @@
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, pointer, void
-from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.libc.stdint import int32_t
 from cython.cimports.libc.stdlib import free
 
 from ftstore.kernels.base.interrupts import spend
@@ -16,10 +16,10 @@ from ftstore.kernels.subwords.tables import (
     EDGE_WORD,
     TRIE_ROOT,
     ChartView,
-    TrieView,
     first_characters,
     read_charted,
     read_charted_back,
+    skip_to_added,
     stripped,
     trie_longest,
 )
@@ -43,24 +43,6 @@ def touches_word(edges: pointer[ChartView], text: Span, start: Py_ssize_t, stop:
 
 
 @cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def skip_to_root(trie: TrieView, text: Span, at: Py_ssize_t) -> Py_ssize_t:
-    """The next place from `at` on where a key may start."""
-    while at + 8 <= text.size:
-        nodes: uint64_t = 0
-        for k in range(8):
-            nodes |= trie.nodes[TRIE_ROOT + text.data[at + k]]
-        if nodes:
-            break
-        at += 8
-    while at < text.size and not trie.nodes[TRIE_ROOT + text.data[at]]:
-        at += 1
-    return at
-
-
-@cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def segment_between(segmenter: pointer[Segmenter], text: Span, normalized: bint, opens: bint) -> cython.int:
@@ -76,7 +58,8 @@ def segment_between(segmenter: pointer[Segmenter], text: Span, normalized: bint,
 @cython.exceptval(-1, check=False)
 def segment_around(segmenter: pointer[Segmenter], text: Span, normalized: bint, opens: bint) -> cython.int:
     """Take out the added tokens, leftmost and longest first, and pass on what lies between them."""
-    trie = segmenter.view.added[AFTER_STEPS if normalized else BEFORE_STEPS]
+    stage: cython.int = AFTER_STEPS if normalized else BEFORE_STEPS
+    trie = segmenter.view.added[stage]
     edges = address(segmenter.view.edges)
     if not trie.size and segmenter.count < segmenter.limit:
         return segment_between(segmenter, text, normalized, opens)
@@ -84,7 +67,7 @@ def segment_around(segmenter: pointer[Segmenter], text: Span, normalized: bint, 
     done: Py_ssize_t = 0
     spaces_end: Py_ssize_t = 0  # of the last white space that a token stripped to its right
     while segmenter.count < segmenter.limit:
-        at = skip_to_root(trie, text, at)
+        at = skip_to_added(segmenter.view, stage, text, at)
         if at == text.size:
             return segment_between(
                 segmenter, Span(text.data + done, at - done), normalized, opens and done == 0
@@ -115,24 +98,42 @@ def segment_around(segmenter: pointer[Segmenter], text: Span, normalized: bint, 
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def counted_part(segmenter: pointer[Segmenter], text: Span) -> Span:
+    """The source cuts a text short before it seeks any token."""
+    characters = segmenter.view.token_characters
+    if characters and segmenter.limit < text.size:
+        return first_characters(text, segmenter.limit * characters)
+    return text
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def keep_counted(segmenter: pointer[Segmenter], tokens: pointer[int32_t], count: Py_ssize_t) -> cython.int:
+    """Make those that count the found tokens, and return how many unknown ones were left out."""
+    view, found = segmenter.view, found_tokens(segmenter)
+    dropped = view.unknown if view.drops_unknown else -1
+    count = min(count, segmenter.limit)
+    kept: Py_ssize_t = 0
+    for i in range(count):
+        token = found[kept] = tokens[i]
+        kept += token != dropped
+    segmenter.count, segmenter.given = kept, 0
+    return count - kept
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def segment_text(segmenter: pointer[Segmenter], text: Span) -> cython.int:
     """Find the tokens that count by the source's rule, and return how many unknown ones it left out."""
-    view = segmenter.view
-    if view.token_characters and segmenter.limit < text.size:
-        text = first_characters(text, segmenter.limit * view.token_characters)
-    segmenter.count = segmenter.given = 0
-    segment_around(segmenter, text, False, True)
-    tokens, count = found_tokens(segmenter), min(segmenter.count, segmenter.limit)
-    dropped = view.unknown if view.drops_unknown else -1
-    kept: Py_ssize_t = 0
-    for i in range(count):
-        if tokens[i] != dropped:
-            tokens[kept] = tokens[i]
-            kept += 1
-    segmenter.count = kept
-    return count - kept
+    segmenter.count = segmenter.fetched = 0
+    segment_around(segmenter, counted_part(segmenter, text), False, True)
+    return keep_counted(segmenter, found_tokens(segmenter), segmenter.count)
 
 
 @cython.cfunc
@@ -160,3 +161,8 @@ def release_segmenter(segmenter: pointer[Segmenter]) -> void:
     free(segmenter.marked.data)
     free(segmenter.lattice.data)
     free(segmenter.contenders.data)
+    if segmenter.block.normalized.data != cython.NULL:  # a block starts with this one
+        free(segmenter.block.normalized.data)
+        free(segmenter.block.tags.data)
+        free(segmenter.block.fresh.data)
+        free(segmenter.block.tokens.data)

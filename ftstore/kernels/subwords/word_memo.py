@@ -1,4 +1,7 @@
-"""The tokens of recent words. A hit reads one cache line, where a trie reads one for each byte."""
+"""The tokens of recent words. A hit reads one cache line, where a trie reads one for each byte.
+
+Words are looked up many at a time, so that their cache misses overlap.
+"""
 
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_uchar, pointer, void
@@ -17,6 +20,7 @@ from ftstore.kernels.subwords.segmenting import (
     UNIGRAM,
     WORDPIECE,
     Segmenter,
+    WordTokens,
     emit_token,
     fetch_found,
     find_piece,
@@ -84,6 +88,17 @@ def known_place(segmenter: pointer[Segmenter], word: Span) -> pointer[KnownWord]
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def remember_word(known: pointer[KnownWord], word: Span, result: WordTokens) -> void:
+    if result.count <= KNOWN_TOKENS and word.size <= KNOWN_BYTES:
+        known.key = key_of(word)
+        known.size, known.count = word.size, result.count
+        memcpy(known.tokens, result.tokens, cython.sizeof(known.tokens))
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
 def segment_afresh(segmenter: pointer[Segmenter], word: Span) -> cython.int:
@@ -144,11 +159,8 @@ def recall_or_segment(segmenter: pointer[Segmenter], words: pointer[Span], size:
             recalled = True
             continue
         segment_afresh(segmenter, word)
-        count = segmenter.count - before
-        if count <= KNOWN_TOKENS and word.size <= KNOWN_BYTES and not segmenter.work.damaged:
-            known.key = key
-            known.size, known.count = word.size, count
-            memcpy(known.tokens, found_tokens(segmenter) + before, cython.sizeof(known.tokens))
+        if not segmenter.work.damaged:
+            remember_word(known, word, WordTokens(found_tokens(segmenter) + before, segmenter.count - before))
     if recalled:
         segmenter.work.shortcuts |= BY_WORD_MEMO
     return 0

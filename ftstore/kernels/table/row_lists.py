@@ -3,7 +3,7 @@
 import cython
 from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, void
 from cython.cimports.ftstore.kernels.base.hints import prefetch
-from cython.cimports.libc.stdint import int8_t
+from cython.cimports.libc.stdint import int8_t, int32_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.base.arith import (
@@ -78,6 +78,21 @@ def fetch_starts(table: pointer[TableView], rows: pointer[Py_ssize_t], size: Py_
         prefetch(codes + record * stride)
         if scales != cython.NULL:
             prefetch(scales + record * tier.scale_stride)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fetch_token_rows(table: pointer[TableView], rows: pointer[int32_t], size: Py_ssize_t) -> void:
+    tier = table.tiers
+    if not (has_one_plain_tier(table) and tier.part_count and tier.order == cython.NULL):
+        for i in range(size):
+            fetch_row(table, rows[i], TOKEN_ROW_BYTES)
+        return
+    codes, stride = tier.parts.codes, tier.parts.stride
+    for i in range(size):
+        fetch_bytes(codes + rows[i] * stride, min(stride, TOKEN_ROW_BYTES))
 
 
 @cython.cfunc
@@ -205,6 +220,7 @@ def add_plain_bytes(
     rows: pointer[Py_ssize_t],
     size: Py_ssize_t,
     weights: p_float,
+    are_fetched: bint,
     out: p_float,
     work: pointer[Work],
 ) -> void:
@@ -213,11 +229,13 @@ def add_plain_bytes(
     starts, factors = declare(p_uchar[32]), declare(cython.float[32])
     while size > 0:
         count = min(size, BYTE_ROWS_AT_ONCE)
+        if not are_fetched:
+            for i in range(count):
+                start = tier.parts.codes + record_of(tier, rows[i]) * tier.parts.stride
+                fetch_bytes(start, min(table.dim, TOKEN_ROW_BYTES))
         for i in range(count):
-            starts[i] = tier.parts.codes + record_of(tier, rows[i]) * tier.parts.stride
-            fetch_bytes(starts[i], min(table.dim, TOKEN_ROW_BYTES))
-        for i in range(count):
-            factors[i] = scale_of(tier, record_of(tier, rows[i]))
+            record = record_of(tier, rows[i])
+            starts[i], factors[i] = tier.parts.codes + record * tier.parts.stride, scale_of(tier, record)
             if weights != cython.NULL:
                 factors[i] *= weights[rows[i]]
         add_byte_rows(out, starts, factors, count, table.dim)
@@ -251,7 +269,7 @@ def add_rows(
         add_pairs(tier, rows, size, out)
         work.shortcuts |= BY_PAIR_SUMS
     elif has_plain_bytes(table):
-        add_plain_bytes(table, rows, size, cython.NULL, out, work)
+        add_plain_bytes(table, rows, size, cython.NULL, False, out, work)
     else:
         for i in range(size):
             if i + ROWS_AHEAD < listed:

@@ -6,7 +6,15 @@ from cython.cimports.libc.stdint import uint32_t
 
 from ftstore.kernels.base.interrupts import TOKEN_EFFORT, Watch, spend
 from ftstore.kernels.base.spans import Span, has_label_prefix, hash_word
+from ftstore.kernels.subwords.block_words import segment_block
 from ftstore.kernels.subwords.segmenting import NOT_SEGMENTED, Segmenter
+from ftstore.kernels.subwords.text_blocks import (
+    SHORTEST_LONE_TEXT,
+    add_to_block,
+    is_next_in_block,
+    start_block,
+    take_from_block,
+)
 from ftstore.kernels.subwords.tokenizing import hand_on_tokens, segment_text
 from ftstore.kernels.table.rows import Work
 from ftstore.kernels.table.words import ABSENT, GROUP_WORDS, Group
@@ -136,6 +144,24 @@ def next_group(
 @cython.inline
 @cython.nogil
 @cython.exceptval(-1, check=False)
+def segment_with_later(reading: pointer[Reading], text: Span) -> cython.int:
+    """As `segment_text`, but together with the call's next texts where that is possible."""
+    segmenter, later = address(reading.segmenter), reading.outlook.later_texts
+    if not is_next_in_block(segmenter, text):
+        is_worth_it: bint = reading.outlook.later_count > 0 or text.size >= SHORTEST_LONE_TEXT
+        if not (is_worth_it and start_block(segmenter) and add_to_block(segmenter, text)):
+            return segment_text(segmenter, text)
+        for i in range(reading.outlook.later_count):
+            if not (later[i].split and add_to_block(segmenter, later[i].spans[0])):
+                break
+        segment_block(segmenter)
+    return take_from_block(segmenter)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
 def fill_with_subwords(
     model: pointer[ModelView], reading: pointer[Reading], group: pointer[Group]
 ) -> cython.int:
@@ -144,7 +170,7 @@ def fill_with_subwords(
     if segmenter.given == NOT_SEGMENTED:
         if model.pager.credit > 0:
             scout_tokenizer(model, reading.cursor.text.spans[0], segmenter.work)
-        unknown = segment_text(segmenter, reading.cursor.text.spans[0])
+        unknown = segment_with_later(reading, reading.cursor.text.spans[0])
         reading.tokens += unknown
         reading.lost += unknown
         reads_rows: bint = not (reading.counting or reading.outlook.only_finds)

@@ -1,7 +1,7 @@
 """A token model's rule for a text: the plain mean of its tokens' rows."""
 
 import cython
-from cython import Py_ssize_t, address, declare, p_float, pointer, void
+from cython import Py_ssize_t, address, bint, declare, p_float, pointer, void
 
 from ftstore.kernels.base.arith import copy_floats, normalize
 from ftstore.kernels.base.interrupts import TOKEN_EFFORT, spend
@@ -39,16 +39,30 @@ def add_token_rows(
     model: pointer[ModelView],
     tokens: pointer[Py_ssize_t],
     size: Py_ssize_t,
+    are_fetched: bint,
     out: p_float,
     work: pointer[Work],
 ) -> void:
     if not model.own_words.rows and has_plain_bytes(address(model.words)):
-        add_plain_bytes(address(model.words), tokens, size, model.subwords.weights, out, work)
+        add_plain_bytes(address(model.words), tokens, size, model.subwords.weights, are_fetched, out, work)
         return
     for i in range(size):
         fetch_row(address(model.words), min(tokens[i], model.words.rows - 1), TOKEN_ROW_BYTES)
     for i in range(size):
         add_entry(model, tokens[i], 1, out, work)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def drop_unstored(group: pointer[Group]) -> Py_ssize_t:
+    """Move the other tokens' entries to the front, and return how many they are."""
+    stored: Py_ssize_t = 0
+    for i in range(group.size):
+        entry = group.entries[stored] = group.entries[i]
+        stored += entry >= 0
+    return stored
 
 
 @cython.cfunc
@@ -60,14 +74,11 @@ def write_token_mean(
     start_reading(model, reading, text)
     rows = start_sum(model, reading.summed, reading.totals, TOKEN_ROWS)
     reading.segmenter.table = address(model.words)
-    group, tokens = declare(Group), declare(Py_ssize_t[32])
+    group = declare(Group)
     while next_group(model, reading, address(group), work):
-        stored: Py_ssize_t = 0
-        for i in range(group.size):
-            if group.entries[i] >= 0:
-                tokens[stored] = group.entries[i]
-                stored += 1
-        add_token_rows(model, tokens, stored, rows.out, work)
+        stored = group.size if reading.cursor.rule == SUBWORDS else drop_unstored(address(group))
+        are_fetched: bint = reading.cursor.rule == SUBWORDS and rows.count < reading.segmenter.fetched
+        add_token_rows(model, group.entries, stored, are_fetched, rows.out, work)
         rows.count += stored
         reading.lost += group.size - stored
         reading.tokens += group.size
