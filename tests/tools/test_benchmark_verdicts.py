@@ -4,6 +4,8 @@ import pytest
 
 TOPIC = """
 import os
+from tools.benchmarks import models
+from tools.benchmarks.cache import built
 from tools.benchmarks.peers import Contest
 from tools.benchmarks.table import at_least, at_most
 
@@ -63,6 +65,31 @@ def test_a_toy_run_fails_only_for_a_crash_or_a_wrong_answer(benchmark, line, sho
     done = benchmark(line, "--toy")
     assert shown in done.stdout, done.stderr
     assert done.returncode == status
+
+
+@pytest.mark.parametrize(
+    ("line", "shown", "status"),
+    [
+        ("table.speed('job', {'ftstore': 1, 'peer': 1}, 2)", "| MISSED |", 0),
+        ("built(models.GERMAN)", "`german` is absent", 0),
+        ("with table.unless_absent('a'): built(models.GERMAN)\n    table.answers('b', 1, 1)", "| right |", 0),
+        ("table.answers('vectors', 9, of=10)", "WRONG in known: vectors", 1),
+        ("open('no-model')", "CRASHED in known", 1),
+        ("with models.scratch() as folder: open(folder / 'lost')", "CRASHED in known", 1),
+        ("models.STS.mkdir(); open(models.STS / 'de.csv')", "CRASHED in known", 1),
+    ],
+)
+def test_a_lenient_run_fails_only_for_a_crash_or_a_wrong_answer(benchmark, line, shown, status):
+    done = benchmark(line, "--lenient")
+    assert shown in done.stdout, done.stderr
+    assert done.returncode == status
+
+
+@pytest.mark.parametrize(("flags", "verdict"), [((), "ABSENT"), (("--toy",), "CRASHED")])
+def test_any_other_run_fails_without_its_model(benchmark, flags, verdict):
+    done = benchmark("models.CORPUS.read_text()", *flags)
+    assert f"{verdict} in known" in done.stdout, done.stderr
+    assert done.returncode == 1
 
 
 def test_a_topic_is_not_run_without_a_peer_that_it_needs(benchmark):

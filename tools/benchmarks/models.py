@@ -36,6 +36,7 @@ TOKEN_MODELS = {kind: FOLDER / f"m2v-{kind}" for kind in ("wordpiece", "unigram"
 
 # A peer may have a folder here, from `pip install --target`.
 PEERS = FOLDER / "peers"
+_SCRATCH_PREFIX = "scratch-"
 
 
 class Classifier(NamedTuple):
@@ -54,6 +55,14 @@ QUALITY = _classifier("quality")
 WIDE = _classifier("wide")
 
 
+def absent(path: str | Path | None) -> str | None:
+    """The model that a missing file belongs to, unless that model is there or the file is a topic's own."""
+    if path is None or not Path(path).is_relative_to(FOLDER):
+        return None
+    name = Path(path).relative_to(FOLDER).parts[0]
+    return None if name.startswith(_SCRATCH_PREFIX) or (FOLDER / name).exists() else name
+
+
 def gensim_data(name: str) -> Path:
     """A test file that gensim ships, found without the second that its import takes."""
     return Path(find_spec("gensim").origin).parent / "test" / "test_data" / name
@@ -62,5 +71,5 @@ def gensim_data(name: str) -> Path:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary folder on the models' disk, since the system's may be small or in memory."""
-    with tempfile.TemporaryDirectory(prefix="scratch-", dir=FOLDER) as name:
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=FOLDER) as name:
         yield Path(name)

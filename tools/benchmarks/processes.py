@@ -1,7 +1,12 @@
-"""Fresh processes, commands, and the memory that they take. Sizes are in bytes, and need Linux."""
+"""Fresh processes, commands, and the memory that they take. Sizes are in bytes.
 
+`keep_to_cores`, `evict` and `bytes_read` need Linux. The rest also runs on macOS.
+"""
+
+import ctypes
 import multiprocessing
 import os
+import struct
 import subprocess
 import sys
 import threading
@@ -19,11 +24,14 @@ Command = Sequence[object]
 
 FTSTORE = [sys.executable, "-m", "ftstore"]
 _SAMPLE_SECONDS = 0.01
+_THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS")
+# macOS's `rusage_info_v0`, of which only `ri_phys_footprint` is read.
+_MAC_USAGE, _MAC_USAGE_VERSION = struct.Struct("=72xQ16x"), 0
 
 
 def isolated(function: Callable[..., R], *arguments: Any, threads: int = 1) -> R:
     """Run a module-level function in a fresh process, whose BLAS, OpenMP and Rayon have so many threads."""
-    limits = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS"], str(threads))
+    limits = dict.fromkeys(_THREAD_LIMITS, str(threads))
     os.environ.update(limits)
     try:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _silence_coverage) as pool:
@@ -59,11 +67,24 @@ def run_command(command: Command, stdin: Path | str = os.devnull, *, watch: bool
 
 
 def memory(field: str = "RssAnon", pid: int | str = "self", page: str = "status") -> int:
-    """RssAnon is private memory. RssFile is mapped pages, which the system can drop at any time."""
+    """RssAnon is private memory. RssFile is mapped pages, which the system can drop at any time.
+
+    macOS has only private memory.
+    """
+    if sys.platform == "darwin" and field == "RssAnon":
+        return _mac_footprint(os.getpid() if pid == "self" else int(pid))
     for line in Path(f"/proc/{pid}/{page}").read_text().splitlines():
         if line.startswith(f"{field}:"):
             return int(line.split()[1]) * 1024
     raise ProcessLookupError(f"process {pid} shows no {field}")
+
+
+def _mac_footprint(pid: int) -> int:
+    """What Activity Monitor calls memory. Unlike the resident size, it leaves out a mapped file's pages."""
+    usage = ctypes.create_string_buffer(_MAC_USAGE.size)
+    if ctypes.CDLL(None).proc_pid_rusage(pid, _MAC_USAGE_VERSION, usage):
+        raise ProcessLookupError(f"process {pid} shows no footprint")
+    return _MAC_USAGE.unpack(usage.raw)[0]
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Runs every topic, or those named, and prints a table for each.
 
-The exit status is 1 after a crash, a wrong answer, a missed target, or a peer that is absent.
+The exit status is 1 after a crash, a wrong answer, a missed target, or a peer or model that is absent.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from importlib import import_module
 
 from tools.benchmarks import models, peers, scale, topics
 from tools.benchmarks.processes import isolated
-from tools.benchmarks.table import Table, duration
+from tools.benchmarks.table import Table, Verdict, duration
 from tools.benchmarks.timing import Stopwatch, wall
 
 TOPICS = [module.name for module in pkgutil.iter_modules(topics.__path__)]
@@ -30,6 +30,11 @@ def main() -> int:
         action="store_true",
         help="run on tiny models that are made for the run; only a crash or a wrong answer fails",
     )
+    parser.add_argument(
+        "--lenient",
+        action="store_true",
+        help="show missed targets and what is absent, but fail only for a crash or a wrong answer",
+    )
     args = parser.parse_args()
     if unknown := set(args.topics) - set(TOPICS):
         parser.error(f"there is no topic {min(unknown)!r}; there are: {', '.join(TOPICS)}")
@@ -43,7 +48,8 @@ def main() -> int:
     failures = [(name, row) for name, table in zip(names, tables, strict=True) for row in table.failures()]
     for name, row in failures:
         print(f"{row.verdict.value} in {name}: {row.what}")
-    return 1 if failures else 0
+    excused = {Verdict.MISSED, Verdict.ABSENT} if args.lenient else set()
+    return 1 if any(row.verdict not in excused for _, row in failures) else 0
 
 
 def _run_on_toys(names: Sequence[str]) -> list[Table]:
@@ -55,7 +61,7 @@ def _run_on_toys(names: Sequence[str]) -> list[Table]:
         os.environ["XDG_CACHE_HOME"] = os.path.join(folder, "cache")
         os.environ["HF_HUB_OFFLINE"] = "1"
         isolated(_make_toys)
-        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_TOYS_AT_ONCE)) as pool:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_TOYS_AT_ONCE)) as pool:
             return list(pool.map(partial(_run_and_print, judged=False), names))
 
 
@@ -86,7 +92,8 @@ def _run(name: str, judged: bool) -> Table:
         for peer in absent:
             table.absent("the whole topic", peer)
         if not absent:
-            topic.run(table)
+            with table.unless_absent("the rest of the topic"):
+                topic.run(table)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         table.crashed(error)

@@ -1,10 +1,12 @@
 """The one table: what a topic measured, what it aimed at, and the verdict."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from enum import Enum
 from typing import NamedTuple
 
+from tools.benchmarks import models
 from tools.benchmarks.scale import GB, KB, MB
 
 Unit = Callable[[float], str]
@@ -123,6 +125,17 @@ class Table:
 
     def absent(self, what: str, name: str) -> None:
         self.rows.append(Row(what, beside=f"{name} is absent", verdict=Verdict.ABSENT))
+
+    @contextmanager
+    def unless_absent(self, what: str) -> Iterator[None]:
+        """Ends the block, with a row that says so, if it opens an absent model. No toy may be absent."""
+        try:
+            yield
+        except FileNotFoundError as error:
+            name = models.absent(error.filename)
+            if name is None or not self.judged:
+                raise
+            self.absent(what, f"`{name}`")
 
     def crashed(self, error: BaseException) -> None:
         self.rows.append(Row(f"the topic stopped at {type(error).__name__}", verdict=Verdict.CRASHED))

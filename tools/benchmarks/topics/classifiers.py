@@ -69,14 +69,20 @@ CASES = [
 
 def run(table: Table) -> None:
     for case in CASES:
-        texts = unseen_texts(case.held_out)
-        paths = {runtime.name: path_for(runtime.name, case.source) for runtime in case.runtimes}
-        contest = Contest(PEERS, speeds, case, paths, texts)
-        for runtime in case.runtimes:
-            for job, target in zip(JOBS, runtime.targets, strict=True):
-                table.speed(f"{case.name}, {runtime.name}: {job}", contest.times(job, runtime.name), target)
-        report_files(table, case, paths, texts[LINE][:2000] + texts[DOCUMENT][:100])
-    report_small_files(table)
+        with table.unless_absent(case.name):
+            report_case(table, case)
+    with table.unless_absent("Chapters"):
+        report_small_files(table)
+
+
+def report_case(table: Table, case: Case) -> None:
+    texts = unseen_texts(case.held_out)
+    paths = {runtime.name: path_for(runtime.name, case.source) for runtime in case.runtimes}
+    contest = Contest(PEERS, speeds, case, paths, texts)
+    for runtime in case.runtimes:
+        for job, target in zip(JOBS, runtime.targets, strict=True):
+            table.speed(f"{case.name}, {runtime.name}: {job}", contest.times(job, runtime.name), target)
+    report_files(table, case, paths, texts[LINE][:2000] + texts[DOCUMENT][:100])
 
 
 def unseen_texts(held_out: Path) -> dict[str, list[str]]:

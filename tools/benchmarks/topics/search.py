@@ -40,11 +40,13 @@ WITHOUT_A_SWITCH = ("rabitqlib", "usearch")  # these always take the widest inst
 def run(table: Table) -> None:
     set_the_peers_level()
     for name, source in SOURCES.items():
-        report_exact(table, name, source)
-        report_approximate(table, name, source)
+        with table.unless_absent(name):
+            report_exact(table, name, source)
+            report_approximate(table, name, source)
     for name, (source, options) in OTHERS.items():
-        for job, seconds in isolated(beside_its_own_vectors, built(source, **options)).items():
-            table.speed(f"{name}: {job}", seconds)
+        with table.unless_absent(name):
+            for job, seconds in isolated(beside_its_own_vectors, built(source, **options)).items():
+                table.speed(f"{name}: {job}", seconds)
 
 
 def processor_flags() -> list[str]:
