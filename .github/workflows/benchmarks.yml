@@ -53,9 +53,10 @@ jobs:
           pip install uv
           uv sync --locked --extra test
           uv pip install usearch
-          for peer in rabitqlib fasttext-new fasttext-turbo model2vec model2vec-rs laghu; do
+          for peer in rabitqlib fasttext-new fasttext-turbo model2vec model2vec-rs; do
             uv pip install --target "$FTSTORE_BENCH/peers/$peer" "$peer"
           done
+          uv pip install --target "$FTSTORE_BENCH/peers/laghu" laghu 'tokenizers<1'
       - run: uv run --no-sync python -m tools.benchmarks.prepare wide tokens
       # The runners are shared, so a missed target is shown and does not fail the job.
       - run: uv run --no-sync python -m tools.benchmarks --lenient search classifiers tokens | tee -a "$GITHUB_STEP_SUMMARY"
