@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+FOLDER = Path.home() / ".cache/ftstore-emulate"
 ARM_PACKAGES = (
     "python3.11-minimal libpython3.11-minimal libpython3.11-stdlib libpython3.11-dev libc6 zlib1g libexpat1 "
     "libffi8 libstdc++6 libgcc-s1 libssl3 libbz2-1.0 liblzma5 libsqlite3-0 libuuid1"
@@ -153,7 +154,7 @@ def _has_same_bits(target: Target, script: str, level: str, here: list[str]) -> 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", choices=TARGETS)
-    parser.add_argument("--folder", type=Path, default=Path.home() / ".cache/ftstore-emulate")
+    parser.add_argument("--folder", type=Path, default=FOLDER)
     args, tests = parser.parse_known_args()
     folder = args.folder.resolve() / args.target
     folder.mkdir(parents=True, exist_ok=True)
