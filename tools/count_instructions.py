@@ -23,6 +23,10 @@ import numpy as np
 
 import ftstore
 from ftstore import kernels
+from tools import emulate
+from tools.benchmarks import handbook, models
+from tools.benchmarks.internals import without_scout
+from tools.benchmarks.table import number
 
 Counts = dict[tuple[str, str], float]  # for each job and its unit
 
@@ -40,8 +44,6 @@ class Job(NamedTuple):
 
 
 def make_inputs(folder: Path) -> None:
-    from tools.benchmarks import handbook, models
-
     with ftstore.open(models.GERMAN) as german:
         words = list(islice(german, ROWS))
         ftstore.build((words, german[words]), folder / "default.fts")
@@ -52,12 +54,12 @@ def make_inputs(folder: Path) -> None:
 
 
 def jobs(folder: Path) -> dict[str, Job]:
-    model, cells, classifier = (
-        ftstore.open(folder / f"{name}.fts") for name in ("default", "cells", "classifier")
-    )
+    opened = [ftstore.open(folder / f"{name}.fts") for name in ("default", "cells", "classifier")]
+    # Whether the scout goes out depends on the clock and the disk, and so would the counts.
+    model, cells, classifier = map(without_scout, opened)
     texts = json.loads((folder / "texts.json").read_text())
     words = np.random.default_rng(0).permutation(list(model)).tolist()
-    all_bytes = sum(tier["rows"] * tier["row_bytes"] for tier in model.info()["word_tiers"])
+    all_bytes = sum(tier["rows"] * tier["row_bytes"] for tier in opened[0].info()["word_tiers"])
 
     def searches(searched: ftstore.Model, count: int, **options: object) -> Callable[[], object]:
         return lambda: [searched.most_similar(word, **options) for word in words[:count]]
@@ -125,7 +127,11 @@ def read_log(log: Iterable[str]) -> Counts:
 
 def count(python: list[str | Path], packages: Path, suffix: str, level: str, folder: Path) -> Counts:
     """A first run finds the loops for the second. Preloading gives them the same address in both."""
-    settings = os.environ | {"FTSTORE_KERNELS": level, "PYTHONPATH": str(packages), "PYTHONHASHSEED": "0"}
+    settings = os.environ | {
+        "FTSTORE_KERNELS": level,
+        "PYTHONPATH": f"{packages}:{emulate.CHECKOUT}",
+        "PYTHONHASHSEED": "0",
+    }
     settings |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     loops = packages / f"ftstore/kernels/_api_loops_{level}{suffix}"
     settings["QEMU_SET_ENV"] = f"LD_PRELOAD={loops}"
@@ -142,9 +148,6 @@ def count(python: list[str | Path], packages: Path, suffix: str, level: str, fol
 
 
 def compare() -> None:
-    from tools import emulate
-    from tools.benchmarks.table import number
-
     arm = emulate.arm(emulate.FOLDER / "arm")
     emulate.install_ftstore(arm)
     x86 = ["qemu-x86_64-static", "-cpu", "max", sys.executable]
