@@ -62,7 +62,9 @@ ColumnFilter = cython.struct(
 )
 BAND = declare(cython.const[cython.int], 16)  # subspaces, whose entries' sum fits a byte
 NIBBLE_TABLE = declare(cython.const[cython.int], 128)  # bytes
-TABLE_STEPS = declare(cython.const[cython.float], 14.99)  # from a band's least product to its most
+TABLE_STEPS = declare(cython.const[cython.float], 14.99)  # from a band's least entry to its most
+# A band's least entry, as a share of its largest. Lower products are rare, so raising them buys finer steps.
+LOWEST_SHARE = declare(cython.const[cython.float], 0.55)
 
 
 @cython.cfunc
@@ -78,11 +80,11 @@ def columns_pay(part: pointer[PartView]) -> bint:
 @cython.nogil
 @cython.exceptval(check=False)
 def round_up_to_nibbles(
-    products: p_float, largest: cython.float, inverse_step: cython.float, table: p_uchar
+    products: p_float, least: cython.float, inverse_step: cython.float, table: p_uchar
 ) -> void:
     entries = declare(int32_t[256])
     for c in range(BYTE_CENTROIDS):
-        entries[c] = cast(int32_t, (products[c] + largest) * inverse_step) + 1
+        entries[c] = max(cast(int32_t, (products[c] - least) * inverse_step + 1), 0)
     for half in range(2):
         for c in range(64):
             table[64 * half + c] = entries[128 * half + c] | entries[128 * half + 64 + c] << 4
@@ -112,15 +114,16 @@ def prepare_columns(
                 part, query, own.order[first + k], address(kept), address(products[BYTE_CENTROIDS * k])
             )
         largest: cython.float = largest_magnitude(products, BYTE_CENTROIDS * size)
-        step: cython.float = largest / (TABLE_STEPS / 2)
+        least: cython.float = -LOWEST_SHARE * largest
+        step: cython.float = (largest - least) / TABLE_STEPS
         for k in range(size):
             round_up_to_nibbles(
                 address(products[BYTE_CENTROIDS * k]),
-                largest,
+                least,
                 1 / step,
                 own.tables + NIBBLE_TABLE * (first + k),
             )
-        own.bands[b] = Band(size, step, -size * largest, ranked.rest_lengths[first + size])
+        own.bands[b] = Band(size, step, size * least, ranked.rest_lengths[first + size])
     return 0
 
 

@@ -1,7 +1,7 @@
 """Rules out the rows of one tier that cannot reach a cosine. bounds.py says what margins and ceilings are."""
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, sizeof, void
+from cython import Py_ssize_t, address, bint, cast, declare, p_float, pointer, sizeof
 from cython.cimports.libc.stdint import int32_t
 
 from ftstore.kernels.base.scratch import take
@@ -26,7 +26,7 @@ from ftstore.kernels.search.preparing import (
     prepare_part,
 )
 from ftstore.kernels.search.products import add_decoded, add_products
-from ftstore.kernels.search.stages import MOST_STAGES, Stages, prepare_stages, staged_margin
+from ftstore.kernels.search.stages import Stages, prepare_stages, start_margins
 from ftstore.kernels.search.task import Search
 from ftstore.kernels.table.rows import PartView, TierView, Work
 
@@ -133,27 +133,6 @@ def filter_by_cauchy_schwarz(
 
 
 @cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def start_column_rows(
-    own: pointer[TierFilter],
-    has_third: bint,
-    needed: cython.float,
-    rows: pointer[int32_t],
-    margins: p_float,
-    part_lengths: p_float,
-    size: Py_ssize_t,
-) -> void:
-    stages, slack = own.stages, own.slack
-    lengths, stride = row_lengths_of(own.tier), last_part_of(own.tier).stride
-    for i in range(size):
-        row: Py_ssize_t = rows[i]
-        margin: cython.float = staged_margin(address(stages), has_third, lengths, needed, row, stride)
-        margins[i], part_lengths[i] = slack + margin, most_last_part_length(lengths, row)
-
-
-@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def filter_with_columns(
@@ -167,10 +146,10 @@ def filter_with_columns(
     tier, margins = own.tier, declare(cython.float[256])  # BLOCK
     part_lengths, ceilings = declare(cython.float[256]), declare(cython.float[256])
     part, prepared = last_part_of(tier), own.parts + tier.part_count - 1
-    if own.stages.count == MOST_STAGES:
-        start_column_rows(own, True, needed, rows, margins, part_lengths, size)
-    else:
-        start_column_rows(own, False, needed, rows, margins, part_lengths, size)
+    start_margins(tier, address(own.stages), needed, rows, margins, part_lengths, size)
+    slack = own.slack
+    for i in range(size):
+        margins[i] += slack
     for p in range(own.stages.count, tier.part_count - 1):
         add_products(tier.parts + p, own.parts + p, rows, margins, size, work)
     write_ceilings_by_columns(part, address(prepared.columns), rows, margins, part_lengths, ceilings, size)
@@ -198,10 +177,7 @@ def filter_with_grid(
     for p in range(own.stages.count, tier.part_count):
         if own.parts[p].method != USE_DECODING:
             add_products(tier.parts + p, own.parts + p, rows, margins, size, work)
-    if own.stages.count == MOST_STAGES:
-        kept = filter_by_grid(tier, address(own.grid), own.stages, True, needed, rows, margins, size)
-    else:
-        kept = filter_by_grid(tier, address(own.grid), own.stages, False, needed, rows, margins, size)
+    kept = filter_by_grid(tier, address(own.grid), address(own.stages), needed, rows, margins, size)
     if kept < size:
         work.shortcuts |= BY_GRID
     if kept == 0:

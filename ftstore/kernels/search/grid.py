@@ -7,7 +7,7 @@ lets only a few rows in a hundred through.
 """
 
 import cython
-from cython import Py_ssize_t, address, bint, cast, declare, p_float, p_uchar, pointer, sizeof, void
+from cython import Py_ssize_t, address, cast, declare, p_float, p_uchar, pointer, sizeof, void
 from cython.cimports.ftstore.kernels.base.hints import prefetch
 from cython.cimports.libc.math import fabsf
 from cython.cimports.libc.stdint import int8_t, int32_t
@@ -116,14 +116,12 @@ def multiply_nibbles(
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
 def filter_by_grid(
     tier: pointer[TierView],
     grid: pointer[Grid],
-    stages: Stages,
-    has_third: bint,
+    stages: pointer[Stages],
     needed: cython.float,
     rows: pointer[int32_t],
     margins: p_float,
@@ -134,6 +132,7 @@ def filter_by_grid(
     Four rows go through every step before the next four, so that memory is never left idle.
     """
     part, lengths, stride = last_part_of(tier), row_lengths_of(tier), last_part_of(tier).stride
+    first, second, third = stages.at[0], stages.at[1], stages.at[2]
     read, products = declare(int32_t[256]), declare(int32_t[256])  # BLOCK
     part_lengths, ceilings = declare(cython.float[256]), declare(cython.float[256])
 
@@ -149,7 +148,7 @@ def filter_by_grid(
         for r in range(4):
             i = 4 * four + r
             row: Py_ssize_t = read[i]
-            margins[i] += staged_margin(address(stages), has_third, lengths, needed, row, stride)
+            margins[i] += staged_margin(first, second, third, True, lengths, needed, row, stride)
             part_lengths[i] = most_last_part_length(lengths, row)
 
     step, offset, miss = grid.step, grid.offset, grid_shape_of(tier).miss

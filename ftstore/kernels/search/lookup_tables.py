@@ -8,7 +8,6 @@ from cython.cimports.libc.stdint import int32_t, uint32_t
 from cython.cimports.libc.string import memcpy
 
 from ftstore.kernels.base.arith import clear, dot, load_value
-from ftstore.kernels.base.heap import Scored, sort_scored
 from ftstore.kernels.base.lanes import LANES, SixtyFour, load_floats, plus, same_floats, store_floats, times
 from ftstore.kernels.base.scratch import CACHE_LINE, Arena, take
 from ftstore.kernels.search.task import take_floats
@@ -44,22 +43,33 @@ def rank_subspaces(
     part: pointer[PartView], unit: p_float, tables: pointer[LookupTables], arena: pointer[Arena]
 ) -> cython.int:
     """Put first the subspaces in which the query is longest, since they tell the most about a row."""
-    energies = cast(pointer[Scored], take(arena, part.subspaces, sizeof(Scored)))
-    subspace: int32_t = 0
+    count = part.subspaces
+    energies = take_floats(arena, count)
+    subspace: Py_ssize_t = 0
     for run in range(part.runs):
         for _ in range(part.run_count[run]):
-            energies[subspace] = Scored(dot(unit, unit, part.run_width[run]), subspace)
+            energies[subspace] = dot(unit, unit, part.run_width[run])
             unit += part.run_width[run]
             subspace += 1
-    sort_scored(energies, part.subspaces)
 
+    # Counting those that go before each one vectorises, and beats a sort. Their bits order as they do.
     keep_subspace_order(part, tables, arena)
-    tables.rest_lengths = take_floats(arena, part.subspaces + GROUP)
-    clear(tables.rest_lengths + part.subspaces, GROUP)
+    bits = cast(pointer[int32_t], take(arena, count, sizeof(int32_t)))
+    memcpy(bits, energies, count * sizeof(int32_t))
+    for subspace in range(count):
+        own = bits[subspace]
+        before: int32_t = 0
+        other: int32_t
+        for other in range(cast(int32_t, count)):
+            before += bits[other] > own - (other < cast(int32_t, subspace))
+        tables.order[before] = cast(int32_t, subspace)
+
+    tables.rest_lengths = take_floats(arena, count + GROUP)
+    clear(tables.rest_lengths + count, GROUP)
     rest: cython.float = 0
-    for place in range(part.subspaces - 1, -1, -1):
-        rest += energies[place].score
-        tables.order[place], tables.rest_lengths[place] = energies[place].index, sqrtf(rest)
+    for place in range(count - 1, -1, -1):
+        rest += energies[tables.order[place]]
+        tables.rest_lengths[place] = sqrtf(rest)
     return 0
 
 
