@@ -1,4 +1,4 @@
-"""A row's margin from its cells and its length, with no loop or branch. bounds.py says what a margin is."""
+"""A row's margin from its cells and its length, in one step. bounds.py says what a margin is."""
 
 import cython
 from cython import Py_ssize_t, address, bint, declare, p_float, p_uchar, pointer, void
@@ -13,7 +13,7 @@ from ftstore.kernels.search.bounds import (
     row_lengths_of,
 )
 from ftstore.kernels.search.preparing import Prepared, whole_power
-from ftstore.kernels.table.rows import TierView
+from ftstore.kernels.table.rows import PartView, TierView
 
 # One stage of a tier's cells, with the query's product with each.
 Stage = cython.struct(codes=p_uchar, mask=Py_ssize_t, table=p_float)
@@ -26,13 +26,21 @@ MOST_STAGES = declare(cython.const[cython.int], 3)
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def lies_before(part: pointer[PartView], last: pointer[PartView]) -> bint:
+    """Whether both are in one record, so that a code of one byte may be read as two."""
+    return part.stride == last.stride and 0 < last.codes - part.codes < last.stride
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def prepare_stages(tier: pointer[TierView], parts: pointer[Prepared], stages: pointer[Stages]) -> void:
-    """Only cells that lie in the last part's records are taken."""
     last = last_part_of(tier)
     stages.count, stages.zero = 0, 0
-    while stages.count < tier.summed and tier.parts[stages.count].stride == last.stride:
+    while stages.count < tier.summed and lies_before(tier.parts + stages.count, last):
         stages.count += 1
     for p in range(MOST_STAGES):
         if p < stages.count:
