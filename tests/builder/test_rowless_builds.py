@@ -8,7 +8,7 @@ import ftstore
 from ftstore.builder import sizing
 from ftstore.model import inner
 
-SIZE = 250_000
+SIZE = 265_000  # at 250,000, whether every spelling fits turns on how the BLAS rounded while training
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_building_again_changes_nothing(report, tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{"codec": "float32"}, {"codec": "int8", "max_ngrams": 0}, {"max_words": 3000}, {"size": 235_000}],
+    [{"codec": "float32"}, {"codec": "int8", "max_ngrams": 0}, {"max_words": 3000}, {"size": 250_000}],
 )
 def test_building_again_with_options_keeps_them(report, tmp_path, options):
     again = ftstore.build(report.target, tmp_path / "again.fts", **options)
