@@ -69,6 +69,9 @@ class Planner:
         self._errors_without_rows = errors
         drop = mass * np.clip(errors, *self.policy.drop_errors)
         drop += unlisted_error * self.policy.emphasis.text * use.stored
+        if self.spelt is not None:
+            # The spellings were chosen among the words within `max_words`, so no other may take a place.
+            drop[self.words.must_go] = MUST_GO
         may_drop = options.size is not None and not options.keeps_all_words and use.known
         fewest = max(int(options.min_words or 0), 1) if may_drop else None
         most = options.max_words if self.policy.stores_words else 0

@@ -58,9 +58,10 @@ def test_a_tight_size_forgets_the_rarest_words(lee_lossless, tmp_path):
     assert np.mean([*map(original.count, rowless_words(model))]) > np.mean([*map(original.count, forgotten)])
 
 
-def test_max_words_counts_them(lee_lossless, tmp_path):
-    report = ftstore.build(lee_lossless, tmp_path / "few.fts", size=SIZE, max_words=3500)
-    assert report.rowless_words and report.words == len(ftstore.open(report.target)) <= 3500
+@pytest.mark.parametrize("most", [2900, 3500])
+def test_max_words_counts_them(lee_lossless, tmp_path, most):
+    report = ftstore.build(lee_lossless, tmp_path / "few.fts", size=SIZE, max_words=most)
+    assert report.rowless_words and report.words == len(ftstore.open(report.target)) == most
 
 
 def test_building_again_changes_nothing(report, tmp_path):
