@@ -15,8 +15,9 @@ from ftstore import kernels
 from ftstore.adapting.common import as_model, lacking
 from ftstore.errors import OptionError, SourceError
 from ftstore.io.blobs import local_file, read_json
-from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.disk import StrPath
 from ftstore.io.faults import naming
+from ftstore.io.scratch import Scratch
 from ftstore.io.stamps import stamp
 from ftstore.io.urls import is_on_hub
 from ftstore.model import Model, embed_by, inner, rules

@@ -35,7 +35,7 @@ import numpy as np
 import ftstore
 from ftstore.format import layout
 from ftstore.io.compression import packer
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.sources import open_source, read_word_list
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

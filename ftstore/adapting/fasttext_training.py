@@ -9,8 +9,9 @@ import numpy as np
 
 from ftstore.errors import OptionError
 from ftstore.format.contents import Contents, TextRule
-from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.disk import StrPath
 from ftstore.io.guards import explaining
+from ftstore.io.scratch import Scratch
 from ftstore.system import limits, parallel
 from ftstore.tables.labelled import LABEL_PREFIX, LabelledTexts
 from ftstore.training.classifiers.examples import read_examples

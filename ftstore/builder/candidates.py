@@ -15,7 +15,7 @@ from ftstore.errors import SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Ngrams, Table, Vocabulary, Words
 from ftstore.format.tokenizer import Subwords
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.model import Model, inner
 from ftstore.model.frequencies import Use
 from ftstore.system import parallel

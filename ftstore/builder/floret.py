@@ -20,7 +20,8 @@ from ftstore.builder.word_vectors import WordVectors
 from ftstore.errors import OptionError, SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import Contents
-from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.disk import StrPath
+from ftstore.io.scratch import Scratch
 from ftstore.model import Model
 from ftstore.model.rules import overruled
 from ftstore.quality import neighbours, samples, stand_ins

@@ -22,9 +22,10 @@ from ftstore.builder.token_vectors import TokenVectors, token_options
 from ftstore.builder.word_vectors import WordVectors
 from ftstore.format import writer
 from ftstore.format.contents import Contents, Table
-from ftstore.io.disk import Scratch, StrPath, check_target
+from ftstore.io.disk import StrPath, check_target
 from ftstore.io.faults import as_source_error
 from ftstore.io.guards import explaining
+from ftstore.io.scratch import Scratch
 from ftstore.model.description import describe_tiers
 from ftstore.quality import noise, samples
 from ftstore.sources import Source, open_source

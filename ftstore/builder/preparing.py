@@ -13,8 +13,9 @@ from ftstore.errors import FormatError, OptionError, SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Ngrams
 from ftstore.format.mapping import MappedFile
-from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.disk import StrPath
 from ftstore.io.guards import checking
+from ftstore.io.scratch import Scratch
 from ftstore.kernels import building
 from ftstore.model import Model, inner
 from ftstore.model.frequencies import whole_vocabulary

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from ftstore.errors import OptionError, SourceError
 from ftstore.io import jsontext
-from ftstore.io.disk import Scratch
 from ftstore.io.guards import checking
+from ftstore.io.scratch import Scratch
 from ftstore.model import Model
 from ftstore.store import Store
 from ftstore.store.catalog import UnknownNameError

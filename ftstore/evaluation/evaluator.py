@@ -21,8 +21,9 @@ from ftstore.evaluation import datasets, labelling, statistics, tasks
 from ftstore.evaluation.results import Cosines, Evaluation
 from ftstore.evaluation.statistics import Metric, Outcomes
 from ftstore.format.contents import TextRule
-from ftstore.io.disk import Scratch, StrPath
+from ftstore.io.disk import StrPath
 from ftstore.io.lines import read_lines
+from ftstore.io.scratch import Scratch
 from ftstore.model import Model, inner
 from ftstore.model.rules import POOLINGS
 from ftstore.quality import fidelity, noise, samples, stand_ins

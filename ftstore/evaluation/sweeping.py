@@ -14,8 +14,9 @@ from ftstore.evaluation import plotting
 from ftstore.evaluation.evaluator import EvaluationOptions, Evaluator
 from ftstore.evaluation.results import Evaluation, plain
 from ftstore.format.contents import Contents
-from ftstore.io.disk import Scratch, StrPath, writing
+from ftstore.io.disk import StrPath, writing
 from ftstore.io.display import Part, Table, as_html, as_text
+from ftstore.io.scratch import Scratch
 from ftstore.system.progress import progress
 
 MethodName = Literal["auto", "all-words", "pq", "int8", "float16", "svd", "rehash"]

@@ -11,7 +11,7 @@ from ftstore.evaluation.datasets import Analogies, Pairs
 from ftstore.evaluation.statistics import Outcomes
 from ftstore.format import assemble
 from ftstore.format.tokenizer import text_of
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.model import Model, inner
 from ftstore.model.frequencies import whole_vocabulary
 from ftstore.model.geometry import unit_rows

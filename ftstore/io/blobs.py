@@ -11,10 +11,10 @@ import numpy as np
 
 from ftstore.errors import SourceError
 from ftstore.io.compression import HEAD_BYTES, Peeked, check_size, compression_of, unpacked
-from ftstore.io.disk import Scratch
 from ftstore.io.faults import reading
 from ftstore.io.guards import SourceGuard
 from ftstore.io.mapping import open_to_map
+from ftstore.io.scratch import Scratch
 from ftstore.system.progress import progress
 
 BLOCK_BYTES = 2_000_000

@@ -17,8 +17,9 @@ import numpy as np
 
 from ftstore.errors import MissingExtraError, SourceError
 from ftstore.io.compression import check_size
-from ftstore.io.disk import Scratch, replacing, writing
+from ftstore.io.disk import replacing, writing
 from ftstore.io.faults import naming
+from ftstore.io.scratch import Scratch
 from ftstore.io.urls import without_secrets
 from ftstore.system.progress import progress
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from ftstore.errors import MissingExtraError, SourceError
 from ftstore.io.archives import listing, without_heads
 from ftstore.io.blobs import Blob, local_file
-from ftstore.io.disk import Scratch
 from ftstore.io.faults import AbsentError
+from ftstore.io.scratch import Scratch
 
 _SCHEME = "hf://"
 _MODEL = re.compile(r"\.(safetensors|fts|bin|ftz|vec|floret|kv|model|w2v)(\.(gz|bz2|xz|zst|zip))?$")

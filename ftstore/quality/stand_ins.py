@@ -5,7 +5,7 @@ import numpy as np
 from ftstore import kernels
 from ftstore.format import assemble
 from ftstore.format.contents import Contents, Floret, Words
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.model.frequencies import random_words, whole_vocabulary
 from ftstore.system import parallel
 

@@ -11,7 +11,7 @@ from ftstore.errors import SourceError
 from ftstore.format import assemble
 from ftstore.format.contents import Part, Table, Tier, Words
 from ftstore.io.blobs import BLOCK_BYTES, Blob, view
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.sources.base import Cursor, Source, check_range, check_shape, source_of
 
 

@@ -16,8 +16,8 @@ from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
 from ftstore.format.contents import Words
 from ftstore.io.blobs import Blob
-from ftstore.io.disk import Scratch
 from ftstore.io.faults import naming
+from ftstore.io.scratch import Scratch
 from ftstore.sources import vector_rows
 from ftstore.sources.arrays import as_floats
 from ftstore.sources.base import Source, check_shape, source_of

@@ -9,8 +9,8 @@ from ftstore.format import assemble
 from ftstore.format.contents import Ngrams, Table
 from ftstore.io import archives
 from ftstore.io.blobs import Blob
-from ftstore.io.disk import Scratch
 from ftstore.io.faults import naming
+from ftstore.io.scratch import Scratch
 from ftstore.sources import arrays, pickles
 from ftstore.sources.base import Source, check_ngrams, check_range, check_shape, source_of
 from ftstore.sources.fasttext import keep_buckets

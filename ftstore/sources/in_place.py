@@ -11,8 +11,9 @@ from ftstore.errors import FormatError, SourceError
 from ftstore.format import layout
 from ftstore.format.mapping import not_located, places
 from ftstore.io.compression import ZIP_MAGIC, compression_of
-from ftstore.io.disk import Scratch, StrPath, absolute
+from ftstore.io.disk import StrPath, absolute
 from ftstore.io.guards import FileGuard, checking
+from ftstore.io.scratch import Scratch
 from ftstore.io.stamps import Stamp, stamp
 from ftstore.io.urls import is_on_hub, is_url, without_secrets
 from ftstore.model import Inner, Model, Word, description, inner

@@ -17,11 +17,11 @@ from ftstore.errors import OptionError, SourceError, quoted
 from ftstore.io import archives
 from ftstore.io.blobs import Blob, local_file, remote_file
 from ftstore.io.compression import check_layers
-from ftstore.io.disk import Scratch
 from ftstore.io.faults import as_source_error, naming
 from ftstore.io.guards import checking
 from ftstore.io.hub import Repository
 from ftstore.io.lines import check_not_wide, is_binary
+from ftstore.io.scratch import Scratch
 from ftstore.io.urls import is_on_hub, is_url, without_secrets
 from ftstore.model import Model, inner
 from ftstore.sources import (

@@ -20,9 +20,9 @@ from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
 from ftstore.io.blobs import Blob
 from ftstore.io.compression import HEAD_BYTES
-from ftstore.io.disk import Scratch
 from ftstore.io.faults import naming
 from ftstore.io.lines import line_blocks
+from ftstore.io.scratch import Scratch
 from ftstore.sources import parsing_kernels
 from ftstore.sources.base import Source, check_lengths, check_range, check_row_count, check_shape, source_of
 from ftstore.system.limits import MAX_ROWS

@@ -12,7 +12,7 @@ from ftstore import kernels
 from ftstore.errors import OptionError, StoreError
 from ftstore.format import assemble, writer
 from ftstore.format.contents import Contents, Overlay
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.model import Model, Word, inner
 from ftstore.store.catalog import Catalog, Entry, open_model
 from ftstore.system.limits import MAX_WORD_BYTES

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from ftstore.errors import ClosedError, OptionError, StoreError
 from ftstore.format.mapping import MappedFile
-from ftstore.io.disk import Scratch, replace, sync_folder, writing
+from ftstore.io.disk import replace, sync_folder, writing
+from ftstore.io.scratch import Scratch
 from ftstore.io.stamps import Stamp
 from ftstore.model import Model, Word
 from ftstore.model.hints import WordVectors

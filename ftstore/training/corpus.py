@@ -13,8 +13,8 @@ from ftstore import kernels
 from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
 from ftstore.format.contents import Words
-from ftstore.io.disk import Scratch
 from ftstore.io.faults import naming
+from ftstore.io.scratch import Scratch
 from ftstore.kernels import building
 from ftstore.model.rules import tokenize
 from ftstore.system.limits import MAX_WORD_BYTES

@@ -15,8 +15,9 @@ from ftstore.builder.options import Options
 from ftstore.builder.report import Report
 from ftstore.errors import OptionError, SourceError
 from ftstore.format.contents import Words
-from ftstore.io.disk import Scratch, StrPath, check_target
+from ftstore.io.disk import StrPath, check_target
 from ftstore.io.guards import check_all
+from ftstore.io.scratch import Scratch
 from ftstore.model.hints import TokenizerName
 from ftstore.model.rules import splitter
 from ftstore.sources import Source

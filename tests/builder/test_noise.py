@@ -8,7 +8,7 @@ from gensim.models.fasttext import ft_ngram_hashes
 
 import ftstore
 from ftstore.format import assemble
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.quality.noise import without_noise
 from ftstore.sources import open_source
 

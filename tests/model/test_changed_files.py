@@ -14,8 +14,8 @@ from sources import source_samples as samples
 
 import ftstore
 from ftstore.builder import pipeline
-from ftstore.io.disk import Scratch
 from ftstore.io.guards import check_all
+from ftstore.io.scratch import Scratch
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 TEXT = " ".join(word for word in samples.WORDS if isinstance(word, str))

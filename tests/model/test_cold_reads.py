@@ -21,7 +21,7 @@ from ftstore.builder.candidates import Workspace
 from ftstore.builder.rowless import Spellings, Spelt, with_rowless
 from ftstore.format import assemble, fingerprinting, writer
 from ftstore.format.contents import Contents, Ngrams
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.model import inner
 
 WORDS = [f"w{number * 7919 % 100_003:x}" for number in range(20_000)]

@@ -13,7 +13,7 @@ from ftstore.builder.candidates import Workspace
 from ftstore.builder.rowless import Spellings, Spelt, with_rowless, words_with_rows
 from ftstore.format import assemble, writer
 from ftstore.format.contents import Contents, Floret, Ngrams
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.kernels import building
 from ftstore.model import Model, inner
 

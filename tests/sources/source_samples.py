@@ -10,7 +10,7 @@ import zipfile
 import msgpack
 import numpy as np
 
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.model import Model
 from ftstore.sources import open_source
 

@@ -13,7 +13,7 @@ import pytest
 import ftstore
 from ftstore import OptionError, SourceError
 from ftstore.cli import main
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.sources import open_source
 
 VECTORS = np.random.default_rng(0).standard_normal((300, 16)).astype(np.float32)

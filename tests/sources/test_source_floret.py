@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from source_samples import tar_of, written
 
 import ftstore
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.sources import open_source
 
 ROWS = table()

@@ -149,7 +149,7 @@ def test_stale_indexes_after_pruning_an_unsorted_vocabulary(tmp_path, method):
 def test_no_library_is_imported_to_read_its_files(tmp_path):
     path = saved(compressed_fasttext("pruned-pq"), tmp_path / "model")
     script = (
-        "import sys; from ftstore.io.disk import Scratch; from ftstore.sources import open_source;"
+        "import sys; from ftstore.io.scratch import Scratch; from ftstore.sources import open_source;"
         "print(open_source(sys.argv[1], Scratch()).format);"
         "print({'gensim', 'compress_fasttext'} & set(sys.modules))"
     )

@@ -12,7 +12,7 @@ from gensim.utils import SaveLoad
 from source_samples import UNSEEN, opened, refusal
 
 from ftstore.errors import SourceError
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.sources import open_source
 
 DATA = Path(datapath(""))

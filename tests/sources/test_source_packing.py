@@ -28,7 +28,7 @@ from source_samples import (
 
 from ftstore.errors import OptionError, WriteError
 from ftstore.io import compression, download
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.sources import open_source
 
 MODELS = {

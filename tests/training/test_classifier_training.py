@@ -13,7 +13,7 @@ import ftstore
 from ftstore import OptionError, SourceError
 from ftstore.cli import main
 from ftstore.format.contents import TextRule
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.tables.labelled import LabelledTexts
 from ftstore.training.classifiers import order, schooling, student
 from ftstore.training.classifiers.examples import read_examples

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.kernels import building
 from ftstore.model.rules import tokenize
 from ftstore.training.corpus import read_corpus

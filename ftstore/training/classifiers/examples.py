@@ -12,7 +12,8 @@ from ftstore import kernels
 from ftstore.errors import SourceError, quoted
 from ftstore.format import assemble
 from ftstore.format.contents import TextRule, Words
-from ftstore.io.disk import Scratch, writing
+from ftstore.io.disk import writing
+from ftstore.io.scratch import Scratch
 from ftstore.kernels import building
 from ftstore.model.rules import tokenize
 from ftstore.system import parallel

@@ -15,8 +15,9 @@ from ftstore.builder.options import Options
 from ftstore.errors import OptionError
 from ftstore.format import writer
 from ftstore.format.contents import Contents, TextRule
-from ftstore.io.disk import Scratch, StrPath, check_target, writing
+from ftstore.io.disk import StrPath, check_target, writing
 from ftstore.io.guards import explaining
+from ftstore.io.scratch import Scratch
 from ftstore.model import inner
 from ftstore.model.predicting import no_such_label
 from ftstore.model.rules import splitter

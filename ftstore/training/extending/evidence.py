@@ -10,7 +10,7 @@ import numpy as np
 
 from ftstore import kernels
 from ftstore.format import assemble
-from ftstore.io.disk import Scratch
+from ftstore.io.scratch import Scratch
 from ftstore.kernels import building
 from ftstore.model.geometry import unit_rows
 from ftstore.system import parallel

@@ -12,9 +12,10 @@ from ftstore.builder.hints import AnySource
 from ftstore.errors import SourceError
 from ftstore.format import assemble, writer
 from ftstore.format.contents import Contents, Table, Vocabulary
-from ftstore.io.disk import Scratch, StrPath, check_target
+from ftstore.io.disk import StrPath, check_target
 from ftstore.io.faults import as_source_error, naming
 from ftstore.io.guards import explaining
+from ftstore.io.scratch import Scratch
 from ftstore.model import Model, inner, semantic
 from ftstore.model.geometry import unit_rows
 from ftstore.model.hints import TokenizerName
