@@ -26,6 +26,17 @@ jobs:
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
+  kernels:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: pipx install uv
+      - run: .ci/kernels
+
   # Builds a wheel for each Python, and runs the demo and tests/core.txt in it: see pyproject.toml.
   wheels:
     name: wheels (${{ matrix.os }}, ${{ matrix.kind }})

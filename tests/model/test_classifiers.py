@@ -52,10 +52,9 @@ def pairs(request, labelled_text, tmp_path_factory):
     ftstore.build(folder / "m.bin", folder / "bin.fts", codec="float32")
     ftstore.build(folder / "m.ftz", folder / "ftz.fts")
     ftstore.build(folder / "m.ftz", folder / "decoded.fts", codec="float32")
-    names = [("bin.fts", "m.bin"), ("ftz.fts", "m.ftz"), ("decoded.fts", "m.ftz")]
-    return [
-        (ftstore.open(folder / ours), fasttext.load_model(str(folder / theirs))) for ours, theirs in names
-    ]
+    dense, quantized = (fasttext.load_model(str(folder / name)) for name in ("m.bin", "m.ftz"))
+    oracles = {"bin.fts": dense, "ftz.fts": quantized, "decoded.fts": quantized}
+    return [(ftstore.open(folder / name), theirs) for name, theirs in oracles.items()]
 
 
 @settings(max_examples=25)
