@@ -11,7 +11,7 @@ from ftstore.format.contents import CellIndex, Contents, SearchIndex
 
 _MEASURED_WORDS = 100_000  # with fewer, every word's score takes a few ms without the rows' lengths
 _CELLED_WORDS = 250_000  # with fewer, a cold search by sketches reads about 12 MB at most
-_CELLED_BYTES_PER_WORD = 400  # of the file, to which the cells then add about a twentieth at most
+_CELLED_BYTES_PER_WORD = 250  # of the file, which the cells then make about a twelfth larger at most
 
 
 class SearchParts(NamedTuple):
