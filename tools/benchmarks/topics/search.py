@@ -28,7 +28,11 @@ OTHERS = {
     "English web": (models.ENGLISH_WEB, {}),
     "Russian": (models.RUSSIAN, {}),
     "WordLlama": (models.TOKEN_MODELS["bpe"], {}),
-    "English at 28 MB": (models.ENGLISH, {"size": file_size(28), "min_words": "all"}),
+    "English at 28 MB": (models.ENGLISH, {"size": file_size(28)}),
+    "English at 28 MB, with a row for every word": (
+        models.ENGLISH,
+        {"size": file_size(28), "min_words": "all"},
+    ),
 }
 QUERIES = pick(1000, toy=60)
 RECALLS = (0.95, 0.98)
