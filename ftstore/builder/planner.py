@@ -120,10 +120,14 @@ class Planner:
     def spellings(self) -> Spellings:
         return Spellings(self.candidates)
 
+    @property
+    def can_spell(self) -> bool:
+        return self.policy.searched and self.importance.composes
+
     def worth_spelling(self, plan: Plan) -> np.ndarray:
         """The words that could do without a row, best first, if the plan drops any of them."""
         worthy = (self._errors_without_rows < 1) & ~self.words.must_go
-        if not (self.policy.searched and self.importance.composes and (worthy & ~plan.words.kept).any()):
+        if not (worthy & ~plan.words.kept).any():
             return np.zeros(0, np.int64)
         worth = self.importance.word_mass() / self.spellings.word_bytes
         words = np.flatnonzero(worthy & self.spellings.possible)

@@ -47,14 +47,13 @@ def plan_for_size(planner: Planner, size_of: Callable[[Plan], int], budget: int)
 
 def _with_spellings(planner: Planner, search: "_Search", plan: Plan) -> Plan:
     """Keep the spellings of the words that get no row, as far as the vectors can spare the bytes."""
-    if plan.words.kept.all():
+    if not planner.can_spell or plan.words.kept.all():
         return plan
     charge = planner.unlisted_error
-    planner.learn_from(plan, charge)
+    planner.learn_from(plan, charge)  # first, as it settles which words `max_words` leaves out
     words = planner.worth_spelling(plan)
     dropped = np.flatnonzero(~plan.words.kept[words])  # as places in `words`
-    if not (count := len(dropped)):
-        return plan
+    count = len(dropped)
     errors, least_charge = planner.expected_errors(plan), _LEAST_CHARGE * charge
     most_rise = _SPELLING_ERROR if planner.candidates.contents.rowless is None else _RESPELLING_ERROR
     last_rise = np.inf
